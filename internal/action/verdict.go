@@ -1,0 +1,69 @@
+package action
+
+// Decision is the engine's answer. Only [Permit] releases anything, so the zero value is safe.
+type Decision string
+
+// The three answers.
+const (
+	Permit Decision = "permit"
+	Hold   Decision = "hold"
+	Deny   Decision = "deny"
+)
+
+// Layer is the part of the engine that a rule belongs to.
+type Layer string
+
+// The checks that come first, then the five layers in order.
+const (
+	LayerChecks  Layer = "checks"
+	LayerFloor   Layer = "floor"
+	LayerDenies  Layer = "denies"
+	LayerToggles Layer = "toggles"
+	LayerPolicy  Layer = "policy"
+	LayerBudget  Layer = "budget"
+)
+
+// Match is one rule's objection to a proposal.
+type Match struct {
+	Layer  Layer    `json:"layer"`
+	Rule   string   `json:"rule"`
+	Effect Decision `json:"effect"`
+	// Shadow marks an objection that was only noted.
+	Shadow bool `json:"shadow,omitzero"`
+	// Detail says why in a plain sentence. It may quote the proposal, so it never goes into a trail row.
+	Detail string `json:"detail,omitempty"`
+}
+
+// Verdict is the engine's answer with its reasons.
+type Verdict struct {
+	// Decision is what all the rules say, and Reason the rule behind it.
+	Decision Decision `json:"decision"`
+	Reason   string   `json:"reason"`
+	// Enforced is the verdict without the shadowed rules. It alone releases, holds or blocks.
+	Enforced       Decision `json:"enforced"`
+	EnforcedReason string   `json:"enforced_reason"`
+	Shadow         bool     `json:"shadow"`
+	Matched        []Match  `json:"matched"`
+	// Campaigns names the campaigns in force for the agent, whether or not they matched.
+	Campaigns []string `json:"active_campaigns,omitempty"`
+}
+
+// Blocker returns the first enforced deny, if there is one. Under `precedence: first` a hold can carry one.
+func (v Verdict) Blocker() (Match, bool) {
+	for _, m := range v.Matched {
+		if m.Effect == Deny && !m.Shadow {
+			return m, true
+		}
+	}
+	return Match{}, false
+}
+
+// Objection returns the enforced match of the given rule, if there is one.
+func (v Verdict) Objection(rule string) (Match, bool) {
+	for _, m := range v.Matched {
+		if m.Rule == rule && !m.Shadow {
+			return m, true
+		}
+	}
+	return Match{}, false
+}

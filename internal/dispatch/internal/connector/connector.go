@@ -1,0 +1,56 @@
+// Package connector says what the executor asks of the code that carries an action out.
+package connector
+
+import (
+	"context"
+	"time"
+
+	"github.com/go-json-experiment/json/jsontext"
+)
+
+// MaxResultBytes is the largest result that is kept.
+const MaxResultBytes = 8 << 20
+
+// Connector reaches one outside system. It is safe for concurrent use.
+type Connector interface {
+	// Do makes exactly one request, and returns by the context's deadline.
+	Do(ctx context.Context, call Call) Answer
+	// Close lets go of connections once no call is in flight.
+	Close()
+}
+
+// Call is one try at one action.
+type Call struct {
+	// TraceID is the action's id, and the idempotency key of every try.
+	TraceID   string
+	Operation string
+	// Parameters is the frozen object, and To the destinations that the engine checked.
+	Parameters jsontext.Value
+	To         []string
+}
+
+// Outcome is what a connector knows about a try. The zero value claims nothing.
+type Outcome int
+
+// The four answers.
+const (
+	// Unknown means that the effect may or may not have happened.
+	Unknown Outcome = iota
+	// Done means that it happened.
+	Done
+	// Refused means that it did not, and asking again would not help.
+	Refused
+	// NotDone means that it certainly did not, and a later try may work.
+	NotDone
+)
+
+// Answer is the result of one try. Its texts may hold credentials until the executor has scrubbed them.
+type Answer struct {
+	Outcome Outcome
+	// Result is valid JSON, or nil where there is none.
+	Result jsontext.Value
+	// Message is the service's own error. With Done it says why no result was kept.
+	Message string
+	// RetryAfter is how long the service asked to be left alone.
+	RetryAfter time.Duration
+}
