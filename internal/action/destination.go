@@ -1,0 +1,296 @@
+package action
+
+import (
+	"errors"
+	"fmt"
+	"net/mail"
+	"net/netip"
+	"net/url"
+	"regexp"
+	"strings"
+	"unicode"
+	"unicode/utf8"
+
+	"golang.org/x/net/idna"
+)
+
+// DestinationKind says how a destination is compared.
+type DestinationKind string
+
+// The kinds of destination.
+const (
+	ToMail  DestinationKind = "mail"
+	ToHost  DestinationKind = "host"
+	ToOther DestinationKind = "other"
+)
+
+// Destination is somewhere that an action reaches.
+type Destination struct {
+	Kind DestinationKind
+	// Normal is a lower-cased mail address, a URL's host, or any other text as it was written.
+	Normal string
+}
+
+// String returns the normal form.
+func (d Destination) String() string { return d.Normal }
+
+// Host returns an address's domain or a URL's host, and "" for anything else.
+func (d Destination) Host() string {
+	if d.Kind == ToOther {
+		return ""
+	}
+	return d.Normal[strings.LastIndexByte(d.Normal, '@')+1:]
+}
+
+const (
+	maxAddressBytes = 254
+	maxHostBytes    = 253
+)
+
+var (
+	urlStart = regexp.MustCompile(`^[a-zA-Z][a-zA-Z0-9+.-]*://`)
+	// hostNames allows the underscores that private host names have; normalHost checks the characters itself.
+	hostNames = idna.New(idna.MapForLookup(), idna.BidiRule(), idna.StrictDomainName(false), idna.CheckHyphens(false))
+)
+
+// ParseDestinations reads one destination, or several separated by commas or semicolons. Blank text holds none.
+func ParseDestinations(text string) ([]Destination, error) {
+	if err := checkPrintable(text); err != nil {
+		return nil, err
+	}
+	var all []Destination
+	for _, item := range splitDestinations(strings.TrimSpace(text)) {
+		destination, err := parseDestination(item)
+		if err != nil {
+			return nil, err
+		}
+		all = append(all, destination)
+	}
+	return all, nil
+}
+
+// splitDestinations lets a URL hold separators, unless what follows one could be taken for another destination.
+func splitDestinations(text string) []string {
+	if !urlStart.MatchString(text) {
+		return splitList(text)
+	}
+	var items []string
+	for _, word := range strings.FieldsFunc(text, func(r rune) bool { return r == ',' || r == ';' || unicode.IsSpace(r) }) {
+		if urlStart.MatchString(word) || looksLikeMail(word) {
+			items = append(items, word)
+		}
+	}
+	// A separator inside the authority would hide the real host from the first word, so the whole text counts too.
+	authority := text[len(urlStart.FindString(text)):]
+	if end := strings.IndexAny(authority, "/?#"); end >= 0 {
+		authority = authority[:end]
+	}
+	if strings.Contains(authority, "@") && !strings.Contains(items[0], authority) {
+		items = append(items, text)
+	}
+	return items
+}
+
+// splitList cuts at the commas and semicolons that stand outside quotes, and drops blank items.
+func splitList(text string) []string {
+	var items []string
+	start, quoted := 0, false
+	add := func(end int) {
+		if item := strings.TrimSpace(text[start:end]); item != "" {
+			items = append(items, item)
+		}
+		start = end + 1
+	}
+	for i := 0; i < len(text); i++ {
+		switch c := text[i]; {
+		case c == '\\' && quoted:
+			i++
+		case c == '"':
+			quoted = !quoted
+		case (c == ',' || c == ';') && !quoted:
+			add(i)
+		}
+	}
+	add(len(text))
+	return items
+}
+
+// looksLikeMail leaves out handles such as @ann.
+func looksLikeMail(item string) bool { return strings.LastIndexByte(item, '@') > 0 }
+
+func parseDestination(item string) (Destination, error) {
+	switch {
+	case urlStart.MatchString(item):
+		parsed, err := url.Parse(item)
+		if err != nil {
+			return Destination{}, fmt.Errorf("%q is not a URL: write it as https://host/path", clip(item))
+		}
+		host, err := normalHost(parsed.Hostname())
+		return Destination{ToHost, host}, err
+	case looksLikeMail(item):
+		address, err := parseAddress(item)
+		if err != nil {
+			return Destination{}, err
+		}
+		return Destination{ToMail, address.Address}, nil
+	default:
+		return Destination{ToOther, item}, nil
+	}
+}
+
+// ParseAddresses reads one mail address, or several separated by commas or semicolons. Blank text holds none. Each
+// Address is in its normal form, and neither it nor Name holds a control character. The engine checks this list and
+// the connector sends to it, so they cannot disagree.
+func ParseAddresses(text string) ([]*mail.Address, error) {
+	if err := checkPrintable(text); err != nil {
+		return nil, err
+	}
+	var all []*mail.Address
+	for _, item := range splitList(text) {
+		address, err := parseAddress(item)
+		if err != nil {
+			return nil, err
+		}
+		all = append(all, address)
+	}
+	return all, nil
+}
+
+func parseAddress(item string) (*mail.Address, error) {
+	address, err := mail.ParseAddress(item)
+	if err != nil {
+		return nil, fmt.Errorf("%q is not a mail address: write ann@example.com or Ann <ann@example.com>, "+
+			"with commas between addresses and quotes around a name that holds one", clip(item))
+	}
+	// An encoded word can decode to a line break.
+	if err := checkPrintable(address.Name); err != nil {
+		return nil, err
+	}
+	at := strings.LastIndexByte(address.Address, '@')
+	if at < 0 || !plainMailbox(address.Address[:at]) {
+		return nil, fmt.Errorf("%q has an unusual part before the @, which mail servers read in different ways: "+
+			"use a plain address", clip(item))
+	}
+	host, err := normalHost(address.Address[at+1:])
+	if err != nil {
+		return nil, err
+	}
+	address.Address = strings.ToLower(address.Address[:at]) + "@" + host
+	if len(address.Address) > maxAddressBytes {
+		return nil, fmt.Errorf("%q is longer than the %d bytes that a mail address can have", clip(item), maxAddressBytes)
+	}
+	return address, nil
+}
+
+// plainMailbox refuses what needs quotes, and the % and ! with which a server can be asked to relay elsewhere.
+func plainMailbox(local string) bool {
+	if local == "" || local[0] == '.' || local[len(local)-1] == '.' || strings.Contains(local, "..") {
+		return false
+	}
+	return !strings.ContainsFunc(local, func(r rune) bool {
+		if r >= utf8.RuneSelf {
+			// The Kelvin sign would turn into another person's k.
+			return unicode.ToLower(r) < utf8.RuneSelf || !unicode.In(r, unicode.L, unicode.M, unicode.N)
+		}
+		return r <= ' ' || strings.ContainsRune(`"(),:;<>@[\]%!`, r)
+	})
+}
+
+func checkPrintable(text string) error {
+	if !utf8.ValidString(text) || strings.ContainsFunc(text, func(r rune) bool {
+		return unicode.IsControl(r) || r == '\u2028' || r == '\u2029'
+	}) {
+		return fmt.Errorf("%q holds a line break or another control character: send printable text on one line", clip(text))
+	}
+	return nil
+}
+
+// normalHost returns an IP address in its usual form, or a name in lower-case ASCII with no final dot.
+func normalHost(host string) (string, error) {
+	if ip, err := netip.ParseAddr(host); err == nil && ip.Zone() == "" {
+		return ip.Unmap().String(), nil
+	}
+	name, err := hostNames.ToASCII(host)
+	name = strings.TrimSuffix(name, ".")
+	if err != nil || len(name) > maxHostBytes || strings.Contains("."+name+".", "..") ||
+		strings.Trim(name, "abcdefghijklmnopqrstuvwxyz0123456789-_.") != "" {
+		return "", fmt.Errorf("%q is not a host name: write one such as example.com", clip(host))
+	}
+	return name, nil
+}
+
+// Pattern selects destinations. The zero value selects none.
+type Pattern struct {
+	text string
+	// At most one of these is set.
+	address, host, suffix string
+}
+
+// ParsePattern reads an address, a host, *.host for its subdomains, * for everything, or any other destination.
+func ParsePattern(text string) (Pattern, error) {
+	if err := checkPrintable(text); err != nil {
+		return Pattern{}, err
+	}
+	text = strings.TrimSpace(text)
+	switch {
+	case text == "*":
+		return Pattern{text: text}, nil
+	case text == "":
+		return Pattern{}, errors.New(`a destination pattern cannot be empty: write a host, an address or "*"`)
+	case urlStart.MatchString(text):
+		return Pattern{}, fmt.Errorf("%q is a URL, and only hosts are compared: write its host alone", clip(text))
+	case len(splitList(text)) != 1:
+		return Pattern{}, fmt.Errorf("%q is not one pattern: give each its own list item", clip(text))
+	case strings.HasPrefix(text, "*."):
+		host, err := normalHost(text[2:])
+		if err != nil {
+			return Pattern{}, err
+		}
+		return Pattern{text: "*." + host, suffix: "." + host}, nil
+	case strings.Contains(text, "*"), text[0] == '@' && strings.Contains(text, "."):
+		return Pattern{}, fmt.Errorf("%q is not a pattern: write example.com for a host and its addresses, "+
+			"or *.example.com for its subdomains", clip(text))
+	case looksLikeMail(text):
+		address, err := parseAddress(text)
+		if err != nil {
+			return Pattern{}, err
+		}
+		return Pattern{text: address.Address, address: address.Address}, nil
+	}
+	if host, err := normalHost(text); err == nil {
+		return Pattern{text: text, host: host}, nil
+	}
+	return Pattern{text: text}, nil
+}
+
+// String returns the pattern as text.
+func (p Pattern) String() string { return p.text }
+
+// Matches reports whether the pattern selects the destination. Hosts are compared by whole labels.
+func (p Pattern) Matches(d Destination) bool {
+	switch {
+	case p.text == "*":
+		return true
+	case p.address != "":
+		return d.Kind == ToMail && d.Normal == p.address
+	case p.suffix != "":
+		return strings.HasSuffix(d.Host(), p.suffix)
+	case d.Kind == ToOther:
+		return p.text != "" && d.Normal == p.text
+	default:
+		return p.host != "" && d.Host() == p.host
+	}
+}
+
+// Patterns is a list of patterns. An empty one selects nothing.
+type Patterns []Pattern
+
+// Match reports whether any of the patterns selects the destination.
+func (ps Patterns) Match(d Destination) bool {
+	for _, p := range ps {
+		if p.Matches(d) {
+			return true
+		}
+	}
+	return false
+}
