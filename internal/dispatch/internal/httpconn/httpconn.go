@@ -1,0 +1,118 @@
+// Package httpconn carries actions out as requests to an HTTP API.
+package httpconn
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"net/http"
+	"net/url"
+	"slices"
+
+	"golang.org/x/net/http/httpguts"
+
+	"github.com/countersign-gate/countersign/internal/dispatch/internal/connector"
+)
+
+// Config says where the API is. Its secrets have been read.
+type Config struct {
+	// URL's path comes before each operation's, and its query is on every request.
+	URL     string
+	Headers map[string]string
+}
+
+type api struct {
+	base      *url.URL
+	header    http.Header
+	transport *connector.Transport
+}
+
+// New returns a connector whose operations are written METHOD /path/{param}. It connects to nothing yet, and its
+// errors quote neither the URL nor a header's value.
+func New(config Config) (connector.Connector, error) {
+	base, err := url.Parse(config.URL)
+	switch {
+	case err != nil || base.Scheme != "http" && base.Scheme != "https" || base.Hostname() == "":
+		return nil, errors.New("url is not an HTTP address: write it as https://host/path")
+	case base.User != nil:
+		return nil, errors.New("url holds a user name or password: put them in an Authorization header, as a secret")
+	}
+	if _, err := url.ParseQuery(base.RawQuery); err != nil {
+		return nil, errors.New("url has a query that does not parse: percent-encode its % and ; signs")
+	}
+	header, err := fixedHeader(config.Headers)
+	if err != nil {
+		return nil, err
+	}
+	return &api{base: base, header: header, transport: connector.NewTransport(nil)}, nil
+}
+
+func fixedHeader(configured map[string]string) (http.Header, error) {
+	header := http.Header{}
+	for _, name := range slices.Sorted(maps.Keys(configured)) {
+		canonical := http.CanonicalHeaderKey(name)
+		switch {
+		case !httpguts.ValidHeaderFieldName(name):
+			return nil, fmt.Errorf("%q is not a header name: use letters, digits and hyphens", name)
+		case !httpguts.ValidHeaderFieldValue(configured[name]):
+			return nil, fmt.Errorf("header %s holds a line break or another control character: put its value on one line", name)
+		case canonical == "Idempotency-Key", canonical == "Content-Length", canonical == "Transfer-Encoding",
+			canonical == "Accept-Encoding":
+			return nil, fmt.Errorf("header %s is set by the gateway for each request: remove it", name)
+		case header[canonical] != nil:
+			return nil, fmt.Errorf("header %s is set twice, in different capitals: keep one", canonical)
+		}
+		header.Set(canonical, configured[name])
+	}
+	setDefault(header, "Accept", "application/json, */*;q=0.8")
+	setDefault(header, "User-Agent", "countersign")
+	return header, nil
+}
+
+func setDefault(header http.Header, name, value string) {
+	if header[name] == nil {
+		header.Set(name, value)
+	}
+}
+
+// Do implements [connector.Connector].
+func (a *api) Do(ctx context.Context, call connector.Call) connector.Answer {
+	request, err := a.request(ctx, call)
+	if err != nil {
+		return connector.Refuse(err)
+	}
+	return a.transport.Send(request)
+}
+
+// Close implements [connector.Connector].
+func (a *api) Close() { a.transport.Close() }
+
+func (a *api) request(ctx context.Context, call connector.Call) (*http.Request, error) {
+	if call.TraceID == "" {
+		return nil, errors.New("the call has no trace id to use as its Idempotency-Key")
+	}
+	op, err := parseOperation(call.Operation)
+	if err != nil {
+		return nil, err
+	}
+	target, body, err := op.fill(a.base, call.Parameters)
+	if err != nil {
+		return nil, err
+	}
+	request, err := http.NewRequestWithContext(ctx, op.method, target, bytes.NewReader(body))
+	if err != nil {
+		// The error would quote the URL, which can hold a credential.
+		return nil, fmt.Errorf("operation %q does not make a URL: percent-encode its special characters", call.Operation)
+	}
+	request.Header = a.header.Clone()
+	request.Header.Set("Idempotency-Key", call.TraceID)
+	if body != nil {
+		setDefault(request.Header, "Content-Type", "application/json")
+	}
+	if host := a.header.Get("Host"); host != "" {
+		request.Host = host
+	}
+	return request, nil
+}

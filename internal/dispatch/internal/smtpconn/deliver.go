@@ -1,0 +1,155 @@
+package smtpconn
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"net"
+	"net/textproto"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/wneessen/go-mail/smtp"
+
+	"github.com/countersign-gate/countersign/internal/dispatch/internal/connector"
+)
+
+// quitTimeout bounds a courtesy: by then the outcome is settled.
+const quitTimeout = 500 * time.Millisecond
+
+// unfitError says that the server lacks something which no later try would find.
+type unfitError string
+
+func (e unfitError) Error() string { return string(e) }
+
+// deliver drives the steps itself, because only the final dot can have an effect and it matters on which side of it
+// a failure falls.
+func (s *server) deliver(ctx context.Context, socket net.Conn, letter letter) connector.Answer {
+	conn := socket
+	if s.implicitTLS {
+		conn = tls.Client(socket, s.tlsConfig())
+	}
+	client, err := smtp.NewClient(conn, s.host)
+	if err != nil {
+		return failure(ctx, fmt.Errorf("at the greeting: %w", err), connector.NotDone)
+	}
+	quit := func() {
+		_ = socket.SetDeadline(time.Now().Add(quitTimeout))
+		_ = client.Quit()
+	}
+	if err := s.prepare(client, letter); err != nil {
+		defer quit()
+		return failure(ctx, err, connector.NotDone)
+	}
+
+	// The client's own writer would hide a failure to send the dot. From here on, QUIT could be taken for content.
+	content := client.Text.DotWriter()
+	if _, err = content.Write(letter.content); err == nil {
+		err = client.Text.W.Flush()
+	}
+	if err == nil {
+		err = ctx.Err()
+	}
+	if err != nil {
+		return failure(ctx, fmt.Errorf("sending the content: %w", err), connector.NotDone)
+	}
+	if err = content.Close(); err == nil {
+		defer quit()
+		_, _, err = client.Text.ReadResponse(2)
+	}
+	if err != nil {
+		return failure(ctx, fmt.Errorf("after the content: %w", err), connector.Unknown)
+	}
+	return connector.Answer{Outcome: connector.Done}
+}
+
+// prepare takes every step up to the server's invitation to send the content.
+func (s *server) prepare(client *smtp.Client, letter letter) error {
+	if err := client.Hello(s.ownName); err != nil {
+		return fmt.Errorf("at EHLO: %w", err)
+	}
+	if err := s.secure(client); err != nil {
+		return fmt.Errorf("at STARTTLS: %w", err)
+	}
+	if err := s.signIn(client); err != nil {
+		return fmt.Errorf("signing in: %w", err)
+	}
+	international := !isASCII(s.from.Address + strings.Join(letter.recipients, ""))
+	if offered, _ := client.Extension("SMTPUTF8"); international && !offered {
+		return unfitError("an address is not ASCII, and the server does not offer SMTPUTF8: use another address")
+	}
+	client.SkipSMTPUTF8(!international)
+	if err := client.Mail("<" + s.from.Address + ">"); err != nil {
+		return fmt.Errorf("at sender %s: %w", s.from.Address, err)
+	}
+	for _, recipient := range letter.recipients {
+		if err := client.Rcpt("<" + recipient + ">"); err != nil {
+			return fmt.Errorf("at recipient %s: %w", recipient, err)
+		}
+	}
+	err := client.Text.PrintfLine("DATA")
+	if err == nil {
+		_, _, err = client.Text.ReadResponse(354)
+	}
+	if err != nil {
+		return fmt.Errorf("at DATA: %w", err)
+	}
+	return nil
+}
+
+func (s *server) secure(client *smtp.Client) error {
+	offered, _ := client.Extension("STARTTLS")
+	switch {
+	case s.implicitTLS, s.loopback && !offered:
+		return nil
+	case !offered:
+		return unfitError("the server does not offer it, and mail does not leave this machine in the clear: " +
+			"use a port that does, such as 587, or smtps://")
+	default:
+		return client.StartTLS(s.tlsConfig())
+	}
+}
+
+func (s *server) signIn(client *smtp.Client) error {
+	if s.username == "" {
+		return nil
+	}
+	_, offered := client.Extension("AUTH")
+	mechanisms := strings.Fields(strings.ToUpper(offered))
+	switch {
+	case slices.Contains(mechanisms, "PLAIN"):
+		return client.Auth(smtp.PlainAuth("", s.username, s.password, s.host, s.loopback))
+	case slices.Contains(mechanisms, "LOGIN"):
+		return client.Auth(smtp.LoginAuth(s.username, s.password, s.host, s.loopback))
+	default:
+		return unfitError("the server offers neither AUTH PLAIN nor AUTH LOGIN: use its submission port, " +
+			"or remove username and password")
+	}
+}
+
+// failure answers by the server's reply code. Where there is none, the outcome is the one given for silence.
+func failure(ctx context.Context, err error, silence connector.Outcome) connector.Answer {
+	outcome, message := silence, err.Error()
+	var reply *textproto.Error
+	switch {
+	case errors.As(err, &reply):
+		// The library quotes the server's words.
+		message = strings.Replace(message, reply.Error(), fmt.Sprintf("SMTP %d %s", reply.Code, reply.Msg), 1)
+		switch reply.Code / 100 {
+		case 4:
+			outcome = connector.NotDone
+		case 5:
+			outcome = connector.Refused
+		}
+	case errors.As(err, new(unfitError)):
+		outcome = connector.Refused
+	case errors.Is(ctx.Err(), context.DeadlineExceeded):
+		message = "the connector's timeout passed: " + message
+	}
+	if outcome == connector.Unknown {
+		return connector.Answer{Outcome: outcome, Message: connector.Text("the server did not say whether it kept the mail: " + message)}
+	}
+	return connector.Answer{Outcome: outcome, Message: connector.Text("the mail was not sent: " + message)}
+}

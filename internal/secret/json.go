@@ -1,0 +1,124 @@
+package secret
+
+import (
+	"bytes"
+	"fmt"
+
+	"github.com/go-json-experiment/json/jsontext"
+)
+
+// minWholeBytes is the length from which a secret that spans tokens is taken to be one, not to be punctuation.
+const minWholeBytes = len(redacted) + 1
+
+// ScrubJSON is [Keeper.Scrub] for the strings, keys and numbers of a JSON value. It leaves every other byte alone, and
+// returns the very same slice when there is nothing to scrub. What it changes is valid JSON: where the structure
+// cannot be kept, the result is one string that holds the scrubbed text.
+func (k *Keeper) ScrubJSON(value jsontext.Value) jsontext.Value {
+	needles := k.remembered()
+	// The value's own escapes are one more layer.
+	if len(find(needles, value, maxLayers+1)) == 0 {
+		return value
+	}
+	scrubbed := value
+	if value.IsValid() {
+		scrubbed = scrubTokens(needles, value)
+		if !spansTokens(needles, scrubbed) {
+			return scrubbed
+		}
+	}
+	text, _ := scrub(needles, scrubbed)
+	return quote(text)
+}
+
+// spansTokens finds what no single token shows, such as a secret that is itself a JSON object.
+func spansTokens(needles [][]byte, value jsontext.Value) bool {
+	for _, needle := range needles {
+		if len(needle) >= minWholeBytes && bytes.Contains(value, needle) {
+			return true
+		}
+	}
+	return false
+}
+
+func scrubTokens(needles [][]byte, value jsontext.Value) jsontext.Value {
+	keys := keyNames{value: value}
+	var out []byte
+	kept := 0
+	eachScalar(value, func(at span, text []byte, isKey bool) {
+		scrubbed, changed := scrub(needles, text)
+		if !changed {
+			return
+		}
+		if isKey {
+			scrubbed = []byte(keys.rename(string(text), string(scrubbed)))
+		}
+		out = append(append(out, value[kept:at.start]...), quote(scrubbed)...)
+		kept = at.end
+	})
+	if out == nil {
+		return value
+	}
+	return append(out, value[kept:]...)
+}
+
+// eachScalar visits the keys, strings and numbers of a valid value. The text is good only during the visit.
+func eachScalar(value jsontext.Value, visit func(at span, text []byte, isKey bool)) {
+	decoder := jsontext.NewDecoder(bytes.NewReader(value))
+	var text []byte
+	for {
+		kind := decoder.PeekKind()
+		if kind != '"' && kind != '0' {
+			if _, err := decoder.ReadToken(); err != nil {
+				return
+			}
+			continue
+		}
+		raw, err := decoder.ReadValue()
+		if err != nil {
+			return
+		}
+		if kind == '0' {
+			text = append(text[:0], raw...)
+		} else if text, err = jsontext.AppendUnquote(text[:0], raw); err != nil {
+			return
+		}
+		end := int(decoder.InputOffset())
+		parent, count := decoder.StackIndex(decoder.StackDepth())
+		visit(span{end - len(raw), end}, text, parent == '{' && count%2 == 1)
+	}
+}
+
+// keyNames keeps keys distinct that scrubbing would make equal.
+type keyNames struct {
+	value   jsontext.Value
+	taken   map[string]bool
+	renamed map[string]string
+}
+
+func (k *keyNames) rename(key, scrubbed string) string {
+	if k.taken == nil {
+		k.taken, k.renamed = map[string]bool{}, map[string]string{}
+		eachScalar(k.value, func(_ span, text []byte, isKey bool) {
+			if isKey {
+				k.taken[string(text)] = true
+			}
+		})
+	}
+	if name, ok := k.renamed[key]; ok {
+		return name
+	}
+	// A secret that is not UTF-8 can cut a character in two, and quoting would then change the name.
+	scrubbed = string([]rune(scrubbed))
+	name := scrubbed
+	for n := len(k.renamed) + 1; k.taken[name]; n++ {
+		name = fmt.Sprintf("%s %d", scrubbed, n)
+	}
+	k.taken[name], k.renamed[key] = true, name
+	return name
+}
+
+func quote(text []byte) jsontext.Value {
+	// The only error is for bytes that are not UTF-8, and those are replaced.
+	quoted, _ := jsontext.AppendQuote(nil, text)
+	return quoted
+}

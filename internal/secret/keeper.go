@@ -1,0 +1,98 @@
+// Package secret reads credentials, and scrubs them from whatever is about to be stored or shown.
+package secret
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"slices"
+	"strings"
+	"sync"
+)
+
+// maxFileBytes stops a wrong path from being read whole.
+const maxFileBytes = 1 << 20
+
+// Keeper remembers every secret that it has read, so that it can scrub them. It is safe for concurrent use.
+type Keeper struct {
+	getenv func(string) (string, bool)
+
+	mu    sync.RWMutex
+	known map[string]bool
+	// needles is only appended to, so a copy of the slice stays good without the lock.
+	needles [][]byte
+}
+
+// NewKeeper returns a Keeper that finds variables with getenv, such as [os.LookupEnv].
+func NewKeeper(getenv func(string) (string, bool)) *Keeper {
+	return &Keeper{getenv: getenv, known: map[string]bool{}}
+}
+
+// Read returns the secret in the variable env or in the file, of which exactly one is given, and remembers it. A byte
+// order mark and final line breaks are dropped.
+func (k *Keeper) Read(env, file string) (string, error) {
+	var value, source string
+	switch {
+	case (env == "") == (file == ""):
+		return "", errors.New("a secret has exactly one source: write {env: NAME} or {file: PATH}")
+	case env != "":
+		source = "the environment variable " + env
+		var set bool
+		if value, set = k.getenv(env); !set {
+			return "", fmt.Errorf("%s is not set: set it to the secret where the server starts", source)
+		}
+	default:
+		source = "the file " + file
+		var err error
+		if value, err = readFile(file); err != nil {
+			return "", err
+		}
+	}
+	value = strings.TrimRight(strings.TrimPrefix(value, "\ufeff"), "\r\n")
+	switch {
+	case strings.TrimSpace(value) == "":
+		return "", fmt.Errorf("%s is empty: put the secret in it", source)
+	case strings.Contains(value, "\x00"):
+		return "", fmt.Errorf("%s is binary or UTF-16: save the secret as UTF-8 text", source)
+	}
+	k.Remember(value)
+	return value, nil
+}
+
+func readFile(path string) (string, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return "", fmt.Errorf("%w: put the secret in that file and let the server's user read it", err)
+	}
+	defer func() { _ = file.Close() }()
+	content, err := io.ReadAll(io.LimitReader(file, maxFileBytes+1))
+	if err != nil {
+		return "", fmt.Errorf("%w: name a file that holds the secret", err)
+	}
+	if len(content) > maxFileBytes {
+		return "", fmt.Errorf("the file %s is over %d MiB: name a file that holds only the secret", path, maxFileBytes>>20)
+	}
+	return string(content), nil
+}
+
+// Remember adds a value to those that are scrubbed, for a credential that was derived from a secret. Blank text is
+// ignored.
+func (k *Keeper) Remember(value string) {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	for _, credential := range credentialsIn(value) {
+		for _, spelling := range spellings(credential) {
+			if !k.known[spelling] {
+				k.known[spelling] = true
+				k.needles = append(k.needles, []byte(spelling))
+			}
+		}
+	}
+}
+
+func (k *Keeper) remembered() [][]byte {
+	k.mu.RLock()
+	defer k.mu.RUnlock()
+	return slices.Clip(k.needles)
+}
