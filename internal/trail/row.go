@@ -2,7 +2,6 @@
 package trail
 
 import (
-	"bytes"
 	"crypto/sha256"
 	"encoding/hex"
 	"fmt"
@@ -101,8 +100,10 @@ func asciiKeys(details map[string]string) bool {
 // Line returns a sealed row as it is exported: its JSON object with hash added, and no newline.
 func Line(body []byte, hash [32]byte) []byte {
 	line := make([]byte, 0, len(body)+hashSuffix)
-	line = append(line, bytes.TrimSuffix(body, []byte("}"))...)
+	// The closing brace is the body's own, so that a damaged row is not mended on its way out.
+	brace := max(len(body)-1, 0)
+	line = append(line, body[:brace]...)
 	line = append(line, hashOpening...)
 	line = hex.AppendEncode(line, hash[:])
-	return append(line, hashClosing...)
+	return append(append(line, '"'), body[brace:]...)
 }

@@ -1,0 +1,6 @@
+package smtpconn
+
+import "github.com/countersign-gate/countersign/internal/dispatch/internal/connector"
+
+// TreatAsRemote holds a test's server on loopback to the rules for every other host.
+func TreatAsRemote(c connector.Connector) { c.(*server).loopback = false }
