@@ -1,0 +1,289 @@
+package workspace
+
+import (
+	"cmp"
+	"fmt"
+	"net/http"
+	"slices"
+
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/countersign-gate/countersign/internal/action"
+	"github.com/countersign-gate/countersign/internal/strictyaml"
+)
+
+// Action is one entry of the catalog. A built-in one has no connector and no operation.
+type Action struct {
+	Name, Connector, Operation, Description string
+	// Schema is the JSON Schema of the parameters. It is never empty.
+	Schema jsontext.Value
+	// Sensitive names the parameters to mask. No key of the file sets it.
+	Sensitive []string
+	// Lookup is nil if the action has none.
+	Lookup *Lookup
+	// Risks and Floor hold for every use of the action. Its `when` can add to them.
+	Risks []action.Risk
+	Floor []action.Floor
+	Draft bool
+	// Rules are the file's rules that cover this action, in file order.
+	Rules []*Rule
+
+	schema          *schema
+	describesItself bool
+	method          string
+	// pathParameters go into the URL, and addressParameters hold mail addresses.
+	pathParameters, addressParameters []string
+	summary, to                       *Expression
+	cost                              *cost
+	// effects holds the action's own risk, floor, changes and creates, then each entry of its `when`.
+	effects []effect
+}
+
+// Lookup is a read whose result feeds an action's expressions.
+type Lookup struct {
+	Action string
+	// Optional makes a refusal a null result, not a deny.
+	Optional bool
+
+	target *Action
+	with   map[string]*Expression
+}
+
+type cost struct {
+	amount, currency *Expression
+	minor            bool
+}
+
+// effect is what an action does where its condition, if it has one, holds.
+type effect struct {
+	condition        *Expression
+	risks            []action.Risk
+	floor            []action.Floor
+	changes, creates *records
+}
+
+type records struct {
+	kind string
+	id   *Expression
+}
+
+func floors() []action.Floor {
+	return []action.Floor{action.FloorMoney, action.FloorPermissions, action.FloorIntegration,
+		action.FloorCommitment, action.FloorPublish, action.FloorOtherWorkspace}
+}
+
+// inOrder returns the members of all that are in some, once each.
+func inOrder[T comparable](all, some []T) []T {
+	var kept []T
+	for _, item := range all {
+		if slices.Contains(some, item) {
+			kept = append(kept, item)
+		}
+	}
+	return kept
+}
+
+func (l *loader) actions(section *node) {
+	l.file.Actions = map[string]*Action{}
+	l.builtinActions()
+	var defined []strictyaml.Field
+	for _, field := range l.Fields(section) {
+		if l.file.Actions[field.Key.Text] != nil {
+			l.Fail(field.Key, field.Key.Text+" is built in", "give this action another name")
+			continue
+		}
+		a := &Action{Name: strictyaml.Read(&l.Reader, field.Key, parseActionName)}
+		l.file.Actions[field.Key.Text] = a
+		defined = append(defined, field)
+		if l.Object(field.Value, "connector", "operation", "description", "summary", "schema", "risk", "floor", "to",
+			"cost", "changes", "creates", "when", "lookup", "draft") {
+			l.action(a, field.Value)
+		}
+	}
+	// A lookup may name an action that comes later.
+	for _, field := range defined {
+		if a := l.file.Actions[field.Key.Text]; a.Lookup != nil {
+			l.lookup(a, field.Value.Get("lookup"))
+		}
+	}
+}
+
+func (l *loader) action(a *Action, n *node) {
+	if !l.operation(a, n) {
+		return
+	}
+	a.Description = cmp.Or(l.Text(n.Get("description")), a.Description)
+	l.schema(a, n)
+	for _, name := range a.pathParameters {
+		if err := a.checkParameter([]string{name}); err != nil {
+			l.FailWith(n.Get("operation"), err)
+		}
+	}
+	if n.Get("lookup") != nil {
+		a.Lookup = &Lookup{}
+	}
+	a.summary = cmp.Or(l.fact(a, n.Get("summary"), forFacts), a.summary)
+	a.to = l.fact(a, n.Get("to"), forFacts)
+	a.cost = l.cost(a, n.Get("cost"))
+	if !a.describesItself {
+		l.Require(n, "risk")
+	}
+	own := l.effect(a, n)
+	own.risks = inOrder(action.Risks(), append(own.risks, a.Risks...))
+	a.Risks, a.Floor, a.effects = own.risks, own.floor, []effect{own}
+	for _, item := range l.List(n.Get("when")) {
+		if l.Object(item, "if", "risk", "floor", "changes", "creates") {
+			a.effects = append(a.effects, l.when(a, item))
+		}
+	}
+	a.Draft = l.Bool(n.Get("draft"))
+	l.checkRisks(a, n)
+}
+
+// operation reports whether the connector is known, without which the rest of the action cannot be judged.
+func (l *loader) operation(a *Action, n *node) bool {
+	connector, operation := l.Require(n, "connector"), l.Require(n, "operation")
+	if !l.Is(connector, strictyaml.Scalar) || !l.Is(operation, strictyaml.Scalar) {
+		return false
+	}
+	a.Connector = connector.Text
+	c := l.file.Connectors[a.Connector]
+	if c == nil {
+		l.FailWith(connector, unknown("connector", a.Connector, l.file.Connectors))
+		return false
+	}
+	kind, known := connectorTypes()[c.Type]
+	if known {
+		kind.operation(l, a, operation)
+	}
+	return known
+}
+
+func (l *loader) effect(a *Action, n *node) effect {
+	e := effect{changes: l.records(a, n.Get("changes"), forFacts), creates: l.records(a, n.Get("creates"), forResults)}
+	risk := n.Get("risk")
+	if risk != nil && risk.Kind == strictyaml.List {
+		l.nonEmpty(risk, "name at least one risk")
+	}
+	for _, item := range l.OneOrList(risk) {
+		e.risks = append(e.risks, strictyaml.OneOf(&l.Reader, item, action.Risks()...))
+	}
+	for _, item := range l.OneOrList(n.Get("floor")) {
+		e.floor = append(e.floor, strictyaml.OneOf(&l.Reader, item, floors()...))
+	}
+	if slices.Contains(e.floor, action.FloorMoney) {
+		e.risks = append(e.risks, action.Spend)
+	}
+	if e.changes != nil {
+		e.risks = append(e.risks, action.Destructive)
+	}
+	e.risks, e.floor = inOrder(action.Risks(), e.risks), inOrder(floors(), e.floor)
+	return e
+}
+
+func (l *loader) when(a *Action, n *node) effect {
+	e := l.effect(a, n)
+	e.condition = l.fact(a, l.Require(n, "if"), forFacts)
+	if e.condition == nil {
+		return e
+	}
+	switch err := e.condition.checkCondition(); {
+	case err != nil:
+		l.FailWith(n.Get("if"), err)
+	case len(n.Fields) == 1:
+		l.Fail(n, "this entry adds nothing", "give it a risk, floor, changes or creates")
+	case e.creates != nil && e.condition.ReadsLookup():
+		l.Fail(n.Get("if"), "creates is worked out after the action ran, when lookup is gone",
+			"move creates to an entry whose condition reads only params")
+	}
+	return e
+}
+
+func (l *loader) records(a *Action, n *node, use purpose) *records {
+	if !l.Object(n, "kind", "id") {
+		return nil
+	}
+	return &records{strictyaml.Read(&l.Reader, l.Require(n, "kind"), parseName), l.fact(a, l.Require(n, "id"), use)}
+}
+
+func (l *loader) cost(a *Action, n *node) *cost {
+	if !l.Object(n, "amount", "unit", "currency") {
+		return nil
+	}
+	return &cost{
+		amount:   l.fact(a, l.Require(n, "amount"), forFacts),
+		currency: l.fact(a, n.Get("currency"), forFacts),
+		minor:    strictyaml.OneOf(&l.Reader, l.Require(n, "unit"), "minor", "major") == "minor",
+	}
+}
+
+// fact compiles one of an action's own expressions.
+func (l *loader) fact(a *Action, n *node, use purpose) *Expression {
+	e := l.expression(n, use)
+	if e != nil {
+		if err := e.checkAgainst([]*Action{a}); err != nil {
+			l.FailWith(n, err)
+		}
+	}
+	return e
+}
+
+func (l *loader) expression(n *node, use purpose) *Expression {
+	if !l.Is(n, strictyaml.Scalar) {
+		return nil
+	}
+	e, err := compile(use, n.Text)
+	if err != nil {
+		l.FailWith(n, err)
+	}
+	return e
+}
+
+func (a *Action) mayRisk(risk action.Risk) bool {
+	return slices.ContainsFunc(a.effects, func(e effect) bool { return slices.Contains(e.risks, risk) })
+}
+
+func (l *loader) checkRisks(a *Action, n *node) {
+	if a.mayRisk(action.ExternalSend) && n.Get("to") == nil && a.addressParameters == nil {
+		l.Fail(n, a.Name+` is an external_send, and has no "to"`, "add an expression for its recipients, such as params.to")
+	}
+	if a.Draft && (!slices.Equal(a.Risks, []action.Risk{action.Write}) || len(a.Floor) > 0) {
+		l.Fail(n.Get("draft"), "only a plain write can be a draft", "remove draft, or the other risks and the floor")
+	}
+	if (a.method == http.MethodPut || a.method == http.MethodPatch) && !a.mayRisk(action.Destructive) {
+		l.warn(n.Get("operation"), fmt.Sprintf("%s is a %s, which usually overwrites a record, but is not destructive",
+			a.Name, a.method), "add changes, or risk: destructive")
+	}
+}
+
+func (l *loader) lookup(a *Action, n *node) {
+	if !l.Object(n, "action", "with", "optional") {
+		return
+	}
+	name := l.Require(n, "action")
+	if !l.Is(name, strictyaml.Scalar) {
+		return
+	}
+	target := l.file.Actions[name.Text]
+	if target == nil {
+		l.FailWith(name, unknown("action", name.Text, l.file.Actions))
+		return
+	}
+	// A lookup runs with no verdict of its own, so it must be something that no layer has to weigh.
+	if !(action.Facts{Risks: target.Risks, Floor: target.Floor}).OnlyReads() || len(target.effects) != 1 ||
+		target.Lookup != nil || target.to != nil || target.cost != nil {
+		l.Fail(name, name.Text+" is more than a plain read", "look up with a read that has no floor, when, to, cost or lookup")
+	}
+	*a.Lookup = Lookup{Action: name.Text, Optional: l.Bool(n.Get("optional")), target: target, with: map[string]*Expression{}}
+	for _, field := range l.Fields(n.Get("with")) {
+		if err := target.checkParameter([]string{field.Key.Text}); err != nil {
+			l.FailWith(field.Key, err)
+		}
+		a.Lookup.with[field.Key.Text] = l.fact(a, field.Value, forLookups)
+	}
+	for _, needed := range target.neededParameters() {
+		if n.Get("with").Get(needed) == nil {
+			l.Fail(n, fmt.Sprintf("%s needs the parameter %q", name.Text, needed), `add it to "with"`)
+		}
+	}
+}

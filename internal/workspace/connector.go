@@ -1,0 +1,172 @@
+package workspace
+
+import (
+	"cmp"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"net/textproto"
+	"net/url"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+	"unicode"
+
+	"github.com/countersign-gate/countersign/internal/strictyaml"
+)
+
+// The types of connector.
+const (
+	HTTP = "http"
+	SMTP = "smtp"
+)
+
+// Connector holds the settings of the code that carries actions out.
+type Connector struct {
+	Name, Type, URL, From          string
+	Timeout, Backoff, Deduplicates time.Duration
+	// Headers is keyed by canonical header name.
+	Headers            map[string]Value
+	Username, Password Value
+}
+
+// Value is a literal, or the place of a secret. At most one field is set.
+type Value struct{ Literal, Env, File string }
+
+// Fingerprint changes when any setting does. It covers where a secret is kept, not the secret.
+func (c *Connector) Fingerprint() string {
+	return fmt.Sprintf("%x", sha256.Sum256(fmt.Appendf(nil, "%#v", *c)))
+}
+
+// connectorType is all that the file knows of one type of connector.
+type connectorType struct {
+	// keys are the type's own settings, and load reads them.
+	keys []string
+	load func(*loader, *Connector, *node)
+	// operation reads an action's operation, and gives the action what the operation brings with it.
+	operation func(*loader, *Action, *node)
+}
+
+func connectorTypes() map[string]connectorType {
+	return map[string]connectorType{
+		HTTP: {[]string{"url", "headers", "deduplicates"}, (*loader).httpConnector, (*loader).httpOperation},
+		SMTP: {[]string{"url", "from", "username", "password"}, (*loader).smtpConnector, (*loader).smtpOperation},
+	}
+}
+
+func (l *loader) connectors(section *node) {
+	l.file.Connectors = map[string]*Connector{}
+	types := connectorTypes()
+	for _, field := range l.Fields(section) {
+		n := field.Value
+		c := &Connector{Name: strictyaml.Read(&l.Reader, field.Key, parseName), Backoff: time.Second}
+		l.file.Connectors[field.Key.Text] = c
+		if !l.Is(n, strictyaml.Mapping) {
+			continue
+		}
+		if c.Type = strictyaml.OneOf(&l.Reader, l.Require(n, "type"), names(types)...); c.Type == "" {
+			continue
+		}
+		l.Object(n, append([]string{"type", "timeout", "backoff"}, types[c.Type].keys...)...)
+		c.Timeout = cmp.Or(strictyaml.Read(&l.Reader, n.Get("timeout"), parsePositiveDuration), 30*time.Second)
+		if backoff := n.Get("backoff"); backoff != nil {
+			c.Backoff = strictyaml.Read(&l.Reader, backoff, parseDuration)
+		}
+		types[c.Type].load(l, c, n)
+	}
+}
+
+var (
+	credentialName = regexp.MustCompile(`(?i)auth|cookie|key|token|secret|passw|credential`)
+	headerName     = regexp.MustCompile("^[A-Za-z0-9!#$%&'*+.^_`|~-]+$")
+	variableName   = regexp.MustCompile(`^[A-Za-z_]\w*$`)
+)
+
+func (l *loader) httpConnector(c *Connector, n *node) {
+	c.URL = l.url(l.Require(n, "url"), "http", "https")
+	c.Deduplicates = strictyaml.Read(&l.Reader, n.Get("deduplicates"), parseDuration)
+	c.Headers = map[string]Value{}
+	reserved := []string{"Connection", "Content-Length", "Host", "Idempotency-Key", "Transfer-Encoding"}
+	for _, field := range l.Fields(n.Get("headers")) {
+		name := textproto.CanonicalMIMEHeaderKey(field.Key.Text)
+		switch _, twice := c.Headers[name]; {
+		case !headerName.MatchString(name):
+			l.Fail(field.Key, quote(name)+" cannot name a header", "use letters, digits and -")
+		case slices.Contains(reserved, name):
+			l.Fail(field.Key, "the connector sets the header "+name+" itself", "remove it")
+		case twice:
+			l.Fail(field.Key, "the header "+name+" is set twice", "header names ignore case; keep one")
+		}
+		c.Headers[name] = l.value(field.Value, credentialName.MatchString(name))
+	}
+}
+
+func (l *loader) smtpConnector(c *Connector, n *node) {
+	c.URL = l.url(l.Require(n, "url"), "smtp", "smtps")
+	from := l.Require(n, "from")
+	if strictyaml.Read(&l.Reader, from, parseOneAddress) != "" {
+		c.From = from.Text
+	}
+	if n.Get("username") != nil || n.Get("password") != nil {
+		c.Username = l.value(l.Require(n, "username"), false)
+		c.Password = l.value(l.Require(n, "password"), true)
+	}
+}
+
+// url never quotes what it refuses, because that may hold a credential.
+func (l *loader) url(n *node, schemes ...string) string {
+	return strictyaml.Read(&l.Reader, n, func(text string) (string, error) {
+		u, err := url.Parse(text)
+		switch {
+		case err != nil || !slices.Contains(schemes, u.Scheme) || u.Hostname() == "" || strings.ContainsAny(text, "# "):
+			return "", fmt.Errorf("this is not a URL that the connector can use: write %s://host, "+
+				"with a port if it needs one", strings.Join(schemes, "://host or "))
+		case u.User != nil:
+			return "", errors.New("the URL holds a user name or password, and the file is stored in the database: " +
+				"move it to a header or to username and password, as a secret from {env} or {file}")
+		}
+		return text, checkQuery(u.RawQuery)
+	})
+}
+
+func checkQuery(rawQuery string) error {
+	query, err := url.ParseQuery(rawQuery)
+	if err != nil {
+		return errors.New("the query does not parse: write it as name=value&name=value")
+	}
+	for _, name := range names(query) {
+		if credentialName.MatchString(name) {
+			return fmt.Errorf("the query's %s looks like a credential, and the file is stored in the database: "+
+				"send it in a header, as a secret from {env} or {file}", quote(name))
+		}
+	}
+	return nil
+}
+
+func (l *loader) value(n *node, credential bool) Value {
+	const useSecret = "use {env: NAME} or {file: PATH}"
+	if n == nil {
+		return Value{}
+	}
+	if n.Kind != strictyaml.Mapping {
+		text := l.Text(n)
+		switch {
+		case credential:
+			l.Fail(n, "a credential cannot be written in the file, which is stored in the database", useSecret)
+		case strings.ContainsFunc(text, unicode.IsControl):
+			l.Fail(n, "this value holds a line break or another control character", "write it on one line")
+		case strings.Contains(text, "${"):
+			l.Fail(n, "${…} is not expanded", useSecret)
+		}
+		return Value{Literal: text}
+	}
+	l.Object(n, "env", "file")
+	v := Value{Env: l.Text(n.Get("env")), File: l.Text(n.Get("file"))}
+	if len(n.Fields) != 1 || v == (Value{}) {
+		l.Fail(n, "a secret comes from exactly one place", useSecret)
+	} else if v.Env != "" && !variableName.MatchString(v.Env) {
+		l.Fail(n.Get("env"), "this is not the name of an environment variable", "use letters, digits and _, with no $")
+	}
+	return v
+}

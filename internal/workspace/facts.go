@@ -1,0 +1,226 @@
+package workspace
+
+import (
+	"errors"
+	"fmt"
+	"math/big"
+	"slices"
+	"strings"
+
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/countersign-gate/countersign/internal/action"
+	"github.com/countersign-gate/countersign/internal/strictyaml"
+)
+
+// Facts works out the facts of one use of an action from v.Params and v.Lookup. It also returns the destinations
+// behind Facts.Outside. Where v.Lookup is nil, the facts that need it are left out.
+func (f *File) Facts(a *Action, v *Variables) (facts action.Facts, outside []action.Destination, err error) {
+	facts.Risks, facts.Floor = slices.Clone(a.Risks), slices.Clone(a.Floor)
+	for _, e := range a.effects {
+		if err := a.addEffect(&facts, e, v); err != nil {
+			return action.Facts{}, nil, err
+		}
+	}
+	if outside, err = f.addDestinations(&facts, a, v); err != nil {
+		return action.Facts{}, nil, err
+	}
+	if c := a.cost; c != nil && v.suffice(c.amount) && (c.currency == nil || v.suffice(c.currency)) {
+		if facts.Cost, err = c.evaluate(v, f.Currency); err != nil {
+			return action.Facts{}, nil, err
+		}
+	}
+	if v.suffice(a.summary) {
+		summary, err := a.summary.text(v)
+		if err != nil {
+			return action.Facts{}, nil, a.summary.failed("the summary", err)
+		}
+		facts.Summary = strings.Join(strings.Fields(strictyaml.Clip(summary)), " ")
+	}
+	if len(facts.Risks) > 1 {
+		facts.Risks = inOrder(action.Risks(), facts.Risks)
+	}
+	if len(facts.Floor) > 1 {
+		facts.Floor = inOrder(floors(), facts.Floor)
+	}
+	facts.Draft = a.Draft && len(facts.Floor) == 0 && len(facts.Risks) == 1
+	return facts, outside, nil
+}
+
+// suffice reports whether there is an expression, and the variables hold all that it reads.
+func (v *Variables) suffice(e *Expression) bool {
+	return e != nil && (v.Lookup != nil || !e.ReadsLookup())
+}
+
+func (e *Expression) failed(what string, err error) error {
+	return fmt.Errorf("%s (%s) cannot be worked out: %w", what, strictyaml.Clip(e.Source), err)
+}
+
+func (a *Action) addEffect(facts *action.Facts, e effect, v *Variables) error {
+	if e.condition != nil {
+		if !v.suffice(e.condition) {
+			return nil
+		}
+		holds, err := e.condition.Holds(v)
+		if err != nil {
+			return e.condition.failed("a condition", err)
+		}
+		if !holds {
+			return nil
+		}
+		facts.Risks, facts.Floor = append(facts.Risks, e.risks...), append(facts.Floor, e.floor...)
+	}
+	if e.changes == nil || !v.suffice(e.changes.id) {
+		return nil
+	}
+	changed, err := e.changes.evaluate(a.Connector, v)
+	facts.Changes = append(facts.Changes, changed...)
+	return err
+}
+
+func (f *File) addDestinations(facts *action.Facts, a *Action, v *Variables) (outside []action.Destination, err error) {
+	all, err := a.destinations(v)
+	if err != nil {
+		return nil, err
+	}
+	// The host x.example and the bare text x.example share a normal form, but not their patterns.
+	seen, listed, listedOutside := map[action.Destination]bool{}, map[string]bool{}, map[string]bool{}
+	for _, d := range all {
+		if !listed[d.Normal] {
+			listed[d.Normal], facts.To = true, append(facts.To, d.Normal)
+		}
+		if seen[d] || f.Boundaries.Inside.Match(d) {
+			continue
+		}
+		seen[d], outside = true, append(outside, d)
+		if !listedOutside[d.Normal] {
+			listedOutside[d.Normal], facts.Outside = true, append(facts.Outside, d.Normal)
+		}
+	}
+	if !facts.Has(action.ExternalSend) || a.to != nil && !v.suffice(a.to) {
+		return outside, nil
+	}
+	if len(all) == 0 {
+		return nil, errors.New("there is no recipient: name at least one")
+	}
+	for i, risk := range facts.Risks {
+		if risk == action.ExternalSend && len(outside) == 0 {
+			facts.Risks[i] = action.Write
+		}
+	}
+	return outside, nil
+}
+
+func (a *Action) destinations(v *Variables) ([]action.Destination, error) {
+	var all []action.Destination
+	parameters, _ := v.Params.written.(map[string]any)
+	for _, name := range a.addressParameters {
+		err := eachText(parameters[name], func(text string) error {
+			addresses, err := action.ParseAddresses(text)
+			for _, address := range addresses {
+				all = append(all, action.Destination{Kind: action.ToMail, Normal: address.Address})
+			}
+			return err
+		})
+		if err != nil {
+			return nil, fmt.Errorf("%q: %w", name, err)
+		}
+	}
+	if !v.suffice(a.to) {
+		return all, nil
+	}
+	value, err := a.to.json(v)
+	if err == nil {
+		err = eachText(value, func(text string) error {
+			more, err := action.ParseDestinations(text)
+			all = append(all, more...)
+			return err
+		})
+	}
+	if err != nil {
+		return nil, a.to.failed("the destination", err)
+	}
+	return all, nil
+}
+
+// eachText visits a string, or the strings in lists. Null holds none.
+func eachText(value any, visit func(string) error) error {
+	switch value := value.(type) {
+	case nil:
+		return nil
+	case string:
+		return visit(value)
+	case []any:
+		for _, item := range value {
+			if err := eachText(item, visit); err != nil {
+				return err
+			}
+		}
+		return nil
+	}
+	return errors.New("it must be text, or a list of texts")
+}
+
+func (c *cost) evaluate(v *Variables, currency string) (*action.Money, error) {
+	if c.currency != nil {
+		text, err := c.currency.text(v)
+		if err == nil {
+			currency, err = action.ParseCurrency(text)
+		}
+		if err != nil {
+			return nil, c.currency.failed("the currency", err)
+		}
+	}
+	decimals := 0
+	if c.minor {
+		decimals = action.Decimals(currency)
+	}
+	value, err := c.amount.json(v)
+	var amount action.Amount
+	if err == nil {
+		amount, err = toAmount(value, decimals)
+	}
+	if err != nil {
+		return nil, c.amount.failed("the cost", err)
+	}
+	return &action.Money{Amount: amount, Currency: currency}, nil
+}
+
+// toAmount reads a number, or a decimal string, of units that have the given number of decimals.
+func toAmount(value any, decimals int) (action.Amount, error) {
+	text, ok := value.(string)
+	if ok {
+		if _, err := action.ParseAmount(text); err != nil {
+			return 0, err
+		}
+	} else if written, ok := value.(number); ok {
+		text = string(written)
+	}
+	major, ok := new(big.Rat).SetString(fmt.Sprintf("%se-%d", text, decimals))
+	if !ok {
+		return 0, errors.New("it must be a number")
+	}
+	return action.RoundAmount(major)
+}
+
+// Parameters returns the frozen and checked parameters of the read, for the given parameters of the action.
+func (l *Lookup) Parameters(params *Document) (jsontext.Value, error) {
+	object := make(map[string]any, len(l.with))
+	for _, name := range names(l.with) {
+		value, err := l.with[name].json(&Variables{Params: params})
+		if err != nil {
+			return nil, l.with[name].failed("the lookup's "+name, err)
+		}
+		if value != nil {
+			object[name] = value
+		}
+	}
+	frozen, err := freeze(object)
+	if err == nil {
+		frozen, _, err = l.target.Accept(frozen)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("they cannot be looked up with %s: %w", l.Action, err)
+	}
+	return frozen, nil
+}

@@ -1,0 +1,80 @@
+// Package workspace reads, checks and compiles the workspace file. It does no I/O except through an [fs.FS] that it is
+// handed, and never reads a secret.
+package workspace
+
+import (
+	"bytes"
+	"regexp"
+	"time"
+	_ "time/tzdata" // Working hours must not depend on the host having a zone database.
+
+	"github.com/countersign-gate/countersign/internal/action"
+	"github.com/countersign-gate/countersign/internal/strictyaml"
+)
+
+// MaxBytes is the size limit of a workspace's sources, taken together.
+const MaxBytes = 8 << 20
+
+// Problem is one thing wrong with a file, with its position and a hint.
+type Problem = strictyaml.Problem
+
+// Problems is the error that [Load] returns. It prints as `file:line:col: message (hint)`, a line each.
+type Problems = strictyaml.Problems
+
+// Precedence says which of several objections is the verdict.
+type Precedence string
+
+// The precedences.
+const (
+	// Strictest takes the first deny, else the first hold.
+	Strictest Precedence = "strictest"
+	// First takes the first objection, whatever its effect.
+	First Precedence = "first"
+)
+
+// File is a compiled workspace file. It is safe for concurrent use, and callers must not change it.
+type File struct {
+	ID, Name, Currency string
+	Location           *time.Location
+	Shadow             bool
+	Precedence         Precedence
+	Connectors         map[string]*Connector
+	Actions            map[string]*Action
+	Boundaries         Boundaries
+	Agents             map[string]*Agent
+	Rules              []*Rule
+	Approvals          Approvals
+	// Warnings are about things that load, but may not be what the writer meant.
+	Warnings []Problem
+
+	text         []byte
+	operatorPart string
+	campaigns    expressionCache
+}
+
+// Boundaries say what is inside the workspace, and what must stay there.
+type Boundaries struct {
+	Inside     action.Patterns
+	KeepInside []KeepInside
+}
+
+// KeepInside is a kind of text that may not leave the workspace.
+type KeepInside struct {
+	Name    string
+	Pattern *regexp.Regexp
+}
+
+// Approvals says who answers requests, and for how long they can.
+type Approvals struct {
+	// Approvers is a list of steps. Each entry is "delegator", "role:NAME" or a mail address in its normal form.
+	Approvers   [][]string
+	ExpireAfter time.Duration
+}
+
+// Text returns the sources as one UTF-8 YAML stream, with their comments, that loads to the same File.
+func (f *File) Text() []byte { return bytes.Clone(f.text) }
+
+// SameOperatorPart reports whether two files mean the same connectors, actions and boundaries.
+func (f *File) SameOperatorPart(other *File) bool {
+	return other != nil && f.operatorPart == other.operatorPart
+}

@@ -1,0 +1,193 @@
+package workspace
+
+import (
+	"errors"
+	"fmt"
+	"math"
+	"slices"
+	"strings"
+
+	"cel.dev/cel-go/common/ast"
+	"cel.dev/cel-go/common/operators"
+	"cel.dev/cel-go/common/overloads"
+	"cel.dev/cel-go/common/types"
+
+	"github.com/countersign-gate/countersign/internal/strictyaml"
+)
+
+// inspection is what can be told of an expression without running it.
+type inspection struct {
+	reads       []read
+	comparisons []comparison
+	// loops says that the time to evaluate can grow faster than the input.
+	loops bool
+}
+
+// read is one use of a variable, as far down as its keys are constant.
+type read struct {
+	variable string
+	path     []string
+	// guarded is the index of the first key whose absence the use allows for, or else the length of the path.
+	guarded int
+}
+
+// comparison is a variable that is compared with, or searched for, a constant string.
+type comparison struct{ variable, text string }
+
+func (i *inspection) uses(variable string) bool {
+	for _, r := range i.reads {
+		if r.variable == variable {
+			return true
+		}
+	}
+	return false
+}
+
+// ReadsContext reports whether the expression depends on what the agent claims.
+func (e *Expression) ReadsContext() bool { return e.uses(varContext) }
+
+// ReadsLookup reports whether the expression depends on the action's lookup.
+func (e *Expression) ReadsLookup() bool { return e.uses(varLookup) }
+
+// ReadsAgent reports whether the expression depends on the agent's name.
+func (e *Expression) ReadsAgent() bool { return e.uses(varAgent) }
+
+// ReadsNow reports whether the expression depends on the time.
+func (e *Expression) ReadsNow() bool { return e.uses(varNow) }
+
+func inspect(tree *ast.AST, variables []string) (inspection, error) {
+	var found inspection
+	for _, e := range ast.MatchDescendants(ast.NavigateAST(tree), ast.AllMatcher()) {
+		switch e.Kind() {
+		case ast.IdentKind:
+			// A loop variable of the same name counts too, which errs on the safe side.
+			if name := strings.TrimPrefix(e.AsIdent(), "."); slices.Contains(variables, name) {
+				found.reads = append(found.reads, follow(e, name))
+			}
+		case ast.ComprehensionKind:
+			found.loops = true
+		case ast.LiteralKind:
+			if d, ok := e.AsLiteral().(types.Double); ok && math.Abs(float64(d)) >= largestDouble {
+				return found, fmt.Errorf("%g is too large to compare exactly: write it as a whole number with no point or exponent", d)
+			}
+		case ast.CallKind:
+			if err := found.call(e.AsCall()); err != nil {
+				return found, err
+			}
+		}
+	}
+	return found, nil
+}
+
+func (i *inspection) call(call ast.CallExpr) error {
+	args := call.Args()
+	switch call.FunctionName() {
+	case overloads.Matches:
+		if _, constant := constantText(args[len(args)-1]); !constant {
+			return errors.New("matches needs a constant pattern: write the pattern in the expression")
+		}
+	case "replace", "format", "join", "indexOf", "lastIndexOf":
+		i.loops = true
+	case operators.Equals, operators.NotEquals, operators.In:
+		for side, arg := range args {
+			others := []ast.Expr{args[1-side]}
+			if others[0].Kind() == ast.ListKind {
+				others = others[0].AsList().Elements()
+			}
+			for _, other := range others {
+				if text, constant := constantText(other); constant && arg.Kind() == ast.IdentKind {
+					i.comparisons = append(i.comparisons, comparison{arg.AsIdent(), text})
+				}
+			}
+		}
+	}
+	return nil
+}
+
+func constantText(e ast.Expr) (string, bool) {
+	if e.Kind() != ast.LiteralKind {
+		return "", false
+	}
+	text, ok := e.AsLiteral().(types.String)
+	return string(text), ok
+}
+
+// follow climbs from a variable through the selections that are made on it.
+func follow(e ast.NavigableExpr, variable string) read {
+	r := read{variable: variable, guarded: math.MaxInt}
+	for {
+		parent, ok := e.Parent()
+		if !ok {
+			break
+		}
+		key, guarded, selects := selection(parent, e)
+		if !selects {
+			break
+		}
+		if guarded {
+			r.guarded = min(r.guarded, len(r.path))
+		}
+		r.path, e = append(r.path, key), parent
+	}
+	r.guarded = min(r.guarded, len(r.path))
+	return r
+}
+
+func selection(parent, operand ast.Expr) (key string, guarded, selects bool) {
+	if parent.Kind() == ast.SelectKind {
+		return parent.AsSelect().FieldName(), parent.AsSelect().IsTestOnly(), true
+	}
+	if parent.Kind() != ast.CallKind {
+		return "", false, false
+	}
+	switch name, args := parent.AsCall().FunctionName(), parent.AsCall().Args(); name {
+	case operators.Index, operators.OptIndex, operators.OptSelect:
+		key, selects = constantText(args[1])
+		return key, name != operators.Index, selects && args[0].ID() == operand.ID()
+	case operators.In:
+		key, selects = constantText(args[0])
+		return key, true, selects
+	}
+	return "", false, false
+}
+
+// checkAgainst refuses what the covered actions cannot supply. A parameter whose absence the expression allows for
+// need be in only one of their schemas.
+func (e *Expression) checkAgainst(covered []*Action) error {
+	if len(covered) == 0 {
+		return nil
+	}
+	if e.ReadsLookup() && !slices.ContainsFunc(covered, func(a *Action) bool { return a.Lookup != nil }) {
+		return fmt.Errorf("the expression reads lookup, and %s has none: add a lookup to the action", covered[0].Name)
+	}
+	for _, r := range e.reads {
+		if fields := []string{"amount", "currency"}; r.variable == varCost && len(r.path) > 0 && !slices.Contains(fields, r.path[0]) {
+			return fmt.Errorf("cost has no field %s: %s", quote(r.path[0]), strictyaml.Suggest(r.path[0], fields))
+		}
+		if r.variable != varParams {
+			continue
+		}
+		var failures []error
+		for _, a := range covered {
+			if err := a.checkParameter(r.path); err != nil {
+				failures = append(failures, err)
+			}
+		}
+		switch {
+		case len(failures) == len(covered):
+			return failures[0]
+		case len(failures) > 0 && !e.guards(r.path):
+			cause, _, _ := strings.Cut(failures[0].Error(), ": ")
+			return fmt.Errorf(`%s: narrow the rule's "actions", or test for it with has()`, cause)
+		}
+	}
+	return nil
+}
+
+// guards reports whether the expression allows for the absence of a parameter, or of one that holds it.
+func (e *Expression) guards(path []string) bool {
+	return slices.ContainsFunc(e.reads, func(r read) bool {
+		end := r.guarded + 1
+		return r.variable == varParams && end <= len(r.path) && end <= len(path) && slices.Equal(r.path[:end], path[:end])
+	})
+}

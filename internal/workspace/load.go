@@ -1,0 +1,215 @@
+package workspace
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/countersign-gate/countersign/internal/action"
+	"github.com/countersign-gate/countersign/internal/strictyaml"
+)
+
+type node = strictyaml.Node
+
+// loader builds a File. It goes on after a problem so as to report the rest, and the File is then thrown away.
+type loader struct {
+	strictyaml.Reader
+	file *File
+}
+
+// section is a top-level key. Lists join across documents, and mappings merge one level down.
+type section struct {
+	key  string
+	kind strictyaml.Kind
+	load func(*loader, *node)
+}
+
+// sections is in the order of loading: each may refer to those before it.
+func sections() []section {
+	return []section{
+		{"workspace", strictyaml.Mapping, (*loader).workspace},
+		{"connectors", strictyaml.Mapping, (*loader).connectors},
+		{"actions", strictyaml.Mapping, (*loader).actions},
+		{"boundaries", strictyaml.Mapping, (*loader).boundaries},
+		{"agents", strictyaml.Mapping, (*loader).agents},
+		{"rules", strictyaml.List, (*loader).rules},
+		{"approvals", strictyaml.Mapping, (*loader).approvals},
+	}
+}
+
+// Load checks and compiles a workspace. Its error is [Problems].
+func Load(sources ...Source) (*File, error) {
+	l := &loader{file: &File{}}
+	documents := l.parse(sources)
+	if err := l.Err(); err != nil {
+		return nil, err
+	}
+	start := strictyaml.Position{File: "workspace", Line: 1, Column: 1}
+	if len(sources) > 0 {
+		start.File = sources[0].Name
+	}
+	l.checkDocuments(documents, start)
+	for _, s := range sections() {
+		s.load(l, l.merge(documents, s))
+	}
+	if err := l.Err(); err != nil {
+		return nil, err
+	}
+	l.file.operatorPart = l.file.describeOperatorPart()
+	return l.file, nil
+}
+
+func (l *loader) parse(sources []Source) []*node {
+	var documents []*node
+	for i, source := range sources {
+		if len(source.Data) > MaxBytes {
+			l.Add(tooLarge(source.Name))
+			return nil
+		}
+		text := l.Decode(source.Name, source.Data)
+		if i > 0 {
+			if end := len(l.file.text); end > 0 && l.file.text[end-1] != '\n' {
+				l.file.text = append(l.file.text, '\n')
+			}
+			l.file.text = append(l.file.text, "---\n"...)
+		}
+		if l.file.text = append(l.file.text, text...); len(l.file.text) > MaxBytes {
+			l.Add(tooLarge(source.Name))
+			return nil
+		}
+		documents = append(documents, l.Parse(source.Name, text)...)
+	}
+	return documents
+}
+
+func (l *loader) checkDocuments(documents []*node, start strictyaml.Position) {
+	keys := []string{"version"}
+	for _, s := range sections() {
+		keys = append(keys, s.key)
+	}
+	for _, document := range documents {
+		l.Object(document, keys...)
+		if version := document.Get("version"); l.Is(version, strictyaml.Scalar) && version.Text != "1" {
+			l.Fail(version, fmt.Sprintf("version %s is not one that this program reads", quote(version.Text)), "write version: 1")
+		}
+	}
+	for _, required := range [][2]string{{"version", "version: 1"}, {"workspace", "workspace: {id: NAME}"}} {
+		if !slices.ContainsFunc(documents, func(d *node) bool { return d.Get(required[0]) != nil }) {
+			l.Add(start.Problem(fmt.Sprintf("the file has no %q", required[0]), "add "+required[1]))
+		}
+	}
+}
+
+func (l *loader) merge(documents []*node, s section) *node {
+	var merged *node
+	seen := map[string]*node{}
+	for _, document := range documents {
+		part := document.Get(s.key)
+		if !l.Is(part, s.kind) {
+			continue
+		}
+		if merged == nil {
+			merged = new(*part)
+			merged.Items, merged.Fields = nil, nil
+		}
+		merged.Items = append(merged.Items, part.Items...)
+		for _, field := range part.Fields {
+			if first := seen[field.Key.Text]; first != nil {
+				l.Fail(field.Key, fmt.Sprintf("%s.%s is set twice", s.key, field.Key.Text),
+					fmt.Sprintf("it is also at %s; keep one", first.Position))
+				continue
+			}
+			seen[field.Key.Text] = field.Key
+			merged.Fields = append(merged.Fields, field)
+		}
+	}
+	return merged
+}
+
+func (l *loader) warn(n *node, message, hint string) {
+	l.file.Warnings = append(l.file.Warnings, n.Problem(message, hint))
+}
+
+func (l *loader) workspace(n *node) {
+	l.Object(n, "id", "name", "timezone", "currency", "shadow", "precedence")
+	f := l.file
+	f.ID = strictyaml.Read(&l.Reader, l.Require(n, "id"), parseName)
+	f.Name = cmp.Or(l.Text(n.Get("name")), f.ID)
+	f.Location = cmp.Or(strictyaml.Read(&l.Reader, n.Get("timezone"), parseLocation), time.UTC)
+	f.Currency = cmp.Or(strictyaml.Read(&l.Reader, n.Get("currency"), action.ParseCurrency), "USD")
+	f.Shadow = l.Bool(n.Get("shadow"))
+	f.Precedence = cmp.Or(strictyaml.OneOf(&l.Reader, n.Get("precedence"), Strictest, First), Strictest)
+}
+
+func (l *loader) boundaries(n *node) {
+	l.Object(n, "inside", "keep_inside")
+	b := &l.file.Boundaries
+	b.Inside = l.patterns(n.Get("inside"))
+	for _, field := range l.Fields(n.Get("keep_inside")) {
+		if !l.Is(field.Value, strictyaml.Scalar) {
+			continue
+		}
+		// A block scalar's final line feed would have to be in the text for the pattern to match.
+		pattern, err := regexp.Compile(strings.TrimRight(field.Value.Text, "\n"))
+		switch {
+		case err != nil:
+			l.Fail(field.Value, strictyaml.Clip(err.Error()), "write an RE2 regular expression, in single quotes")
+		case strings.Contains(field.Value.Text, "\b"):
+			l.Fail(field.Value, `between double quotes, YAML reads \b as a backspace`, "use single quotes")
+		default:
+			b.KeepInside = append(b.KeepInside, KeepInside{field.Key.Text, pattern})
+		}
+	}
+}
+
+func (l *loader) patterns(n *node) action.Patterns {
+	var patterns action.Patterns
+	for _, item := range l.List(n) {
+		patterns = append(patterns, strictyaml.Read(&l.Reader, item, action.ParsePattern))
+	}
+	return patterns
+}
+
+func (l *loader) approvals(n *node) {
+	l.Object(n, "approvers", "expire_after")
+	l.file.Approvals = Approvals{
+		Approvers:   [][]string{{"delegator"}, {"role:admin"}, {"role:owner"}},
+		ExpireAfter: cmp.Or(strictyaml.Read(&l.Reader, n.Get("expire_after"), parsePositiveDuration), 7*day),
+	}
+	if steps := n.Get("approvers"); steps != nil {
+		l.file.Approvals.Approvers = l.approvers(steps)
+	}
+}
+
+func (l *loader) approvers(n *node) [][]string {
+	var steps [][]string
+	for _, step := range l.nonEmpty(n, "name at least one step, or leave the key out") {
+		var entries []string
+		for _, entry := range l.nonEmpty(step, "name someone in each step") {
+			entries = append(entries, strictyaml.Read(&l.Reader, entry, parseApprover))
+		}
+		steps = append(steps, entries)
+	}
+	return steps
+}
+
+// nonEmpty reads a list where none could be mistaken for all.
+func (l *loader) nonEmpty(n *node, hint string) []*node {
+	if l.Is(n, strictyaml.List) && len(n.Items) == 0 {
+		l.Fail(n, "this list is empty, so it covers nothing", hint)
+	}
+	return l.List(n)
+}
+
+func names[T any](m map[string]T) []string { return slices.Sorted(maps.Keys(m)) }
+
+// unknown is the error for a name that the file does not define.
+func unknown[T any](what, name string, known map[string]T) error {
+	return fmt.Errorf("there is no %s %s: %s", what, quote(name), strictyaml.Suggest(name, names(known)))
+}
+
+func quote(text string) string { return fmt.Sprintf("%q", strictyaml.Clip(text)) }

@@ -1,0 +1,115 @@
+package workspace
+
+import (
+	"fmt"
+	"net/http"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/countersign-gate/countersign/internal/action"
+	"github.com/countersign-gate/countersign/internal/strictyaml"
+)
+
+var (
+	httpPath        = regexp.MustCompile(`^/(?:[^{}?#\s]|\{[^{}/?#\s]+\})*$`)
+	pathPlaceholder = regexp.MustCompile(`\{([^{}]+)\}`)
+)
+
+func (l *loader) httpOperation(a *Action, n *node) {
+	methods := []string{http.MethodGet, http.MethodPost, http.MethodPut, http.MethodPatch, http.MethodDelete}
+	words := strings.Fields(n.Text)
+	if len(words) != 2 || !slices.Contains(methods, strings.ToUpper(words[0])) || !httpPath.MatchString(words[1]) {
+		l.Fail(n, quote(n.Text)+" is not an HTTP operation",
+			"write one of "+strings.Join(methods, ", ")+" and a path with no query, as in GET /orders/{order_id}")
+		return
+	}
+	a.method = strings.ToUpper(words[0])
+	a.Operation = a.method + " " + words[1]
+	for _, placeholder := range pathPlaceholder.FindAllStringSubmatch(words[1], -1) {
+		a.pathParameters = append(a.pathParameters, placeholder[1])
+	}
+	if a.Deletes() {
+		a.Risks = append(a.Risks, action.Destructive)
+	}
+}
+
+const mailSchema = `{"type": "object", "required": ["to", "subject", "body"], "additionalProperties": false, "properties": {
+	"to": {"type": ["string", "array"], "items": {"type": "string"}, "description": "One mail address, or a list."},
+	"cc": {"type": ["string", "array"], "items": {"type": "string"}, "description": "One mail address, or a list."},
+	"bcc": {"type": ["string", "array"], "items": {"type": "string"}, "description": "One mail address, or a list."},
+	"subject": {"type": "string", "pattern": "^[^\\r\\n]*$", "description": "One line."},
+	"body": {"type": "string", "description": "Plain text."}}}`
+
+func (l *loader) smtpOperation(a *Action, n *node) {
+	a.Operation = strictyaml.OneOf(&l.Reader, n, "send")
+	a.Description = "Send a mail message."
+	a.Schema = jsontext.Value(mailSchema)
+	a.Risks = []action.Risk{action.ExternalSend}
+	a.addressParameters = []string{"to", "cc", "bcc"}
+	a.summary = l.builtinExpression(n, `"Send mail: " + params.subject`)
+	a.describesItself = true
+}
+
+const (
+	taskSchema = `{"type": "object", "required": ["title"], "additionalProperties": false, "properties": {
+	"title": {"type": "string", "minLength": 1, "description": "What a person should do, in one line."},
+	"body": {"type": "string", "description": "What they need to know to do it."}}}`
+	scopeSchema = `{"type": "object", "required": ["scope", "why"], "additionalProperties": false, "properties": {
+	"scope": {"type": "string", "description": "An action's name, or a family such as orders.*."},
+	"why": {"type": "string", "description": "What it is needed for."}}}`
+)
+
+// builtinActions adds the actions that every workspace has.
+func (l *loader) builtinActions() {
+	at := &node{Position: strictyaml.Position{File: "built-in", Line: 1, Column: 1}}
+	for _, a := range []*Action{{
+		Name:        action.CreateTask,
+		Description: "Hand a piece of work to a person. It appears in their Inbox as a to-do.",
+		Schema:      jsontext.Value(taskSchema),
+		Risks:       []action.Risk{action.Write},
+		Draft:       true,
+		summary:     l.builtinExpression(at, `params.title`),
+	}, {
+		Name:        action.RequestScope,
+		Description: "Ask a person for a scope that this agent does not have.",
+		Schema:      jsontext.Value(scopeSchema),
+		Risks:       []action.Risk{action.Admin},
+		Floor:       []action.Floor{action.FloorIntegration},
+		summary:     l.builtinExpression(at, `"Add the scope " + params.scope`),
+	}} {
+		l.compileSchema(a, at)
+		l.file.Actions[a.Name] = a
+	}
+}
+
+func (l *loader) builtinExpression(at *node, source string) *Expression {
+	e, err := compile(forFacts, source)
+	if err != nil {
+		l.Fail(at, fmt.Sprintf("the built-in expression %s does not compile: %v", source, err), "report this as a bug")
+	}
+	return e
+}
+
+// Deletes reports whether the action is an HTTP DELETE, which ends the agent's ownership of what it changes.
+func (a *Action) Deletes() bool { return a.method == http.MethodDelete }
+
+// Target says where an action goes: the connector's type, address and sender, and the operation. It is "" if there
+// is no such action.
+func (f *File) Target(actionName string) string {
+	a := f.Actions[actionName]
+	if a == nil {
+		return ""
+	}
+	c := f.Connectors[a.Connector]
+	if c == nil {
+		return "built-in " + a.Name
+	}
+	target := c.Type + " " + c.URL
+	if c.From != "" {
+		target += " from " + c.From
+	}
+	return target + " " + a.Operation
+}

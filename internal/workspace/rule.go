@@ -1,0 +1,185 @@
+package workspace
+
+import (
+	"errors"
+	"fmt"
+	"sync"
+
+	"github.com/countersign-gate/countersign/internal/action"
+	"github.com/countersign-gate/countersign/internal/strictyaml"
+)
+
+// Rule is one entry of the file's rules. Without actions or agents it covers all.
+type Rule struct {
+	Name string
+	Then action.Decision
+	// If is nil where the rule has no condition.
+	If              *Expression
+	Actions, Agents []string
+	Shadow          bool
+}
+
+func (l *loader) rules(section *node) {
+	seen := map[string]*node{}
+	for _, n := range l.List(section) {
+		if !l.Object(n, "name", "then", "if", "actions", "agents", "shadow") {
+			continue
+		}
+		r := l.rule(n)
+		if first := seen[r.Name]; first != nil && r.Name != "" {
+			l.Fail(n.Get("name"), "two rules are named "+r.Name, fmt.Sprintf("the other is at %s; rename one", first.Position))
+		}
+		seen[r.Name] = n
+		l.file.Rules = append(l.file.Rules, r)
+	}
+}
+
+func (l *loader) rule(n *node) *Rule {
+	r := &Rule{
+		Name:   strictyaml.Read(&l.Reader, l.Require(n, "name"), parseName),
+		Then:   l.decision(l.Require(n, "then")),
+		If:     l.expression(n.Get("if"), forRules),
+		Shadow: l.Bool(n.Get("shadow")),
+	}
+	for _, item := range l.nonEmpty(n.Get("actions"), "name an action, or leave the key out to cover all") {
+		strictyaml.Read(&l.Reader, item, l.file.Match)
+		r.Actions = append(r.Actions, item.Text)
+	}
+	for _, item := range l.nonEmpty(n.Get("agents"), "name an agent, or leave the key out to cover all") {
+		if l.Is(item, strictyaml.Scalar) && l.file.Agents[item.Text] == nil {
+			l.FailWith(item, unknown("agent", item.Text, l.file.Agents))
+		}
+		r.Agents = append(r.Agents, item.Text)
+	}
+	covered := l.file.covered(r.Actions)
+	for _, a := range covered {
+		a.Rules = append(a.Rules, r)
+	}
+	if r.If == nil {
+		return r
+	}
+	switch err := l.file.checkCondition(r.If, covered); {
+	case err != nil:
+		l.FailWith(n.Get("if"), err)
+	case r.If.ReadsContext() && r.Then == action.Permit:
+		l.Fail(n.Get("if"), "a rule that reads context cannot permit, because the agent writes the context",
+			"make it hold or deny, or test params instead")
+	case r.If.ReadsContext():
+		if holds, _ := r.If.Holds(&Variables{}); holds {
+			l.warn(n.Get("if"), "this is true without any context, and a context can never lift an objection",
+				"write the condition so that the context adds the hold or deny")
+		}
+	}
+	return r
+}
+
+// covered returns the actions that a rule's or campaign's list takes in, once each.
+func (f *File) covered(scopes []string) []*Action {
+	if len(scopes) == 0 {
+		scopes = []string{"*"}
+	}
+	var all []*Action
+	seen := map[*Action]bool{}
+	for _, scope := range scopes {
+		matched, _ := f.Match(scope) // The caller reports a scope that matches nothing.
+		for _, a := range matched {
+			if !seen[a] {
+				seen[a], all = true, append(all, a)
+			}
+		}
+	}
+	return all
+}
+
+// checkCondition finds the mistakes that would make a rule always fail, or silently never match.
+func (f *File) checkCondition(e *Expression, covered []*Action) error {
+	if err := e.checkCondition(); err != nil {
+		return err
+	}
+	risks := map[string]bool{}
+	for _, risk := range action.Risks() {
+		risks[string(risk)] = true
+	}
+	for _, c := range e.comparisons {
+		switch {
+		case c.variable == varAction && f.Actions[c.text] == nil:
+			return unknown("action", c.text, f.Actions)
+		case c.variable == varAgent && f.Agents[c.text] == nil:
+			return unknown("agent", c.text, f.Agents)
+		case c.variable == varRisks && !risks[c.text]:
+			return unknown("risk", c.text, risks)
+		}
+	}
+	return e.checkAgainst(covered)
+}
+
+// CheckCampaign says what is wrong with a campaign that a person is about to start.
+func (f *File) CheckCampaign(c action.Campaign) error {
+	if _, err := parseName(c.Name); err != nil {
+		return fmt.Errorf(`"name": %w`, err)
+	}
+	if c.Agents != nil && len(c.Agents) == 0 {
+		return errors.New(`"agents" is empty, so it covers nobody: name an agent, or leave it out to cover all`)
+	}
+	for _, agent := range c.Agents {
+		if f.Agents[agent] == nil {
+			return unknown("agent", agent, f.Agents)
+		}
+	}
+	switch {
+	case c.Name == action.KillSwitch && (c.If != "" || c.Actions != nil || c.Then != "" && c.Then != action.Deny):
+		return errors.New(`the kill switch denies everything: give it only "agents" and "until", or start a campaign with another name`)
+	case c.Name == action.KillSwitch:
+		return nil
+	case c.Then != action.Hold && c.Then != action.Deny:
+		return errors.New(`a campaign can only tighten: set "then" to "hold" or "deny"`)
+	case c.Actions != nil && len(c.Actions) == 0:
+		return errors.New(`"actions" is empty, so it covers nothing: name an action, or leave it out to cover all`)
+	}
+	for _, scope := range c.Actions {
+		if _, err := f.Match(scope); err != nil {
+			return err
+		}
+	}
+	e, err := f.Condition(c)
+	if e != nil {
+		err = f.checkCondition(e, f.covered(c.Actions))
+	}
+	if err != nil {
+		return fmt.Errorf(`"if": %w`, err)
+	}
+	return nil
+}
+
+// expressionCache saves compiling a campaign's condition for every proposal.
+type expressionCache struct {
+	mu       sync.RWMutex
+	compiled map[string]compiled
+}
+
+type compiled struct {
+	expression *Expression
+	err        error
+}
+
+// Condition returns a campaign's compiled condition, or nil if it has none.
+func (f *File) Condition(c action.Campaign) (*Expression, error) {
+	const mostCached = 1024
+	if c.If == "" {
+		return nil, nil
+	}
+	cache := &f.campaigns
+	cache.mu.RLock()
+	entry, found := cache.compiled[c.If]
+	cache.mu.RUnlock()
+	if !found {
+		entry.expression, entry.err = compile(forRules, c.If)
+		cache.mu.Lock()
+		defer cache.mu.Unlock()
+		if cache.compiled == nil || len(cache.compiled) >= mostCached {
+			cache.compiled = map[string]compiled{}
+		}
+		cache.compiled[c.If] = entry
+	}
+	return entry.expression, entry.err
+}

@@ -1,0 +1,184 @@
+package workspace
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/go-json-experiment/json/jsontext"
+	"github.com/santhosh-tekuri/jsonschema/v6"
+	"golang.org/x/text/language"
+	"golang.org/x/text/message"
+
+	"github.com/countersign-gate/countersign/internal/action"
+	"github.com/countersign-gate/countersign/internal/strictyaml"
+)
+
+const schemaURL = "countersign:///schema.json"
+
+// The keywords of 2020-12 and draft-07, by what they hold.
+var (
+	schemaMapKeywords = strings.Fields(`properties patternProperties dependentSchemas dependencies $defs definitions`)
+	subschemaKeywords = strings.Fields(`allOf anyOf oneOf not if then else items prefixItems additionalItems contains
+		additionalProperties propertyNames unevaluatedItems unevaluatedProperties contentSchema`)
+	schemaKeywords = slices.Concat(schemaMapKeywords, subschemaKeywords, strings.Fields(`$schema $id $ref $anchor
+		$dynamicRef $dynamicAnchor $comment type enum const multipleOf maximum exclusiveMaximum minimum exclusiveMinimum
+		maxLength minLength pattern maxItems minItems uniqueItems maxContains minContains maxProperties minProperties
+		required dependentRequired format contentEncoding contentMediaType title description default deprecated
+		readOnly writeOnly examples`))
+)
+
+// schema gives the action the file's schema, on top of the one that its operation brings.
+func (l *loader) schema(a *Action, definition *node) {
+	n := definition.Get("schema")
+	if !l.Is(n, strictyaml.Mapping) {
+		if a.Schema == nil {
+			a.Schema = jsontext.Value(`{"type":"object"}`)
+		} else {
+			l.compileSchema(a, definition)
+		}
+		return
+	}
+	l.checkKeywords(n)
+	if kind := n.Get("type"); kind != nil && kind.Text != "object" {
+		l.Fail(kind, "the parameters are always an object", "write type: object")
+	}
+	written, err := action.Freeze(l.JSON(n))
+	if err == nil && a.Schema != nil {
+		written, err = combine(written, a.Schema)
+	}
+	if err != nil {
+		l.FailWith(n, err)
+		return
+	}
+	a.Schema = written
+	l.compileSchema(a, n)
+}
+
+// combine keeps the written schema as the root, so that its references still resolve.
+func combine(written, brought jsontext.Value) (jsontext.Value, error) {
+	root, err := decodeObject(written)
+	if err != nil {
+		return nil, err
+	}
+	base, err := decodeObject(brought)
+	if err != nil {
+		return nil, err
+	}
+	others, isList := root["allOf"].([]any)
+	if root["$ref"] != nil || root["allOf"] != nil && !isList {
+		return nil, errors.New("this cannot be added to the operation's own schema: make allOf a list, and move $ref into it")
+	}
+	root["type"], root["allOf"] = "object", append(others, base)
+	return encode(root)
+}
+
+// checkKeywords refuses the misspelt keywords that JSON Schema would ignore.
+func (l *loader) checkKeywords(n *node) {
+	for _, item := range n.Items {
+		l.checkKeywords(item)
+	}
+	for _, field := range n.Fields {
+		switch key := field.Key.Text; {
+		case slices.Contains(schemaMapKeywords, key):
+			for _, named := range field.Value.Fields {
+				l.checkKeywords(named.Value)
+			}
+		case slices.Contains(subschemaKeywords, key):
+			l.checkKeywords(field.Value)
+		case !slices.Contains(schemaKeywords, key) && !strings.HasPrefix(key, "x-") && !l.Full():
+			l.Fail(field.Key, "unknown schema keyword "+quote(key),
+				strictyaml.Suggest(key, schemaKeywords)+" (a keyword of your own starts with x-)")
+		}
+	}
+}
+
+// noLoader keeps a $ref from reading a file or the network.
+type noLoader struct{}
+
+func (noLoader) Load(string) (any, error) {
+	return nil, errors.New("a schema can refer only to itself")
+}
+
+func (l *loader) compileSchema(a *Action, n *node) {
+	root, err := compileSchema(a)
+	var invalid *jsonschema.SchemaValidationError
+	var cause *jsonschema.ValidationError
+	switch {
+	case errors.As(err, &invalid) && errors.As(invalid.Err, &cause):
+		first := causes(cause)[0]
+		l.Fail(descend(n, first.InstanceLocation), "the schema is not valid: "+explain(first), "see JSON Schema 2020-12")
+	case err != nil:
+		l.Fail(n, "the schema is not valid: "+strictyaml.Clip(strings.ReplaceAll(err.Error(), schemaURL, "")),
+			"write JSON Schema 2020-12 or draft-07, with references only within it")
+	case root.DraftVersion != 2020 && root.DraftVersion != 7:
+		l.Fail(n, "this draft of JSON Schema is not supported", "use 2020-12 or draft-07")
+	default:
+		a.schema = newSchema(root)
+		l.checkDefaults(a.schema, n)
+	}
+}
+
+func compileSchema(a *Action) (root *jsonschema.Schema, err error) {
+	if a.Schema, err = action.Freeze(a.Schema); err != nil {
+		return nil, err
+	}
+	tree, err := decodeObject(a.Schema)
+	if err != nil {
+		return nil, err
+	}
+	compiler := jsonschema.NewCompiler()
+	compiler.DefaultDraft(jsonschema.Draft2020)
+	compiler.UseLoader(noLoader{})
+	if err := compiler.AddResource(schemaURL, tree); err != nil {
+		return nil, err
+	}
+	return compiler.Compile(schemaURL)
+}
+
+func (l *loader) checkDefaults(s *schema, n *node) {
+	for part := range s.certain {
+		var cause *jsonschema.ValidationError
+		if part.Default != nil && errors.As(part.Validate(*part.Default), &cause) {
+			_, pointer, _ := strings.Cut(part.Location, "#")
+			path := append(slices.Collect(jsontext.Pointer(pointer).Tokens()), "default")
+			l.Fail(descend(n, path), "the default does not fit its own schema: "+explain(causes(cause)[0]),
+				"correct it, with quotes if it is text, or remove it")
+		}
+	}
+}
+
+// descend follows a path of keys as far as it can.
+func descend(n *node, path []string) *node {
+	for _, key := range path {
+		if n.Get(key) == nil {
+			break
+		}
+		n = n.Get(key)
+	}
+	return n
+}
+
+// causes returns the innermost errors, in an order that does not depend on the order of a map.
+func causes(err *jsonschema.ValidationError) []*jsonschema.ValidationError {
+	if len(err.Causes) == 0 {
+		return []*jsonschema.ValidationError{err}
+	}
+	var all []*jsonschema.ValidationError
+	for _, cause := range err.Causes {
+		all = append(all, causes(cause)...)
+	}
+	slices.SortStableFunc(all, func(a, b *jsonschema.ValidationError) int {
+		return slices.Compare(a.InstanceLocation, b.InstanceLocation)
+	})
+	return all
+}
+
+func explain(err *jsonschema.ValidationError) string {
+	text := strictyaml.Clip(err.ErrorKind.LocalizedString(message.NewPrinter(language.English)))
+	if len(err.InstanceLocation) == 0 {
+		return text
+	}
+	return fmt.Sprintf("%s: %s", quote(strings.Join(err.InstanceLocation, ".")), text)
+}
