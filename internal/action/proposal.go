@@ -148,3 +148,8 @@ func clip(text string) string {
 	}
 	return strings.ToValidUTF8(text[:most], "") + "…"
 }
+
+// IsFrom reports whether the proposal's own agent_id and tenant_id, where it has them, are the given ones.
+func (p Proposal) IsFrom(workspace, agent string) bool {
+	return (p.TenantID == "" || p.TenantID == workspace) && (p.AgentID == "" || p.AgentID == agent)
+}

@@ -1,0 +1,129 @@
+// Package account knows people: how they sign in, their roles, their invitations and their API tokens.
+package account
+
+import (
+	"context"
+	"net/mail"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/countersign-gate/countersign/internal/fault"
+	"github.com/countersign-gate/countersign/internal/identity"
+	"github.com/countersign-gate/countersign/internal/store"
+)
+
+const sessionLife = 12 * time.Hour
+
+// Service manages accounts.
+type Service struct {
+	store    *store.Store
+	hasher   hasher
+	throttle throttle
+}
+
+// New makes the service.
+func New(s *store.Store) *Service {
+	return &Service{store: s, hasher: make(hasher, 2), throttle: throttle{failures: map[string]failures{}}}
+}
+
+// SignIn asks for a session.
+type SignIn struct {
+	Email     string `json:"email"`
+	Password  string `json:"password"`
+	Workspace string `json:"workspace,omitempty" doc:"Needed if the person has several."`
+}
+
+// Session is proof that a person has signed in.
+type Session struct {
+	Token     string           `json:"token"`
+	ExpiresAt time.Time        `json:"expires_at"`
+	Person    identity.Account `json:"person"`
+}
+
+// SignIn checks a password and starts a session.
+func (s *Service) SignIn(ctx context.Context, try SignIn) (session Session, err error) {
+	email, err := parseEmail(try.Email)
+	if err != nil {
+		return session, err
+	}
+	people, err := s.store.PeopleByEmail(ctx, email)
+	if err != nil {
+		return session, err
+	}
+	if err := s.throttle.begin(email, s.store.Now()); err != nil {
+		return session, err
+	}
+	people = slices.DeleteFunc(people, func(p store.PersonRecord) bool { return try.Workspace != "" && p.Workspace != try.Workspace })
+	if len(people) == 0 {
+		people = []store.PersonRecord{{}}
+	}
+	people = slices.DeleteFunc(people, func(p store.PersonRecord) bool { return !s.hasher.matches(p.Password, try.Password) })
+	if len(people) == 0 {
+		return session, fault.New(fault.Unauthenticated, "the address or the password is wrong")
+	}
+	s.throttle.succeeded(email)
+	if len(people) > 1 {
+		var workspaces []string
+		for _, person := range people {
+			workspaces = append(workspaces, person.Workspace)
+		}
+		return session, fault.New(fault.Invalid, "you have several workspaces (%s): name one as workspace", strings.Join(workspaces, ", "))
+	}
+	err = s.store.Write(ctx, people[0].Workspace, func(tx *store.Tx) (err error) {
+		session, err = startSession(tx, people[0].Account)
+		return err
+	})
+	return session, err
+}
+
+func startSession(tx *store.Tx, account identity.Account) (Session, error) {
+	credential, token, err := tx.Issue(identity.Person{Account: account}.Actor(), "person.signed_in",
+		store.Credential{Kind: identity.Session, Owner: account.ID, ExpiresAt: tx.Now.Add(sessionLife)})
+	return Session{Token: token, ExpiresAt: credential.ExpiresAt, Person: account}, err
+}
+
+// SignOut ends the person's session.
+func (s *Service) SignOut(ctx context.Context, person identity.Person) error {
+	return s.store.Write(ctx, person.Workspace, func(tx *store.Tx) error { return tx.Revoke(person, "person.signed_out", person.Session) })
+}
+
+// Caller returns the person or API token that a credential belongs to, with the role that they have now.
+func (s *Service) Caller(ctx context.Context, secret string) (identity.Caller, error) {
+	credential, err := s.store.Credential(ctx, secret)
+	if err != nil {
+		return nil, err
+	}
+	if credential.Kind != identity.Session && credential.Kind != identity.APIToken {
+		return nil, fault.New(fault.Forbidden, "this route is for people: sign in, and call it with that token")
+	}
+	person, err := s.store.Read(ctx, credential.Workspace).Person(credential.Owner)
+	if fault.Is(err, fault.NotFound) {
+		return nil, fault.New(fault.Unauthenticated, "this account has been removed")
+	} else if err != nil {
+		return nil, err
+	}
+	if credential.Kind == identity.APIToken {
+		return identity.Token{ID: credential.ID, Permissions: credential.Permissions, Maker: person.Account}, nil
+	}
+	return identity.Person{Account: person.Account, Session: credential.ID}, nil
+}
+
+// Person is [Service.Caller] for what no token may do.
+func (s *Service) Person(ctx context.Context, secret string) (identity.Person, error) {
+	caller, err := s.Caller(ctx, secret)
+	person, signedIn := caller.(identity.Person)
+	if err == nil && !signedIn {
+		return person, fault.New(fault.Forbidden, "no API token can do this: a person must sign in")
+	}
+	return person, err
+}
+
+func parseEmail(text string) (string, error) {
+	text = strings.TrimSpace(text)
+	address, err := mail.ParseAddress(text)
+	if err != nil || address.Address != text || len(text) > 254 || fault.CheckLine("email", text, 254) != nil {
+		return "", fault.New(fault.Invalid, "email is one plain address, such as ann@example.com")
+	}
+	return strings.ToLower(text), nil
+}

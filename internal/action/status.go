@@ -1,0 +1,37 @@
+package action
+
+import "github.com/go-json-experiment/json/jsontext"
+
+// Status is an action as its agent sees it. Its verdict never changes; its state does.
+type Status struct {
+	Decision        Decision       `json:"decision" enum:"permit,hold,deny" doc:"What all the rules say."`
+	Reason          string         `json:"reason" doc:"The rule behind the decision."`
+	TraceID         string         `json:"trace_id"`
+	LatencyMS       float64        `json:"latency_ms" doc:"How long the engine took."`
+	ActiveCampaigns []string       `json:"active_campaigns" nullable:"false"`
+	Shadow          bool           `json:"shadow"`
+	Enforced        Decision       `json:"enforced" enum:"permit,hold,deny" doc:"The verdict without the shadowed rules."`
+	Governed        bool           `json:"governed"`
+	Explanation     string         `json:"explanation" doc:"What happened and what to do next."`
+	Matched         []Match        `json:"matched" nullable:"false"`
+	State           State          `json:"state" enum:"denied,held,rejected,expired,withdrawn,queued,executing,succeeded,failed,unknown"`
+	Replayed        bool           `json:"replayed"`
+	Attempts        int            `json:"attempts"`
+	Result          jsontext.Value `json:"result"`
+	Error           *Failure       `json:"error"`
+}
+
+// Failure is why a released action did not succeed.
+type Failure struct {
+	_ struct{} `nullable:"true"`
+	// Code is one of the constants below, or the rule that stopped the action before it was tried.
+	Code    string `json:"code"`
+	Message string `json:"message"`
+}
+
+// The codes of a failure.
+const (
+	CodeRefused = "refused"
+	CodeNotDone = "not_done"
+	CodeUnknown = "unknown"
+)

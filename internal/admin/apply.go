@@ -1,0 +1,111 @@
+// Package admin changes what governs a workspace: its file, its campaigns and its agents' first runs.
+package admin
+
+import (
+	"bytes"
+	"context"
+	"log/slog"
+
+	"github.com/countersign-gate/countersign/internal/fault"
+	"github.com/countersign-gate/countersign/internal/identity"
+	"github.com/countersign-gate/countersign/internal/store"
+	"github.com/countersign-gate/countersign/internal/workspace"
+)
+
+// Service administers workspaces.
+type Service struct {
+	Store *store.Store
+	Log   *slog.Logger
+	// CanRun refuses a file that this server could not carry out, such as one whose secrets it cannot read.
+	CanRun func(*workspace.File) error
+}
+
+// Applied reports on a file that is now in force.
+type Applied struct {
+	Version  int                 `json:"version"`
+	Changed  bool                `json:"changed" doc:"False if this file was in force already."`
+	Warnings []workspace.Problem `json:"warnings" nullable:"false"`
+}
+
+// File returns the file in force. A token that may apply may read it too, since it needs the version.
+func (s *Service) File(ctx context.Context, caller identity.Caller) (store.Policy, error) {
+	if err := caller.May(identity.Read); err != nil && caller.May(identity.Apply) != nil {
+		return store.Policy{}, err
+	}
+	return s.Store.Read(ctx, caller.Principal().Workspace).Policy()
+}
+
+// Apply puts a file in force, if the version that the caller last saw still is. Only a signed-in operator changes the
+// operator's part.
+func (s *Service) Apply(ctx context.Context, caller identity.Caller, source []byte, ifVersion int) (applied Applied, err error) {
+	if err := caller.May(identity.Apply); err != nil {
+		return applied, err
+	}
+	file, err := workspace.Load(workspace.Source{Name: "workspace", Data: source})
+	if err != nil {
+		return applied, fault.New(fault.Invalid, "the file does not load, so the last version stays in force:\n%v", err)
+	}
+	id := caller.Principal().Workspace
+	if file.ID != id {
+		return applied, fault.New(fault.Forbidden, "the file is for the workspace %q, and you are in %q: set workspace.id to %[2]s, "+
+			"or add a workspace with serve --apply", file.ID, id)
+	}
+	person, _ := caller.(identity.Person)
+	err = s.Store.Write(ctx, id, func(tx *store.Tx) error {
+		current, err := tx.Policy()
+		switch {
+		case err != nil:
+			return err
+		case current.Version != ifVersion:
+			return fault.New(fault.Stale, "the file is at version %d, not %d: fetch it again, and make your change on that", current.Version, ifVersion)
+		case bytes.Equal(current.Text(), file.Text()):
+			applied = Applied{Version: current.Version, Warnings: file.Warnings}
+			return nil
+		case current.SameOperatorPart(file):
+		case !person.Operator:
+			return fault.New(fault.Forbidden, "this changes the operator's part (connectors, actions, boundaries, engine, webhooks or notify): "+
+				"only a signed-in operator or serve --apply can")
+		default:
+			if err := s.CanRun(file); err != nil {
+				return fault.New(fault.Invalid, "%v", err)
+			}
+		}
+		applied = Applied{Changed: true, Warnings: file.Warnings}
+		applied.Version, err = tx.StoreVersion(caller.Actor(), file)
+		return err
+	})
+	return applied, err
+}
+
+// ApplyAtStart puts a file from the server's command line in force, making its workspace if need be. A file that has
+// not changed since it was last given is left alone, so that a restart does not undo a change made since.
+func (s *Service) ApplyAtStart(ctx context.Context, file *workspace.File) error {
+	if err := s.CanRun(file); err != nil {
+		return err
+	}
+	if err := s.Store.EnsureWorkspace(ctx, file.ID); err != nil {
+		return err
+	}
+	var replaced, stored store.Version
+	err := s.Store.Write(ctx, file.ID, func(tx *store.Tx) error {
+		stored = store.Version{}
+		if unchanged, err := tx.WasApplied(file); err != nil || unchanged {
+			return err
+		}
+		versions, err := tx.Versions(1)
+		if err != nil {
+			return err
+		} else if len(versions) > 0 {
+			replaced = versions[0]
+		}
+		if stored.Number, err = tx.StoreVersion(identity.Operator, file); err != nil {
+			return err
+		}
+		return tx.MarkApplied(file)
+	})
+	if err == nil && stored.Number > 1 {
+		s.Log.Info("workspace file replaced", "workspace", file.ID, "version", stored.Number,
+			"replaces_version", replaced.Number, "replaces_author", replaced.Author)
+	}
+	return err
+}

@@ -1,0 +1,73 @@
+// Package agentapi is the agents' door over HTTP.
+package agentapi
+
+import (
+	"context"
+	"time"
+
+	"github.com/danielgtaylor/huma/v2"
+
+	"github.com/countersign-gate/countersign/internal/action"
+	"github.com/countersign-gate/countersign/internal/fault"
+	"github.com/countersign-gate/countersign/internal/gate"
+	"github.com/countersign-gate/countersign/internal/httpapi"
+	"github.com/countersign-gate/countersign/internal/identity"
+)
+
+type proposeInput struct {
+	Wait    string `query:"wait" default:"10s" doc:"How long a released action waits for its outcome, at most 60s. A hold returns at once."`
+	RawBody []byte `contentType:"application/json"`
+}
+
+type statusInput struct {
+	TraceID string `path:"trace_id"`
+	Wait    string `query:"wait" default:"0s" doc:"How long to wait for a final state, at most 60s."`
+}
+
+type withdrawInput struct {
+	TraceID string `path:"trace_id"`
+}
+
+// Register adds the agents' routes.
+func Register(api *httpapi.API, g *gate.Gate) {
+	door := httpapi.Door[identity.Agent]{API: api, Tag: "Agent key", Authenticate: g.Authenticate}
+
+	propose := httpapi.Route{ID: "propose", Pattern: "POST /v1/actions", Summary: "Propose an action. Every verdict is a 200.", RawBody: true}
+	httpapi.Handle(door, propose, func(ctx context.Context, agent identity.Agent, in *proposeInput) (action.Status, error) {
+		wait, err := parseWait(in.Wait)
+		if err != nil {
+			return action.Status{}, err
+		}
+		proposal, err := action.ParseProposal(in.RawBody)
+		if err != nil {
+			return action.Status{}, fault.New(fault.Invalid, "%v", err)
+		}
+		return g.Propose(ctx, agent, proposal, wait)
+	})
+	api.Operation(propose).RequestBody.Content = map[string]*huma.MediaType{"application/json": {Schema: httpapi.SchemaOf[action.Proposal](api)}}
+
+	httpapi.Handle(door, httpapi.Route{ID: "get-action", Pattern: "GET /v1/actions/{trace_id}", Summary: "Get one of the delegation's actions"},
+		func(ctx context.Context, agent identity.Agent, in *statusInput) (action.Status, error) {
+			wait, err := parseWait(in.Wait)
+			if err != nil {
+				return action.Status{}, err
+			}
+			return g.Status(ctx, agent, in.TraceID, wait)
+		})
+	httpapi.Handle(door, httpapi.Route{ID: "withdraw", Pattern: "POST /v1/actions/{trace_id}/withdraw", Summary: "Take a request back"},
+		func(ctx context.Context, agent identity.Agent, in *withdrawInput) (action.Status, error) {
+			return g.Withdraw(ctx, agent, in.TraceID)
+		})
+	httpapi.Handle(door, httpapi.Route{ID: "report-usage", Pattern: "POST /v1/usage", Summary: "Report what the agent's own run cost"},
+		func(ctx context.Context, agent identity.Agent, in *struct{ Body gate.Usage }) (gate.UsageReceipt, error) {
+			return g.ReportUsage(ctx, agent, in.Body)
+		})
+}
+
+func parseWait(text string) (time.Duration, error) {
+	wait, err := time.ParseDuration(text)
+	if err != nil || wait < 0 || wait > gate.MaxWait {
+		return 0, fault.New(fault.Invalid, "wait is a duration from 0s to 60s, with its unit, such as 30s")
+	}
+	return wait, nil
+}

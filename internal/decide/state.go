@@ -1,0 +1,61 @@
+package decide
+
+import (
+	"github.com/countersign-gate/countersign/internal/action"
+	"github.com/countersign-gate/countersign/internal/policy"
+	"github.com/countersign-gate/countersign/internal/store"
+)
+
+// loadState reads the state that this case can depend on, and no more.
+func (c *Case) loadState(r *store.Reader, d store.Delegation) (policy.State, error) {
+	state := policy.State{Paused: d.State == store.Paused, OpenRequests: d.OpenRequests, Toggles: d.Toggles, Answering: c.earlier != nil}
+	if c.earlier != nil && c.earlier.State == action.Held {
+		state.OpenRequests--
+	}
+	agent, err := r.Agent(d.Agent)
+	if err != nil {
+		return state, err
+	}
+	state.FirstRun = agent.FirstRun
+	campaigns, err := r.Campaigns()
+	if err != nil {
+		return state, err
+	}
+	for _, campaign := range campaigns {
+		state.Campaigns = append(state.Campaigns, campaign.Campaign)
+	}
+	if !c.prepared.Valid() {
+		return state, nil
+	}
+	facts := c.prepared.Facts
+	if state.Rejected, err = r.RecentlyRejected(d, c.proposal.Action, c.prepared.Parameters); err != nil {
+		return state, err
+	}
+	if facts.Has(action.ExternalSend) {
+		if state.Contacted, err = r.Contacted(d.ID, facts.Outside); err != nil {
+			return state, err
+		}
+	}
+	if state.Created, err = r.Created(agent.ID, facts.Changes); err != nil {
+		return state, err
+	}
+	if facts.OnlyReads() && facts.Cost == nil {
+		return state, nil
+	}
+	budgets, err := Budgets(r, d)
+	for _, budget := range budgets {
+		if c.earlier != nil {
+			budget = budget.without(c.earlier.Reservation)
+		}
+		state.Budgets = append(state.Budgets, policy.Spend{Agent: budget.Agent, Spent: budget.Spent.Amount, CheckpointPassed: budget.passed})
+	}
+	return state, err
+}
+
+// Route makes the request for an action that was held.
+func (c *Case) Route(r *store.Reader) *store.Request {
+	approvals := c.Policy.Approvals
+	return &store.Request{
+		OpenedAt: r.Now, ExpiresAt: r.Now.Add(approvals.ExpireAfter), Routing: store.Routing{Steps: approvals.Approvers},
+	}
+}

@@ -1,0 +1,102 @@
+package dispatch
+
+import (
+	"slices"
+	"time"
+
+	"github.com/countersign-gate/countersign/internal/action"
+	"github.com/countersign-gate/countersign/internal/dispatch/internal/connector"
+	"github.com/countersign-gate/countersign/internal/store"
+	"github.com/countersign-gate/countersign/internal/workspace"
+)
+
+// leaseGrace is the time that a lease leaves, after the connector's timeout, for recording the answer.
+const leaseGrace = 2 * time.Second
+
+// try is a committed claim: the right to make one request.
+type try struct {
+	lane      store.Lane
+	connector *workspace.Connector
+	call      connector.Call
+	attempt   int
+	// deadline runs from before the commit on the monotonic clock, so a node that stalls cannot call after its lease.
+	deadline time.Time
+}
+
+// claim commits an attempt for each of up to room due actions. more says that others may be waiting.
+func (d *Dispatcher) claim(id store.Lane, room int) (tries []try, more bool, err error) {
+	err = d.store.Write(d.recording, id.Workspace, func(tx *store.Tx) error {
+		started := time.Now()
+		due, err := tx.DueActions(id.Connector, room)
+		if err != nil {
+			return err
+		}
+		current, err := tx.Policy()
+		if err != nil {
+			return err
+		}
+		tries, more = nil, len(due) == room
+		for _, a := range due {
+			if stop, err := obstacle(&tx.Reader, current, a); err != nil {
+				return err
+			} else if stop != nil {
+				if err := tx.Finish(a, stoppedState(a), store.Outcome{Error: stop}); err != nil {
+					return err
+				}
+				continue
+			}
+			spec := current.Connectors[a.Connector]
+			if err := tx.Claim(a, spec.Timeout+leaseGrace); err != nil {
+				return err
+			}
+			tries = append(tries, try{lane: id, connector: spec, attempt: a.Attempts, deadline: started.Add(spec.Timeout), call: connector.Call{
+				TraceID: a.ID, Operation: current.Actions[a.Name].Operation, Parameters: a.Content.Parameters, To: a.Content.Facts.To,
+			}})
+		}
+		return nil
+	})
+	if err != nil {
+		return nil, false, err
+	}
+	return tries, more, nil
+}
+
+func stoppedState(a *store.Action) action.State {
+	if a.Uncertain && !a.Content.Facts.OnlyReads() {
+		return action.Unknown
+	}
+	return action.Denied
+}
+
+// obstacle says what, if anything, has come between an action's release and its next try.
+func obstacle(r *store.Reader, current store.Policy, a *store.Action) (*action.Failure, error) {
+	delegation, err := r.Delegation(a.Delegation)
+	if err != nil {
+		return nil, err
+	}
+	killSwitch, on, err := r.Campaign(action.KillSwitch)
+	if err != nil {
+		return nil, err
+	}
+	agent, spec := current.Agents[a.Agent], current.Actions[a.Name]
+	switch {
+	case delegation.State == store.Revoked || agent == nil:
+		return &action.Failure{Code: "delegation.revoked", Message: "Its delegation was revoked."}, nil
+	case on && covers(killSwitch.Campaign, agent):
+		return &action.Failure{Code: "campaign.kill_switch", Message: "The kill switch was on."}, nil
+	case spec == nil || spec.Connector != a.Connector || current.Target(a.Name) != a.Content.Target:
+		return &action.Failure{Code: "catalog.changed", Message: "The workspace file no longer sends this action where it was allowed to go."}, nil
+	case !a.AcceptDuplicate && a.CouldRepeat(current, r.Now):
+		return &action.Failure{Code: action.CodeUnknown, Message: "An earlier try may have worked, and the service no longer remembers its key."}, nil
+	}
+	return nil, nil
+}
+
+func covers(killSwitch action.Campaign, agent *workspace.Agent) bool {
+	for ; agent != nil; agent = agent.Within {
+		if len(killSwitch.Agents) == 0 || slices.Contains(killSwitch.Agents, agent.Name) || slices.Contains(killSwitch.Agents, "*") {
+			return true
+		}
+	}
+	return false
+}

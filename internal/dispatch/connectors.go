@@ -1,0 +1,133 @@
+package dispatch
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"sync"
+
+	"github.com/countersign-gate/countersign/internal/dispatch/internal/connector"
+	"github.com/countersign-gate/countersign/internal/dispatch/internal/httpconn"
+	"github.com/countersign-gate/countersign/internal/dispatch/internal/smtpconn"
+	"github.com/countersign-gate/countersign/internal/secret"
+	"github.com/countersign-gate/countersign/internal/store"
+	"github.com/countersign-gate/countersign/internal/workspace"
+)
+
+// connectors keeps each lane's connector open for as long as its settings stay the same.
+type connectors struct {
+	secrets *secret.Keeper
+	mu      sync.Mutex
+	open    map[store.Lane]*openConnector
+	closing sync.WaitGroup
+}
+
+type openConnector struct {
+	connector.Connector
+	fingerprint string
+	calls       sync.WaitGroup
+}
+
+func newConnectors(secrets *secret.Keeper) *connectors {
+	return &connectors{secrets: secrets, open: map[store.Lane]*openConnector{}}
+}
+
+// CanRun refuses a file whose connectors cannot be set up here, and so also learns the secrets to scrub.
+func (d *Dispatcher) CanRun(file *workspace.File) error {
+	var problems []error
+	for _, name := range slices.Sorted(maps.Keys(file.Actions)) {
+		if file.Actions[name].Lookup != nil {
+			problems = append(problems, fmt.Errorf("action %s: the server does not run a lookup, only `countersign test` does: remove it", name))
+		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(file.Connectors)) {
+		if conn, err := d.connectors.build(file.Connectors[name]); err != nil {
+			problems = append(problems, err)
+		} else {
+			conn.Close()
+		}
+	}
+	return errors.Join(problems...)
+}
+
+func (c *connectors) acquire(id store.Lane, spec *workspace.Connector) (_ connector.Connector, release func(), _ error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	conn := c.open[id]
+	if conn == nil || conn.fingerprint != spec.Fingerprint() {
+		built, err := c.build(spec)
+		if err != nil {
+			return nil, nil, err
+		}
+		c.retire(id)
+		conn = &openConnector{Connector: built, fingerprint: spec.Fingerprint()}
+		c.open[id] = conn
+	}
+	conn.calls.Add(1)
+	return conn, conn.calls.Done, nil
+}
+
+// retire closes a lane's connector once its calls have ended. The caller holds c.mu.
+func (c *connectors) retire(id store.Lane) {
+	if old := c.open[id]; old != nil {
+		delete(c.open, id)
+		c.closing.Go(func() {
+			old.calls.Wait()
+			old.Close()
+		})
+	}
+}
+
+func (c *connectors) close() {
+	c.mu.Lock()
+	for id := range c.open {
+		c.retire(id)
+	}
+	c.mu.Unlock()
+	c.closing.Wait()
+}
+
+// build sets a connector up. It reaches nothing until its first call.
+func (c *connectors) build(spec *workspace.Connector) (conn connector.Connector, err error) {
+	values := resolver{secrets: c.secrets}
+	switch spec.Type {
+	case "http":
+		conn, err = httpconn.New(httpconn.Config{URL: spec.URL, Headers: values.all(spec.Headers)})
+	case "smtp":
+		conn, err = smtpconn.New(smtpconn.Config{URL: spec.URL, From: spec.From, Username: values.one(spec.Username), Password: values.one(spec.Password)})
+	default:
+		err = fmt.Errorf("no code for the type %q", spec.Type)
+	}
+	// A missing secret is the cause of whatever else went wrong.
+	if values.err != nil {
+		err = values.err
+	}
+	if err != nil {
+		return nil, fmt.Errorf("connector %s: %s", spec.Name, c.secrets.Scrub(err.Error()))
+	}
+	return conn, nil
+}
+
+// resolver reads values and gathers the errors.
+type resolver struct {
+	secrets *secret.Keeper
+	err     error
+}
+
+func (r *resolver) one(value workspace.Value) string {
+	if value.Env == "" && value.File == "" {
+		return value.Literal
+	}
+	text, err := r.secrets.Read(value.Env, value.File)
+	r.err = errors.Join(r.err, err)
+	return text
+}
+
+func (r *resolver) all(values map[string]workspace.Value) map[string]string {
+	texts := make(map[string]string, len(values))
+	for name, value := range values {
+		texts[name] = r.one(value)
+	}
+	return texts
+}

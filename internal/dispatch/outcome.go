@@ -1,0 +1,144 @@
+package dispatch
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"strings"
+	"time"
+
+	"github.com/countersign-gate/countersign/internal/action"
+	"github.com/countersign-gate/countersign/internal/dispatch/internal/connector"
+	"github.com/countersign-gate/countersign/internal/store"
+)
+
+const (
+	maxMessageBytes = 4 << 10
+	// maxRetryAfter is the longest that a service can put a try off. Beyond it, a person decides.
+	maxRetryAfter = time.Hour
+	recordAgain   = 250 * time.Millisecond
+)
+
+// run makes the one request of a try, and records its answer however long the database takes to come back.
+func (d *Dispatcher) run(t try) {
+	answer := d.call(t)
+	for {
+		var wait time.Duration
+		err := d.store.Write(context.Background(), t.lane.Workspace, func(tx *store.Tx) error {
+			a, err := tx.Action(t.call.TraceID)
+			if err != nil {
+				return err
+			}
+			// After its lease only good news counts: it spares a person the doubt, and the service a second try.
+			ours := a.State == action.Executing && a.Attempts == t.attempt
+			late := answer.Outcome == connector.Done && (a.State == action.Queued || a.State == action.Unknown && a.DeadLetter)
+			if ours || late {
+				wait, err = conclude(tx, a, answer)
+			}
+			return err
+		})
+		if err == nil {
+			if wait > 0 {
+				time.AfterFunc(wait, func() { d.wake(t.lane) })
+			}
+			return
+		}
+		d.log.Error("cannot record an outcome", "workspace", t.lane.Workspace, "trace_id", t.call.TraceID, "error", err)
+		select {
+		case <-time.After(recordAgain):
+		case <-d.recording.Done():
+			return
+		}
+	}
+}
+
+// call is the only place where a connector is called, and scrubs all that comes back.
+func (d *Dispatcher) call(t try) (answer connector.Answer) {
+	defer func() {
+		if cause := recover(); cause != nil {
+			answer = connector.Answer{Outcome: connector.Unknown, Message: fmt.Sprint("the connector failed: ", cause)}
+		}
+		answer.Message = clip(d.connectors.secrets.Scrub(answer.Message))
+		answer.Result = d.connectors.secrets.ScrubJSON(answer.Result)
+	}()
+	conn, release, err := d.connectors.acquire(t.lane, t.connector)
+	if err != nil {
+		return connector.Answer{Outcome: connector.NotDone, Message: err.Error()}
+	}
+	defer release()
+	ctx, cancel := context.WithDeadline(context.Background(), t.deadline)
+	defer cancel()
+	if ctx.Err() != nil {
+		return connector.Answer{Outcome: connector.NotDone, Message: "the time for this try ran out before it was sent"}
+	}
+	return conn.Do(ctx, t.call)
+}
+
+func clip(message string) string {
+	if len(message) > maxMessageBytes {
+		message = message[:maxMessageBytes] + "…"
+	}
+	return strings.ToValidUTF8(message, "")
+}
+
+// conclude ends an action or queues its next try, which is due after wait.
+func conclude(tx *store.Tx, a *store.Action, answer connector.Answer) (wait time.Duration, err error) {
+	failure, again := action.Failure{Message: answer.Message}, a.TriesLeft > 0 && answer.RetryAfter <= maxRetryAfter
+	switch answer.Outcome {
+	case connector.Done:
+		return 0, tx.Finish(a, action.Succeeded, store.Outcome{Result: answer.Result, Note: answer.Message})
+	case connector.Refused:
+		failure.Code, again = action.CodeRefused, false
+	case connector.NotDone:
+		failure.Code = action.CodeNotDone
+	default:
+		// A person's leave to risk a duplicate covers one such try.
+		failure.Code, a.Uncertain, a.AcceptDuplicate = action.CodeUnknown, true, false
+	}
+	current, err := tx.Policy()
+	if err != nil {
+		return 0, err
+	}
+	if spec := current.Connectors[a.Connector]; again && spec != nil {
+		wait = max(backoff(spec.Backoff, store.Tries-a.TriesLeft), answer.RetryAfter)
+		if a.AcceptDuplicate || !a.CouldRepeat(current, tx.Now.Add(wait)) {
+			return wait, tx.Requeue(a, failure, wait)
+		}
+	}
+	if a.Uncertain && !a.Content.Facts.OnlyReads() {
+		if failure.Code != action.CodeUnknown {
+			failure = action.Failure{Code: action.CodeUnknown, Message: "an earlier try may have worked; the last one did not: " + failure.Message}
+		}
+		return 0, tx.Finish(a, action.Unknown, store.Outcome{Error: &failure})
+	}
+	return 0, tx.Finish(a, action.Failed, store.Outcome{Error: &failure})
+}
+
+// backoff doubles with each try, and adds up to half again so that callers spread out.
+func backoff(base time.Duration, tries int) time.Duration {
+	wait := base << max(tries-1, 0)
+	return wait + rand.N(wait/2+1)
+}
+
+// reapLeases treats a try whose node never reported as one whose reply was lost.
+func (d *Dispatcher) reapLeases(ctx context.Context) error {
+	lapsed, err := d.store.LapsedLeases(ctx)
+	for _, due := range lapsed {
+		d.mu.Lock()
+		ours := d.inFlight[due.ID] > 0
+		d.mu.Unlock()
+		if ours {
+			continue
+		}
+		err = errors.Join(err, d.store.Write(ctx, due.Workspace, func(tx *store.Tx) error {
+			a, err := tx.Action(due.ID)
+			if err != nil || a.State != action.Executing || tx.Now.Before(a.DueAt) {
+				return err
+			}
+			_, err = conclude(tx, a, connector.Answer{Message: "Countersign stopped in the middle of the call, so its answer was never seen"})
+			return err
+		}))
+	}
+	return err
+}

@@ -1,0 +1,75 @@
+package gate
+
+import (
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/countersign-gate/countersign/internal/action"
+	"github.com/countersign-gate/countersign/internal/store"
+)
+
+func describe(a *store.Action, replayed bool) action.Status {
+	verdict := a.Content.FirstVerdict()
+	return action.Status{
+		Decision: verdict.Decision, Reason: verdict.Reason, TraceID: a.ID,
+		LatencyMS:       float64(a.Content.Latency) / float64(time.Millisecond),
+		ActiveCampaigns: verdict.Campaigns, Shadow: verdict.Shadow, Enforced: verdict.Enforced, Governed: true,
+		Explanation: explain(a), Matched: verdict.Matched, State: a.State, Replayed: replayed, Attempts: a.Attempts,
+		Result: a.Outcome.Result, Error: a.Outcome.Error,
+	}
+}
+
+// explain tells a model what happened and what to do next.
+func explain(a *store.Action) string {
+	var text string
+	switch a.State {
+	case action.Denied:
+		text = explainDenial(a)
+	case action.Held:
+		text = fmt.Sprintf("Not done yet: it is waiting for a person (%s), and will run by itself if they approve, "+
+			"so do not send it again and check on it by its trace_id.", because(a.Content.Verdict))
+	case action.Rejected:
+		text = "A person rejected this and nothing was done; do not propose it again."
+	case action.Expired:
+		text = "Nobody answered in time and nothing was done; tell the person you work for before you propose it again."
+	case action.Withdrawn:
+		text = "This was withdrawn and nothing was done."
+	case action.Queued, action.Executing:
+		text = "This is allowed and is being carried out; do not send it again, and check on it by its trace_id."
+	case action.Succeeded:
+		text = "This was carried out and is finished; do not send it again."
+	case action.Failed:
+		text = "This was allowed but the service did not carry it out; read the error before you try anything else."
+	default:
+		text = "This may or may not have happened, and a person will find out; do not send it again."
+	}
+	if a.Outcome.Note != "" {
+		text += " Note: " + a.Outcome.Note
+	}
+	return text
+}
+
+func explainDenial(a *store.Action) string {
+	if failure := a.Outcome.Error; failure != nil {
+		return fmt.Sprintf("Stopped before it ran (%s: %s), and nothing was done.", failure.Code, strings.TrimSuffix(failure.Message, "."))
+	}
+	advice := "do not retry it or work around it, and tell the person you work for"
+	switch reason := a.Content.Verdict.EnforcedReason; {
+	case strings.HasPrefix(reason, "invalid."):
+		advice = "correct the proposal and send it again"
+	case reason == "deny.hours":
+		advice = "propose it again within the agent's hours"
+	case reason == "limit.open_requests":
+		advice = "wait until some of the open requests are answered"
+	}
+	return fmt.Sprintf("Denied (%s), and nothing was done; %s.", because(a.Content.Verdict), advice)
+}
+
+func because(verdict action.Verdict) string {
+	match, _ := verdict.Objection(verdict.EnforcedReason)
+	if match.Detail == "" {
+		return verdict.EnforcedReason
+	}
+	return verdict.EnforcedReason + ": " + strings.TrimSuffix(match.Detail, ".")
+}

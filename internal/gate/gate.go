@@ -1,0 +1,166 @@
+// Package gate is everything that an agent can do: propose, poll, withdraw and report usage. Every door for agents
+// leads here, and nothing here can approve or execute.
+package gate
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"github.com/countersign-gate/countersign/internal/action"
+	"github.com/countersign-gate/countersign/internal/decide"
+	"github.com/countersign-gate/countersign/internal/fault"
+	"github.com/countersign-gate/countersign/internal/identity"
+	"github.com/countersign-gate/countersign/internal/store"
+)
+
+// Gate serves agents.
+type Gate struct {
+	store   store.AgentStore
+	decider decide.Decider
+	rates   rates
+	closing chan struct{}
+	close   sync.Once
+}
+
+// New makes a gate.
+func New(s store.AgentStore, decider decide.Decider) *Gate {
+	return &Gate{store: s, decider: decider, closing: make(chan struct{})}
+}
+
+// EndWaits answers everyone who is waiting, and will wait, with the action as it stands. It is for shutting down.
+func (g *Gate) EndWaits() { g.close.Do(func() { close(g.closing) }) }
+
+// Authenticate returns the agent that a key belongs to.
+func (g *Gate) Authenticate(ctx context.Context, key string) (identity.Agent, error) {
+	credential, err := g.store.Credential(ctx, key)
+	if err != nil {
+		return identity.Agent{}, err
+	}
+	if credential.Kind != identity.AgentKey {
+		return identity.Agent{}, fault.New(fault.Forbidden, "this route is for agents: call it with a delegation's key")
+	}
+	return identity.Agent{Workspace: credential.Workspace, Name: credential.Name, Delegation: credential.Owner}, nil
+}
+
+// Propose records a verdict on a normalized proposal. If the action was released it waits up to wait for the outcome.
+func (g *Gate) Propose(ctx context.Context, agent identity.Agent, p action.Proposal, wait time.Duration) (action.Status, error) {
+	var (
+		a        *store.Action
+		replayed bool
+	)
+	err := decide.Settle(func() error {
+		current, err := g.store.Read(ctx, agent.Workspace).Policy()
+		if err != nil {
+			return err
+		}
+		if err := g.rates.take(current, agent, g.store.Now()); err != nil {
+			return err
+		}
+		c, err := g.decider.Prepare(current, agent.Name, p)
+		if err != nil {
+			return err
+		}
+		return g.store.Write(ctx, agent.Workspace, func(tx *store.AgentTx) (err error) {
+			a, replayed, err = record(tx, agent, p, c)
+			return err
+		})
+	})
+	if err != nil {
+		return action.Status{}, err
+	}
+	if a.State != action.Held {
+		a = g.await(ctx, agent.Workspace, a, wait)
+	}
+	return describe(a, replayed), nil
+}
+
+// record finds the action that holds the proposal's key, or else judges the proposal and stores it.
+func record(tx *store.AgentTx, agent identity.Agent, p action.Proposal, c *decide.Case) (a *store.Action, replayed bool, err error) {
+	d, err := liveDelegation(&tx.Reader, agent)
+	if err != nil {
+		return nil, false, err
+	}
+	if p.IsFrom(agent.Workspace, agent.Name) {
+		if a, err = tx.ActionByKey(d.AgentID, p.IdempotencyKey); err != nil {
+			return nil, false, err
+		}
+	}
+	if a != nil && a.Lapsed() {
+		if err := tx.Expire(a); err != nil {
+			return nil, false, err
+		}
+		return record(tx, agent, p, c)
+	}
+	if a != nil {
+		return a, true, checkReplay(&tx.Reader, agent, a, p)
+	}
+	a = &store.Action{ID: store.NewID(tx.Now), Delegation: d.ID, Agent: d.Agent, AgentID: d.AgentID, Name: p.Action}
+	if err := c.Judge(&tx.Reader, d, a); err != nil {
+		return nil, false, err
+	}
+	switch a.Content.Verdict.Enforced {
+	case action.Permit:
+		err = c.Reserve(tx, d, a)
+	case action.Hold:
+		a.Request = c.Route(&tx.Reader)
+	}
+	if err != nil {
+		return nil, false, err
+	}
+	if err := tx.RecordVerdict(agent.Actor(), a, p); err != nil {
+		return nil, false, err
+	}
+	if a.State == action.Queued && a.Name == action.CreateTask {
+		err = tx.FileTask(a)
+	}
+	return a, false, err
+}
+
+// liveDelegation checks again, under the lock, that the agent's key has not ended since it was presented.
+func liveDelegation(r *store.Reader, agent identity.Agent) (store.Delegation, error) {
+	d, err := r.Delegation(agent.Delegation)
+	if err == nil && d.State.Ended() {
+		return d, fault.New(fault.Unauthenticated, "this key's delegation is %s: ask for a new one", d.State)
+	}
+	return d, err
+}
+
+func checkReplay(r *store.Reader, agent identity.Agent, a *store.Action, p action.Proposal) error {
+	if a.Delegation != agent.Delegation {
+		return fault.New(fault.Conflict, "another delegation of this agent has used this idempotency_key, and that action's state is %s: "+
+			"use a new key only if this is a new action", a.State).WithState(string(a.State))
+	}
+	same, err := r.SameIntent(a, p)
+	if err == nil && !same {
+		return fault.New(fault.KeyReused, "this idempotency_key was first sent with another action or other parameters: "+
+			"send the same again, or use a new key for a new action")
+	}
+	return err
+}
+
+// Withdraw takes back one of the agent's open requests. Doing so twice is harmless.
+func (g *Gate) Withdraw(ctx context.Context, agent identity.Agent, id string) (action.Status, error) {
+	var a *store.Action
+	err := g.store.Write(ctx, agent.Workspace, func(tx *store.AgentTx) (err error) {
+		if a, err = ownAction(&tx.Reader, agent, id); err != nil || a.State == action.Withdrawn {
+			return err
+		}
+		if a.State != action.Held {
+			return fault.New(fault.Settled, "only a held action can be withdrawn, and this one's state is %s", a.State).WithState(string(a.State))
+		}
+		return tx.Withdraw(agent, a)
+	})
+	if err != nil {
+		return action.Status{}, err
+	}
+	return describe(a, false), nil
+}
+
+func ownAction(r *store.Reader, agent identity.Agent, id string) (*store.Action, error) {
+	a, err := r.Action(id)
+	if err == nil && a.Delegation != agent.Delegation {
+		return nil, store.NoSuchAction(id)
+	}
+	return a, err
+}

@@ -1,0 +1,137 @@
+// Package httpapi is what the HTTP doors share: strict JSON, bearer credentials, problems and the OpenAPI document.
+package httpapi
+
+import (
+	"bytes"
+	"context"
+	stdjson "encoding/json"
+	"io"
+	"log/slog"
+	"net/http"
+	"path"
+	"reflect"
+	"strings"
+
+	"github.com/danielgtaylor/huma/v2"
+	"github.com/danielgtaylor/huma/v2/adapters/humago"
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/countersign-gate/countersign/internal/action"
+	"github.com/countersign-gate/countersign/internal/fault"
+)
+
+// API collects routes under /v1 and serves them.
+type API struct {
+	huma huma.API
+	mux  *http.ServeMux
+	log  *slog.Logger
+}
+
+// New makes an API with no routes but its OpenAPI document.
+func New(log *slog.Logger) *API {
+	config := huma.DefaultConfig("Countersign", "1")
+	config.Info.Description = "Agents propose actions. Rules, or a person, answer. Every step is recorded."
+	// No pages from a CDN, and no $schema links in replies.
+	config.DocsPath, config.SchemasPath, config.CreateHooks = "", "", nil
+	config.Components.Schemas = huma.NewMapRegistry("#/components/schemas/", schemaName)
+	config.Components.SecuritySchemes = map[string]*huma.SecurityScheme{"bearer": {Type: "http", Scheme: "bearer"}}
+	format := huma.Format{
+		Marshal: func(w io.Writer, value any) error {
+			return json.MarshalWrite(w, value, jsontext.PreserveRawStrings(true), jsontext.AllowInvalidUTF8(true))
+		},
+		Unmarshal: func(text []byte, value any) error {
+			return json.Unmarshal(bytes.TrimPrefix(text, []byte("\ufeff")), value, json.RejectUnknownMembers(true))
+		},
+	}
+	config.Formats = map[string]huma.Format{"application/json": format, "json": format}
+	api := &API{mux: http.NewServeMux(), log: log}
+	api.huma = humago.New(api.mux, config)
+	Describe[jsontext.Value, stdjson.RawMessage](api)
+	Describe[action.Amount, AmountSchema](api)
+	return api
+}
+
+// schemaName keeps apart the types that share a name in different packages.
+func schemaName(t reflect.Type, hint string) string {
+	for t.Kind() == reflect.Pointer {
+		t = t.Elem()
+	}
+	prefixes := map[string]string{"store": "Recorded", "strictyaml": "File"}
+	return prefixes[path.Base(t.PkgPath())] + huma.DefaultSchemaNamer(t, hint)
+}
+
+// Describe has the OpenAPI document describe the type T as it would As.
+func Describe[T, As any](api *API) {
+	api.huma.OpenAPI().Components.Schemas.RegisterTypeAlias(reflect.TypeFor[T](), reflect.TypeFor[As]())
+}
+
+// AmountSchema describes an amount of money.
+type AmountSchema struct{}
+
+// Schema implements [huma.SchemaProvider].
+func (AmountSchema) Schema(huma.Registry) *huma.Schema {
+	return &huma.Schema{
+		Description: `A plain decimal, such as "19.99". It is always a string in a reply.`,
+		OneOf:       []*huma.Schema{{Type: huma.TypeString}, {Type: huma.TypeNumber}},
+	}
+}
+
+// SchemaOf returns a reference to the schema of T.
+func SchemaOf[T any](api *API) *huma.Schema {
+	return api.huma.OpenAPI().Components.Schemas.Schema(reflect.TypeFor[T](), true, "")
+}
+
+// Operation returns a registered route's entry in the OpenAPI document, for what its types cannot say.
+func (api *API) Operation(route Route) *huma.Operation {
+	method, routePath, _ := strings.Cut(route.Pattern, " ")
+	item := api.huma.OpenAPI().Paths[routePath]
+	return map[string]*huma.Operation{http.MethodGet: item.Get, http.MethodPost: item.Post, http.MethodPut: item.Put}[method]
+}
+
+func (api *API) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	w.Header().Set("Cache-Control", "no-store")
+	w.Header().Set("X-Content-Type-Options", "nosniff")
+	if _, pattern := api.mux.Handler(r); pattern == "" {
+		api.noRoute(w, r)
+		return
+	}
+	// Bodies are read as the route says, whatever a client calls them: curl calls JSON a form.
+	r.Header.Set("Content-Type", "application/json")
+	api.mux.ServeHTTP(w, r)
+}
+
+func (api *API) noRoute(w http.ResponseWriter, r *http.Request) {
+	var allowed []string
+	for _, method := range []string{http.MethodGet, http.MethodPost, http.MethodPut, http.MethodPatch, http.MethodDelete} {
+		other := *r
+		other.Method = method
+		if _, pattern := api.mux.Handler(&other); pattern != "" {
+			allowed = append(allowed, method)
+		}
+	}
+	if len(allowed) == 0 {
+		ProblemOf(fault.New(fault.NotFound, "there is no such route: /openapi.json lists them")).Write(w)
+		return
+	}
+	w.Header().Set("Allow", strings.Join(allowed, ", "))
+	ProblemOf(fault.New(fault.WrongMethod, "this route takes %s", strings.Join(allowed, " or "))).Write(w)
+}
+
+// Refuse turns any error into the problem that a caller may see, and logs what is held back.
+func Refuse(ctx context.Context, log *slog.Logger, err error) *Problem {
+	refusal, whole := fault.Public(err)
+	if !whole && ctx.Err() == nil {
+		log.ErrorContext(ctx, "request failed", "error", err)
+	}
+	return ProblemOf(refusal)
+}
+
+// Bearer returns the credential in an Authorization header.
+func Bearer(header string) string {
+	scheme, credential, _ := strings.Cut(header, " ")
+	if !strings.EqualFold(scheme, "Bearer") {
+		return ""
+	}
+	return strings.TrimSpace(credential)
+}

@@ -1,0 +1,108 @@
+package inbox
+
+import (
+	"slices"
+	"time"
+
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/countersign-gate/countersign/internal/action"
+	"github.com/countersign-gate/countersign/internal/decide"
+	"github.com/countersign-gate/countersign/internal/store"
+)
+
+// Card is an action as a person sees it: all that they need in order to answer.
+type Card struct {
+	TraceID         string       `json:"trace_id"`
+	State           action.State `json:"state"`
+	Digest          string       `json:"digest" doc:"Covers what is shown. An answer must repeat it."`
+	Action          string       `json:"action"`
+	Summary         string       `json:"summary"`
+	Agent           string       `json:"agent"`
+	Delegation      string       `json:"delegation"`
+	DelegationTitle string       `json:"delegation_title"`
+	ProposedAt      time.Time    `json:"proposed_at"`
+
+	Parameters jsontext.Value  `json:"parameters" doc:"Exactly what is sent."`
+	Context    jsontext.Value  `json:"context" doc:"The agent's own claim. Nobody has checked it."`
+	Target     string          `json:"target" doc:"The connector's address and the operation."`
+	Risks      []action.Risk   `json:"risks" nullable:"false"`
+	To         []Recipient     `json:"to" nullable:"false"`
+	Changes    []action.Record `json:"changes" nullable:"false"`
+	// Cost is absent for an action that is free, and for a spend of unknown size.
+	Cost    *action.Money   `json:"cost,omitzero"`
+	Budgets []decide.Budget `json:"budgets" nullable:"false"`
+
+	Decision action.Decision `json:"decision"`
+	Reason   string          `json:"reason"`
+	Matched  []action.Match  `json:"matched" nullable:"false"`
+
+	Approvers []string       `json:"approvers" nullable:"false" doc:"Who can decide now."`
+	Answers   []store.Answer `json:"answers" nullable:"false"`
+	ExpiresAt time.Time      `json:"expires_at,omitzero"`
+
+	Attempts int             `json:"attempts"`
+	Error    *action.Failure `json:"error"`
+	Note     string          `json:"note,omitempty"`
+}
+
+// Recipient is one destination, marked for a person's attention.
+type Recipient struct {
+	Address string `json:"address"`
+	Outside bool   `json:"outside"`
+	// First marks an outsider to whom this delegation had not written.
+	First bool `json:"first"`
+}
+
+// dealer makes cards, and reads what they share once.
+type dealer struct {
+	view    *store.Reader
+	budgets map[string][]decide.Budget
+}
+
+func newDealer(view *store.Reader) *dealer {
+	return &dealer{view: view, budgets: map[string][]decide.Budget{}}
+}
+
+func (dl *dealer) card(a *store.Action) (Card, error) {
+	d, err := dl.view.Delegation(a.Delegation)
+	if err != nil {
+		return Card{}, err
+	}
+	content := a.Content
+	card := Card{
+		TraceID: a.ID, State: a.State, Digest: a.Digest, Action: a.Name, Summary: content.Facts.Summary, Agent: a.Agent,
+		Delegation: d.ID, DelegationTitle: d.Title, ProposedAt: a.ProposedAt,
+		Parameters: content.Parameters, Context: content.Context, Target: content.Target, Risks: content.Facts.Risks,
+		To: recipients(content), Changes: content.Facts.Changes, Cost: content.Facts.Cost,
+		Decision: content.Verdict.Decision, Reason: content.Verdict.Reason, Matched: content.Verdict.Matched,
+		Attempts: a.Attempts, Error: a.Outcome.Error, Note: a.Outcome.Note,
+	}
+	if card.Summary == "" {
+		card.Summary = a.Name
+	}
+	if a.Request != nil {
+		card.Answers, card.ExpiresAt = a.Request.Answers, a.Request.ExpiresAt
+	}
+	if a.State != action.Held {
+		return card, nil
+	}
+	if card.Approvers, err = deciders(dl.view, a, d); err != nil {
+		return card, err
+	}
+	if _, known := dl.budgets[d.ID]; !known {
+		dl.budgets[d.ID], err = decide.Budgets(dl.view, d)
+	}
+	card.Budgets = dl.budgets[d.ID]
+	return card, err
+}
+
+func recipients(content store.Content) []Recipient {
+	var list []Recipient
+	for _, address := range content.Facts.To {
+		outside := slices.Contains(content.Facts.Outside, address)
+		first := outside && content.Facts.Has(action.ExternalSend) && !slices.Contains(content.State.Contacted, address)
+		list = append(list, Recipient{Address: address, Outside: outside, First: first})
+	}
+	return list
+}

@@ -1,0 +1,57 @@
+package inbox
+
+import (
+	"context"
+
+	"github.com/countersign-gate/countersign/internal/fault"
+	"github.com/countersign-gate/countersign/internal/identity"
+	"github.com/countersign-gate/countersign/internal/store"
+)
+
+func inDeadLetter(_ *store.Reader, a *store.Action) error {
+	if a.DeadLetter {
+		return nil
+	}
+	return fault.New(fault.Settled, "this action is not in the dead letter: its state is %s", a.State).WithState(string(a.State))
+}
+
+// Retry releases a dead-letter action again. It is evaluated and reserved as an approval is. One whose effect might
+// repeat needs acceptDuplicate.
+func (in *Inbox) Retry(ctx context.Context, by identity.Person, id string, acceptDuplicate bool) (Card, error) {
+	if err := by.Require(identity.Admin); err != nil {
+		return Card{}, err
+	}
+	check := func(r *store.Reader, a *store.Action) error {
+		if err := inDeadLetter(r, a); err != nil {
+			return err
+		}
+		current, err := r.Policy()
+		if err == nil && !acceptDuplicate && a.CouldRepeat(current, r.Now) {
+			return fault.New(fault.Conflict, "this may already have happened, and a retry could do it twice: "+
+				"check with the service, then mark it done, or retry with accept_duplicate").WithState(string(a.State))
+		}
+		return err
+	}
+	return in.release(ctx, by, identity.Admin, id, check, func(tx *store.Tx, a *store.Action) error {
+		return tx.Retry(by, a, acceptDuplicate)
+	})
+}
+
+// MarkDone records that a dead-letter action did happen, or was done by hand.
+func (in *Inbox) MarkDone(ctx context.Context, by identity.Person, id, note string) (Card, error) {
+	return in.closeDead(ctx, by, id, note, (*store.Tx).MarkDone)
+}
+
+// Dismiss takes an action out of the dead letter as it is.
+func (in *Inbox) Dismiss(ctx context.Context, by identity.Person, id, note string) (Card, error) {
+	return in.closeDead(ctx, by, id, note, (*store.Tx).Dismiss)
+}
+
+func (in *Inbox) closeDead(ctx context.Context, by identity.Person, id, note string,
+	how func(*store.Tx, identity.Person, *store.Action, string) error,
+) (Card, error) {
+	if err := checkNote(note); err != nil {
+		return Card{}, err
+	}
+	return in.change(ctx, by, identity.Admin, id, inDeadLetter, func(tx *store.Tx, a *store.Action) error { return how(tx, by, a, note) })
+}

@@ -1,0 +1,60 @@
+// Package inbox is where people deal with what agents want: requests, to-dos and the dead letter.
+package inbox
+
+import (
+	"context"
+
+	"github.com/countersign-gate/countersign/internal/decide"
+	"github.com/countersign-gate/countersign/internal/identity"
+	"github.com/countersign-gate/countersign/internal/paging"
+	"github.com/countersign-gate/countersign/internal/store"
+)
+
+// Inbox serves the people who answer.
+type Inbox struct {
+	Store   *store.Store
+	Decider decide.Decider
+}
+
+// Requests lists the open requests in the order proposed.
+func (in *Inbox) Requests(ctx context.Context, caller identity.Caller, page paging.Query) (paging.List[Card], error) {
+	return in.list(ctx, caller, func(r *store.Reader) (paging.List[*store.Action], error) { return r.OpenRequests(page) })
+}
+
+// DeadLetter lists the failed and unknown actions that no person has dealt with.
+func (in *Inbox) DeadLetter(ctx context.Context, caller identity.Caller, page paging.Query) (paging.List[Card], error) {
+	return in.list(ctx, caller, func(r *store.Reader) (paging.List[*store.Action], error) { return r.DeadLetter(page) })
+}
+
+// Request returns one request, open or settled.
+func (in *Inbox) Request(ctx context.Context, caller identity.Caller, id string) (Card, error) {
+	view, err := in.Store.ReadAs(ctx, caller)
+	if err != nil {
+		return Card{}, err
+	}
+	a, err := request(view, id)
+	if err != nil {
+		return Card{}, err
+	}
+	return newDealer(view).card(a)
+}
+
+func request(r *store.Reader, id string) (*store.Action, error) {
+	a, err := r.Action(id)
+	if err == nil && a.Request == nil {
+		return nil, store.NoSuchRequest(id)
+	}
+	return a, err
+}
+
+func (in *Inbox) list(ctx context.Context, caller identity.Caller, fetch func(*store.Reader) (paging.List[*store.Action], error)) (paging.List[Card], error) {
+	view, err := in.Store.ReadAs(ctx, caller)
+	if err != nil {
+		return paging.List[Card]{}, err
+	}
+	actions, err := fetch(view)
+	if err != nil {
+		return paging.List[Card]{}, err
+	}
+	return paging.Map(actions, newDealer(view).card)
+}

@@ -1,0 +1,58 @@
+package peopleapi
+
+import (
+	"context"
+
+	"github.com/countersign-gate/countersign/internal/account"
+	"github.com/countersign-gate/countersign/internal/httpapi"
+	"github.com/countersign-gate/countersign/internal/identity"
+	"github.com/countersign-gate/countersign/internal/paging"
+)
+
+type roleChange struct {
+	Role identity.Role `json:"role" enum:"auditor,member,admin,owner"`
+}
+
+type roleInput struct {
+	ID   string `path:"id" doc:"The person's id or address."`
+	Body roleChange
+}
+
+func (d doors) accounts(s *account.Service) {
+	httpapi.Handle(d.open, route{ID: "sign-in", Pattern: "POST /v1/signin", Summary: "Sign in, for 12 hours"},
+		func(ctx context.Context, _ nobody, in *bodyInput[account.SignIn]) (account.Session, error) {
+			return s.SignIn(ctx, in.Body)
+		})
+	httpapi.HandleEmpty(d.people, route{ID: "sign-out", Pattern: "POST /v1/signout", Summary: "End this session"},
+		func(ctx context.Context, by person, _ *noInput) error { return s.SignOut(ctx, by) })
+	httpapi.Handle(d.open, route{ID: "accept-invite", Pattern: "POST /v1/invites/accept", Summary: "Accept an invitation, and sign in"},
+		func(ctx context.Context, _ nobody, in *bodyInput[account.Acceptance]) (account.Session, error) {
+			return s.Accept(ctx, in.Body)
+		})
+
+	httpapi.Handle(d.callers, route{ID: "list-people", Pattern: "GET /v1/people", Summary: "List people and invitations"},
+		func(ctx context.Context, by caller, in *pageInput) (paging.List[account.Person], error) {
+			return s.People(ctx, by, in.Query)
+		})
+	httpapi.Handle(d.people, route{ID: "invite", Pattern: "POST /v1/people", Summary: "Invite a person"},
+		func(ctx context.Context, by person, in *bodyInput[account.Invitation]) (account.Person, error) {
+			return s.Invite(ctx, by, in.Body)
+		})
+	httpapi.Handle(d.people, route{ID: "set-role", Pattern: "PATCH /v1/people/{id}", Summary: "Change a person's role"},
+		func(ctx context.Context, by person, in *roleInput) (account.Person, error) {
+			return s.SetRole(ctx, by, in.ID, in.Body.Role)
+		})
+	httpapi.HandleEmpty(d.people, route{ID: "remove-person", Pattern: "DELETE /v1/people/{id}", Summary: "Remove a person or an invitation"},
+		func(ctx context.Context, by person, in *idInput) error { return s.Remove(ctx, by, in.ID) })
+
+	httpapi.Handle(d.callers, route{ID: "list-tokens", Pattern: "GET /v1/tokens", Summary: "List API tokens"},
+		func(ctx context.Context, by caller, in *pageInput) (paging.List[account.Token], error) {
+			return s.Tokens(ctx, by, in.Query)
+		})
+	httpapi.Handle(d.people, route{ID: "create-token", Pattern: "POST /v1/tokens", Summary: "Make an API token"},
+		func(ctx context.Context, by person, in *bodyInput[account.TokenOrder]) (account.Token, error) {
+			return s.CreateToken(ctx, by, in.Body)
+		})
+	httpapi.HandleEmpty(d.people, route{ID: "revoke-token", Pattern: "DELETE /v1/tokens/{id}", Summary: "End an API token"},
+		func(ctx context.Context, by person, in *idInput) error { return s.RevokeToken(ctx, by, in.ID) })
+}

@@ -1,0 +1,80 @@
+package peopleapi
+
+import (
+	"context"
+
+	"github.com/countersign-gate/countersign/internal/httpapi"
+	"github.com/countersign-gate/countersign/internal/inbox"
+	"github.com/countersign-gate/countersign/internal/paging"
+)
+
+type answerInput struct {
+	TraceID string `path:"trace_id"`
+	Body    inbox.Answer
+}
+
+type retry struct {
+	AcceptDuplicate bool `json:"accept_duplicate,omitzero" doc:"Needed where the effect might happen twice."`
+}
+
+type retryInput struct {
+	TraceID string `path:"trace_id"`
+	Body    *retry
+}
+
+type remark struct {
+	Note string `json:"note,omitempty" doc:"The agent is told this."`
+}
+
+type remarkInput struct {
+	TraceID string `path:"trace_id"`
+	Body    *remark
+}
+
+func (in *remarkInput) note() string {
+	if in.Body == nil {
+		return ""
+	}
+	return in.Body.Note
+}
+
+func (d doors) inbox(s *inbox.Inbox) {
+	httpapi.Handle(d.callers, route{ID: "list-requests", Pattern: "GET /v1/requests", Summary: "List open requests in the order proposed"},
+		func(ctx context.Context, by caller, in *pageInput) (paging.List[inbox.Card], error) {
+			return s.Requests(ctx, by, in.Query)
+		})
+	httpapi.Handle(d.callers, route{ID: "get-request", Pattern: "GET /v1/requests/{trace_id}", Summary: "Get a request, open or settled"},
+		func(ctx context.Context, by caller, in *traceInput) (inbox.Card, error) {
+			return s.Request(ctx, by, in.TraceID)
+		})
+	httpapi.Handle(d.people, route{ID: "answer", Pattern: "POST /v1/requests/{trace_id}/answer", Summary: "Approve or reject a request"},
+		func(ctx context.Context, by person, in *answerInput) (inbox.Card, error) {
+			return s.Answer(ctx, by, in.TraceID, in.Body)
+		})
+
+	httpapi.Handle(d.callers, route{ID: "list-tasks", Pattern: "GET /v1/tasks", Summary: "List the to-dos that agents have handed to people"},
+		func(ctx context.Context, by caller, in *pageInput) (paging.List[inbox.Task], error) {
+			return s.Tasks(ctx, by, in.Query)
+		})
+	httpapi.Handle(d.people, route{ID: "close-task", Pattern: "POST /v1/tasks/{trace_id}/done", Summary: "Mark a to-do as done"},
+		func(ctx context.Context, by person, in *traceInput) (inbox.Task, error) {
+			return s.CloseTask(ctx, by, in.TraceID)
+		})
+
+	httpapi.Handle(d.callers, route{ID: "list-dead-letter", Pattern: "GET /v1/dead-letter", Summary: "List failed and unknown actions"},
+		func(ctx context.Context, by caller, in *pageInput) (paging.List[inbox.Card], error) {
+			return s.DeadLetter(ctx, by, in.Query)
+		})
+	httpapi.Handle(d.people, route{ID: "retry", Pattern: "POST /v1/dead-letter/{trace_id}/retry", Summary: "Try an action again"},
+		func(ctx context.Context, by person, in *retryInput) (inbox.Card, error) {
+			return s.Retry(ctx, by, in.TraceID, in.Body != nil && in.Body.AcceptDuplicate)
+		})
+	httpapi.Handle(d.people, route{ID: "mark-done", Pattern: "POST /v1/dead-letter/{trace_id}/done", Summary: "Record that an action did happen"},
+		func(ctx context.Context, by person, in *remarkInput) (inbox.Card, error) {
+			return s.MarkDone(ctx, by, in.TraceID, in.note())
+		})
+	httpapi.Handle(d.people, route{ID: "dismiss", Pattern: "POST /v1/dead-letter/{trace_id}/dismiss", Summary: "Leave an action as it is"},
+		func(ctx context.Context, by person, in *remarkInput) (inbox.Card, error) {
+			return s.Dismiss(ctx, by, in.TraceID, in.note())
+		})
+}

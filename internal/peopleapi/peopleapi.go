@@ -1,0 +1,66 @@
+// Package peopleapi is the door over HTTP for people and their API tokens.
+package peopleapi
+
+import (
+	"github.com/countersign-gate/countersign/internal/account"
+	"github.com/countersign-gate/countersign/internal/admin"
+	"github.com/countersign-gate/countersign/internal/audit"
+	"github.com/countersign-gate/countersign/internal/delegation"
+	"github.com/countersign-gate/countersign/internal/httpapi"
+	"github.com/countersign-gate/countersign/internal/identity"
+	"github.com/countersign-gate/countersign/internal/inbox"
+	"github.com/countersign-gate/countersign/internal/paging"
+)
+
+// Services are what the door leads to.
+type Services struct {
+	Accounts    *account.Service
+	Admin       *admin.Service
+	Audit       *audit.Service
+	Delegations *delegation.Service
+	Inbox       *inbox.Inbox
+}
+
+type (
+	route  = httpapi.Route
+	caller = identity.Caller
+	person = identity.Person
+	nobody struct{}
+)
+
+// doors are the three ways in.
+type doors struct {
+	open    httpapi.Door[nobody]
+	callers httpapi.Door[caller]
+	people  httpapi.Door[person]
+}
+
+// The inputs that several routes share.
+type (
+	noInput   struct{}
+	pageInput struct{ paging.Query }
+	idInput   struct {
+		ID string `path:"id"`
+	}
+	nameInput struct {
+		Name string `path:"name"`
+	}
+	traceInput struct {
+		TraceID string `path:"trace_id"`
+	}
+	bodyInput[T any] struct{ Body T }
+)
+
+// Register adds the people's routes.
+func Register(api *httpapi.API, s Services) {
+	d := doors{
+		open:    httpapi.Door[nobody]{API: api, Tag: "Anyone"},
+		callers: httpapi.Door[caller]{API: api, Tag: "Person or API token", Authenticate: s.Accounts.Caller},
+		people:  httpapi.Door[person]{API: api, Tag: "Signed-in person", Authenticate: s.Accounts.Person},
+	}
+	d.accounts(s.Accounts)
+	d.workspace(s.Admin)
+	d.delegations(s.Delegations)
+	d.inbox(s.Inbox)
+	d.trail(s.Audit)
+}

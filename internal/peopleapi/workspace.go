@@ -1,0 +1,89 @@
+package peopleapi
+
+import (
+	"context"
+	"strconv"
+	"strings"
+
+	"github.com/danielgtaylor/huma/v2"
+
+	"github.com/countersign-gate/countersign/internal/action"
+	"github.com/countersign-gate/countersign/internal/admin"
+	"github.com/countersign-gate/countersign/internal/fault"
+	"github.com/countersign-gate/countersign/internal/httpapi"
+	"github.com/countersign-gate/countersign/internal/identity"
+	"github.com/countersign-gate/countersign/internal/paging"
+	"github.com/countersign-gate/countersign/internal/store"
+	"github.com/countersign-gate/countersign/internal/workspace"
+)
+
+const yamlType = "application/yaml"
+
+type fileOutput struct {
+	ETag        string `header:"ETag" doc:"The version, for If-Match."`
+	ContentType string `header:"Content-Type"`
+	Body        []byte
+}
+
+type applyInput struct {
+	IfMatch string `header:"If-Match" doc:"The ETag of the version that this one replaces. Required."`
+	RawBody []byte `contentType:"application/yaml"`
+}
+
+type applyOutput struct {
+	ETag string `header:"ETag"`
+	Body admin.Applied
+}
+
+func etag(version int) string { return strconv.Quote(strconv.Itoa(version)) }
+
+func (d doors) workspace(s *admin.Service) {
+	getFile := route{ID: "get-workspace", Pattern: "GET /v1/workspace", Summary: "Get the workspace file"}
+	httpapi.HandleRaw(d.callers, getFile, func(ctx context.Context, by caller, _ *noInput) (*fileOutput, error) {
+		current, err := s.File(ctx, by)
+		if err != nil {
+			return nil, err
+		}
+		return &fileOutput{ETag: etag(current.Version), ContentType: yamlType, Body: current.Text()}, nil
+	})
+	d.repliesWithText(getFile, yamlType)
+	httpapi.HandleRaw(d.callers,
+		route{ID: "apply", Pattern: "PUT /v1/workspace", Summary: "Apply a workspace file", MaxBody: workspace.MaxBytes, RawBody: true},
+		func(ctx context.Context, by caller, in *applyInput) (*applyOutput, error) {
+			if err := by.May(identity.Apply); err != nil {
+				return nil, err
+			}
+			// A proxy that compresses replies makes the ETag weak.
+			version, err := strconv.Atoi(strings.Trim(strings.TrimPrefix(in.IfMatch, "W/"), `"`))
+			if err != nil {
+				return nil, fault.New(fault.VersionNeeded, "send If-Match with the ETag from GET /v1/workspace, so that nobody's change is lost")
+			}
+			applied, err := s.Apply(ctx, by, in.RawBody, version)
+			return &applyOutput{ETag: etag(applied.Version), Body: applied}, err
+		})
+
+	httpapi.Handle(d.callers, route{ID: "list-agents", Pattern: "GET /v1/agents", Summary: "List agents"},
+		func(ctx context.Context, by caller, in *pageInput) (paging.List[admin.Agent], error) {
+			return s.Agents(ctx, by, in.Query)
+		})
+	httpapi.Handle(d.people, route{ID: "end-first-run", Pattern: "POST /v1/agents/{name}/end-first-run", Summary: "Sign off an agent's first run"},
+		func(ctx context.Context, by person, in *nameInput) (admin.Agent, error) {
+			return s.EndFirstRun(ctx, by, in.Name)
+		})
+
+	httpapi.Handle(d.callers, route{ID: "list-campaigns", Pattern: "GET /v1/campaigns", Summary: "List the campaigns in force"},
+		func(ctx context.Context, by caller, in *pageInput) (paging.List[store.Campaign], error) {
+			return s.Campaigns(ctx, by, in.Query)
+		})
+	httpapi.Handle(d.people, route{ID: "start-campaign", Pattern: "POST /v1/campaigns", Summary: "Start a campaign, or pull the kill switch"},
+		func(ctx context.Context, by person, in *bodyInput[action.Campaign]) (store.Campaign, error) {
+			return s.StartCampaign(ctx, by, in.Body)
+		})
+	httpapi.HandleEmpty(d.people, route{ID: "stop-campaign", Pattern: "DELETE /v1/campaigns/{name}", Summary: "Stop a campaign, or lift the kill switch"},
+		func(ctx context.Context, by person, in *nameInput) error { return s.StopCampaign(ctx, by, in.Name) })
+}
+
+// repliesWithText corrects the OpenAPI document for a route whose reply is not JSON.
+func (d doors) repliesWithText(r route, mediaType string) {
+	d.callers.API.Operation(r).Responses["200"].Content = map[string]*huma.MediaType{mediaType: {Schema: &huma.Schema{Type: huma.TypeString}}}
+}

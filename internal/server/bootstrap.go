@@ -1,0 +1,49 @@
+package server
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/countersign-gate/countersign/internal/workspace"
+)
+
+// bootstrap applies the files from the command line, or the starter to an empty database, and sees to a first owner.
+func (s *Server) bootstrap(ctx context.Context) error {
+	stored, err := s.store.Workspaces(ctx)
+	if err != nil {
+		return err
+	}
+	files := s.config.Files
+	if len(files) == 0 && len(stored) == 0 {
+		starter, err := workspace.Load(workspace.Source{Name: "starter", Data: workspace.Starter()})
+		if err != nil {
+			return err
+		}
+		files = []*workspace.File{starter}
+	}
+	given := map[string]bool{}
+	for _, file := range files {
+		if given[file.ID] {
+			return fmt.Errorf("two files are for the workspace %q: to split one workspace over files, put them in a folder and apply that", file.ID)
+		}
+		given[file.ID] = true
+	}
+	for _, file := range files {
+		if err := s.people.Admin.ApplyAtStart(ctx, file); err != nil {
+			return fmt.Errorf("workspace %s: %w", file.ID, err)
+		}
+	}
+	for _, id := range stored {
+		current, err := s.store.Read(ctx, id).Policy()
+		if err != nil {
+			return err
+		}
+		if err := s.dispatcher.CanRun(current.File); err != nil {
+			s.config.Log.Warn("some actions will fail", "workspace", id, "error", err)
+		}
+	}
+	if s.SetupInvite, err = s.people.Accounts.Bootstrap(ctx, s.config.OwnerEmail, s.config.OwnerPassword); err != nil {
+		return fmt.Errorf("cannot make the first owner from COUNTERSIGN_OWNER_EMAIL and COUNTERSIGN_OWNER_PASSWORD: %w", err)
+	}
+	return nil
+}

@@ -1,0 +1,177 @@
+// Package server wires the parts into one running node.
+package server
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"net/http"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/countersign-gate/countersign/internal/account"
+	"github.com/countersign-gate/countersign/internal/admin"
+	"github.com/countersign-gate/countersign/internal/agentapi"
+	"github.com/countersign-gate/countersign/internal/audit"
+	"github.com/countersign-gate/countersign/internal/decide"
+	"github.com/countersign-gate/countersign/internal/delegation"
+	"github.com/countersign-gate/countersign/internal/dispatch"
+	"github.com/countersign-gate/countersign/internal/gate"
+	"github.com/countersign-gate/countersign/internal/httpapi"
+	"github.com/countersign-gate/countersign/internal/inbox"
+	"github.com/countersign-gate/countersign/internal/peopleapi"
+	"github.com/countersign-gate/countersign/internal/secret"
+	"github.com/countersign-gate/countersign/internal/store"
+	"github.com/countersign-gate/countersign/internal/workspace"
+)
+
+const (
+	// tick is how often deadlines and due work are looked for.
+	tick = 250 * time.Millisecond
+	// drainPatience is how long a shutdown keeps trying to record outcomes, and to finish replies.
+	drainPatience = 40 * time.Second
+)
+
+// Config is what a node is started with.
+type Config struct {
+	DB     string
+	Listen string
+	// Files are the workspace files from the command line.
+	Files []*workspace.File
+	// OwnerEmail and OwnerPassword make the first owner, if there is nobody yet.
+	OwnerEmail, OwnerPassword string
+
+	Log       *slog.Logger
+	Now       func() time.Time
+	LookupEnv func(string) (string, bool)
+}
+
+// Server is a node that has opened its database and its port.
+type Server struct {
+	// URL is where it listens.
+	URL string
+	// SetupInvite makes the first owner. It is empty if there is one.
+	SetupInvite string
+
+	config     Config
+	store      *store.Store
+	gate       *gate.Gate
+	dispatcher *dispatch.Dispatcher
+	people     peopleapi.Services
+	listener   net.Listener
+	draining   atomic.Bool
+}
+
+// Open gets a node ready. It serves nothing until [Server.Run].
+func Open(ctx context.Context, config Config) (_ *Server, err error) {
+	s := &Server{config: config}
+	if s.store, err = store.Open(ctx, config.DB, store.Options{Now: config.Now}); err != nil {
+		return nil, err
+	}
+	decider := decide.Decider{Store: s.store.ForAgents()}
+	s.gate = gate.New(s.store.ForAgents(), decider)
+	s.dispatcher = dispatch.New(s.store, secret.NewKeeper(config.LookupEnv), config.Log)
+	s.people = peopleapi.Services{
+		Accounts:    account.New(s.store),
+		Admin:       &admin.Service{Store: s.store, Log: config.Log, CanRun: s.dispatcher.CanRun},
+		Audit:       &audit.Service{Store: s.store},
+		Delegations: &delegation.Service{Store: s.store},
+		Inbox:       &inbox.Inbox{Store: s.store, Decider: decider},
+	}
+	if s.listener, err = new(net.ListenConfig).Listen(ctx, "tcp", config.Listen); err != nil {
+		return nil, errors.Join(fmt.Errorf("%w: choose another address with --listen", err), s.store.Close())
+	}
+	s.URL = "http://" + s.listener.Addr().String()
+	if err := s.bootstrap(ctx); err != nil {
+		return nil, errors.Join(err, s.listener.Close(), s.store.Close())
+	}
+	return s, nil
+}
+
+// Run serves until ctx ends, then drains: calls in flight finish and are recorded, and those waiting are answered.
+func (s *Server) Run(ctx context.Context) error {
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
+	web := &http.Server{
+		Handler: s.routes(), ReadHeaderTimeout: 10 * time.Second, IdleTimeout: 2 * time.Minute, MaxHeaderBytes: 64 << 10,
+		ErrorLog: slog.NewLogLogger(s.config.Log.Handler(), slog.LevelWarn),
+	}
+	var (
+		running  sync.WaitGroup
+		serveErr error
+	)
+	s.dispatcher.Start()
+	running.Go(func() { s.every(ctx, "sweep the queue", s.dispatcher.Sweep) })
+	running.Go(func() { s.every(ctx, "meet deadlines", s.people.Inbox.MeetDeadlines) })
+	running.Go(func() {
+		if err := web.Serve(s.listener); !errors.Is(err, http.ErrServerClosed) {
+			serveErr = err
+			stop()
+		}
+	})
+	<-ctx.Done()
+
+	s.draining.Store(true)
+	patience, giveUp := context.WithTimeout(context.WithoutCancel(ctx), drainPatience)
+	defer giveUp()
+	running.Go(func() {
+		if web.Shutdown(patience) != nil {
+			_ = web.Close()
+		}
+	})
+	s.dispatcher.Drain(patience)
+	s.gate.EndWaits()
+	running.Wait()
+	return errors.Join(serveErr, s.store.Close())
+}
+
+// every runs a chore on each tick, and logs only when it starts or stops failing.
+func (s *Server) every(ctx context.Context, name string, chore func(context.Context) error) {
+	ticker := time.NewTicker(tick)
+	defer ticker.Stop()
+	for failing := false; ; {
+		err := chore(ctx)
+		switch {
+		case ctx.Err() != nil:
+			return
+		case err != nil && !failing:
+			s.config.Log.Error("cannot "+name, "error", err)
+		case err == nil && failing:
+			s.config.Log.Info("can " + name + " again")
+		}
+		failing = err != nil
+		select {
+		case <-ticker.C:
+		case <-ctx.Done():
+			return
+		}
+	}
+}
+
+func (s *Server) routes() http.Handler {
+	api := httpapi.New(s.config.Log)
+	agentapi.Register(api, s.gate)
+	peopleapi.Register(api, s.people)
+	mux := http.NewServeMux()
+	mux.Handle("/v1/", api)
+	mux.Handle("/openapi.json", api)
+	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { _, _ = fmt.Fprintln(w, "ok") })
+	mux.HandleFunc("GET /readyz", s.ready)
+	return mux
+}
+
+func (s *Server) ready(w http.ResponseWriter, r *http.Request) {
+	ctx, cancel := context.WithTimeout(r.Context(), 2*time.Second)
+	defer cancel()
+	switch {
+	case s.draining.Load():
+		http.Error(w, "shutting down", http.StatusServiceUnavailable)
+	case s.store.Ping(ctx) != nil:
+		http.Error(w, "the database cannot be read or written", http.StatusServiceUnavailable)
+	default:
+		_, _ = fmt.Fprintln(w, "ready")
+	}
+}

@@ -1,0 +1,182 @@
+package store
+
+import (
+	"math"
+	"time"
+
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/countersign-gate/countersign/internal/action"
+	"github.com/countersign-gate/countersign/internal/fault"
+	"github.com/countersign-gate/countersign/internal/paging"
+	"github.com/countersign-gate/countersign/internal/policy"
+	"github.com/countersign-gate/countersign/internal/trail"
+)
+
+// Action is one proposed use of an action, through its whole life.
+type Action struct {
+	ID         string
+	Seq        int64
+	Delegation string
+	Agent      string
+	AgentID    string
+	Name       string
+	Connector  string
+	ProposedAt time.Time
+	// State is as a reader should see it: a request past its deadline is expired, whether or not a timer has fired.
+	State  action.State
+	Digest string
+	// Approved is set once a person has released it.
+	Approved    bool
+	Reservation Reservation
+	Delivery
+	DeadLetter bool
+
+	Content Content
+	Outcome Outcome
+	// Request is nil unless the action was held.
+	Request *Request
+
+	storedState            action.State
+	intentHash, keyHash    []byte
+	contentSeq, outcomeSeq int64
+}
+
+// Delivery is how far the executor has come with an action.
+type Delivery struct {
+	Attempts  int
+	TriesLeft int
+	// Uncertain is set once any try may have had an effect that nobody saw.
+	Uncertain bool
+	// AcceptDuplicate is a person's leave to try again although the effect might repeat.
+	AcceptDuplicate bool
+	// FirstTryAt is when the service can first have seen the idempotency key. It is zero if it cannot be relied on.
+	FirstTryAt time.Time
+	DueAt      time.Time
+}
+
+// Content is what was proposed and what the engine made of it. It stands beside the verdict's trail row.
+type Content struct {
+	// Parameters is the frozen byte string that is evaluated, shown and sent. Proposed is the agent's own, if it differs.
+	Parameters jsontext.Value `json:"parameters"`
+	Proposed   jsontext.Value `json:"proposed,omitzero"`
+	Context    jsontext.Value `json:"context,omitzero"`
+	Key        string         `json:"idempotency_key"`
+	Facts      action.Facts   `json:"facts"`
+	// Target is the connector's address and the operation.
+	Target string `json:"target,omitempty"`
+	// Nonce salts the digest.
+	Nonce   string         `json:"nonce"`
+	Version int            `json:"version"`
+	State   policy.State   `json:"state"`
+	Verdict action.Verdict `json:"verdict"`
+	// First is the verdict that the agent was given, where the action has been judged again since.
+	First *action.Verdict `json:"first,omitzero"`
+	// Latency is how long the engine took, in nanoseconds.
+	Latency int64 `json:"latency_ns"`
+}
+
+// FirstVerdict returns the verdict that the agent was given. It never changes.
+func (c Content) FirstVerdict() action.Verdict {
+	if c.First != nil {
+		return *c.First
+	}
+	return c.Verdict
+}
+
+// Outcome is how an action ended, or how its last try did.
+type Outcome struct {
+	Result jsontext.Value  `json:"result,omitzero"`
+	Error  *action.Failure `json:"error,omitzero"`
+	// Note is a remark for the agent: a person's, or the gateway's on a result that it could not keep.
+	Note string `json:"note,omitempty"`
+}
+
+// Lapsed reports whether the action's request has run out without that being recorded yet.
+func (a *Action) Lapsed() bool { return a.storedState == action.Held && a.State == action.Expired }
+
+func (a *Action) row(event, actor string) trail.Row {
+	return trail.Row{Event: event, Actor: actor, TraceID: a.ID, Action: a.Name, Agent: a.Agent, Delegation: a.Delegation, State: string(a.State)}
+}
+
+const actionColumns = `SELECT a.id, a.seq, a.delegation, a.agent, a.agent_id, a.name, a.connector, a.proposed_at, a.state,
+	a.digest, a.approved, a.reservation, a.attempts, a.tries_left, a.uncertain, a.accept_duplicate, a.first_try_at, a.due_at,
+	a.dead_letter, a.intent_hash, a.key_hash, a.content_seq, a.outcome_seq,
+	(SELECT body FROM payloads WHERE workspace = a.workspace AND seq = a.content_seq),
+	(SELECT body FROM payloads WHERE workspace = a.workspace AND seq = a.outcome_seq),
+	r.opened_at, r.expires_at, r.settled_at, r.routing, r.answers `
+
+const selectActions = actionColumns + `FROM actions a LEFT JOIN requests r ON r.id = a.id WHERE a.workspace = ? AND `
+
+func (r *Reader) scanAction(row scanner) (*Action, error) {
+	var (
+		a       Action
+		request Request
+		content payload[*Content]
+		outcome payload[*Outcome]
+	)
+	content.Data, outcome.Data = &a.Content, &a.Outcome
+	err := row.Scan(&a.ID, &a.Seq, &a.Delegation, &a.Agent, &a.AgentID, &a.Name, &a.Connector, asTime{&a.ProposedAt}, &a.State,
+		&a.Digest, &a.Approved, jsonOf(&a.Reservation), &a.Attempts, &a.TriesLeft, &a.Uncertain, &a.AcceptDuplicate,
+		asTime{&a.FirstTryAt}, asTime{&a.DueAt}, &a.DeadLetter, &a.intentHash, &a.keyHash, &a.contentSeq, &a.outcomeSeq,
+		jsonOf(&content), jsonOf(&outcome),
+		asTime{&request.OpenedAt}, asTime{&request.ExpiresAt}, asTime{&request.SettledAt}, jsonOf(&request.Routing), jsonOf(&request.Answers))
+	a.storedState = a.State
+	if !request.OpenedAt.IsZero() {
+		a.Request = &request
+		if a.State == action.Held && !r.Now.Before(request.ExpiresAt) {
+			a.State = action.Expired
+		}
+	}
+	return &a, err
+}
+
+// Action returns one action.
+func (r *Reader) Action(id string) (*Action, error) {
+	a, found, err := selectOne(r.ctx, r.q, r.scanAction, selectActions+`a.id = ?`, r.Workspace, id)
+	if err == nil && !found {
+		return nil, NoSuchAction(id)
+	}
+	return a, err
+}
+
+// NoSuchAction is the answer for an action that does not exist, or that the caller may not know of.
+func NoSuchAction(id string) error {
+	return fault.New(fault.NotFound, "there is no action with the trace_id %q here", id)
+}
+
+// ActionByKey returns the action that holds an agent's idempotency key, or nil.
+func (r *Reader) ActionByKey(agentID, key string) (*Action, error) {
+	hash, err := r.keyed("key", agentID, key)
+	if err != nil {
+		return nil, err
+	}
+	a, _, err := selectOne(r.ctx, r.q, r.scanAction, selectActions+`a.key_hash = ?`, r.Workspace, hash)
+	return a, err
+}
+
+// SameIntent reports whether a was first proposed as p is now.
+func (r *Reader) SameIntent(a *Action, p action.Proposal) (bool, error) {
+	hash, err := r.keyed("intent", p.Action, string(p.Parameters))
+	return string(hash) == string(a.intentHash), err
+}
+
+// ActionsOf lists a delegation's actions, newest first.
+func (r *Reader) ActionsOf(delegation string, page paging.Query) (paging.List[*Action], error) {
+	return r.pageOfActions(page, math.MaxInt64, selectActions+`a.delegation = ? AND a.seq < ? ORDER BY a.seq DESC LIMIT ?`, r.Workspace, delegation)
+}
+
+// DeadLetter lists the failed and unknown actions that no person has dealt with, oldest first.
+func (r *Reader) DeadLetter(page paging.Query) (paging.List[*Action], error) {
+	return r.pageOfActions(page, 0, selectActions+`a.dead_letter AND a.seq > ? ORDER BY a.seq LIMIT ?`, r.Workspace)
+}
+
+// pageOfActions runs a query whose last two arguments are the cursor's position and the limit.
+func (r *Reader) pageOfActions(page paging.Query, start int64, sql string, args ...any) (paging.List[*Action], error) {
+	position, err := page.Position(start)
+	if err != nil {
+		return paging.List[*Action]{}, err
+	}
+	items, err := selectAll(r.ctx, r.q, r.scanAction, sql, append(args, position, page.Size()+1)...)
+	return paging.Cut(items, page, func(a *Action) int64 { return a.Seq }), err
+}

@@ -1,0 +1,106 @@
+package store
+
+import (
+	"context"
+	"strings"
+	"time"
+
+	"github.com/countersign-gate/countersign/internal/fault"
+	"github.com/countersign-gate/countersign/internal/identity"
+	"github.com/countersign-gate/countersign/internal/trail"
+)
+
+// Credential is an agent key, an API token, a session or an invitation. Only its hash is stored.
+type Credential struct {
+	ID        string
+	Workspace string
+	Kind      identity.Kind
+	// Owner is the delegation's id for an agent key, else the person's. The set-up invitation has none.
+	Owner string
+	// Name is the agent's name for an agent key, and a token's own.
+	Name        string
+	Permissions []identity.Permission
+	CreatedAt   time.Time
+	ExpiresAt   time.Time
+}
+
+const selectCredentials = `SELECT id, workspace, kind, owner, name, permissions, created_at, expires_at FROM credentials
+	WHERE (expires_at = 0 OR expires_at > ?) AND `
+
+func scanCredential(row scanner) (c Credential, err error) {
+	err = row.Scan(&c.ID, &c.Workspace, &c.Kind, &c.Owner, &c.Name, jsonOf(&c.Permissions), asTime{&c.CreatedAt}, asTime{&c.ExpiresAt})
+	return c, err
+}
+
+// Credential finds the live credential that a caller presented.
+func (s *Store) Credential(ctx context.Context, secret string) (Credential, error) {
+	return findCredential(ctx, s.db, s.Now(), secret)
+}
+
+// Credential is [Store.Credential] under the lock, for a credential that may be used only once.
+func (tx *Tx) Credential(secret string) (Credential, error) {
+	return findCredential(tx.ctx, tx.q, tx.Now, secret)
+}
+
+func findCredential(ctx context.Context, q querier, now time.Time, secret string) (Credential, error) {
+	if secret == "" {
+		return Credential{}, fault.New(fault.Unauthenticated, "no credential was sent: add the header Authorization: Bearer KEY")
+	}
+	credential, found, err := selectOne(ctx, q, scanCredential, selectCredentials+`hash = ?`, micros(now), identity.Hash(secret))
+	if err == nil && !found {
+		return credential, fault.New(fault.Unauthenticated, "the credential is unknown, expired or revoked: sign in again, or ask for a new one")
+	}
+	return credential, err
+}
+
+// Tokens lists the workspace's API tokens, oldest first.
+func (r *Reader) Tokens() ([]Credential, error) {
+	return selectAll(r.ctx, r.q, scanCredential, selectCredentials+`workspace = ? AND kind = ? ORDER BY id`,
+		micros(r.Now), r.Workspace, string(identity.APIToken))
+}
+
+// Issue stores a new credential, records it as the given event, and returns it with its secret.
+func (tx *Tx) Issue(actor, event string, c Credential) (Credential, string, error) {
+	c, secret, err := tx.issue(c)
+	if err != nil {
+		return c, "", err
+	}
+	row := trail.Row{Event: event, Actor: actor, Subject: c.ID}
+	if c.Kind == identity.APIToken {
+		var permissions []string
+		for _, permission := range c.Permissions {
+			permissions = append(permissions, string(permission))
+		}
+		row.Details = map[string]string{"name": c.Name, "permissions": strings.Join(permissions, " ")}
+	}
+	return c, secret, tx.record(row)
+}
+
+func (tx *Tx) issue(c Credential) (Credential, string, error) {
+	c.ID, c.Workspace, c.CreatedAt = NewID(tx.Now), tx.Workspace, tx.Now
+	secret, hash := identity.NewCredential(c.Kind)
+	permissions, err := encode(c.Permissions)
+	if err != nil {
+		return c, "", err
+	}
+	if err := tx.exec(`DELETE FROM credentials WHERE workspace = ? AND owner = ? AND expires_at BETWEEN 1 AND ?`,
+		tx.Workspace, c.Owner, micros(tx.Now)); err != nil {
+		return c, "", err
+	}
+	return c, secret, tx.exec(`INSERT INTO credentials (hash, id, workspace, kind, owner, name, permissions, created_at, expires_at)
+		VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)`,
+		hash, c.ID, c.Workspace, string(c.Kind), c.Owner, c.Name, permissions, micros(c.CreatedAt), micros(c.ExpiresAt))
+}
+
+// Revoke ends one credential, and records it as the given event.
+func (tx *Tx) Revoke(by identity.Person, event, id string) error {
+	if err := tx.exec(`DELETE FROM credentials WHERE workspace = ? AND id = ?`, tx.Workspace, id); err != nil {
+		return err
+	}
+	return tx.record(trail.Row{Event: event, Actor: by.Actor(), Subject: id})
+}
+
+// RevokeAll ends an owner's credentials of one kind, as part of a change that has its own trail row.
+func (tx *Tx) RevokeAll(owner string, kind identity.Kind) error {
+	return tx.exec(`DELETE FROM credentials WHERE workspace = ? AND owner = ? AND kind = ?`, tx.Workspace, owner, string(kind))
+}

@@ -1,0 +1,182 @@
+package store
+
+import (
+	"math"
+	"time"
+
+	"github.com/countersign-gate/countersign/internal/action"
+	"github.com/countersign-gate/countersign/internal/fault"
+	"github.com/countersign-gate/countersign/internal/identity"
+	"github.com/countersign-gate/countersign/internal/paging"
+	"github.com/countersign-gate/countersign/internal/trail"
+)
+
+// DelegationState is where a delegation stands.
+type DelegationState string
+
+// The states of a delegation. WaitingOnYou is never stored: it is running, with an open request.
+const (
+	Running      DelegationState = "running"
+	WaitingOnYou DelegationState = "waiting_on_you"
+	Paused       DelegationState = "paused"
+	Done         DelegationState = "done"
+	Revoked      DelegationState = "revoked"
+)
+
+// Ended reports whether the delegation is over for good.
+func (s DelegationState) Ended() bool { return s == Done || s == Revoked }
+
+// Delegation is a job that a person has handed to an agent.
+type Delegation struct {
+	ID             string
+	Seq            int64
+	Agent          string
+	AgentID        string
+	Title          string
+	DelegatorID    string
+	DelegatorEmail string
+	State          DelegationState
+	Toggles        action.Toggles
+	OpenRequests   int
+	// RejectedAt is the last rejection, which saves looking for one on every proposal.
+	RejectedAt time.Time
+	CreatedAt  time.Time
+}
+
+const selectDelegations = `SELECT id, seq, agent, agent_id, title, delegator_id, delegator_email, state, toggles,
+	open_requests, rejected_at, created_at FROM delegations WHERE workspace = ? AND `
+
+func scanDelegation(row scanner) (d Delegation, err error) {
+	err = row.Scan(&d.ID, &d.Seq, &d.Agent, &d.AgentID, &d.Title, &d.DelegatorID, &d.DelegatorEmail, &d.State,
+		jsonOf(&d.Toggles), &d.OpenRequests, asTime{&d.RejectedAt}, asTime{&d.CreatedAt})
+	return d, err
+}
+
+func (d Delegation) row(event, actor string) trail.Row {
+	return trail.Row{Event: event, Actor: actor, Agent: d.Agent, Delegation: d.ID}
+}
+
+// Delegation returns one delegation.
+func (r *Reader) Delegation(id string) (Delegation, error) {
+	if d, known := r.memo.delegations[id]; known {
+		return d, nil
+	}
+	d, found, err := selectOne(r.ctx, r.q, scanDelegation, selectDelegations+`id = ?`, r.Workspace, id)
+	if err != nil {
+		return d, err
+	} else if !found {
+		return d, fault.New(fault.NotFound, "this workspace has no delegation %q", id)
+	}
+	if r.memo.delegations == nil {
+		r.memo.delegations = map[string]Delegation{}
+	}
+	r.memo.delegations[id] = d
+	return d, nil
+}
+
+// Delegations lists delegations, newest first.
+func (r *Reader) Delegations(page paging.Query) (paging.List[Delegation], error) {
+	before, err := page.Position(math.MaxInt64)
+	if err != nil {
+		return paging.List[Delegation]{}, err
+	}
+	items, err := selectAll(r.ctx, r.q, scanDelegation, selectDelegations+`seq < ? ORDER BY seq DESC LIMIT ?`,
+		r.Workspace, before, page.Size()+1)
+	return paging.Cut(items, page, func(d Delegation) int64 { return d.Seq }), err
+}
+
+// CreateDelegation stores a running delegation, and returns it with its key.
+func (tx *Tx) CreateDelegation(by identity.Caller, agent AgentRecord, title string, toggles action.Toggles) (Delegation, string, error) {
+	d := Delegation{
+		ID: NewID(tx.Now), Seq: tx.headSeq + 1, Agent: agent.Name, AgentID: agent.ID, Title: title, State: Running, Toggles: toggles,
+		DelegatorID: by.Principal().ID, DelegatorEmail: by.Principal().Email, CreatedAt: tx.Now,
+	}
+	stored, err := tx.recordSettings(d, "delegation.created", by)
+	if err != nil {
+		return d, "", err
+	}
+	if err := tx.exec(`INSERT INTO delegations (workspace, id, seq, agent, agent_id, title, delegator_id, delegator_email,
+		state, toggles, open_requests, rejected_at, created_at) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, 0, 0, ?)`,
+		tx.Workspace, d.ID, d.Seq, d.Agent, d.AgentID, d.Title, d.DelegatorID, d.DelegatorEmail, string(d.State), stored,
+		micros(tx.Now)); err != nil {
+		return d, "", err
+	}
+	_, key, err := tx.issue(Credential{Kind: identity.AgentKey, Owner: d.ID, Name: d.Agent})
+	return d, key, err
+}
+
+// SaveDelegation stores a delegation's title and toggles.
+func (tx *Tx) SaveDelegation(by identity.Caller, d Delegation) error {
+	toggles, err := tx.recordSettings(d, "delegation.changed", by)
+	if err != nil {
+		return err
+	}
+	delete(tx.memo.delegations, d.ID)
+	return tx.update(`UPDATE delegations SET title = ?, toggles = ? WHERE workspace = ? AND id = ?`, d.Title, toggles, tx.Workspace, d.ID)
+}
+
+func (tx *Tx) recordSettings(d Delegation, event string, by identity.Caller) (toggles string, err error) {
+	if toggles, err = encode(d.Toggles); err != nil {
+		return "", err
+	}
+	row := d.row(event, by.Actor())
+	row.Details = map[string]string{"toggles": toggles, "delegator": d.DelegatorEmail}
+	return toggles, tx.record(row)
+}
+
+// RotateKey gives a delegation a new key. Its other keys work for overlap longer, at most.
+func (tx *Tx) RotateKey(by identity.Caller, d Delegation, overlap time.Duration) (string, error) {
+	end := micros(tx.Now.Add(overlap))
+	if err := tx.exec(`UPDATE credentials SET expires_at = ? WHERE workspace = ? AND owner = ? AND (expires_at = 0 OR expires_at > ?)`,
+		end, tx.Workspace, d.ID, end); err != nil {
+		return "", err
+	}
+	_, key, err := tx.issue(Credential{Kind: identity.AgentKey, Owner: d.ID, Name: d.Agent})
+	if err != nil {
+		return "", err
+	}
+	return key, tx.record(d.row("delegation.rotated", by.Actor()))
+}
+
+// SetDelegationState pauses, resumes or ends a delegation. Ending it withdraws its requests and ends its keys.
+func (tx *Tx) SetDelegationState(actor string, d Delegation, state DelegationState) error {
+	if err := tx.moveDelegation(actor, d, state); err != nil || !state.Ended() {
+		return err
+	}
+	held, err := selectAll(tx.ctx, tx.q, tx.scanAction, selectActions+`r.delegation = ? AND r.settled_at = 0 ORDER BY r.seq`, tx.Workspace, d.ID)
+	if err != nil {
+		return err
+	}
+	for _, a := range held {
+		if a.Lapsed() {
+			err = tx.Expire(a)
+		} else {
+			err = tx.withdraw(actor, a, "Its delegation has ended.")
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return tx.RevokeAll(d.ID, identity.AgentKey)
+}
+
+func (tx *AgentTx) moveDelegation(actor string, d Delegation, state DelegationState) error {
+	delete(tx.memo.delegations, d.ID)
+	if err := tx.update(`UPDATE delegations SET state = ? WHERE workspace = ? AND id = ? AND state = ?`,
+		string(state), tx.Workspace, d.ID, string(d.State)); err != nil {
+		return err
+	}
+	event := "delegation." + string(state)
+	if state == Running {
+		event = "delegation.resumed"
+	}
+	return tx.record(d.row(event, actor))
+}
+
+func (tx *AgentTx) countRequests(delegation string, by int) error {
+	if d, known := tx.memo.delegations[delegation]; known {
+		d.OpenRequests += by
+		tx.memo.delegations[delegation] = d
+	}
+	return tx.update(`UPDATE delegations SET open_requests = open_requests + ? WHERE workspace = ? AND id = ?`, by, tx.Workspace, delegation)
+}

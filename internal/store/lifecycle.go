@@ -1,0 +1,172 @@
+package store
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/countersign-gate/countersign/internal/action"
+	"github.com/countersign-gate/countersign/internal/identity"
+	"github.com/countersign-gate/countersign/internal/trail"
+)
+
+// Tries is how often the executor may try an action each time that it is released.
+const Tries = 3
+
+// nextStates is the whole of an action's life. Every change of state is checked against it.
+var nextStates = map[action.State][]action.State{
+	action.Held:      {action.Queued, action.Rejected, action.Expired, action.Withdrawn},
+	action.Queued:    {action.Executing, action.Denied, action.Unknown, action.Succeeded},
+	action.Executing: {action.Queued, action.Succeeded, action.Failed, action.Unknown},
+	action.Failed:    {action.Queued, action.Succeeded},
+	action.Unknown:   {action.Queued, action.Succeeded},
+}
+
+// RecordVerdict stores a new action in the state that its enforced verdict gives. A hold must bring its request, and a
+// permit its reservation.
+func (tx *AgentTx) RecordVerdict(actor string, a *Action, p action.Proposal) error {
+	switch a.Content.Verdict.Enforced {
+	case action.Permit:
+		a.State, a.TriesLeft = action.Queued, Tries
+	case action.Hold:
+		a.State = action.Held
+	default:
+		a.State = action.Denied
+	}
+	var err error
+	if a.intentHash, err = tx.keyed("intent", p.Action, string(p.Parameters)); err != nil {
+		return err
+	}
+	if a.State != action.Denied {
+		if a.keyHash, err = tx.keyed("key", a.AgentID, p.IdempotencyKey); err != nil {
+			return err
+		}
+	}
+	if err := tx.recordContent("verdict", actor, a); err != nil {
+		return err
+	}
+	a.Seq, a.ProposedAt, a.storedState = tx.headSeq, tx.Now, a.State
+	if err := tx.insertAction(a); err != nil {
+		return err
+	}
+	switch a.State {
+	case action.Held:
+		err = tx.openRequest(a)
+	case action.Queued:
+		tx.signalQueued(a)
+	}
+	if err != nil {
+		return err
+	}
+	return tx.noteVerdict(a.Agent)
+}
+
+func (tx *AgentTx) recordContent(event, actor string, a *Action) error {
+	verdict, row := a.Content.Verdict, a.row(event, actor)
+	row.Decision, row.Reason, row.Enforced, row.Shadow = string(verdict.Decision), verdict.Reason, string(verdict.Enforced), verdict.Shadow
+	row.Version, row.Digest = a.Content.Version, a.Digest
+	for _, match := range verdict.Matched {
+		row.Matched = append(row.Matched, match.Rule)
+	}
+	err := recordWith(tx, row, &a.Content)
+	a.contentSeq = tx.headSeq
+	return err
+}
+
+func (tx *AgentTx) insertAction(a *Action) error {
+	reservation, err := encode(a.Reservation)
+	if err != nil {
+		return err
+	}
+	return tx.exec(`INSERT INTO actions (workspace, id, seq, delegation, agent, agent_id, name, proposed_at, intent_hash, key_hash,
+		connector, state, digest, content_seq, reservation, tries_left,
+		outcome_seq, approved, attempts, uncertain, accept_duplicate, first_try_at, due_at, dead_letter)
+		VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, 0, FALSE, 0, FALSE, FALSE, 0, 0, FALSE)`,
+		tx.Workspace, a.ID, a.Seq, a.Delegation, a.Agent, a.AgentID, a.Name, micros(a.ProposedAt), a.intentHash, orNull(a.keyHash),
+		a.Connector, string(a.State), a.Digest, a.contentSeq, reservation, a.TriesLeft)
+}
+
+func orNull(hash []byte) any {
+	if len(hash) == 0 {
+		return nil
+	}
+	return hash
+}
+
+// move takes an action to another state, with all that follows from it, and records row. An outcome replaces the last.
+func (tx *AgentTx) move(a *Action, to action.State, row trail.Row, outcome *Outcome) error {
+	if !slices.Contains(nextStates[a.storedState], to) {
+		return fmt.Errorf("action %s cannot go from %s to %s", a.ID, a.storedState, to)
+	}
+	a.State, row.State = to, string(to)
+	if err := tx.recordOutcome(a, row, outcome); err != nil {
+		return err
+	}
+	if a.storedState == action.Held {
+		if err := tx.settleRequest(a); err != nil {
+			return err
+		}
+	}
+	a.DeadLetter = (to == action.Failed || to == action.Unknown) && !a.Content.Facts.OnlyReads()
+	if a.Attempts == 0 && (to == action.Denied || to == action.Withdrawn || to == action.Expired) {
+		a.keyHash = nil
+	}
+	if to.Final() && to != action.Succeeded && !a.Uncertain {
+		if err := tx.giveBack(&a.Reservation); err != nil {
+			return err
+		}
+	}
+	if to == action.Queued {
+		tx.signalQueued(a)
+	} else if to.Final() {
+		tx.signal(ActionFinished, a.ID)
+	}
+	return tx.saveAction(a)
+}
+
+func (tx *AgentTx) recordOutcome(a *Action, row trail.Row, outcome *Outcome) error {
+	if outcome == nil {
+		return tx.record(row)
+	}
+	err := recordWith(tx, row, outcome)
+	a.Outcome, a.outcomeSeq = *outcome, tx.headSeq
+	return err
+}
+
+func (tx *AgentTx) signalQueued(a *Action) {
+	if a.Connector != "" {
+		tx.signal(ActionQueued, a.Connector)
+	}
+}
+
+// saveAction is the one conditional update behind every change to an action.
+func (tx *AgentTx) saveAction(a *Action) error {
+	reservation, err := encode(a.Reservation)
+	if err != nil {
+		return err
+	}
+	from := a.storedState
+	a.storedState = a.State
+	return tx.update(`UPDATE actions SET state = ?, key_hash = ?, connector = ?, digest = ?, content_seq = ?, outcome_seq = ?,
+		approved = ?, reservation = ?, attempts = ?, tries_left = ?, uncertain = ?, accept_duplicate = ?, first_try_at = ?,
+		due_at = ?, dead_letter = ? WHERE workspace = ? AND id = ? AND state = ?`,
+		string(a.State), orNull(a.keyHash), a.Connector, a.Digest, a.contentSeq, a.outcomeSeq,
+		a.Approved, reservation, a.Attempts, a.TriesLeft, a.Uncertain, a.AcceptDuplicate, micros(a.FirstTryAt),
+		micros(a.DueAt), a.DeadLetter, tx.Workspace, a.ID, string(from))
+}
+
+// Renew stores an action's content as it was evaluated again. Earlier approvals were of something else, so they lapse.
+func (tx *Tx) Renew(by identity.Person, a *Action) error {
+	a.Approved = false
+	// Whatever the service remembers under the idempotency key is no longer this.
+	a.FirstTryAt = zeroTime
+	if err := tx.recordContent("request.renewed", by.Actor(), a); err != nil {
+		return err
+	}
+	if a.State == action.Held {
+		a.Request.Answers = nil
+		if err := tx.saveRequest(a); err != nil {
+			return err
+		}
+	}
+	return tx.saveAction(a)
+}

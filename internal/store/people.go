@@ -1,0 +1,78 @@
+package store
+
+import (
+	"context"
+
+	"github.com/countersign-gate/countersign/internal/fault"
+	"github.com/countersign-gate/countersign/internal/identity"
+	"github.com/countersign-gate/countersign/internal/trail"
+)
+
+// PersonRecord is an account with the hash of its password, which is empty until the invitation is accepted. Each
+// workspace keeps its own, so that an invitation to one can never open another.
+type PersonRecord struct {
+	identity.Account
+	Password string
+}
+
+const selectPeople = `SELECT workspace, id, email, role, operator, password FROM people WHERE `
+
+func scanPerson(row scanner) (p PersonRecord, err error) {
+	err = row.Scan(&p.Workspace, &p.ID, &p.Email, &p.Role, &p.Operator, &p.Password)
+	return p, err
+}
+
+// PeopleByEmail finds a person's accounts in every workspace, for signing in.
+func (s *Store) PeopleByEmail(ctx context.Context, email string) ([]PersonRecord, error) {
+	return selectAll(ctx, s.db, scanPerson, selectPeople+`email = ? ORDER BY workspace`, email)
+}
+
+// Operator finds one of the operator's accounts.
+func (s *Store) Operator(ctx context.Context) (PersonRecord, bool, error) {
+	return selectOne(ctx, s.db, scanPerson, selectPeople+`operator ORDER BY id LIMIT 1`)
+}
+
+// People lists the workspace's people by address.
+func (r *Reader) People() ([]PersonRecord, error) {
+	if r.memo.people == nil {
+		people, err := selectAll(r.ctx, r.q, scanPerson, selectPeople+`workspace = ? ORDER BY email`, r.Workspace)
+		if err != nil {
+			return nil, err
+		}
+		r.memo.people = people
+	}
+	return r.memo.people, nil
+}
+
+// Person returns the person with that id or address.
+func (r *Reader) Person(idOrEmail string) (PersonRecord, error) {
+	person, found, err := selectOne(r.ctx, r.q, scanPerson, selectPeople+`workspace = ? AND (id = ? OR email = ?)`,
+		r.Workspace, idOrEmail, idOrEmail)
+	if err == nil && !found {
+		return person, fault.New(fault.NotFound, "this workspace has no person %q", idOrEmail)
+	}
+	return person, err
+}
+
+// SavePerson adds or changes a person, and records it as the given event.
+func (tx *Tx) SavePerson(actor, event string, p PersonRecord) error {
+	tx.memo.people = nil
+	if err := tx.exec(`INSERT INTO people (workspace, id, email, role, operator, password) VALUES (?, ?, ?, ?, ?, ?)
+		ON CONFLICT (id) DO UPDATE SET role = excluded.role, password = excluded.password`,
+		tx.Workspace, p.ID, p.Email, string(p.Role), p.Operator, p.Password); err != nil {
+		return err
+	}
+	return tx.record(trail.Row{Event: event, Actor: actor, Subject: p.Email, Details: map[string]string{"role": string(p.Role)}})
+}
+
+// RemovePerson removes a person with their sessions, tokens and invitations.
+func (tx *Tx) RemovePerson(by identity.Person, p PersonRecord) error {
+	tx.memo.people = nil
+	if err := tx.update(`DELETE FROM people WHERE workspace = ? AND id = ?`, tx.Workspace, p.ID); err != nil {
+		return err
+	}
+	if err := tx.exec(`DELETE FROM credentials WHERE workspace = ? AND owner = ?`, tx.Workspace, p.ID); err != nil {
+		return err
+	}
+	return tx.record(trail.Row{Event: "person.removed", Actor: by.Actor(), Subject: p.Email})
+}

@@ -1,0 +1,119 @@
+package store
+
+import (
+	"context"
+	"time"
+
+	"github.com/countersign-gate/countersign/internal/action"
+	"github.com/countersign-gate/countersign/internal/identity"
+)
+
+// Lane is the queue of one workspace's connector. Lanes do not wait for each other.
+type Lane struct {
+	Workspace string
+	Connector string
+}
+
+// DueLanes lists the lanes that have an action ready to be tried.
+func (s *Store) DueLanes(ctx context.Context) ([]Lane, error) {
+	return selectAll(ctx, s.db, func(row scanner) (l Lane, err error) {
+		err = row.Scan(&l.Workspace, &l.Connector)
+		return l, err
+	}, `SELECT DISTINCT workspace, connector FROM actions WHERE state = 'queued' AND due_at <= ?`, micros(s.Now()))
+}
+
+// LapsedLeases lists the actions whose executor has not reported in time.
+func (s *Store) LapsedLeases(ctx context.Context) ([]Due, error) {
+	return selectAll(ctx, s.db, scanDue, `SELECT workspace, id FROM actions WHERE state = 'executing' AND due_at <= ?`, micros(s.Now()))
+}
+
+// DueActions returns up to limit of a connector's actions that are ready to be tried, oldest first.
+func (tx *Tx) DueActions(connector string, limit int) ([]*Action, error) {
+	return selectAll(tx.ctx, tx.q, tx.scanAction, selectActions+`a.state = 'queued' AND a.connector = ? AND a.due_at <= ?
+		ORDER BY a.due_at, a.seq LIMIT ?`, tx.Workspace, connector, micros(tx.Now), limit)
+}
+
+// Claim records a try before it is made, with a lease. A crash after this leaves an attempt with no outcome.
+func (tx *Tx) Claim(a *Action, lease time.Duration) error {
+	if a.Attempts == 0 {
+		a.FirstTryAt = tx.Now
+	}
+	a.Attempts, a.TriesLeft, a.DueAt = a.Attempts+1, a.TriesLeft-1, tx.Now.Add(lease)
+	row := a.row("attempt", identity.Gateway)
+	row.Attempt, row.Digest = a.Attempts, a.Digest
+	return tx.move(a, action.Executing, row, nil)
+}
+
+// Requeue records a try that did not succeed, and sets the time of the next.
+func (tx *Tx) Requeue(a *Action, failure action.Failure, wait time.Duration) error {
+	a.DueAt = tx.Now.Add(wait)
+	row := a.row("attempt.failed", identity.Gateway)
+	row.Attempt, row.Reason = a.Attempts, failure.Code
+	return tx.move(a, action.Queued, row, &Outcome{Error: &failure})
+}
+
+// Finish records how a released action ended.
+func (tx *Tx) Finish(a *Action, state action.State, outcome Outcome) error {
+	return tx.finishAction(a, state, outcome)
+}
+
+func (tx *AgentTx) finishAction(a *Action, state action.State, outcome Outcome) error {
+	row := a.row("outcome", identity.Gateway)
+	row.Attempt = a.Attempts
+	if outcome.Error != nil {
+		row.Reason = outcome.Error.Code
+	}
+	if outcome.Note == "" {
+		outcome.Note = a.Outcome.Note
+	}
+	if state == action.Succeeded {
+		if err := tx.noteEffects(a, outcome.Result); err != nil {
+			return err
+		}
+	}
+	return tx.move(a, state, row, &outcome)
+}
+
+// Retry releases a dead-letter action again in a person's name. It must bring its reservation.
+func (tx *Tx) Retry(by identity.Person, a *Action, acceptDuplicate bool) error {
+	a.Approved, a.TriesLeft, a.AcceptDuplicate, a.DueAt = true, Tries, acceptDuplicate, zeroTime
+	row := a.row("dead_letter.retried", by.Actor())
+	row.Digest = a.Digest
+	if acceptDuplicate {
+		row.Details = map[string]string{"accept_duplicate": "true"}
+	}
+	return tx.move(a, action.Queued, row, &Outcome{})
+}
+
+// MarkDone records a person's word that a dead-letter action did happen.
+func (tx *Tx) MarkDone(by identity.Person, a *Action, note string) error {
+	if err := tx.noteEffects(a, nil); err != nil {
+		return err
+	}
+	if err := tx.hold(&a.Reservation); err != nil {
+		return err
+	}
+	return tx.move(a, action.Succeeded, a.row("dead_letter.done", by.Actor()), &Outcome{Note: note})
+}
+
+// Dismiss takes an action out of the dead letter and leaves its state as it is.
+func (tx *Tx) Dismiss(by identity.Person, a *Action, note string) error {
+	a.DeadLetter = false
+	if err := tx.recordOutcome(a, a.row("dead_letter.dismissed", by.Actor()), &Outcome{Error: a.Outcome.Error, Note: note}); err != nil {
+		return err
+	}
+	return tx.saveAction(a)
+}
+
+// CouldRepeat reports whether a try that starts at the given time might cause the action's effect a second time.
+func (a *Action) CouldRepeat(current Policy, at time.Time) bool {
+	if !a.Uncertain || a.Content.Facts.OnlyReads() {
+		return false
+	}
+	connector := current.Connectors[a.Connector]
+	// A clock that has stepped back cannot say how old the key is.
+	if connector == nil || a.FirstTryAt.IsZero() || at.Before(a.FirstTryAt) {
+		return true
+	}
+	return !at.Add(connector.Timeout).Before(a.FirstTryAt.Add(connector.Deduplicates))
+}

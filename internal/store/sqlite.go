@@ -1,0 +1,204 @@
+package store
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"fmt"
+	"net/url"
+	"os"
+	"path/filepath"
+	"strings"
+	"sync"
+
+	"github.com/gofrs/flock"
+	"github.com/pressly/goose/v3"
+	_ "modernc.org/sqlite" // the driver
+)
+
+const sqliteReaders = 8
+
+// sqlite has one connection that writes, and a pool that reads.
+type sqlite struct {
+	sqliteSession
+	readers *sql.DB
+	writers *sql.DB
+	conn    *sql.Conn
+	writer  sqliteSession
+	// turn is held for the length of a transaction. A channel serves its waiters in order, so no workspace starves.
+	turn chan struct{}
+	lock *flock.Flock
+}
+
+func openSQLite(ctx context.Context, path string) (_ *sqlite, err error) {
+	if path, err = createPrivate(path); err != nil {
+		return nil, err
+	}
+	db := &sqlite{turn: make(chan struct{}, 1)}
+	if db.lock, err = lockSQLite(path); err != nil {
+		return nil, err
+	}
+	defer func() {
+		if err != nil {
+			_ = db.close()
+		}
+	}()
+	if db.writers, err = sql.Open("sqlite", sqliteDSN(path, "journal_mode(WAL)", "synchronous(FULL)")); err != nil {
+		return nil, err
+	}
+	if err = migrate(ctx, db.writers, goose.DialectSQLite3, "sqlite"); err != nil {
+		return nil, err
+	}
+	if db.conn, err = db.writers.Conn(ctx); err != nil {
+		return nil, err
+	}
+	if db.readers, err = sql.Open("sqlite", sqliteDSN(path, "query_only(1)")); err != nil {
+		return nil, err
+	}
+	db.readers.SetMaxOpenConns(sqliteReaders)
+	db.readers.SetMaxIdleConns(sqliteReaders)
+	db.prepare, db.writer.prepare = db.readers.PrepareContext, db.conn.PrepareContext
+	return db, nil
+}
+
+// createPrivate makes the file for its owner's eyes alone, which SQLite copies to its log, and returns its real path.
+func createPrivate(path string) (string, error) {
+	file, err := os.OpenFile(path, os.O_RDONLY|os.O_CREATE|os.O_EXCL, 0o600)
+	if err == nil {
+		err = file.Close()
+	}
+	if err != nil && !errors.Is(err, os.ErrExist) {
+		return "", fmt.Errorf("%w: give --db a file in a folder that exists and can be written", err)
+	}
+	if path, err = filepath.EvalSymlinks(path); err != nil {
+		return "", err
+	}
+	return filepath.Abs(path)
+}
+
+func lockSQLite(path string) (*flock.Flock, error) {
+	lock := flock.New(path + ".lock")
+	if got, err := lock.TryLock(); err != nil {
+		return nil, err
+	} else if !got {
+		return nil, errors.New("another Countersign server is using it: stop that one, or run several nodes on PostgreSQL")
+	}
+	return lock, nil
+}
+
+func sqliteDSN(path string, pragmas ...string) string {
+	path = filepath.ToSlash(path)
+	if !strings.HasPrefix(path, "/") {
+		path = "/" + path
+	}
+	query := url.Values{"_pragma": append([]string{"busy_timeout(5000)"}, pragmas...)}
+	return (&url.URL{Scheme: "file", Path: path, RawQuery: query.Encode()}).String()
+}
+
+func (db *sqlite) begin(ctx context.Context, _ string) (transaction, error) {
+	select {
+	case db.turn <- struct{}{}:
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	}
+	tx := sqliteTx{&db.writer, db.turn}
+	if err := tx.exec(ctx, "BEGIN IMMEDIATE", nil, false); err != nil {
+		tx.rollback()
+		return nil, err
+	}
+	return tx, nil
+}
+
+func (db *sqlite) close() error {
+	var errs []error
+	if db.readers != nil {
+		errs = append(errs, db.readers.Close())
+	}
+	if db.conn != nil {
+		errs = append(errs, db.conn.Close())
+	}
+	if db.writers != nil {
+		errs = append(errs, db.writers.Close())
+	}
+	return errors.Join(append(errs, db.lock.Close())...)
+}
+
+// sqliteSession runs statements, each compiled once.
+type sqliteSession struct {
+	prepare    func(context.Context, string) (*sql.Stmt, error)
+	statements sync.Map
+}
+
+func (s *sqliteSession) statement(ctx context.Context, text string) (*sql.Stmt, error) {
+	if known, ok := s.statements.Load(text); ok {
+		return known.(*sql.Stmt), nil
+	}
+	statement, err := s.prepare(ctx, text)
+	if err != nil {
+		return nil, err
+	}
+	if known, raced := s.statements.LoadOrStore(text, statement); raced {
+		return known.(*sql.Stmt), statement.Close()
+	}
+	return statement, nil
+}
+
+func (s *sqliteSession) query(ctx context.Context, text string, args []any, each func(scanner) error) error {
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	// Statements are short, and watching a context costs a goroutine for each.
+	ctx = context.WithoutCancel(ctx)
+	statement, err := s.statement(ctx, text)
+	if err != nil {
+		return err
+	}
+	rows, err := statement.QueryContext(ctx, args...)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = rows.Close() }()
+	for rows.Next() {
+		if err := each(rows); err != nil {
+			return err
+		}
+	}
+	return rows.Err()
+}
+
+type sqliteTx struct {
+	*sqliteSession
+	turn chan struct{}
+}
+
+func (tx sqliteTx) exec(ctx context.Context, text string, args []any, mustChange bool) error {
+	ctx = context.WithoutCancel(ctx)
+	statement, err := tx.statement(ctx, text)
+	if err != nil {
+		return err
+	}
+	result, err := statement.ExecContext(ctx, args...)
+	if err != nil || !mustChange {
+		return err
+	}
+	changed, err := result.RowsAffected()
+	if err == nil && changed == 0 {
+		return errNoChange
+	}
+	return err
+}
+
+func (tx sqliteTx) commit(ctx context.Context, _ []Signal) error {
+	if err := tx.exec(ctx, "COMMIT", nil, false); err != nil {
+		tx.rollback()
+		return err
+	}
+	<-tx.turn
+	return nil
+}
+
+func (tx sqliteTx) rollback() {
+	// This fails only where SQLite has already rolled back, as it does on a full disk.
+	_ = tx.exec(context.Background(), "ROLLBACK", nil, false)
+	<-tx.turn
+}

@@ -1,0 +1,158 @@
+// Package store keeps everything that Countersign knows. Every change goes through one workspace's writer, under that
+// workspace's lock, and commits together with its trail row.
+package store
+
+import (
+	"context"
+	"crypto/rand"
+	"encoding/binary"
+	"encoding/hex"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/countersign-gate/countersign/internal/fault"
+	"github.com/countersign-gate/countersign/internal/identity"
+	"github.com/countersign-gate/countersign/internal/trail"
+)
+
+// Options configure a store.
+type Options struct {
+	// Now is the clock. Each transaction reads it once.
+	Now func() time.Time
+	// Committed is told of the trail rows that this node has committed. It must be quick.
+	Committed func([]trail.Row)
+}
+
+// Store is an open database.
+type Store struct {
+	db      database
+	options Options
+	signals signals
+	files   sync.Map // workspace → compiledFile
+
+	mu      sync.Mutex
+	writers map[string]*writer
+	closed  bool
+	writing sync.WaitGroup
+}
+
+// Open opens the SQLite file at location, making and migrating it as needed.
+func Open(ctx context.Context, location string, options Options) (*Store, error) {
+	s := &Store{options: options, writers: map[string]*writer{}}
+	db, err := openSQLite(ctx, location)
+	if err != nil {
+		return nil, fmt.Errorf("cannot open the database %s: %w", location, err)
+	}
+	s.db = db
+	return s, nil
+}
+
+// Close finishes the writes that are under way and closes the database.
+func (s *Store) Close() error {
+	s.mu.Lock()
+	s.closed = true
+	s.mu.Unlock()
+	s.writing.Wait()
+	return s.db.close()
+}
+
+// Now reads the clock, to the precision that is stored.
+func (s *Store) Now() time.Time { return s.options.Now().UTC().Truncate(time.Microsecond) }
+
+// Ping reports whether the database answers.
+func (s *Store) Ping(ctx context.Context) error {
+	_, err := s.Workspaces(ctx)
+	return err
+}
+
+// Read returns a view of one workspace, for the length of one request.
+func (s *Store) Read(ctx context.Context, workspace string) *Reader {
+	return &Reader{ctx: ctx, q: s.db, store: s, Workspace: workspace, Now: s.Now()}
+}
+
+// ReadAs returns a view of the caller's workspace, if the caller may read.
+func (s *Store) ReadAs(ctx context.Context, caller identity.Caller) (*Reader, error) {
+	if err := caller.May(identity.Read); err != nil {
+		return nil, err
+	}
+	return s.Read(ctx, caller.Principal().Workspace), nil
+}
+
+// WriteAs is [Store.Write] for a person who needs a role. The role is checked under the lock, so that someone who has
+// just been demoted or removed changes nothing.
+func (s *Store) WriteAs(ctx context.Context, by identity.Person, least identity.Role, change func(*Tx) error) error {
+	if err := by.Require(least); err != nil {
+		return err
+	}
+	return s.Write(ctx, by.Workspace, func(tx *Tx) error {
+		if now, err := tx.Person(by.ID); fault.Is(err, fault.NotFound) || err == nil && now.Role != by.Role {
+			return fault.New(fault.Forbidden, "your role has just changed: try again")
+		} else if err != nil {
+			return err
+		}
+		return change(tx)
+	})
+}
+
+// Write runs change under the workspace's lock and returns once it is committed. Changes that arrive together share a
+// transaction. If change fails it leaves nothing behind. It may run more than once, so it must not have other effects.
+func (s *Store) Write(ctx context.Context, workspace string, change func(*Tx) error) error {
+	return s.submit(ctx, workspace, change, false)
+}
+
+// ForAgents returns the handle that the agents' side gets.
+func (s *Store) ForAgents() AgentStore { return AgentStore{s} }
+
+// AgentStore is a handle on the store that cannot approve, execute or administer anything.
+type AgentStore struct{ store *Store }
+
+// Read is [Store.Read].
+func (s AgentStore) Read(ctx context.Context, workspace string) *Reader {
+	return s.store.Read(ctx, workspace)
+}
+
+// Credential is [Store.Credential].
+func (s AgentStore) Credential(ctx context.Context, secret string) (Credential, error) {
+	return s.store.Credential(ctx, secret)
+}
+
+// Watch is [Store.Watch].
+func (s AgentStore) Watch(signal Signal) (<-chan struct{}, func()) { return s.store.Watch(signal) }
+
+// Now is [Store.Now].
+func (s AgentStore) Now() time.Time { return s.store.Now() }
+
+// Write is [Store.Write], but refuses at once when too many changes are waiting. People and the executor are never
+// refused, so that the kill switch works under any load.
+func (s AgentStore) Write(ctx context.Context, workspace string, change func(*AgentTx) error) error {
+	return s.store.submit(ctx, workspace, func(tx *Tx) error { return change(&tx.AgentTx) }, true)
+}
+
+// Reader reads one workspace. Nothing of another can be reached through it.
+type Reader struct {
+	Workspace string
+	Now       time.Time
+
+	ctx   context.Context
+	q     querier
+	store *Store
+	memo  memo
+}
+
+// memo saves reading the same row for every change in a transaction. Whatever writes a row forgets it here.
+type memo struct {
+	header      *header
+	campaigns   *[]Campaign
+	people      []PersonRecord
+	agents      map[string]AgentRecord
+	delegations map[string]Delegation
+}
+
+// NewID makes an id of 32 hex digits: the time, so that indexes grow at their end, then 80 random bits.
+func NewID(now time.Time) string {
+	var id [16]byte
+	binary.BigEndian.PutUint64(id[:], uint64(now.UnixMilli())<<16)
+	_, _ = rand.Read(id[6:])
+	return hex.EncodeToString(id[:])
+}

@@ -1,0 +1,43 @@
+package store
+
+import (
+	"fmt"
+
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/countersign-gate/countersign/internal/action"
+	"github.com/countersign-gate/countersign/internal/fault"
+	"github.com/countersign-gate/countersign/internal/identity"
+	"github.com/countersign-gate/countersign/internal/paging"
+)
+
+// FileTask completes a released tasks.create by putting its to-do in the Inbox.
+func (tx *AgentTx) FileTask(a *Action) error {
+	if a.Name != action.CreateTask {
+		return fmt.Errorf("%s is not a task", a.Name)
+	}
+	if err := tx.exec(`INSERT INTO tasks (workspace, id, seq) VALUES (?, ?, ?)`, tx.Workspace, a.ID, a.Seq); err != nil {
+		return err
+	}
+	return tx.finishAction(a, action.Succeeded, Outcome{Result: jsontext.Value(`{"filed":true}`)})
+}
+
+// OpenTasks lists the to-dos that nobody has done, oldest first.
+func (r *Reader) OpenTasks(page paging.Query) (paging.List[*Action], error) {
+	return r.pageOfActions(page, 0, actionColumns+`FROM tasks t JOIN actions a ON a.id = t.id LEFT JOIN requests r ON r.id = a.id
+		WHERE t.workspace = ? AND t.seq > ? ORDER BY t.seq LIMIT ?`, r.Workspace)
+}
+
+// CloseTask records that a person has done a to-do.
+func (tx *Tx) CloseTask(by identity.Person, a *Action) error {
+	_, open, err := selectOne(tx.ctx, tx.q, scanValue[string], `SELECT id FROM tasks WHERE workspace = ? AND id = ?`, tx.Workspace, a.ID)
+	if err != nil {
+		return err
+	} else if !open {
+		return fault.New(fault.Settled, "this is not an open to-do: someone may have done it already")
+	}
+	if err := tx.update(`DELETE FROM tasks WHERE workspace = ? AND id = ?`, tx.Workspace, a.ID); err != nil {
+		return err
+	}
+	return tx.record(a.row("task.done", by.Actor()))
+}

@@ -1,0 +1,103 @@
+package store
+
+import (
+	"context"
+	"crypto/rand"
+	"crypto/sha256"
+	"encoding/hex"
+
+	"github.com/countersign-gate/countersign/internal/trail"
+)
+
+// AgentTx is the part of a transaction that the agents' side may use: it records verdicts and takes requests back.
+type AgentTx struct {
+	Reader
+	sql     transaction
+	writes  int
+	headSeq int64
+	head    string
+	rows    []trail.Row
+	signals []Signal
+}
+
+// Tx is a transaction on one workspace, which holds its lock.
+type Tx struct{ AgentTx }
+
+func (s *Store) begin(ctx context.Context, workspace string) (*Tx, error) {
+	sql, err := s.db.begin(ctx, workspace)
+	if err != nil {
+		return nil, err
+	}
+	tx := &Tx{AgentTx{Reader: Reader{ctx: ctx, q: sql, store: s, Workspace: workspace}, sql: sql}}
+	header, err := tx.header()
+	if err != nil {
+		sql.rollback()
+		return nil, err
+	}
+	tx.Now, tx.headSeq, tx.head = s.Now(), header.headSeq, header.headHash
+	return tx, nil
+}
+
+// finish commits. A crash before it leaves nothing, and nobody has been told of anything.
+func (tx *Tx) finish() error {
+	if len(tx.rows) > 0 {
+		err := tx.update(`UPDATE workspaces SET head_seq = ?, head_hash = ? WHERE id = ? AND head_seq = ?`,
+			tx.headSeq, tx.head, tx.Workspace, tx.rows[0].Seq-1)
+		if err != nil {
+			tx.sql.rollback()
+			return err
+		}
+	}
+	if err := tx.sql.commit(tx.ctx, tx.signals); err != nil {
+		return err
+	}
+	tx.store.signals.send(tx.signals...)
+	if tell := tx.store.options.Committed; tell != nil {
+		tell(tx.rows)
+	}
+	return nil
+}
+
+func (tx *AgentTx) exec(sql string, args ...any) error {
+	tx.writes++
+	return tx.sql.exec(tx.ctx, sql, args, false)
+}
+
+// update runs a conditional update, and fails the transaction if its condition did not hold.
+func (tx *AgentTx) update(sql string, args ...any) error {
+	tx.writes++
+	return tx.sql.exec(tx.ctx, sql, args, true)
+}
+
+// record appends a row to the trail. Its place is tx.headSeq afterwards.
+func (tx *AgentTx) record(row trail.Row) error {
+	row.Seq, row.Prev, row.At, row.Workspace = tx.headSeq+1, tx.head, trail.Time(tx.Now), tx.Workspace
+	body, hash, err := row.Seal()
+	if err != nil {
+		return err
+	}
+	tx.headSeq, tx.head, tx.rows = row.Seq, hex.EncodeToString(hash[:]), append(tx.rows, row)
+	return tx.exec(`INSERT INTO trail (workspace, seq, at, event, trace_id, agent, decision, hash, body)
+		VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)`,
+		tx.Workspace, row.Seq, micros(tx.Now), row.Event, row.TraceID, row.Agent, row.Decision, hash[:], string(body))
+}
+
+// payload is what stands beside a trail row. The salt keeps its digest from giving it away once it is erased.
+type payload[T any] struct {
+	Salt string `json:"salt"`
+	Data T      `json:"data"`
+}
+
+// recordWith appends a row that holds the digest of data, and stores data beside it.
+func recordWith[T any](tx *AgentTx, row trail.Row, data T) error {
+	body, err := encode(payload[T]{Salt: rand.Text(), Data: data})
+	if err != nil {
+		return err
+	}
+	digest := sha256.Sum256([]byte(body))
+	row.Payload = hex.EncodeToString(digest[:])
+	if err := tx.record(row); err != nil {
+		return err
+	}
+	return tx.exec(`INSERT INTO payloads (workspace, seq, body) VALUES (?, ?, ?)`, tx.Workspace, tx.headSeq, body)
+}

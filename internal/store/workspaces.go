@@ -1,0 +1,175 @@
+package store
+
+import (
+	"context"
+	"crypto/hmac"
+	"crypto/rand"
+	"crypto/sha256"
+	"encoding/binary"
+	"encoding/hex"
+	"fmt"
+	"time"
+
+	"github.com/countersign-gate/countersign/internal/fault"
+	"github.com/countersign-gate/countersign/internal/trail"
+	"github.com/countersign-gate/countersign/internal/workspace"
+)
+
+// header is a workspace's own row.
+type header struct {
+	hashKey       []byte
+	headSeq       int64
+	headHash      string
+	version       int
+	fileDigest    string
+	appliedDigest string
+}
+
+// Policy is the workspace file in force, with its version number.
+type Policy struct {
+	*workspace.File
+	Version int
+}
+
+// Version is one stored workspace file.
+type Version struct {
+	Number int       `json:"version"`
+	At     time.Time `json:"at"`
+	Author string    `json:"author"`
+}
+
+// compiledFile is found by digest, not number, since a number is used again after a rollback.
+type compiledFile struct {
+	digest string
+	file   *workspace.File
+}
+
+// Workspaces lists the ids of the workspaces that have a file.
+func (s *Store) Workspaces(ctx context.Context) ([]string, error) {
+	return selectAll(ctx, s.db, scanValue[string], `SELECT id FROM workspaces WHERE version > 0 ORDER BY id`)
+}
+
+// EnsureWorkspace makes the row whose lock guards a workspace. It has no file until [Tx.StoreVersion].
+func (s *Store) EnsureWorkspace(ctx context.Context, id string) error {
+	tx, err := s.db.begin(ctx, id)
+	if err != nil {
+		return err
+	}
+	key := make([]byte, sha256.Size)
+	_, _ = rand.Read(key)
+	err = tx.exec(ctx, `INSERT INTO workspaces (id, hash_key, head_seq, head_hash, version, file_digest, applied_digest)
+		VALUES (?, ?, 0, ?, 0, '', '') ON CONFLICT DO NOTHING`, []any{id, key, trail.Genesis}, false)
+	if err != nil {
+		tx.rollback()
+		return err
+	}
+	return tx.commit(ctx, nil)
+}
+
+func (r *Reader) header() (*header, error) {
+	if r.memo.header != nil {
+		return r.memo.header, nil
+	}
+	h, found, err := selectOne(r.ctx, r.q, func(row scanner) (*header, error) {
+		h := &header{}
+		return h, row.Scan(&h.hashKey, &h.headSeq, &h.headHash, &h.version, &h.fileDigest, &h.appliedDigest)
+	}, `SELECT hash_key, head_seq, head_hash, version, file_digest, applied_digest FROM workspaces WHERE id = ?`, r.Workspace)
+	if err == nil && !found {
+		return nil, fault.New(fault.NotFound, "there is no workspace %q", r.Workspace)
+	}
+	r.memo.header = h
+	return h, err
+}
+
+// Policy returns the file in force. It is compiled once for each version.
+func (r *Reader) Policy() (Policy, error) {
+	h, err := r.header()
+	if err != nil {
+		return Policy{}, err
+	}
+	if cached, ok := r.store.files.Load(r.Workspace); ok && cached.(compiledFile).digest == h.fileDigest {
+		return Policy{cached.(compiledFile).file, h.version}, nil
+	}
+	source, err := r.Source(h.version)
+	if err != nil {
+		return Policy{}, err
+	}
+	file, err := workspace.Load(workspace.Source{Name: fmt.Sprintf("version %d", h.version), Data: source})
+	if err != nil {
+		return Policy{}, fmt.Errorf("the stored file of %s does not load: %w", r.Workspace, err)
+	}
+	r.store.files.Store(r.Workspace, compiledFile{h.fileDigest, file})
+	return Policy{file, h.version}, nil
+}
+
+// Source returns the text of one version of the file.
+func (r *Reader) Source(version int) ([]byte, error) {
+	source, found, err := selectOne(r.ctx, r.q, scanValue[[]byte],
+		`SELECT source FROM versions WHERE workspace = ? AND version = ?`, r.Workspace, version)
+	if err == nil && !found {
+		return nil, fault.New(fault.NotFound, "the workspace file has no version %d", version)
+	}
+	return source, err
+}
+
+// WasApplied reports whether file is the one that the server's command line last gave.
+func (r *Reader) WasApplied(file *workspace.File) (bool, error) {
+	h, err := r.header()
+	return err == nil && h.appliedDigest == fileDigest(file), err
+}
+
+// MarkApplied remembers file as the one that the server's command line last gave.
+func (tx *Tx) MarkApplied(file *workspace.File) error {
+	tx.memo.header = nil
+	return tx.update(`UPDATE workspaces SET applied_digest = ? WHERE id = ?`, fileDigest(file), tx.Workspace)
+}
+
+// StoreVersion puts a file in force, and brings the agents into line with it.
+func (tx *Tx) StoreVersion(actor string, file *workspace.File) (int, error) {
+	h, err := tx.header()
+	if err != nil {
+		return 0, err
+	}
+	version, digest := h.version+1, fileDigest(file)
+	tx.memo.header = nil
+	tx.store.files.Store(tx.Workspace, compiledFile{digest, file})
+	if err := tx.exec(`INSERT INTO versions (workspace, version, at, author, source) VALUES (?, ?, ?, ?, ?)`,
+		tx.Workspace, version, micros(tx.Now), actor, file.Text()); err != nil {
+		return 0, err
+	}
+	if err := tx.update(`UPDATE workspaces SET version = ?, file_digest = ? WHERE id = ?`, version, digest, tx.Workspace); err != nil {
+		return 0, err
+	}
+	if err := tx.record(trail.Row{Event: "workspace.applied", Actor: actor, Version: version, Digest: digest}); err != nil {
+		return 0, err
+	}
+	return version, tx.syncAgents(actor, file)
+}
+
+func fileDigest(file *workspace.File) string {
+	sum := sha256.Sum256(file.Text())
+	return hex.EncodeToString(sum[:])
+}
+
+// keyed hashes parts with the workspace's key, for the ledger and the index of idempotency keys.
+func (r *Reader) keyed(parts ...string) ([]byte, error) {
+	h, err := r.header()
+	if err != nil {
+		return nil, err
+	}
+	var message []byte
+	for _, part := range parts {
+		message = append(binary.AppendUvarint(message, uint64(len(part))), part...)
+	}
+	mac := hmac.New(sha256.New, h.hashKey)
+	mac.Write(message)
+	return mac.Sum(nil)[:20], nil
+}
+
+// Versions lists the latest versions of the file, newest first.
+func (r *Reader) Versions(limit int) ([]Version, error) {
+	return selectAll(r.ctx, r.q, func(row scanner) (v Version, err error) {
+		err = row.Scan(&v.Number, asTime{&v.At}, &v.Author)
+		return v, err
+	}, `SELECT version, at, author FROM versions WHERE workspace = ? ORDER BY version DESC LIMIT ?`, r.Workspace, limit)
+}
