@@ -90,15 +90,15 @@ func TestAMistakenTestFileDoesNotRun(t *testing.T) {
 		"tests: []":                            "a.test.yaml:1:1: the file has no tests",
 		"":                                     `has no "tests"`,
 		start + "expect: {}}":                  `has no "decision"`,
-		start + "expect: {decison: deny}}":     `a.test.yaml:3:60: unknown key "decison" (did you mean "decision"?)`,
+		start + "expect: {decisoin: deny}}":    `a.test.yaml:3:60: unknown key "decisoin" (did you mean "decision"?)`,
 		start + "expect: {decision: allow}}":   "choose from deny, hold, permit",
 		start + "parameters: {order_id: 010}}": "010 could be text or a number",
 		start + "given: {at: 2026-07-15}}":     "not a time with a zone",
 		start + `given: {spent: "1,000"}}`:     "comma",
-		start + "given: {campaigns: [{name: x, then: permit}]}}":                          "can only tighten",
-		start + "given: {created: [{connector: shp, kind: a, id: b}]}}":                   `did you mean "shop"?`,
-		"tests: [{name: a, agent: suport, action: orders.get, expect: {decision: deny}}]": `did you mean "support"?`,
-		"tests: [{name: a, agent: support, action: order.get, expect: {decision: deny}}]": `did you mean "orders.get"?`,
+		start + "given: {campaigns: [{name: x, then: permit}]}}":                            "can only tighten",
+		start + "given: {created: [{connector: shp, kind: a, id: b}]}}":                     `did you mean "shop"?`,
+		"tests: [{name: a, agent: supportt, action: orders.get, expect: {decision: deny}}]": `did you mean "support"?`,
+		"tests: [{name: a, agent: support, action: order.get, expect: {decision: deny}}]":   `did you mean "orders.get"?`,
 	} {
 		if _, err := policytest.Run(beside(text), "tests", now); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s\ngot %v, want %s", text, err, want)

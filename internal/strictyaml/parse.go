@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/goccy/go-yaml"
 	"github.com/goccy/go-yaml/ast"
@@ -71,6 +72,19 @@ func (b *builder) badIndent(t *token.Token) bool {
 	return true
 }
 
+// failNonBreakingSpace points at the space, which text copied from a web page often has after a key.
+func (b *builder) failNonBreakingSpace(t *token.Token) {
+	at := b.position(t)
+	for i := at.Line - b.offset - 1; i < len(b.lines); i++ {
+		if before, _, found := strings.Cut(b.lines[i], ":\u00a0"); found {
+			at = Position{b.file, b.offset + i + 1, utf8.RuneCountInString(before) + 2}
+			break
+		}
+	}
+	b.failed = true
+	b.Add(at.Problem("a non-breaking space follows this colon", "replace it with a plain space"))
+}
+
 func (b *builder) parse() (root *Node) {
 	defer func() {
 		// The parser is not ours, and a file must never take the server down.
@@ -79,7 +93,7 @@ func (b *builder) parse() (root *Node) {
 			b.fail(nil, "this document is not valid YAML", "check its brackets, quotes and indentation")
 		}
 	}()
-	tokens := lexer.Tokenize(strings.Join(b.lines, "\n") + "\n")
+	tokens := lexer.Tokenize(maskColons(strings.Join(b.lines, "\n") + "\n"))
 	if b.screen(tokens); b.failed {
 		return nil
 	}
@@ -119,7 +133,18 @@ func (b *builder) screen(tokens token.Tokens) {
 	var block []level
 	flow := 0
 	for _, t := range tokens {
+		t.Value = unmaskColons(t.Value)
 		switch t.Type {
+		case token.StringType:
+			inBlock := t.PreviousType() == token.LiteralType || t.PreviousType() == token.FoldedType ||
+				t.PreviousType() == token.CommentType && t.Prev.Prev != nil && t.Prev.Prev.Indicator == token.BlockScalarIndicator
+			if !inBlock && strings.Contains(t.Value, ":\u00a0") {
+				b.failNonBreakingSpace(t)
+			}
+			// The lexer would drop the tab, and join the words.
+			if !inBlock && strings.Contains(strings.TrimSpace(t.Origin), "\t") {
+				b.fail(t, "this value holds a tab", "use spaces, or put quotes around the value")
+			}
 		case token.TagType:
 			b.fail(t, fmt.Sprintf("YAML reads %q as a tag", Clip(t.Value)),
 				"put single quotes around a value that starts with !")

@@ -29,7 +29,7 @@ func (r *Reader) Decode(file string, data []byte) string {
 		case c == utf8.RuneError && !strings.HasPrefix(text[i:], "\ufffd"):
 			r.Add(at.Problem(fmt.Sprintf("the byte 0x%X is not UTF-8", text[i]), "save the file as UTF-8"))
 			return ""
-		case c != '\t' && (unicode.IsControl(c) || c == '\ufeff'):
+		case c != '\t' && (unicode.IsControl(c) || c == '\ufeff' || c == maskedColon):
 			r.Add(at.Problem(fmt.Sprintf("the file holds the invisible character %U", c),
 				"delete it, and save the file as UTF-8"))
 			return ""
@@ -50,6 +50,24 @@ func byteOrder(data []byte) (order utf16.Endianness, wide bool) {
 		return utf16.LittleEndian, data[0] == 0xFF && data[1] == 0xFE || data[0] != 0 && data[1] == 0
 	}
 }
+
+// maskedColon is a noncharacter, which text has no use for. It stands in for a colon within a word, because inside
+// braces the lexer would read role:admin as a mapping.
+const maskedColon = '\ufdd0'
+
+func maskColons(text string) string {
+	var out strings.Builder
+	for i, c := range text {
+		if c == ':' && i > 0 && i+1 < len(text) &&
+			!strings.ContainsAny(text[i-1:i], " \t\n\"']}") && !strings.ContainsAny(text[i+1:i+2], " \t\n\"',[]{}") {
+			c = maskedColon
+		}
+		out.WriteRune(c)
+	}
+	return out.String()
+}
+
+func unmaskColons(text string) string { return strings.ReplaceAll(text, string(maskedColon), ":") }
 
 // document is one YAML document's lines, and the number of lines before it.
 type document struct {

@@ -146,9 +146,11 @@ func compile(use purpose, source string) (*Expression, error) {
 
 func compileError(use purpose, cause *cel.Error) error {
 	message, _, _ := strings.Cut(cause.Message, " (in container")
+	message, _, _ = strings.Cut(message, " (did you mean")
 	hint := "write CEL, in which text has quotes of its own, as in \"'EUR'\""
 	if name, found := strings.CutPrefix(message, "undeclared reference to "); found {
-		hint = strictyaml.Suggest(strings.Trim(name, "'"), use.variables()) + " (text needs quotes of its own, as in \"'EUR'\")"
+		name, _, _ = strings.Cut(strings.TrimPrefix(name, "'"), "'")
+		hint = "text needs quotes of its own, as in \"'EUR'\"; for a variable, " + strictyaml.Suggest(name, use.variables())
 	}
 	return fmt.Errorf("the expression does not compile at character %d, %s: %s",
 		cause.Location.Column()+1, strictyaml.Clip(message), hint)

@@ -3,6 +3,7 @@ package workspace
 import (
 	"errors"
 	"fmt"
+	"math"
 	"math/big"
 	"slices"
 	"strings"
@@ -188,13 +189,16 @@ func (c *cost) evaluate(v *Variables, currency string) (*action.Money, error) {
 
 // toAmount reads a number, or a decimal string, of units that have the given number of decimals.
 func toAmount(value any, decimals int) (action.Amount, error) {
-	text, ok := value.(string)
-	if ok {
-		if _, err := action.ParseAmount(text); err != nil {
-			return 0, err
-		}
-	} else if written, ok := value.(number); ok {
+	text, isText := value.(string)
+	if written, isNumber := value.(number); isNumber {
 		text = string(written)
+	}
+	amount, err := action.ParseAmount(text)
+	if scale := action.Amount(math.Pow10(decimals)); err == nil && amount%scale == 0 {
+		return amount / scale, nil
+	}
+	if err != nil && isText {
+		return 0, err
 	}
 	major, ok := new(big.Rat).SetString(fmt.Sprintf("%se-%d", text, decimals))
 	if !ok {

@@ -14,7 +14,7 @@ import (
 )
 
 var (
-	httpPath        = regexp.MustCompile(`^/(?:[^{}?#\s]|\{[^{}/?#\s]+\})*$`)
+	httpPath        = regexp.MustCompile(`^/(?:[^{}?#\s]|\{[^{}/?#\s]+\})*(?:\?[^{}#\s]+)?$`)
 	pathPlaceholder = regexp.MustCompile(`\{([^{}]+)\}`)
 )
 
@@ -22,9 +22,14 @@ func (l *loader) httpOperation(a *Action, n *node) {
 	methods := []string{http.MethodGet, http.MethodPost, http.MethodPut, http.MethodPatch, http.MethodDelete}
 	words := strings.Fields(n.Text)
 	if len(words) != 2 || !slices.Contains(methods, strings.ToUpper(words[0])) || !httpPath.MatchString(words[1]) {
-		l.Fail(n, quote(n.Text)+" is not an HTTP operation",
-			"write one of "+strings.Join(methods, ", ")+" and a path with no query, as in GET /orders/{order_id}")
+		l.Fail(n, "this is not an HTTP operation",
+			"write one of "+strings.Join(methods, ", ")+" and a path, as in GET /orders/{order_id}")
 		return
+	}
+	if _, query, found := strings.Cut(words[1], "?"); found {
+		if err := checkQuery(query); err != nil {
+			l.FailWith(n, err)
+		}
 	}
 	a.method = strings.ToUpper(words[0])
 	a.Operation = a.method + " " + words[1]
@@ -40,7 +45,7 @@ const mailSchema = `{"type": "object", "required": ["to", "subject", "body"], "a
 	"to": {"type": ["string", "array"], "items": {"type": "string"}, "description": "One mail address, or a list."},
 	"cc": {"type": ["string", "array"], "items": {"type": "string"}, "description": "One mail address, or a list."},
 	"bcc": {"type": ["string", "array"], "items": {"type": "string"}, "description": "One mail address, or a list."},
-	"subject": {"type": "string", "pattern": "^[^\\r\\n]*$", "description": "One line."},
+	"subject": {"type": "string", "pattern": "^[^\\x00-\\x08\\x0a-\\x1f\\x7f-\\x9f]*$", "description": "One line."},
 	"body": {"type": "string", "description": "Plain text."}}}`
 
 func (l *loader) smtpOperation(a *Action, n *node) {

@@ -89,7 +89,7 @@ func (l *loader) checkKeywords(n *node) {
 			l.checkKeywords(field.Value)
 		case !slices.Contains(schemaKeywords, key) && !strings.HasPrefix(key, "x-") && !l.Full():
 			l.Fail(field.Key, "unknown schema keyword "+quote(key),
-				strictyaml.Suggest(key, schemaKeywords)+" (a keyword of your own starts with x-)")
+				"start a keyword of your own with x-; else "+strictyaml.Suggest(key, schemaKeywords))
 		}
 	}
 }
