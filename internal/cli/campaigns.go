@@ -1,0 +1,79 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+
+	"github.com/spf13/cobra"
+
+	"github.com/countersign-gate/countersign/internal/action"
+	"github.com/countersign-gate/countersign/internal/fault"
+	"github.com/countersign-gate/countersign/internal/store"
+)
+
+func (a *app) stop() *cobra.Command {
+	var (
+		killSwitch = action.Campaign{Name: action.KillSwitch}
+		lift       bool
+	)
+	cmd := remote(asPerson, "stop", "Pull the kill switch: deny everything that agents propose", func(ctx context.Context, c *client, _ []string) error {
+		if lift {
+			_, err := call[nothing](ctx, c, to("DELETE /v1/campaigns/%s", action.KillSwitch), nil)
+			if err != nil && !fault.Is(err, fault.NotFound) {
+				return err
+			}
+			return a.showf(nothing{}, "The kill switch is off.")
+		}
+		on, err := call[store.Campaign](ctx, c, to("POST /v1/campaigns"), killSwitch)
+		if err != nil {
+			return err
+		}
+		return a.showf(on, "The kill switch is on for %s. An admin lifts it with `countersign stop --lift`.", cmp.Or(join(on.Agents), "every agent"))
+	})
+	cmd.Flags().StringArrayVar(&killSwitch.Agents, "agent", nil, "stop only the agent `NAME`; repeat for more")
+	cmd.Flags().BoolVar(&lift, "lift", false, "lift the kill switch, for every agent")
+	cmd.MarkFlagsMutuallyExclusive("agent", "lift")
+	return cmd
+}
+
+func (a *app) campaigns() *cobra.Command {
+	list := remote(asPerson, "list", "List the campaigns in force", func(ctx context.Context, c *client, _ []string) error {
+		all, err := listAll[store.Campaign](ctx, c, "/v1/campaigns")
+		if err != nil {
+			return err
+		}
+		return showTable(a, all, "No campaign is in force.", "NAME\tTHEN\tACTIONS\tAGENTS\tUNTIL\tSTARTED BY\tIF", func(c store.Campaign) []string {
+			return []string{
+				c.Name, string(cmp.Or(c.Then, action.Deny)), cmp.Or(join(c.Actions), "*"), cmp.Or(join(c.Agents), "*"), moment(c.Until), c.StartedBy, c.If,
+			}
+		})
+	})
+	stop := remote(asPerson, "stop NAME", "Stop a campaign", func(ctx context.Context, c *client, args []string) error {
+		if _, err := call[nothing](ctx, c, to("DELETE /v1/campaigns/%s", args[0]), nil); err != nil {
+			return advise(err, fault.NotFound, "`countersign campaigns` lists those in force")
+		}
+		return a.showf(nothing{}, "The campaign %s has stopped.", args[0])
+	})
+	return group("campaigns", "List, start and stop standing rules", list, a.startCampaign(), stop)
+}
+
+func (a *app) startCampaign() *cobra.Command {
+	var campaign action.Campaign
+	cmd := remote(asPerson, "start NAME", "Start a rule that holds or denies", func(ctx context.Context, c *client, args []string) error {
+		campaign.Name = args[0]
+		started, err := call[store.Campaign](ctx, c, to("POST /v1/campaigns"), campaign)
+		if err != nil {
+			return err
+		}
+		return a.showf(started, "The campaign %s is in force until %s.", started.Name,
+			cmp.Or(moment(started.Until), "`"+shell("countersign", "campaigns", "stop", started.Name)+"`"))
+	})
+	cmd.Example = `  countersign campaigns start audit_week --then hold --action 'orders.*' --until 7d`
+	flags := cmd.Flags()
+	flags.StringVar((*string)(&campaign.Then), "then", "", "the `VERDICT`, hold or deny (required)")
+	flags.StringVar(&campaign.If, "if", "", "only where this CEL `EXPRESSION` is true")
+	flags.StringArrayVar(&campaign.Actions, "action", nil, "only this `ACTION` or pattern; repeat for more")
+	flags.StringArrayVar(&campaign.Agents, "agent", nil, "only the agent `NAME`; repeat for more")
+	flags.Var(timeValue{&campaign.Until, ahead}, "until", "stop by itself at this time, or after this long")
+	return cmd
+}

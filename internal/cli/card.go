@@ -1,0 +1,156 @@
+package cli
+
+import (
+	"bytes"
+	"cmp"
+	"fmt"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/countersign-gate/countersign/internal/action"
+	"github.com/countersign-gate/countersign/internal/decide"
+	"github.com/countersign-gate/countersign/internal/inbox"
+	"github.com/countersign-gate/countersign/internal/store"
+)
+
+// digestDigits is how much of a digest is shown, and the least that an answer must repeat.
+const digestDigits = 12
+
+// card prints all that a person needs in order to answer.
+func (p *printer) card(heading string, c inbox.Card) {
+	p.linef("%s %s: %s", heading, c.TraceID, c.State)
+	p.field("What", c.Summary)
+	p.field("Action", fmt.Sprintf("%s (%s)", c.Action, join(c.Risks)))
+	p.field("Goes to", c.Target)
+	p.field("Agent", fmt.Sprintf("%s, on the job %q", c.Agent, c.DelegationTitle))
+	p.field("Proposed", moment(c.ProposedAt))
+	p.field("Recipients", each(c.To, describeRecipient)...)
+	p.field("Changes", each(c.Changes, func(r action.Record) string { return fmt.Sprintf("%s %q in %s", r.Kind, r.ID, r.Connector) })...)
+	p.field("Parameters", describeJSON(c.Parameters)...)
+	p.cost(c)
+	p.field("Matched", each(c.Matched, describeMatch)...)
+	if claims := describeJSON(c.Context); len(claims) > 0 {
+		p.field("Context", append([]string{"(the agent's own claim, which nobody has checked)"}, claims...)...)
+	}
+	p.field("Answers", each(c.Answers, func(a store.Answer) string { return fmt.Sprintf("%s, by %s at %s", a.Answer, a.By, moment(a.At)) })...)
+	p.field("Note", c.Note)
+	p.field("Error", describeFailure(c.Error, c.Attempts))
+	if c.State != action.Held {
+		return
+	}
+	if deny, blocked := (action.Verdict{Matched: c.Matched}).Blocker(); blocked {
+		p.field("Blocked", "It cannot be approved while "+deny.Rule+" denies it.")
+	}
+	p.field("Can decide", join(c.Approvers))
+	p.field("Time left", fmt.Sprintf("%s, until %s", span(time.Until(c.ExpiresAt)), moment(c.ExpiresAt)))
+	p.field("Digest", shortDigest(c))
+}
+
+func shortDigest(c inbox.Card) string { return c.Digest[:min(digestDigits, len(c.Digest))] }
+
+func (p *printer) cost(c inbox.Card) {
+	switch {
+	case c.Cost != nil:
+		p.field("Cost", c.Cost.String())
+	case slices.Contains(c.Risks, action.Spend):
+		p.field("Cost", "unknown")
+	default:
+		return
+	}
+	p.field("Budget", each(c.Budgets, func(b decide.Budget) string {
+		if c.Cost == nil || c.Cost.Currency != b.Cap.Currency {
+			return describeBudget(b) + "; this cannot be counted against it"
+		}
+		after := action.Money{Amount: b.Spent.Amount.Add(c.Cost.Amount), Currency: b.Cap.Currency}
+		return fmt.Sprintf("%s; %s with this", describeBudget(b), after)
+	})...)
+}
+
+func describeBudget(b decide.Budget) string {
+	if b.Agent == "" {
+		return fmt.Sprintf("%s of %s spent by this delegation", b.Spent, b.Cap)
+	}
+	return fmt.Sprintf("%s of %s spent by %s this %s", b.Spent, b.Cap, b.Agent, b.Per)
+}
+
+// describeRecipient puts the mark first, where no address can imitate it.
+func describeRecipient(r inbox.Recipient) string {
+	switch {
+	case r.First:
+		return "[outside, first message] " + r.Address
+	case r.Outside:
+		return "[outside] " + r.Address
+	default:
+		return "[inside] " + r.Address
+	}
+}
+
+func describeMatch(m action.Match) string {
+	effect := string(m.Effect)
+	if m.Shadow {
+		effect += ", in shadow mode"
+	}
+	return strings.TrimSuffix(fmt.Sprintf("%s (%s): %s", m.Rule, effect, m.Detail), ": ")
+}
+
+func describeFailure(f *action.Failure, attempts int) string {
+	if f == nil {
+		return ""
+	}
+	return fmt.Sprintf("%s, after %s: %s", f.Code, count(attempts, "attempt"), cmp.Or(f.Message, "no reason was given"))
+}
+
+var plainName = regexp.MustCompile(`^[\w.-]+$`)
+
+// describeJSON gives each member of an object an entry of its own. It works on the text, so no number is rounded.
+func describeJSON(value jsontext.Value) []string {
+	if len(value) == 0 || value.Kind() == 'n' {
+		return nil
+	}
+	whole := []string{describeValue(value)}
+	decoder := jsontext.NewDecoder(bytes.NewReader(value))
+	if opening, err := decoder.ReadToken(); err != nil || opening.Kind() != '{' || decoder.PeekKind() == '}' {
+		return whole
+	}
+	var entries []string
+	for decoder.PeekKind() != '}' {
+		token, err := decoder.ReadToken()
+		if err != nil {
+			return whole
+		}
+		name := token.String()
+		if !plainName.MatchString(name) {
+			name = strconv.Quote(name)
+		}
+		member, err := decoder.ReadValue()
+		if err != nil {
+			return whole
+		}
+		entries = append(entries, name+": "+describeValue(member))
+	}
+	return entries
+}
+
+// describeValue writes a value as JSON, but a text of several lines as those lines, since it is there to be read.
+func describeValue(value jsontext.Value) string {
+	const longestInLine = 72
+	var text string
+	if value.Kind() == '"' && json.Unmarshal(value, &text) == nil && strings.Contains(text, "\n") {
+		return fmt.Sprintf("(%d lines)\n%s", strings.Count(text, "\n")+1, text)
+	}
+	layout := json.JoinOptions(jsontext.SpaceAfterColon(true), jsontext.SpaceAfterComma(true))
+	if len(value) > longestInLine {
+		layout = jsontext.WithIndent("  ")
+	}
+	laidOut := value.Clone()
+	if laidOut.Format(layout) != nil {
+		return string(value)
+	}
+	return string(laidOut)
+}

@@ -1,0 +1,152 @@
+// Package cli is the countersign command.
+//
+// A command is a method of app that returns a *cobra.Command, listed in [app.root]. It reaches the server through a
+// [client], prints through [app.show], and returns an error, which [exitCode] alone turns into an exit code. Answers go
+// to stdout; prompts, notes and errors go to stderr. An error says what to do next.
+package cli
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"os/signal"
+	"slices"
+	"strings"
+	"syscall"
+
+	"github.com/spf13/cobra"
+)
+
+const about = `Countersign stands between AI agents and the systems they act on. It holds the
+credentials, so all that an agent can do is ask. Rules, or a person, answer.
+
+Commands exit 0, 1 if the answer is no, or 2 if they could not run.`
+
+const example = `  countersign init
+  countersign serve --apply countersign.yaml    # prints how to sign in
+  countersign delegate support "Answer refund requests"
+  countersign propose payments.refund '{"order_id": "A-1001", "amount": 1999}'
+  countersign inbox
+  countersign approve TRACE_ID`
+
+// app is what all commands share.
+type app struct {
+	stdin          *os.File
+	stdout, stderr *printer
+	json           bool
+}
+
+// Main runs the command line of this process, and returns its exit code.
+func Main() int {
+	a := &app{stdin: os.Stdin, stdout: newPrinter(os.Stdout), stderr: newPrinter(os.Stderr)}
+	err := a.root().ExecuteContext(context.Background())
+	if a.stdout.err != nil {
+		a.report(err)
+		err = fmt.Errorf("cannot print the answer, though the command ran: %w", a.stdout.err)
+	}
+	a.report(err)
+	return exitCode(err)
+}
+
+func (a *app) root() *cobra.Command {
+	root := &cobra.Command{Use: "countersign", Long: about, Example: example, SilenceErrors: true, SilenceUsage: true}
+	root.CompletionOptions.HiddenDefaultCmd = true
+	root.PersistentFlags().BoolVar(&a.json, "json", false, "print the answer as JSON")
+	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error { return misuse(cmd, "%v", err) })
+	root.Args, root.RunE = noOtherCommand, func(cmd *cobra.Command, _ []string) error { return cmd.Help() }
+	cobra.EnableCommandSorting = false
+	for _, section := range []struct {
+		title    string
+		commands []*cobra.Command
+	}{
+		{"Set up:", []*cobra.Command{a.initialize(), a.check(), a.test(), a.serve(), a.apply(), a.login(), a.logout()}},
+		{"Hand out work, and answer:", []*cobra.Command{
+			a.delegate(), a.delegations(), a.inbox(), a.approve(), a.reject(), a.tasks(), a.deadLetter(),
+		}},
+		{"Act as an agent:", []*cobra.Command{a.propose(), a.status(), a.withdraw()}},
+		{"Govern:", []*cobra.Command{a.stop(), a.campaigns(), a.agents(), a.people(), a.tokens(), a.trail()}},
+	} {
+		root.AddGroup(&cobra.Group{ID: section.title, Title: section.title})
+		for _, cmd := range section.commands {
+			cmd.GroupID = section.title
+			root.AddCommand(cmd)
+		}
+	}
+	root.AddCommand(a.version())
+	return root
+}
+
+// command makes a command whose usage line also says how many arguments it takes: NAME, [NAME] or NAME...
+func command(use, short string, run func(ctx context.Context, args []string) error) *cobra.Command {
+	names := strings.Fields(use)[1:]
+	return &cobra.Command{
+		Use: use, Short: short,
+		RunE: func(cmd *cobra.Command, args []string) error { return run(cmd.Context(), args) },
+		Args: func(cmd *cobra.Command, args []string) error {
+			switch {
+			case len(args) < len(names) && !strings.HasPrefix(names[len(args)], "["):
+				return misuse(cmd, "%s is missing", strings.TrimSuffix(names[len(args)], "..."))
+			case len(args) > len(names) && !strings.HasSuffix(use, "..."):
+				return misuse(cmd, "%q is one argument too many", args[len(names)])
+			case slices.Contains(args, ""):
+				return misuse(cmd, "an argument is empty")
+			}
+			return nil
+		},
+	}
+}
+
+// remote is [command] for one that calls the server, as whoever connect says.
+func remote(connect func() (*client, error), use, short string, run func(ctx context.Context, c *client, args []string) error) *cobra.Command {
+	return command(use, short, func(ctx context.Context, args []string) error {
+		c, err := connect()
+		if err != nil {
+			return err
+		}
+		return run(ctx, c, args)
+	})
+}
+
+// group makes a command about one kind of thing. By itself it does what its list command does.
+func group(name, short string, list *cobra.Command, others ...*cobra.Command) *cobra.Command {
+	cmd := &cobra.Command{Use: name, Short: short, Args: noOtherCommand, RunE: list.RunE}
+	cmd.Flags().AddFlagSet(list.Flags())
+	cmd.AddCommand(list)
+	cmd.AddCommand(others...)
+	return cmd
+}
+
+func noOtherCommand(cmd *cobra.Command, args []string) error {
+	if len(args) == 0 {
+		return nil
+	}
+	cmd.SuggestionsMinimumDistance = 2
+	if near := cmd.SuggestionsFor(args[0]); len(near) > 0 {
+		return fmt.Errorf("there is no command %q: did you mean `%s %s`?", args[0], cmd.CommandPath(), near[0])
+	}
+	return fmt.Errorf("there is no command %q: `%s --help` lists them", args[0], cmd.CommandPath())
+}
+
+func misuse(cmd *cobra.Command, format string, args ...any) error {
+	return fmt.Errorf("%s\nusage: %s (--help says more)", fmt.Sprintf(format, args...), cmd.UseLine())
+}
+
+// interruptible is for a command that must tidy up: the first SIGINT or SIGTERM ends the context, and the second the
+// process. Other commands simply die.
+func interruptible(ctx context.Context) (_ context.Context, release func()) {
+	ctx, cancel := context.WithCancel(ctx)
+	signals := make(chan os.Signal, 2)
+	signal.Notify(signals, os.Interrupt, syscall.SIGTERM)
+	go func() {
+		<-signals
+		cancel()
+		if _, again := <-signals; again {
+			os.Exit(exitCouldNotRun)
+		}
+	}()
+	return ctx, func() {
+		signal.Stop(signals)
+		close(signals)
+		cancel()
+	}
+}

@@ -1,0 +1,86 @@
+package cli
+
+import (
+	"context"
+
+	"github.com/spf13/cobra"
+
+	"github.com/countersign-gate/countersign/internal/action"
+	"github.com/countersign-gate/countersign/internal/fault"
+	"github.com/countersign-gate/countersign/internal/inbox"
+)
+
+func (a *app) inbox() *cobra.Command {
+	return remote(asPerson, "inbox [TRACE_ID]", "Show the open requests and to-dos, or one request", func(ctx context.Context, c *client, args []string) (err error) {
+		if len(args) == 1 {
+			card, err := fetchRequest(ctx, c, args[0])
+			if err != nil {
+				return err
+			}
+			return a.show(card, func(p *printer) { p.request(card) })
+		}
+		var open struct {
+			Requests []inbox.Card `json:"requests"`
+			Tasks    []inbox.Task `json:"tasks"`
+		}
+		if open.Requests, err = listAll[inbox.Card](ctx, c, "/v1/requests"); err != nil {
+			return err
+		}
+		if open.Tasks, err = listAll[inbox.Task](ctx, c, "/v1/tasks"); err != nil {
+			return err
+		}
+		return a.show(open, func(p *printer) {
+			for _, card := range open.Requests {
+				p.request(card)
+				p.linef("")
+			}
+			p.tasks(open.Tasks)
+			p.linef("%s and %s open.", count(len(open.Requests), "request"), count(len(open.Tasks), "to-do"))
+		})
+	})
+}
+
+func fetchRequest(ctx context.Context, c *client, id string) (inbox.Card, error) {
+	card, err := call[inbox.Card](ctx, c, to("GET /v1/requests/%s", id), nil)
+	return card, advise(err, fault.NotFound, "`countersign inbox` lists the open requests")
+}
+
+func (p *printer) request(card inbox.Card) {
+	p.card("Request", card)
+	if card.State == action.Held {
+		for _, verb := range []string{"approve", "reject"} {
+			p.linef("  %s", shell("countersign", verb, card.TraceID, "--digest", shortDigest(card)))
+		}
+	}
+}
+
+func (p *printer) tasks(tasks []inbox.Task) {
+	for _, task := range tasks {
+		p.linef("To-do %s, in the words of the agent %s", task.TraceID, task.Agent)
+		p.field("Title", task.Title)
+		p.field("Body", task.Body)
+		p.field("Proposed", moment(task.ProposedAt))
+		p.linef("  %s\n", shell("countersign", "tasks", "done", task.TraceID))
+	}
+}
+
+func (a *app) tasks() *cobra.Command {
+	list := remote(asPerson, "list", "List the open to-dos", func(ctx context.Context, c *client, _ []string) error {
+		tasks, err := listAll[inbox.Task](ctx, c, "/v1/tasks")
+		if err != nil {
+			return err
+		}
+		return a.show(tasks, func(p *printer) {
+			p.tasks(tasks)
+			p.linef("%s open.", count(len(tasks), "to-do"))
+		})
+	})
+	done := remote(asPerson, "done TRACE_ID", "Mark a to-do as done", func(ctx context.Context, c *client, args []string) error {
+		task, err := call[inbox.Task](ctx, c, to("POST /v1/tasks/%s/done", args[0]), nil)
+		if err != nil {
+			return advise(err, fault.NotFound, "`countersign tasks` lists the open to-dos")
+		}
+		return a.showf(task, "To-do %s is done.", task.TraceID)
+	})
+	return group("tasks", "List and close the to-dos that agents hand to people", list, done)
+}

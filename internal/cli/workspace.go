@@ -1,0 +1,155 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"net/http"
+	"os"
+	"path/filepath"
+	"slices"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/countersign-gate/countersign/internal/admin"
+	"github.com/countersign-gate/countersign/internal/fault"
+	"github.com/countersign-gate/countersign/internal/policytest"
+	"github.com/countersign-gate/countersign/internal/workspace"
+)
+
+func (a *app) initialize() *cobra.Command {
+	return command("init", "Write a workspace file and its tests to start from", func(context.Context, []string) error {
+		const fileName, testsName = "countersign.yaml", "countersign_test.yaml"
+		file, tests := workspace.Example()
+		if err := createNew(fileName, file); err != nil {
+			return err
+		}
+		if err := createNew(testsName, tests); err != nil {
+			return errors.Join(err, os.Remove(fileName))
+		}
+		written := struct {
+			Files []string `json:"files"`
+		}{[]string{fileName, testsName}}
+		return a.showf(written, "Wrote %s and %s. Describe your own services in the first, then:\n\n"+
+			"  countersign test .\n  countersign serve --apply %[1]s", fileName, testsName)
+	})
+}
+
+func createNew(name string, data []byte) error {
+	file, err := os.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o666)
+	if errors.Is(err, fs.ErrExist) {
+		return fmt.Errorf("%s is here already, so nothing was written: edit it, or run `countersign init` in another folder", name)
+	} else if err != nil {
+		return fmt.Errorf("%w\nrun `countersign init` in a folder that you can write to", err)
+	}
+	_, err = file.Write(data)
+	if err = errors.Join(err, file.Close()); err != nil {
+		return errors.Join(err, os.Remove(name))
+	}
+	return nil
+}
+
+func load(path string) (*workspace.File, error) {
+	sources, err := workspace.Read(disk{}, filepath.ToSlash(path))
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, fmt.Errorf("%w, or write a workspace file with `countersign init`", unreadable(err))
+	} else if err != nil {
+		return nil, unreadable(err)
+	}
+	return workspace.Load(sources...)
+}
+
+// loadOrExplain is load for a command that cannot go on without the file.
+func (a *app) loadOrExplain(path string) (*workspace.File, error) {
+	file, err := load(path)
+	return file, a.explain(err)
+}
+
+// explain prints the problems that err holds, if any, and returns what is left to say.
+func (a *app) explain(err error) error {
+	problems, ok := errors.AsType[workspace.Problems](err)
+	if !ok {
+		return err
+	}
+	a.stderr.problems("error", problems)
+	return fmt.Errorf("nothing was done: correct the %s above", count(len(problems), "problem"))
+}
+
+func (a *app) check() *cobra.Command {
+	return command("check PATH", "Check a workspace file or folder, with no server", func(_ context.Context, args []string) error {
+		var result struct {
+			OK       bool                `json:"ok"`
+			Problems []workspace.Problem `json:"problems"`
+			Warnings []workspace.Problem `json:"warnings"`
+		}
+		file, err := load(args[0])
+		if problems, ok := errors.AsType[workspace.Problems](err); ok {
+			result.Problems = problems
+		} else if err != nil {
+			return err
+		} else {
+			result.OK, result.Warnings = true, file.Warnings
+		}
+		return answer(result.OK, a.show(result, func(p *printer) {
+			p.problems("error", result.Problems)
+			p.problems("warning", result.Warnings)
+			if !result.OK {
+				p.linef("%s does not load: %s.", args[0], count(len(result.Problems), "problem"))
+				return
+			}
+			p.linef("The workspace %s loads: %s, %s, %s, %s.", file.ID, count(len(file.Actions), "action"),
+				count(len(file.Agents), "agent"), count(len(file.Rules), "rule"), count(len(file.Warnings), "warning"))
+		}))
+	})
+}
+
+func (a *app) test() *cobra.Command {
+	return command("test PATH", "Run a file or folder of policy tests, with no server", func(_ context.Context, args []string) error {
+		results, err := policytest.Run(disk{}, filepath.ToSlash(args[0]), time.Now())
+		if err != nil {
+			return a.explain(unreadable(err))
+		}
+		failed := slices.DeleteFunc(slices.Clone(results), func(r policytest.Result) bool { return len(r.Failures) == 0 })
+		return answer(len(failed) == 0, a.show(results, func(p *printer) {
+			for _, r := range failed {
+				p.linef("%s:%d: failed: %s", r.File, r.Line, r.Name)
+				p.field("Differs", r.Failures...)
+				p.field("Matched", each(r.Verdict.Matched, describeMatch)...)
+				p.linef("")
+			}
+			p.linef("%d passed, %d failed.", len(results)-len(failed), len(failed))
+		}))
+	})
+}
+
+func (a *app) apply() *cobra.Command {
+	return command("apply PATH", "Put a workspace file or folder in force on the server", func(ctx context.Context, args []string) error {
+		file, err := a.loadOrExplain(args[0])
+		if err != nil {
+			return err
+		}
+		a.stderr.problems("warning", file.Warnings)
+		c, err := asPerson()
+		if err != nil {
+			return err
+		}
+		current, err := c.send(ctx, to("GET /v1/workspace"), nil, nil)
+		if err != nil {
+			return err
+		}
+		_ = current.Body.Close()
+		header := http.Header{"If-Match": {current.Header.Get("ETag")}, "Content-Type": {"application/yaml"}}
+		applied, err := exchange[admin.Applied](ctx, c, to("PUT /v1/workspace"), header, file.Text())
+		if err != nil {
+			return advise(err, fault.Stale, "someone else applied a version a moment ago: look at theirs before you apply again")
+		}
+		// The server's warnings point into the joined text, not at the user's files.
+		applied.Warnings = file.Warnings
+		if !applied.Changed {
+			return a.showf(applied, "Nothing changed: this is version %d of the workspace %s, which is in force.", applied.Version, file.ID)
+		}
+		return a.showf(applied, "Version %d of the workspace %s is in force.", applied.Version, file.ID)
+	})
+}
