@@ -3,7 +3,6 @@ package workspace
 import (
 	"cmp"
 	"fmt"
-	"net/http"
 	"slices"
 
 	"github.com/go-json-experiment/json/jsontext"
@@ -250,7 +249,7 @@ func (l *loader) checkRisks(a *Action, n *node) {
 	if a.Draft && (!slices.Equal(a.Risks, []action.Risk{action.Write}) || len(a.Floor) > 0) {
 		l.Fail(n.Get("draft"), "only a plain write can be a draft", "remove draft, or the other risks and the floor")
 	}
-	if (a.method == http.MethodPut || a.method == http.MethodPatch) && !a.mayRisk(action.Destructive) {
+	if (a.method == "PUT" || a.method == "PATCH") && !a.mayRisk(action.Destructive) {
 		l.warn(n.Get("operation"), fmt.Sprintf("%s is a %s, which usually overwrites a record, but is not destructive",
 			a.Name, a.method), "add changes, or risk: destructive")
 	}

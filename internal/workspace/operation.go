@@ -2,7 +2,6 @@ package workspace
 
 import (
 	"fmt"
-	"net/http"
 	"regexp"
 	"slices"
 	"strings"
@@ -19,7 +18,7 @@ var (
 )
 
 func (l *loader) httpOperation(a *Action, n *node) {
-	methods := []string{http.MethodGet, http.MethodPost, http.MethodPut, http.MethodPatch, http.MethodDelete}
+	methods := []string{"GET", "POST", "PUT", "PATCH", "DELETE"}
 	words := strings.Fields(n.Text)
 	if len(words) != 2 || !slices.Contains(methods, strings.ToUpper(words[0])) || !httpPath.MatchString(words[1]) {
 		l.Fail(n, "this is not an HTTP operation",
@@ -99,7 +98,7 @@ func (l *loader) builtinExpression(at *node, source string) *Expression {
 }
 
 // Deletes reports whether the action is an HTTP DELETE, which ends the agent's ownership of what it changes.
-func (a *Action) Deletes() bool { return a.method == http.MethodDelete }
+func (a *Action) Deletes() bool { return a.method == "DELETE" }
 
 // Target says where an action goes: the connector's type, address and sender, and the operation. It is "" if there
 // is no such action.
