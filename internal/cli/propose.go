@@ -134,7 +134,7 @@ func (p *printer) status(s action.Status) {
 	p.field("Error", describeFailure(s.Error, s.Attempts))
 	p.field("Result", describeJSON(s.Result)...)
 	if s.State == action.Held {
-		p.field("A person", shell("countersign", "approve", s.TraceID))
+		p.field("A person", shell("countersign", "inbox", s.TraceID))
 		p.field("The agent", shell("countersign", "status", s.TraceID, "--wait"))
 	}
 }

@@ -82,8 +82,14 @@ func describeRow(text jsontext.Value) []string {
 	for _, name := range slices.Sorted(maps.Keys(row.Details)) {
 		about = append(about, name+"="+shell(row.Details[name]))
 	}
+	if row.TraceID == "" {
+		about = append(about, row.Agent, row.Delegation)
+		if row.Version > 0 {
+			about = append(about, "version="+strconv.Itoa(row.Version))
+		}
+	}
 	about = slices.DeleteFunc(about, func(word string) bool { return word == "" })
-	return []string{strconv.FormatInt(row.Seq, 10), row.At, row.Event, row.Actor, row.TraceID, cmp.Or(strings.Join(about, " "), row.Agent)}
+	return []string{strconv.FormatInt(row.Seq, 10), row.At, row.Event, row.Actor, row.TraceID, strings.Join(about, " ")}
 }
 
 func (a *app) exportTrail() *cobra.Command {
