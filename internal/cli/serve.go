@@ -53,7 +53,7 @@ func (a *app) serve() *cobra.Command {
 		"With nobody signed up yet, it prints the command that makes the first owner, or makes\nthem from " +
 		envOwnerEmail + " and " + envOwnerPassword + "."
 	flags := cmd.Flags()
-	flags.StringVar(&config.DB, "db", "countersign.db", "the database `FILE`")
+	databaseFlag(cmd, &config.DB)
 	flags.StringVar(&config.Listen, "listen", defaultListen, "the `HOST:PORT` to listen on")
 	flags.StringArrayVar(&paths, "apply", nil, "put the workspace file or folder at `PATH` in force; repeat for each workspace")
 	flags.StringVar(&logFormat, "log-format", "text", "the log's `FORMAT`, text or json")

@@ -96,9 +96,13 @@ func Charge(r *store.Reader, file *workspace.File, d store.Delegation, amount ac
 }
 
 // Reserve counts the action's cost, where it is known, in the transaction that releases it.
-func (c *Case) Reserve(tx *store.AgentTx, d store.Delegation, a *store.Action) error {
-	cost, _ := c.prepared.Facts.CostIn(c.Policy.Currency)
-	charge, err := Charge(&tx.Reader, c.Policy.File, d, cost)
+func Reserve(tx *store.AgentTx, d store.Delegation, a *store.Action) error {
+	current, err := tx.Policy()
+	if err != nil {
+		return err
+	}
+	cost, _ := a.Content.Facts.CostIn(current.Currency)
+	charge, err := Charge(&tx.Reader, current.File, d, cost)
 	if err != nil {
 		return err
 	}

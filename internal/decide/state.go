@@ -53,9 +53,13 @@ func (c *Case) loadState(r *store.Reader, d store.Delegation) (policy.State, err
 }
 
 // Route makes the request for an action that was held.
-func (c *Case) Route(r *store.Reader) *store.Request {
-	approvals := c.Policy.Approvals
+func Route(r *store.Reader) (*store.Request, error) {
+	current, err := r.Policy()
+	if err != nil {
+		return nil, err
+	}
+	approvals := current.Approvals
 	return &store.Request{
 		OpenedAt: r.Now, ExpiresAt: r.Now.Add(approvals.ExpireAfter), Routing: store.Routing{Steps: approvals.Approvers},
-	}
+	}, nil
 }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/countersign-gate/countersign/internal/secret"
 	"github.com/countersign-gate/countersign/internal/store"
+	"github.com/countersign-gate/countersign/internal/telemetry"
 )
 
 // laneWidth is how many calls one connector has in flight on one node.
@@ -18,6 +19,7 @@ const laneWidth = 32
 type Dispatcher struct {
 	store      *store.Store
 	log        *slog.Logger
+	telemetry  *telemetry.Telemetry
 	connectors *connectors
 
 	mu    sync.Mutex
@@ -39,8 +41,10 @@ type lane struct {
 }
 
 // New makes a dispatcher. It claims nothing until [Dispatcher.Start].
-func New(s *store.Store, secrets *secret.Keeper, log *slog.Logger) *Dispatcher {
-	d := &Dispatcher{store: s, log: log, connectors: newConnectors(secrets), lanes: map[store.Lane]*lane{}, inFlight: map[string]int{}}
+func New(s *store.Store, secrets *secret.Keeper, log *slog.Logger, t *telemetry.Telemetry) *Dispatcher {
+	d := &Dispatcher{
+		store: s, log: log, telemetry: t, connectors: newConnectors(secrets), lanes: map[store.Lane]*lane{}, inFlight: map[string]int{},
+	}
 	d.recording, d.giveUp = context.WithCancel(context.Background())
 	return d
 }

@@ -2,15 +2,16 @@ package dispatch
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"math/rand/v2"
+	"slices"
 	"strings"
 	"time"
 
 	"github.com/countersign-gate/countersign/internal/action"
 	"github.com/countersign-gate/countersign/internal/dispatch/internal/connector"
 	"github.com/countersign-gate/countersign/internal/store"
+	"github.com/countersign-gate/countersign/internal/telemetry"
 )
 
 const (
@@ -22,8 +23,13 @@ const (
 
 // run makes the one request of a try, and records its answer however long the database takes to come back.
 func (d *Dispatcher) run(t try) {
+	started := time.Now()
 	answer := d.call(t)
-	for {
+	d.telemetry.Tried(telemetry.Try{
+		TraceID: t.call.TraceID, Connector: t.connector.Name, ConnectorType: t.connector.Type, Attempt: t.attempt,
+		Answer: answer.Outcome.String(), Started: started,
+	})
+	for first := true; ; first = false {
 		var wait time.Duration
 		err := d.store.Write(context.Background(), t.lane.Workspace, func(tx *store.Tx) error {
 			a, err := tx.Action(t.call.TraceID)
@@ -44,7 +50,10 @@ func (d *Dispatcher) run(t try) {
 			}
 			return
 		}
-		d.log.Error("cannot record an outcome", "workspace", t.lane.Workspace, "trace_id", t.call.TraceID, "error", err)
+		if first {
+			d.log.Error("cannot record an outcome yet", "workspace", t.lane.Workspace, "trace_id", t.call.TraceID,
+				"answer", answer.Outcome.String(), "error", err)
+		}
 		select {
 		case <-time.After(recordAgain):
 		case <-d.recording.Done():
@@ -124,21 +133,17 @@ func backoff(base time.Duration, tries int) time.Duration {
 // reapLeases treats a try whose node never reported as one whose reply was lost.
 func (d *Dispatcher) reapLeases(ctx context.Context) error {
 	lapsed, err := d.store.LapsedLeases(ctx)
-	for _, due := range lapsed {
-		d.mu.Lock()
-		ours := d.inFlight[due.ID] > 0
-		d.mu.Unlock()
-		if ours {
-			continue
-		}
-		err = errors.Join(err, d.store.Write(ctx, due.Workspace, func(tx *store.Tx) error {
-			a, err := tx.Action(due.ID)
-			if err != nil || a.State != action.Executing || tx.Now.Before(a.DueAt) {
-				return err
-			}
-			_, err = conclude(tx, a, connector.Answer{Message: "Countersign stopped in the middle of the call, so its answer was never seen"})
-			return err
-		}))
+	if err != nil {
+		return err
 	}
-	return err
+	d.mu.Lock()
+	lapsed = slices.DeleteFunc(lapsed, func(due store.Due) bool { return d.inFlight[due.ID] > 0 })
+	d.mu.Unlock()
+	return d.store.WriteEach(ctx, lapsed, func(tx *store.Tx, a *store.Action) error {
+		if a.State != action.Executing || tx.Now.Before(a.DueAt) {
+			return nil
+		}
+		_, err := conclude(tx, a, connector.Answer{Message: "Countersign stopped in the middle of the call, so its answer was never seen"})
+		return err
+	})
 }

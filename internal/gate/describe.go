@@ -44,6 +44,9 @@ func explain(a *store.Action) string {
 	default:
 		text = "This may or may not have happened, and a person will find out; do not send it again."
 	}
+	if a.Uncertain && a.Request != nil && (a.State == action.Rejected || a.State == action.Expired || a.State == action.Withdrawn) {
+		text = "This will not be tried again, but it may have happened earlier; do not send it again."
+	}
 	if a.Outcome.Note != "" {
 		text += " Note: " + a.Outcome.Note
 	}

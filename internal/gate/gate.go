@@ -5,6 +5,7 @@ package gate
 import (
 	"context"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/countersign-gate/countersign/internal/action"
@@ -12,20 +13,23 @@ import (
 	"github.com/countersign-gate/countersign/internal/fault"
 	"github.com/countersign-gate/countersign/internal/identity"
 	"github.com/countersign-gate/countersign/internal/store"
+	"github.com/countersign-gate/countersign/internal/telemetry"
 )
 
 // Gate serves agents.
 type Gate struct {
-	store   store.AgentStore
-	decider decide.Decider
-	rates   rates
-	closing chan struct{}
-	close   sync.Once
+	store     store.AgentStore
+	decider   decide.Decider
+	telemetry *telemetry.Telemetry
+	rates     rates
+	waiting   atomic.Int64
+	closing   chan struct{}
+	close     sync.Once
 }
 
 // New makes a gate.
-func New(s store.AgentStore, decider decide.Decider) *Gate {
-	return &Gate{store: s, decider: decider, closing: make(chan struct{})}
+func New(s store.AgentStore, decider decide.Decider, t *telemetry.Telemetry) *Gate {
+	return &Gate{store: s, decider: decider, telemetry: t, closing: make(chan struct{})}
 }
 
 // EndWaits answers everyone who is waiting, and will wait, with the action as it stands. It is for shutting down.
@@ -48,6 +52,7 @@ func (g *Gate) Propose(ctx context.Context, agent identity.Agent, p action.Propo
 	var (
 		a        *store.Action
 		replayed bool
+		started  = time.Now()
 	)
 	err := decide.Settle(func() error {
 		current, err := g.store.Read(ctx, agent.Workspace).Policy()
@@ -68,6 +73,12 @@ func (g *Gate) Propose(ctx context.Context, agent identity.Agent, p action.Propo
 	})
 	if err != nil {
 		return action.Status{}, err
+	}
+	if verdict := a.Content.Verdict; !replayed {
+		g.telemetry.Judged(telemetry.Verdict{
+			Workspace: agent.Workspace, TraceID: a.ID, Agent: a.Agent, Action: a.Name,
+			Decision: verdict.Decision, Enforced: verdict.Enforced, Reason: verdict.Reason, Started: started,
+		})
 	}
 	if a.State != action.Held {
 		a = g.await(ctx, agent.Workspace, a, wait)
@@ -101,9 +112,11 @@ func record(tx *store.AgentTx, agent identity.Agent, p action.Proposal, c *decid
 	}
 	switch a.Content.Verdict.Enforced {
 	case action.Permit:
-		err = c.Reserve(tx, d, a)
+		if err = tx.CheckRoom(a.Connector); err == nil {
+			err = decide.Reserve(tx, d, a)
+		}
 	case action.Hold:
-		a.Request = c.Route(&tx.Reader)
+		a.Request, err = decide.Route(&tx.Reader)
 	}
 	if err != nil {
 		return nil, false, err

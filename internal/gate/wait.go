@@ -14,6 +14,8 @@ const (
 	MaxWait = time.Minute
 	// lookAgain bounds the delay when a signal from another node is lost.
 	lookAgain = 10 * time.Second
+	// maxWaiting bounds the calls that wait on one node. Beyond it they are answered at once.
+	maxWaiting = 20_000
 )
 
 // Status returns one of the agent's actions, once it is final or wait has passed.
@@ -27,7 +29,8 @@ func (g *Gate) Status(ctx context.Context, agent identity.Agent, id string, wait
 
 // await returns the action once it is final, or else as it was last seen: a wait that runs out is not a refusal.
 func (g *Gate) await(ctx context.Context, workspace string, a *store.Action, wait time.Duration) *store.Action {
-	if wait <= 0 || a.State.Final() {
+	defer g.waiting.Add(-1)
+	if g.waiting.Add(1) > maxWaiting || wait <= 0 || a.State.Final() {
 		return a
 	}
 	finished, stop := g.store.Watch(store.Signal{Kind: store.ActionFinished, Workspace: workspace, Name: a.ID})

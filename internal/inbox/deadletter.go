@@ -3,6 +3,7 @@ package inbox
 import (
 	"context"
 
+	"github.com/countersign-gate/countersign/internal/decide"
 	"github.com/countersign-gate/countersign/internal/fault"
 	"github.com/countersign-gate/countersign/internal/identity"
 	"github.com/countersign-gate/countersign/internal/store"
@@ -33,13 +34,30 @@ func (in *Inbox) Retry(ctx context.Context, by identity.Person, id string, accep
 		return err
 	}
 	return in.release(ctx, by, identity.Admin, id, check, func(tx *store.Tx, a *store.Action) error {
-		return tx.Retry(by, a, acceptDuplicate)
+		if a.Request == nil || a.Approved {
+			return tx.Retry(by, a, acceptDuplicate)
+		}
+		// A retry must not stand in for the approval that it never had.
+		request, err := decide.Route(&tx.Reader)
+		if err != nil {
+			return err
+		}
+		return tx.Reopen(by, a, request, acceptDuplicate)
 	})
 }
 
 // MarkDone records that a dead-letter action did happen, or was done by hand.
 func (in *Inbox) MarkDone(ctx context.Context, by identity.Person, id, note string) (Card, error) {
-	return in.closeDead(ctx, by, id, note, (*store.Tx).MarkDone)
+	return in.closeDead(ctx, by, id, note, func(tx *store.Tx, by identity.Person, a *store.Action, note string) error {
+		d, err := tx.Delegation(a.Delegation)
+		if err == nil && !a.Reservation.Held {
+			err = decide.Reserve(&tx.AgentTx, d, a)
+		}
+		if err != nil {
+			return err
+		}
+		return tx.MarkDone(by, a, note)
+	})
 }
 
 // Dismiss takes an action out of the dead letter as it is.

@@ -2,7 +2,6 @@ package inbox
 
 import (
 	"context"
-	"errors"
 
 	"github.com/countersign-gate/countersign/internal/store"
 )
@@ -18,30 +17,15 @@ func (in *Inbox) MeetDeadlines(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		byWorkspace := map[string][]string{}
-		for _, d := range due {
-			byWorkspace[d.Workspace] = append(byWorkspace[d.Workspace], d.ID)
-		}
-		for workspace, ids := range byWorkspace {
-			err = errors.Join(err, in.Store.Write(ctx, workspace, func(tx *store.Tx) error {
-				for _, id := range ids {
-					if err := meetDeadline(tx, id); err != nil {
-						return err
-					}
-				}
-				return nil
-			}))
-		}
-		if err != nil || len(due) < deadlineBatch {
+		if err := in.Store.WriteEach(ctx, due, meetDeadline); err != nil || len(due) < deadlineBatch {
 			return err
 		}
 	}
 }
 
-func meetDeadline(tx *store.Tx, id string) error {
-	a, err := tx.Action(id)
-	if err != nil || !a.Lapsed() {
-		return err
+func meetDeadline(tx *store.Tx, a *store.Action) error {
+	if !a.Lapsed() {
+		return nil
 	}
 	return tx.Expire(a)
 }

@@ -88,7 +88,7 @@ func rejudge(tx *store.Tx, by identity.Person, c *decide.Case, a *store.Action) 
 		a.Content.First = &first
 		return true, tx.Renew(by, a)
 	}
-	if err := c.Reserve(&tx.AgentTx, d, a); err != nil {
+	if err := decide.Reserve(&tx.AgentTx, d, a); err != nil {
 		return false, err
 	}
 	// Only a person who was shown the mark can approve passing it.

@@ -25,6 +25,7 @@ import (
 	"github.com/countersign-gate/countersign/internal/peopleapi"
 	"github.com/countersign-gate/countersign/internal/secret"
 	"github.com/countersign-gate/countersign/internal/store"
+	"github.com/countersign-gate/countersign/internal/telemetry"
 	"github.com/countersign-gate/countersign/internal/workspace"
 )
 
@@ -43,6 +44,8 @@ type Config struct {
 	Files []*workspace.File
 	// OwnerEmail and OwnerPassword make the first owner, if there is nobody yet.
 	OwnerEmail, OwnerPassword string
+	// MaxQueued is [store.Options.MaxQueued].
+	MaxQueued int
 
 	Log       *slog.Logger
 	Now       func() time.Time
@@ -58,6 +61,7 @@ type Server struct {
 
 	config     Config
 	store      *store.Store
+	telemetry  *telemetry.Telemetry
 	gate       *gate.Gate
 	dispatcher *dispatch.Dispatcher
 	people     peopleapi.Services
@@ -68,12 +72,17 @@ type Server struct {
 // Open gets a node ready. It serves nothing until [Server.Run].
 func Open(ctx context.Context, config Config) (_ *Server, err error) {
 	s := &Server{config: config}
-	if s.store, err = store.Open(ctx, config.DB, store.Options{Now: config.Now}); err != nil {
+	if s.telemetry, err = telemetry.New(ctx, config.Log, config.LookupEnv); err != nil {
+		return nil, err
+	}
+	options := store.Options{Now: config.Now, Committed: s.telemetry.Committed, MaxQueued: config.MaxQueued}
+	if s.store, err = store.Open(ctx, config.DB, options); err != nil {
+		s.telemetry.Close()
 		return nil, err
 	}
 	decider := decide.Decider{Store: s.store.ForAgents()}
-	s.gate = gate.New(s.store.ForAgents(), decider)
-	s.dispatcher = dispatch.New(s.store, secret.NewKeeper(config.LookupEnv), config.Log)
+	s.gate = gate.New(s.store.ForAgents(), decider, s.telemetry)
+	s.dispatcher = dispatch.New(s.store, secret.NewKeeper(config.LookupEnv), config.Log, s.telemetry)
 	s.people = peopleapi.Services{
 		Accounts:    account.New(s.store),
 		Admin:       &admin.Service{Store: s.store, Log: config.Log, CanRun: s.dispatcher.CanRun},
@@ -82,11 +91,11 @@ func Open(ctx context.Context, config Config) (_ *Server, err error) {
 		Inbox:       &inbox.Inbox{Store: s.store, Decider: decider},
 	}
 	if s.listener, err = new(net.ListenConfig).Listen(ctx, "tcp", config.Listen); err != nil {
-		return nil, errors.Join(fmt.Errorf("%w: choose another address with --listen", err), s.store.Close())
+		return nil, errors.Join(fmt.Errorf("%w: choose another address with --listen", err), s.close())
 	}
 	s.URL = "http://" + s.listener.Addr().String()
 	if err := s.bootstrap(ctx); err != nil {
-		return nil, errors.Join(err, s.listener.Close(), s.store.Close())
+		return nil, errors.Join(err, s.listener.Close(), s.close())
 	}
 	return s, nil
 }
@@ -125,7 +134,12 @@ func (s *Server) Run(ctx context.Context) error {
 	s.dispatcher.Drain(patience)
 	s.gate.EndWaits()
 	running.Wait()
-	return errors.Join(serveErr, s.store.Close())
+	return errors.Join(serveErr, s.close())
+}
+
+func (s *Server) close() error {
+	defer s.telemetry.Close()
+	return s.store.Close()
 }
 
 // every runs a chore on each tick, and logs only when it starts or stops failing.
@@ -160,6 +174,7 @@ func (s *Server) routes() http.Handler {
 	mux.Handle("/openapi.json", api)
 	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { _, _ = fmt.Fprintln(w, "ok") })
 	mux.HandleFunc("GET /readyz", s.ready)
+	mux.Handle("GET /metrics", s.telemetry.Metrics(s.store.Backlog, s.store.Now))
 	return mux
 }
 

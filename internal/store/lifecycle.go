@@ -12,13 +12,14 @@ import (
 // Tries is how often the executor may try an action each time that it is released.
 const Tries = 3
 
-// nextStates is the whole of an action's life. Every change of state is checked against it.
+// nextStates is the whole of an action's life. Every change of state is checked against it. Only a restore makes a
+// held or failed action unknown.
 var nextStates = map[action.State][]action.State{
-	action.Held:      {action.Queued, action.Rejected, action.Expired, action.Withdrawn},
+	action.Held:      {action.Queued, action.Rejected, action.Expired, action.Withdrawn, action.Unknown},
 	action.Queued:    {action.Executing, action.Denied, action.Unknown, action.Succeeded},
 	action.Executing: {action.Queued, action.Succeeded, action.Failed, action.Unknown},
-	action.Failed:    {action.Queued, action.Succeeded},
-	action.Unknown:   {action.Queued, action.Succeeded},
+	action.Failed:    {action.Queued, action.Succeeded, action.Held, action.Unknown},
+	action.Unknown:   {action.Queued, action.Succeeded, action.Held},
 }
 
 // RecordVerdict stores a new action in the state that its enforced verdict gives. A hold must bring its request, and a
@@ -107,10 +108,10 @@ func (tx *AgentTx) move(a *Action, to action.State, row trail.Row, outcome *Outc
 		}
 	}
 	a.DeadLetter = (to == action.Failed || to == action.Unknown) && !a.Content.Facts.OnlyReads()
-	if a.Attempts == 0 && (to == action.Denied || to == action.Withdrawn || to == action.Expired) {
+	if a.Attempts == 0 && !a.Uncertain && (to == action.Denied || to == action.Withdrawn || to == action.Expired) {
 		a.keyHash = nil
 	}
-	if to.Final() && to != action.Succeeded && !a.Uncertain {
+	if (to.Final() || to == action.Held) && to != action.Succeeded && !a.Uncertain {
 		if err := tx.giveBack(&a.Reservation); err != nil {
 			return err
 		}

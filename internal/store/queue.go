@@ -1,10 +1,13 @@
 package store
 
 import (
+	"cmp"
 	"context"
+	"slices"
 	"time"
 
 	"github.com/countersign-gate/countersign/internal/action"
+	"github.com/countersign-gate/countersign/internal/fault"
 	"github.com/countersign-gate/countersign/internal/identity"
 )
 
@@ -14,12 +17,41 @@ type Lane struct {
 	Connector string
 }
 
-// DueLanes lists the lanes that have an action ready to be tried.
-func (s *Store) DueLanes(ctx context.Context) ([]Lane, error) {
-	return selectAll(ctx, s.db, func(row scanner) (l Lane, err error) {
-		err = row.Scan(&l.Workspace, &l.Connector)
-		return l, err
-	}, `SELECT DISTINCT workspace, connector FROM actions WHERE state = 'queued' AND due_at <= ?`, micros(s.Now()))
+const defaultMaxQueued = 10_000
+
+// DueLanes lists the lanes that have an action ready to be tried. It also notes which are full, for [Reader.CheckRoom].
+func (s *Store) DueLanes(ctx context.Context) (due []Lane, err error) {
+	var full []Lane
+	now := micros(s.Now())
+	err = s.db.query(ctx, `SELECT workspace, connector, COUNT(*), MIN(due_at) FROM actions WHERE state = 'queued' GROUP BY workspace, connector`,
+		nil, func(row scanner) error {
+			var (
+				lane          Lane
+				queued, first int64
+			)
+			err := row.Scan(&lane.Workspace, &lane.Connector, &queued, &first)
+			if first <= now {
+				due = append(due, lane)
+			}
+			if queued >= int64(cmp.Or(s.options.MaxQueued, defaultMaxQueued)) {
+				full = append(full, lane)
+			}
+			return err
+		})
+	if err != nil {
+		return nil, err
+	}
+	s.fullLanes.Store(&full)
+	return due, nil
+}
+
+// CheckRoom refuses more work for a connector whose queue was full at the last sweep.
+func (r *Reader) CheckRoom(connector string) error {
+	if full := r.store.fullLanes.Load(); full != nil && slices.Contains(*full, Lane{r.Workspace, connector}) {
+		return fault.New(fault.Unavailable, "too many actions are waiting for this service, so this one was not taken: send it again later").
+			After(5 * time.Second)
+	}
+	return nil
 }
 
 // LapsedLeases lists the actions whose executor has not reported in time.
@@ -85,12 +117,18 @@ func (tx *Tx) Retry(by identity.Person, a *Action, acceptDuplicate bool) error {
 	return tx.move(a, action.Queued, row, &Outcome{})
 }
 
-// MarkDone records a person's word that a dead-letter action did happen.
-func (tx *Tx) MarkDone(by identity.Person, a *Action, note string) error {
-	if err := tx.noteEffects(a, nil); err != nil {
+// Reopen puts a dead-letter action that lacks approval back in the Inbox.
+func (tx *Tx) Reopen(by identity.Person, a *Action, request *Request, acceptDuplicate bool) error {
+	a.Request, a.AcceptDuplicate = request, acceptDuplicate
+	if err := tx.move(a, action.Held, a.row("request.reopened", by.Actor()), &Outcome{}); err != nil {
 		return err
 	}
-	if err := tx.hold(&a.Reservation); err != nil {
+	return tx.openRequest(a)
+}
+
+// MarkDone records a person's word that a dead-letter action did happen. It must bring its reservation.
+func (tx *Tx) MarkDone(by identity.Person, a *Action, note string) error {
+	if err := tx.noteEffects(a, nil); err != nil {
 		return err
 	}
 	return tx.move(a, action.Succeeded, a.row("dead_letter.done", by.Actor()), &Outcome{Note: note})

@@ -4,6 +4,8 @@ import (
 	"context"
 	"time"
 
+	"golang.org/x/sync/errgroup"
+
 	"github.com/countersign-gate/countersign/internal/action"
 	"github.com/countersign-gate/countersign/internal/fault"
 	"github.com/countersign-gate/countersign/internal/identity"
@@ -50,6 +52,32 @@ type Due struct {
 func scanDue(row scanner) (d Due, err error) {
 	err = row.Scan(&d.Workspace, &d.ID)
 	return d, err
+}
+
+// WriteEach takes a step on each action, in one transaction for each workspace. No workspace waits for another.
+func (s *Store) WriteEach(ctx context.Context, due []Due, step func(*Tx, *Action) error) error {
+	byWorkspace := map[string][]string{}
+	for _, d := range due {
+		byWorkspace[d.Workspace] = append(byWorkspace[d.Workspace], d.ID)
+	}
+	var group errgroup.Group
+	for workspace, ids := range byWorkspace {
+		group.Go(func() error {
+			return s.Write(ctx, workspace, func(tx *Tx) error {
+				for _, id := range ids {
+					a, err := tx.Action(id)
+					if err == nil {
+						err = step(tx, a)
+					}
+					if err != nil {
+						return err
+					}
+				}
+				return nil
+			})
+		})
+	}
+	return group.Wait()
 }
 
 // DueRequests lists open requests, in every workspace, that have reached a deadline.

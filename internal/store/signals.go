@@ -62,11 +62,23 @@ func (hub *signals) send(signals ...Signal) {
 		for _, observer := range hub.observers {
 			observer(signal)
 		}
-		for _, wake := range hub.watchers[signal] {
-			select {
-			case wake <- struct{}{}:
-			default:
-			}
+		wake(hub.watchers[signal])
+	}
+}
+
+func (hub *signals) wakeAll() {
+	hub.mu.Lock()
+	defer hub.mu.Unlock()
+	for _, watchers := range hub.watchers {
+		wake(watchers)
+	}
+}
+
+func wake(watchers []chan struct{}) {
+	for _, watcher := range watchers {
+		select {
+		case watcher <- struct{}{}:
+		default:
 		}
 	}
 }

@@ -44,15 +44,8 @@ func (tx *AgentTx) Reserve(a *Action, reservation Reservation) error {
 		return err
 	}
 	a.Reservation = reservation
-	return tx.hold(&a.Reservation)
-}
-
-func (tx *AgentTx) hold(r *Reservation) error {
-	if r.Held || r.Amount == 0 {
-		return nil
-	}
-	r.Held = true
-	return tx.addSpend(*r, int64(r.Amount))
+	a.Reservation.Held = reservation.Amount > 0
+	return tx.addSpend(reservation, int64(reservation.Amount))
 }
 
 func (tx *AgentTx) giveBack(r *Reservation) error {
@@ -88,7 +81,7 @@ func (tx *AgentTx) ReportUsage(by identity.Agent, d Delegation, key string, usag
 	if err := tx.remember(report, amount); err != nil {
 		return false, err
 	}
-	if err := tx.hold(&usage); err != nil {
+	if err := tx.addSpend(usage, int64(usage.Amount)); err != nil {
 		return false, err
 	}
 	return false, tx.record(trail.Row{Event: "usage.reported", Actor: by.Actor(), Agent: d.Agent, Delegation: d.ID,

@@ -111,6 +111,12 @@ func (db *sqlite) begin(ctx context.Context, _ string) (transaction, error) {
 
 func (db *sqlite) close() error {
 	var errs []error
+	// SQLite folds its log into the file only when the last connection closes, and an open statement keeps one alive.
+	for _, session := range []*sqliteSession{&db.sqliteSession, &db.writer} {
+		for _, statement := range session.statements.Range {
+			errs = append(errs, statement.(*sql.Stmt).Close())
+		}
+	}
 	if db.readers != nil {
 		errs = append(errs, db.readers.Close())
 	}

@@ -7,8 +7,11 @@ import (
 	"crypto/rand"
 	"encoding/binary"
 	"encoding/hex"
+	"errors"
 	"fmt"
+	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/countersign-gate/countersign/internal/fault"
@@ -22,6 +25,8 @@ type Options struct {
 	Now func() time.Time
 	// Committed is told of the trail rows that this node has committed. It must be quick.
 	Committed func([]trail.Row)
+	// MaxQueued is how many actions may wait for one connector; 10,000 if it is zero.
+	MaxQueued int
 }
 
 // Store is an open database.
@@ -29,7 +34,10 @@ type Store struct {
 	db      database
 	options Options
 	signals signals
-	files   sync.Map // workspace → compiledFile
+	// writeFailed is whether the last commit failed, and fullLanes the queues that were full at the last sweep.
+	writeFailed atomic.Bool
+	fullLanes   atomic.Pointer[[]Lane]
+	files       sync.Map // workspace → compiledFile
 
 	mu      sync.Mutex
 	writers map[string]*writer
@@ -37,14 +45,35 @@ type Store struct {
 	writing sync.WaitGroup
 }
 
-// Open opens the SQLite file at location, making and migrating it as needed.
+// Open opens a SQLite file or a postgres:// URL, making and migrating the tables as needed.
 func Open(ctx context.Context, location string, options Options) (*Store, error) {
-	s := &Store{options: options, writers: map[string]*writer{}}
-	db, err := openSQLite(ctx, location)
+	s, err := open(ctx, location, options)
 	if err != nil {
-		return nil, fmt.Errorf("cannot open the database %s: %w", location, err)
+		return nil, err
 	}
-	s.db = db
+	mark, err := s.setting(ctx, backupMark)
+	if mark != "" {
+		err = fmt.Errorf("%s is a backup, and serving it as it is could repeat actions: use `countersign restore`", location)
+	}
+	if err != nil {
+		return nil, errors.Join(err, s.Close())
+	}
+	return s, nil
+}
+
+func open(ctx context.Context, location string, options Options) (s *Store, err error) {
+	s = &Store{options: options, writers: map[string]*writer{}}
+	switch {
+	case IsPostgres(location):
+		s.db, err = openPostgres(ctx, location, &s.signals)
+	case strings.Contains(location, "://"):
+		err = errors.New("give the path of a SQLite file, or a postgres:// URL")
+	default:
+		s.db, err = openSQLite(ctx, location)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("cannot open the database %s: %w", withoutPassword(location), err)
+	}
 	return s, nil
 }
 
@@ -59,12 +88,6 @@ func (s *Store) Close() error {
 
 // Now reads the clock, to the precision that is stored.
 func (s *Store) Now() time.Time { return s.options.Now().UTC().Truncate(time.Microsecond) }
-
-// Ping reports whether the database answers.
-func (s *Store) Ping(ctx context.Context) error {
-	_, err := s.Workspaces(ctx)
-	return err
-}
 
 // Read returns a view of one workspace, for the length of one request.
 func (s *Store) Read(ctx context.Context, workspace string) *Reader {

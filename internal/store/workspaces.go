@@ -51,19 +51,10 @@ func (s *Store) Workspaces(ctx context.Context) ([]string, error) {
 
 // EnsureWorkspace makes the row whose lock guards a workspace. It has no file until [Tx.StoreVersion].
 func (s *Store) EnsureWorkspace(ctx context.Context, id string) error {
-	tx, err := s.db.begin(ctx, id)
-	if err != nil {
-		return err
-	}
 	key := make([]byte, sha256.Size)
 	_, _ = rand.Read(key)
-	err = tx.exec(ctx, `INSERT INTO workspaces (id, hash_key, head_seq, head_hash, version, file_digest, applied_digest)
-		VALUES (?, ?, 0, ?, 0, '', '') ON CONFLICT DO NOTHING`, []any{id, key, trail.Genesis}, false)
-	if err != nil {
-		tx.rollback()
-		return err
-	}
-	return tx.commit(ctx, nil)
+	return s.execAlone(ctx, `INSERT INTO workspaces (id, hash_key, head_seq, head_hash, version, file_digest, applied_digest)
+		VALUES (?, ?, 0, ?, 0, '', '') ON CONFLICT DO NOTHING`, id, key, trail.Genesis)
 }
 
 func (r *Reader) header() (*header, error) {

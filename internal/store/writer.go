@@ -119,11 +119,18 @@ func (s *Store) commit(workspace string, batch []*change) (again []*change) {
 		}
 		if _, refusal := fault.Public(c.err); !refusal || tx.writes != before {
 			tx.sql.rollback()
+			if !refusal {
+				s.writeFailed.Store(true)
+			}
 			close(c.done)
 			return slices.Delete(batch, i, i+1)
 		}
 	}
-	answer(batch, tx.finish())
+	err = tx.finish()
+	if tx.writes > 0 {
+		s.writeFailed.Store(err != nil)
+	}
+	answer(batch, err)
 	return nil
 }
 

@@ -1,23 +1,66 @@
 package testbed
 
 import (
+	"context"
+	"crypto/rand"
 	"database/sql"
+	"net/url"
+	"os"
+	"path/filepath"
 	"strings"
+	"testing"
+
+	"github.com/countersign-gate/countersign/internal/store"
 )
+
+// SQLite returns the location of a new SQLite database.
+func SQLite(t testing.TB) string { return filepath.Join(t.TempDir(), "countersign.db") }
+
+// Postgres returns the location of a new, empty schema, or skips the test if there is no server for tests.
+func Postgres(t testing.TB) string {
+	t.Helper()
+	location := os.Getenv("COUNTERSIGN_TEST_POSTGRES")
+	if location == "" {
+		t.Skip("needs PostgreSQL: set COUNTERSIGN_TEST_POSTGRES to the URL of a database that tests may fill")
+	}
+	admin, schema := &World{T: t, DB: location}, "test_"+strings.ToLower(rand.Text())
+	admin.SQL(`CREATE SCHEMA ` + schema)
+	t.Cleanup(func() { admin.SQL(`DROP SCHEMA ` + schema + ` CASCADE`) })
+	u, err := url.Parse(location)
+	Must(t, err)
+	query := u.Query()
+	query.Set("search_path", schema)
+	u.RawQuery = query.Encode()
+	return u.String()
+}
+
+// OnBoth runs a test on a new database of each kind.
+func OnBoth(t *testing.T, test func(t *testing.T, location string)) {
+	t.Parallel()
+	t.Run("sqlite", func(t *testing.T) { test(t, SQLite(t)) })
+	t.Run("postgres", func(t *testing.T) { test(t, Postgres(t)) })
+}
 
 // open reaches the database behind the server's back, as its administrator could.
 func (w *World) open() *sql.DB {
 	w.T.Helper()
-	db, err := sql.Open("sqlite", w.DB+"?_pragma=busy_timeout(10000)")
+	db, err := sql.Open(w.dialect("sqlite", "pgx"), w.DB+w.dialect("?_pragma=busy_timeout(10000)", ""))
 	Must(w.T, err)
 	return db
+}
+
+func (w *World) dialect(sqlite, postgres string) string {
+	if store.IsPostgres(w.DB) {
+		return postgres
+	}
+	return sqlite
 }
 
 // TrySQL runs statements on the database.
 func (w *World) TrySQL(statements string) error {
 	db := w.open()
 	defer func() { _ = db.Close() }()
-	_, err := db.ExecContext(w.T.Context(), statements)
+	_, err := db.ExecContext(context.Background(), statements)
 	return err
 }
 
@@ -30,14 +73,16 @@ func (w *World) SQL(statements string) {
 // UnguardTrail removes what makes the trail append-only.
 func (w *World) UnguardTrail() {
 	w.T.Helper()
-	w.SQL(`DROP TRIGGER trail_no_update; DROP TRIGGER trail_no_delete; DROP TRIGGER trail_no_replace`)
+	w.SQL(w.dialect(`DROP TRIGGER trail_no_update; DROP TRIGGER trail_no_delete; DROP TRIGGER trail_no_replace`,
+		`DROP TRIGGER trail_no_change ON trail`))
 }
 
 // Dump returns every value in every table as text.
 func (w *World) Dump() string {
 	w.T.Helper()
 	var all []string
-	for _, table := range w.Values(`SELECT name FROM sqlite_master WHERE type = 'table'`) {
+	for _, table := range w.Values(w.dialect(`SELECT name FROM sqlite_master WHERE type = 'table'`,
+		`SELECT tablename FROM pg_tables WHERE schemaname = current_schema()`)) {
 		all = append(all, w.Values(`SELECT * FROM `+table)...)
 	}
 	return strings.Join(all, "\n")

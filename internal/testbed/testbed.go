@@ -7,7 +7,7 @@ import (
 	_ "embed"
 	"log/slog"
 	"net/http"
-	"path/filepath"
+	"os"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -53,10 +53,18 @@ type Node struct {
 	Stop func()
 }
 
-// New makes a world with no server yet. It is a Wednesday, 10:00 in New York.
+// New makes a world with no server yet. It is on SQLite, unless COUNTERSIGN_TEST_DB is postgres.
 func New(t testing.TB) *World {
+	if os.Getenv("COUNTERSIGN_TEST_DB") == "postgres" {
+		return NewOn(t, Postgres(t))
+	}
+	return NewOn(t, SQLite(t))
+}
+
+// NewOn makes a world on the given database. It is a Wednesday, 10:00 in New York.
+func NewOn(t testing.TB, db string) *World {
 	w := &World{
-		T: t, Clock: &Clock{}, Shop: NewShop(t), Mail: NewMailbox(t), Log: &Log{}, DB: filepath.Join(t.TempDir(), "countersign.db"),
+		T: t, Clock: &Clock{}, Shop: NewShop(t), Mail: NewMailbox(t), Log: &Log{}, DB: db,
 		Env: map[string]string{"SHOP_AUTHORIZATION": "Bearer " + ShopSecret},
 	}
 	w.Clock.Set(time.Date(2026, time.July, 15, 14, 0, 0, 0, time.UTC))

@@ -1,6 +1,11 @@
 -- One schema serves SQLite and PostgreSQL. Times are microseconds since 1970, with 0 for none. A column named seq is
 -- the place of the trail row that made the thing, which also orders lists.
 
+CREATE TABLE settings (
+    name  TEXT PRIMARY KEY,
+    value TEXT NOT NULL
+);
+
 -- Locking a workspace's row is what serialises every change to it.
 CREATE TABLE workspaces (
     id             TEXT PRIMARY KEY,

@@ -44,6 +44,8 @@ const (
 	NotDone
 )
 
+func (o Outcome) String() string { return [...]string{"unknown", "done", "refused", "not_done"}[o] }
+
 // Answer is the result of one try. Its texts may hold credentials until the executor has scrubbed them.
 type Answer struct {
 	Outcome Outcome
