@@ -2,6 +2,7 @@ package account
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"github.com/countersign-gate/countersign/internal/fault"
@@ -9,7 +10,10 @@ import (
 	"github.com/countersign-gate/countersign/internal/store"
 )
 
-const setupLife = 24 * time.Hour
+const (
+	setupLife    = 24 * time.Hour
+	recoveryLife = time.Hour
+)
 
 var errDeadInvite = fault.New(fault.Unauthenticated, "this invitation is unknown, used or expired: ask for a new one")
 
@@ -143,4 +147,28 @@ func joinAs(tx *store.Tx, person *store.PersonRecord) error {
 		}
 	}
 	return tx.SavePerson(identity.Person{Account: person.Account}.Actor(), "person.joined", *person)
+}
+
+// Recover returns an invitation with which a person who is locked out sets a new password. It is for whoever has the
+// database, and so asks for no credential. space may be empty if they have only one workspace.
+func (s *Service) Recover(ctx context.Context, email, space string) (invite string, err error) {
+	if email, err = parseEmail(email); err != nil {
+		return "", err
+	}
+	people, err := s.store.PeopleByEmail(ctx, email)
+	if err != nil {
+		return "", err
+	}
+	people = slices.DeleteFunc(people, func(p store.PersonRecord) bool { return space != "" && p.Workspace != space })
+	if len(people) != 1 {
+		return "", fault.New(fault.NotFound, "%s has %d accounts here: check the address, or name one workspace with --workspace", email, len(people))
+	}
+	err = s.store.Write(ctx, people[0].Workspace, func(tx *store.Tx) (err error) {
+		if err := tx.SavePerson(identity.Operator, "person.recovery_started", people[0]); err != nil {
+			return err
+		}
+		invite, err = issueInvite(tx, identity.Operator, people[0].ID, recoveryLife)
+		return err
+	})
+	return invite, err
 }

@@ -19,6 +19,8 @@ type Status struct {
 	Attempts        int            `json:"attempts"`
 	Result          jsontext.Value `json:"result"`
 	Error           *Failure       `json:"error"`
+	Edited          bool           `json:"edited,omitzero" doc:"A person changed the parameters."`
+	Parameters      jsontext.Value `json:"parameters,omitzero" doc:"The parameters as a person changed them."`
 }
 
 // Failure is why a released action did not succeed.

@@ -29,6 +29,9 @@ func describeAgent(r *store.Reader, file *workspace.File, name string) (Agent, e
 		return Agent{}, err
 	}
 	spec := file.Agents[name]
+	if spec == nil {
+		return Agent{}, fault.New(fault.NotFound, "the agent %q has only just been added: try again", name)
+	}
 	agent := Agent{Name: name, Scopes: spec.Scopes, FirstRun: record.FirstRun, HadVerdict: record.HadVerdict}
 	if spec.Within != nil {
 		agent.Within = spec.Within.Name
@@ -52,6 +55,19 @@ func (s *Service) Agents(ctx context.Context, caller identity.Caller, page pagin
 		return paging.List[Agent]{}, err
 	}
 	return paging.Map(names, func(name string) (Agent, error) { return describeAgent(view, current.File, name) })
+}
+
+// Agent returns one agent.
+func (s *Service) Agent(ctx context.Context, caller identity.Caller, name string) (Agent, error) {
+	view, err := s.Store.ReadAs(ctx, caller)
+	if err != nil {
+		return Agent{}, err
+	}
+	current, err := view.Policy()
+	if err != nil {
+		return Agent{}, err
+	}
+	return describeAgent(view, current.File, name)
 }
 
 // EndFirstRun signs an agent's first run off. There must be something to have looked at: a verdict.

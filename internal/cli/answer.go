@@ -12,6 +12,7 @@ import (
 	"github.com/countersign-gate/countersign/internal/fault"
 	"github.com/countersign-gate/countersign/internal/inbox"
 	"github.com/countersign-gate/countersign/internal/store"
+	"github.com/countersign-gate/countersign/internal/visible"
 )
 
 // answering is one run of approve or reject.
@@ -97,7 +98,7 @@ func (s *answering) answer(ctx context.Context, c *client, i int, id string) (in
 	if err != nil {
 		return card, err
 	}
-	lookAgain := "read it with `" + shell("countersign", "inbox", id) + "`"
+	lookAgain := "read it with `" + visible.Shell("countersign", "inbox", id) + "`"
 	switch {
 	case card.State != action.Held:
 		return card, fault.New(fault.Settled, "this request is no longer open: %s", howSettled(card))

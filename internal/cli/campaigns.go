@@ -9,6 +9,7 @@ import (
 	"github.com/countersign-gate/countersign/internal/action"
 	"github.com/countersign-gate/countersign/internal/fault"
 	"github.com/countersign-gate/countersign/internal/store"
+	"github.com/countersign-gate/countersign/internal/visible"
 )
 
 func (a *app) stop() *cobra.Command {
@@ -66,7 +67,7 @@ func (a *app) startCampaign() *cobra.Command {
 			return err
 		}
 		return a.showf(started, "The campaign %s is in force until %s.", started.Name,
-			cmp.Or(moment(started.Until), "`"+shell("countersign", "campaigns", "stop", started.Name)+"`"))
+			cmp.Or(moment(started.Until), "`"+visible.Shell("countersign", "campaigns", "stop", started.Name)+"`"))
 	})
 	cmd.Example = `  countersign campaigns start audit_week --then hold --action 'orders.*' --until 7d`
 	flags := cmd.Flags()

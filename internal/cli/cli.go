@@ -65,7 +65,7 @@ func (a *app) root() *cobra.Command {
 		}},
 		{"Act as an agent:", []*cobra.Command{a.propose(), a.status(), a.withdraw()}},
 		{"Govern:", []*cobra.Command{a.stop(), a.campaigns(), a.agents(), a.people(), a.tokens(), a.trail()}},
-		{"Operate:", []*cobra.Command{a.backup(), a.restore()}},
+		{"Operate:", []*cobra.Command{a.backup(), a.restore(), a.recoverOwner()}},
 	} {
 		root.AddGroup(&cobra.Group{ID: section.title, Title: section.title})
 		for _, cmd := range section.commands {

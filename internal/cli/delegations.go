@@ -13,6 +13,7 @@ import (
 	"github.com/countersign-gate/countersign/internal/admin"
 	"github.com/countersign-gate/countersign/internal/delegation"
 	"github.com/countersign-gate/countersign/internal/fault"
+	"github.com/countersign-gate/countersign/internal/visible"
 	"github.com/countersign-gate/countersign/internal/workspace"
 )
 
@@ -63,7 +64,7 @@ func (p *printer) delegation(d delegation.Delegation) {
 }
 
 func (p *printer) key(address, key string) {
-	p.linef("\nThe agent's key is shown only this once. Give it to the agent:\n\n  export %s=%s %s=%s", envURL, shell(address), envKey, shell(key))
+	p.linef("\nThe agent's key is shown only this once. Give it to the agent:\n\n  export %s=%s %s=%s", envURL, visible.Shell(address), envKey, visible.Shell(key))
 }
 
 func (a *app) delegate() *cobra.Command {
@@ -102,7 +103,7 @@ func scopesOf(ctx context.Context, c *client, name string) []string {
 // firstProposal offers only a to-do ready to run: any other action would reach a real service.
 func (p *printer) firstProposal(scopes []string) {
 	if workspace.Covers(scopes, action.CreateTask) {
-		p.linef("\nThen try a first proposal:\n\n  %s", shell("countersign", "propose", action.CreateTask, `{"title": "Hello from my agent"}`))
+		p.linef("\nThen try a first proposal:\n\n  %s", visible.Shell("countersign", "propose", action.CreateTask, `{"title": "Hello from my agent"}`))
 		return
 	}
 	p.linef("\nThen propose an action:\n\n  countersign propose ACTION '{\"NAME\": \"VALUE\"}'")

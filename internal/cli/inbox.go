@@ -8,6 +8,7 @@ import (
 	"github.com/countersign-gate/countersign/internal/action"
 	"github.com/countersign-gate/countersign/internal/fault"
 	"github.com/countersign-gate/countersign/internal/inbox"
+	"github.com/countersign-gate/countersign/internal/visible"
 )
 
 func (a *app) inbox() *cobra.Command {
@@ -49,7 +50,7 @@ func (p *printer) request(card inbox.Card) {
 	p.card("Request", card)
 	if card.State == action.Held {
 		for _, verb := range []string{"approve", "reject"} {
-			p.linef("  %s", shell("countersign", verb, card.TraceID, "--digest", shortDigest(card)))
+			p.linef("  %s", visible.Shell("countersign", verb, card.TraceID, "--digest", shortDigest(card)))
 		}
 	}
 }
@@ -60,7 +61,7 @@ func (p *printer) tasks(tasks []inbox.Task) {
 		p.field("Title", task.Title)
 		p.field("Body", task.Body)
 		p.field("Proposed", moment(task.ProposedAt))
-		p.linef("  %s\n", shell("countersign", "tasks", "done", task.TraceID))
+		p.linef("  %s\n", visible.Shell("countersign", "tasks", "done", task.TraceID))
 	}
 }
 

@@ -8,6 +8,7 @@ import (
 	"github.com/countersign-gate/countersign/internal/account"
 	"github.com/countersign-gate/countersign/internal/fault"
 	"github.com/countersign-gate/countersign/internal/identity"
+	"github.com/countersign-gate/countersign/internal/visible"
 )
 
 const listPeople = "`countersign people` lists them"
@@ -60,7 +61,7 @@ func (a *app) invite() *cobra.Command {
 			return err
 		}
 		return a.showf(person, "Invited %s as %s. Pass this on to them. It is shown only this once, and works once within 7 days:\n\n  %s",
-			person.Email, person.Role, shell("countersign", "login", "--invite", person.Invite, "--url", c.url))
+			person.Email, person.Role, visible.Shell("countersign", "login", "--invite", person.Invite, "--url", c.url))
 	})
 	cmd.Flags().StringVar(&role, "role", string(identity.Member), "their `ROLE`: "+join(identity.Roles()))
 	return cmd

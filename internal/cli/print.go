@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"regexp"
 	"strings"
 	"text/tabwriter"
 	"time"
@@ -160,19 +159,6 @@ func showTable[T any](a *app, items []T, none, heading string, row func(T) []str
 		_ = table.Flush()
 		p.write(text.String())
 	})
-}
-
-var plainWord = regexp.MustCompile(`^[\w@%+:,./-]+$`)
-
-// shell writes a command line that a POSIX shell reads back as these words.
-func shell(words ...string) string {
-	quoted := make([]string, len(words))
-	for i, word := range words {
-		if quoted[i] = word; !plainWord.MatchString(word) {
-			quoted[i] = "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
-		}
-	}
-	return strings.Join(quoted, " ")
 }
 
 func join[T ~string](words []T) string {

@@ -13,6 +13,7 @@ import (
 
 	"github.com/countersign-gate/countersign/internal/action"
 	"github.com/countersign-gate/countersign/internal/fault"
+	"github.com/countersign-gate/countersign/internal/visible"
 )
 
 const waitUsage = "wait for the outcome, however long a person takes"
@@ -109,7 +110,7 @@ func (a *app) showOutcome(ctx context.Context, c *client, status action.Status, 
 	for wait && !status.State.Final() {
 		var err error
 		if status, err = call[action.Status](ctx, c, to("GET /v1/actions/%s?wait=30s", id), nil); err != nil {
-			return fmt.Errorf("%w\nonly the wait has ended; go on with `%s`", err, shell("countersign", "status", id, "--wait"))
+			return fmt.Errorf("%w\nonly the wait has ended; go on with `%s`", err, visible.Shell("countersign", "status", id, "--wait"))
 		}
 	}
 	status.Replayed = replayed
@@ -134,7 +135,7 @@ func (p *printer) status(s action.Status) {
 	p.field("Error", describeFailure(s.Error, s.Attempts))
 	p.field("Result", describeJSON(s.Result)...)
 	if s.State == action.Held {
-		p.field("A person", shell("countersign", "inbox", s.TraceID))
-		p.field("The agent", shell("countersign", "status", s.TraceID, "--wait"))
+		p.field("A person", visible.Shell("countersign", "inbox", s.TraceID))
+		p.field("The agent", visible.Shell("countersign", "status", s.TraceID, "--wait"))
 	}
 }

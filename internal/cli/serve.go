@@ -14,6 +14,8 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/countersign-gate/countersign/internal/server"
+	"github.com/countersign-gate/countersign/internal/visible"
+	"github.com/countersign-gate/countersign/internal/web"
 )
 
 const (
@@ -55,6 +57,7 @@ func (a *app) serve() *cobra.Command {
 	flags := cmd.Flags()
 	databaseFlag(cmd, &config.DB)
 	flags.StringVar(&config.Listen, "listen", defaultListen, "the `HOST:PORT` to listen on")
+	flags.StringVar(&config.PublicURL, "public-url", "", "the `URL` at which people reach the server, if it is behind a proxy")
 	flags.StringArrayVar(&paths, "apply", nil, "put the workspace file or folder at `PATH` in force; repeat for each workspace")
 	flags.StringVar(&logFormat, "log-format", "text", "the log's `FORMAT`, text or json")
 	giveTwins(cmd)
@@ -121,10 +124,9 @@ func (a *app) runServer(ctx context.Context, config server.Config) error {
 	shown := a.show(listening, func(p *printer) {
 		p.linef("Countersign is listening on %s", s.URL)
 		if s.SetupInvite != "" {
-			// A server on every address is reached at loopback by whoever can read this.
-			local := strings.NewReplacer("//[::]:", "//127.0.0.1:", "//0.0.0.0:", "//127.0.0.1:").Replace(s.URL)
-			p.linef("\nNobody can sign in yet. To become its first owner, run this once, with your address for YOU:\n\n  %s\n",
-				shell("countersign", "login", "--invite", s.SetupInvite, "--email", "YOU", "--url", local))
+			p.linef("\nNobody can sign in yet. To become the first owner, open this link, which works once:\n\n  %s\n", web.JoinLink(s.PublicURL, s.SetupInvite))
+			p.linef("Or run this, with your address for YOU:\n\n  %s\n",
+				visible.Shell("countersign", "login", "--invite", s.SetupInvite, "--email", "YOU", "--url", s.PublicURL))
 		}
 	})
 	defer context.AfterFunc(ctx, func() { config.Log.Info("finishing the calls in flight; a second signal ends the server at once") })()

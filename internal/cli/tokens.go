@@ -9,6 +9,7 @@ import (
 	"github.com/countersign-gate/countersign/internal/account"
 	"github.com/countersign-gate/countersign/internal/fault"
 	"github.com/countersign-gate/countersign/internal/identity"
+	"github.com/countersign-gate/countersign/internal/visible"
 )
 
 func (a *app) tokens() *cobra.Command {
@@ -50,7 +51,7 @@ func (a *app) createToken() *cobra.Command {
 			return err
 		}
 		return a.showf(token, "The token %s may %s. It is shown only this once:\n\n  export %s=%s %s=%s",
-			token.ID, join(token.Permissions), envURL, shell(c.url), envToken, shell(token.Token))
+			token.ID, join(token.Permissions), envURL, visible.Shell(c.url), envToken, visible.Shell(token.Token))
 	})
 	cmd.Flags().StringSliceVar(&permissions, "permission", []string{string(identity.Read)},
 		"a `PERMISSION` among "+join(identity.Permissions())+"; repeat for more")

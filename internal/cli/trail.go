@@ -21,6 +21,7 @@ import (
 
 	"github.com/countersign-gate/countersign/internal/audit"
 	"github.com/countersign-gate/countersign/internal/trail"
+	"github.com/countersign-gate/countersign/internal/visible"
 )
 
 func (a *app) trail() *cobra.Command {
@@ -80,7 +81,7 @@ func describeRow(text jsontext.Value) []string {
 	}
 	about := []string{row.Decision, row.Reason, row.State, row.Action, row.Subject}
 	for _, name := range slices.Sorted(maps.Keys(row.Details)) {
-		about = append(about, name+"="+shell(row.Details[name]))
+		about = append(about, name+"="+visible.Shell(row.Details[name]))
 	}
 	if row.TraceID == "" {
 		about = append(about, row.Agent, row.Delegation)
@@ -121,7 +122,7 @@ func (a *app) exportTrail() *cobra.Command {
 			return err
 		}
 		return a.showf(written, "Wrote %s to %s. Check it anywhere with `%s`.",
-			count(written.Rows, "row"), written.File, shell("countersign", "trail", "verify", written.File))
+			count(written.Rows, "row"), written.File, visible.Shell("countersign", "trail", "verify", written.File))
 	})
 }
 

@@ -58,8 +58,9 @@ func (d Decider) Prepare(current store.Policy, agent string, p action.Proposal) 
 	return &Case{Policy: current, prepared: prepared, proposal: p, elapsed: time.Since(started)}, nil
 }
 
-// Reopen works out the facts of a stored action under today's file, for a person who wants to release it.
-func (d Decider) Reopen(ctx context.Context, workspace string, a *store.Action) (*Case, error) {
+// Reopen works out the facts of a stored action under today's file, for a person who wants to release it with
+// these parameters.
+func (d Decider) Reopen(ctx context.Context, workspace string, a *store.Action, parameters jsontext.Value) (*Case, error) {
 	view := d.Store.Read(ctx, workspace)
 	current, err := view.Policy()
 	if err != nil {
@@ -71,7 +72,7 @@ func (d Decider) Reopen(ctx context.Context, workspace string, a *store.Action) 
 		return nil, err
 	}
 	c, err := d.Prepare(current, a.Agent, action.Proposal{
-		Action: a.Name, Parameters: a.Content.Parameters, Context: a.Content.Context, IdempotencyKey: a.Content.Key,
+		Action: a.Name, Parameters: parameters, Context: a.Content.Context, IdempotencyKey: a.Content.Key,
 	})
 	if err != nil {
 		return nil, err
@@ -105,7 +106,10 @@ func (c *Case) Judge(r *store.Reader, d store.Delegation, a *store.Action) error
 		content.Proposed = c.proposal.Parameters
 	}
 	if c.prepared.Action != nil {
-		a.Connector = c.prepared.Action.Connector
+		a.Connector, content.Sensitive = c.prepared.Action.Connector, c.prepared.Action.Sensitive
+	}
+	if connector := c.Policy.Connectors[a.Connector]; connector != nil {
+		content.Via = connector.Type
 	}
 	a.Content = content
 	a.Digest, err = Digest(a.Name, content)

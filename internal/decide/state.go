@@ -51,15 +51,3 @@ func (c *Case) loadState(r *store.Reader, d store.Delegation) (policy.State, err
 	}
 	return state, err
 }
-
-// Route makes the request for an action that was held.
-func Route(r *store.Reader) (*store.Request, error) {
-	current, err := r.Policy()
-	if err != nil {
-		return nil, err
-	}
-	approvals := current.Approvals
-	return &store.Request{
-		OpenedAt: r.Now, ExpiresAt: r.Now.Add(approvals.ExpireAfter), Routing: store.Routing{Steps: approvals.Approvers},
-	}, nil
-}

@@ -23,11 +23,11 @@ type try struct {
 	deadline time.Time
 }
 
-// claim commits an attempt for each of up to room due actions. more says that others may be waiting.
-func (d *Dispatcher) claim(id store.Lane, room int) (tries []try, more bool, err error) {
+// claimActions commits an attempt for each of up to room due actions. more says that others may be waiting.
+func (d *Dispatcher) claimActions(id store.Lane, room int) (jobs []job, more bool, err error) {
 	err = d.store.Write(d.recording, id.Workspace, func(tx *store.Tx) error {
 		started := time.Now()
-		due, err := tx.DueActions(id.Connector, room)
+		due, err := tx.DueActions(id.Name, room)
 		if err != nil {
 			return err
 		}
@@ -35,7 +35,7 @@ func (d *Dispatcher) claim(id store.Lane, room int) (tries []try, more bool, err
 		if err != nil {
 			return err
 		}
-		tries, more = nil, len(due) == room
+		jobs, more = nil, len(due) == room
 		for _, a := range due {
 			if stop, err := obstacle(&tx.Reader, current, a); err != nil {
 				return err
@@ -49,16 +49,17 @@ func (d *Dispatcher) claim(id store.Lane, room int) (tries []try, more bool, err
 			if err := tx.Claim(a, spec.Timeout+leaseGrace); err != nil {
 				return err
 			}
-			tries = append(tries, try{lane: id, connector: spec, attempt: a.Attempts, deadline: started.Add(spec.Timeout), call: connector.Call{
+			t := try{lane: id, connector: spec, attempt: a.Attempts, deadline: started.Add(spec.Timeout), call: connector.Call{
 				TraceID: a.ID, Operation: current.Actions[a.Name].Operation, Parameters: a.Content.Parameters, To: a.Content.Facts.To,
-			}})
+			}}
+			jobs = append(jobs, job{a.ID, func() { d.run(t) }})
 		}
 		return nil
 	})
 	if err != nil {
 		return nil, false, err
 	}
-	return tries, more, nil
+	return jobs, more, nil
 }
 
 func stoppedState(a *store.Action) action.State {

@@ -48,6 +48,10 @@ func (d *Dispatcher) CanRun(file *workspace.File) error {
 			conn.Close()
 		}
 	}
+	for _, hook := range file.Webhooks {
+		_, err := d.signer(&hook)
+		problems = append(problems, err)
+	}
 	return errors.Join(problems...)
 }
 

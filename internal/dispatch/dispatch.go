@@ -7,13 +7,17 @@ import (
 	"log/slog"
 	"sync"
 
+	"github.com/countersign-gate/countersign/internal/dispatch/internal/connector"
 	"github.com/countersign-gate/countersign/internal/secret"
 	"github.com/countersign-gate/countersign/internal/store"
 	"github.com/countersign-gate/countersign/internal/telemetry"
 )
 
-// laneWidth is how many calls one connector has in flight on one node.
-const laneWidth = 32
+// How many calls one connector, and one channel of the outbox, has in flight on one node.
+const (
+	laneWidth       = 32
+	noticeLaneWidth = 8
+)
 
 // Dispatcher is one node's executor.
 type Dispatcher struct {
@@ -21,6 +25,9 @@ type Dispatcher struct {
 	log        *slog.Logger
 	telemetry  *telemetry.Telemetry
 	connectors *connectors
+	webhooks   *connector.Transport
+	// publicURL is where the links in notices lead.
+	publicURL string
 
 	mu    sync.Mutex
 	lanes map[store.Lane]*lane
@@ -40,20 +47,28 @@ type lane struct {
 	wanted, claiming bool
 }
 
+// job is one claimed piece of work.
+type job struct {
+	id  string
+	run func()
+}
+
 // New makes a dispatcher. It claims nothing until [Dispatcher.Start].
 func New(s *store.Store, secrets *secret.Keeper, log *slog.Logger, t *telemetry.Telemetry) *Dispatcher {
 	d := &Dispatcher{
-		store: s, log: log, telemetry: t, connectors: newConnectors(secrets), lanes: map[store.Lane]*lane{}, inFlight: map[string]int{},
+		store: s, log: log, telemetry: t, connectors: newConnectors(secrets), webhooks: connector.NewTransport(nil),
+		lanes: map[store.Lane]*lane{}, inFlight: map[string]int{},
 	}
 	d.recording, d.giveUp = context.WithCancel(context.Background())
 	return d
 }
 
-// Start has the dispatcher act on each action as soon as it is released.
-func (d *Dispatcher) Start() {
+// Start has the dispatcher act on each action as soon as it is released, and send links to publicURL.
+func (d *Dispatcher) Start(publicURL string) {
+	d.publicURL = publicURL
 	d.store.Observe(func(signal store.Signal) {
-		if signal.Kind == store.ActionQueued {
-			d.wake(store.Lane{Workspace: signal.Workspace, Connector: signal.Name})
+		if notices := signal.Kind == store.NoticeQueued; notices || signal.Kind == store.ActionQueued {
+			d.wake(store.Lane{Workspace: signal.Workspace, Name: signal.Name, Notices: notices})
 		}
 	})
 }
@@ -64,7 +79,11 @@ func (d *Dispatcher) Sweep(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	for _, id := range lanes {
+	channels, err := d.store.DueChannels(ctx)
+	if err != nil {
+		return err
+	}
+	for _, id := range append(lanes, channels...) {
 		d.wake(id)
 	}
 	return d.reapLeases(ctx)
@@ -81,6 +100,7 @@ func (d *Dispatcher) Drain(ctx context.Context) {
 	d.work.Wait()
 	d.giveUp()
 	d.connectors.close()
+	d.webhooks.Close()
 }
 
 func (d *Dispatcher) wake(id store.Lane) {
@@ -97,27 +117,30 @@ func (d *Dispatcher) wake(id store.Lane) {
 
 // fill starts a claim if the lane has work and room. The caller holds d.mu.
 func (d *Dispatcher) fill(id store.Lane, l *lane) {
-	room := laneWidth - l.busy
+	claim, room := d.claimActions, laneWidth-l.busy
+	if id.Notices {
+		claim, room = d.claimNotices, noticeLaneWidth-l.busy
+	}
 	if !l.wanted || l.claiming || room == 0 || d.stopped {
 		return
 	}
 	l.wanted, l.claiming = false, true
 	d.work.Go(func() {
-		tries, more, err := d.claim(id, room)
+		jobs, more, err := claim(id, room)
 		if err != nil {
-			d.log.Error("cannot claim actions", "workspace", id.Workspace, "connector", id.Connector, "error", err)
+			d.log.Error("cannot claim work", "workspace", id.Workspace, "lane", id.Name, "error", err)
 		}
 		d.mu.Lock()
 		defer d.mu.Unlock()
-		l.claiming, l.wanted, l.busy = false, l.wanted || more, l.busy+len(tries)
-		for _, t := range tries {
-			d.inFlight[t.call.TraceID]++
+		l.claiming, l.wanted, l.busy = false, l.wanted || more, l.busy+len(jobs)
+		for _, j := range jobs {
+			d.inFlight[j.id]++
 			d.work.Go(func() {
-				d.run(t)
+				j.run()
 				d.mu.Lock()
 				defer d.mu.Unlock()
-				if d.inFlight[t.call.TraceID]--; d.inFlight[t.call.TraceID] == 0 {
-					delete(d.inFlight, t.call.TraceID)
+				if d.inFlight[j.id]--; d.inFlight[j.id] == 0 {
+					delete(d.inFlight, j.id)
 				}
 				l.busy--
 				d.fill(id, l)

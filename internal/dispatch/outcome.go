@@ -12,6 +12,7 @@ import (
 	"github.com/countersign-gate/countersign/internal/dispatch/internal/connector"
 	"github.com/countersign-gate/countersign/internal/store"
 	"github.com/countersign-gate/countersign/internal/telemetry"
+	"github.com/countersign-gate/countersign/internal/workspace"
 )
 
 const (
@@ -24,7 +25,9 @@ const (
 // run makes the one request of a try, and records its answer however long the database takes to come back.
 func (d *Dispatcher) run(t try) {
 	started := time.Now()
-	answer := d.call(t)
+	ctx, cancel := context.WithDeadline(context.Background(), t.deadline)
+	answer := d.call(ctx, t.lane.Workspace, t.connector, t.call)
+	cancel()
 	d.telemetry.Tried(telemetry.Try{
 		TraceID: t.call.TraceID, Connector: t.connector.Name, ConnectorType: t.connector.Type, Attempt: t.attempt,
 		Answer: answer.Outcome.String(), Started: started,
@@ -63,7 +66,7 @@ func (d *Dispatcher) run(t try) {
 }
 
 // call is the only place where a connector is called, and scrubs all that comes back.
-func (d *Dispatcher) call(t try) (answer connector.Answer) {
+func (d *Dispatcher) call(ctx context.Context, space string, spec *workspace.Connector, call connector.Call) (answer connector.Answer) {
 	defer func() {
 		if cause := recover(); cause != nil {
 			answer = connector.Answer{Outcome: connector.Unknown, Message: fmt.Sprint("the connector failed: ", cause)}
@@ -71,17 +74,15 @@ func (d *Dispatcher) call(t try) (answer connector.Answer) {
 		answer.Message = clip(d.connectors.secrets.Scrub(answer.Message))
 		answer.Result = d.connectors.secrets.ScrubJSON(answer.Result)
 	}()
-	conn, release, err := d.connectors.acquire(t.lane, t.connector)
+	conn, release, err := d.connectors.acquire(store.Lane{Workspace: space, Name: spec.Name}, spec)
 	if err != nil {
 		return connector.Answer{Outcome: connector.NotDone, Message: err.Error()}
 	}
 	defer release()
-	ctx, cancel := context.WithDeadline(context.Background(), t.deadline)
-	defer cancel()
 	if ctx.Err() != nil {
 		return connector.Answer{Outcome: connector.NotDone, Message: "the time for this try ran out before it was sent"}
 	}
-	return conn.Do(ctx, t.call)
+	return conn.Do(ctx, call)
 }
 
 func clip(message string) string {

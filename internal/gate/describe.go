@@ -10,14 +10,19 @@ import (
 )
 
 func describe(a *store.Action, replayed bool) action.Status {
+	a = a.Masked(nil)
 	verdict := a.Content.FirstVerdict()
-	return action.Status{
+	status := action.Status{
 		Decision: verdict.Decision, Reason: verdict.Reason, TraceID: a.ID,
 		LatencyMS:       float64(a.Content.Latency) / float64(time.Millisecond),
 		ActiveCampaigns: verdict.Campaigns, Shadow: verdict.Shadow, Enforced: verdict.Enforced, Governed: true,
 		Explanation: explain(a), Matched: verdict.Matched, State: a.State, Replayed: replayed, Attempts: a.Attempts,
 		Result: a.Outcome.Result, Error: a.Outcome.Error,
 	}
+	if a.Content.Original != nil {
+		status.Edited, status.Parameters = true, a.Content.Parameters
+	}
+	return status
 }
 
 // explain tells a model what happened and what to do next.
@@ -46,6 +51,9 @@ func explain(a *store.Action) string {
 	}
 	if a.Uncertain && a.Request != nil && (a.State == action.Rejected || a.State == action.Expired || a.State == action.Withdrawn) {
 		text = "This will not be tried again, but it may have happened earlier; do not send it again."
+	}
+	if a.Content.Original != nil {
+		text += " A person edited it first: what they chose is in parameters and replaces what you proposed, so do not make up the difference."
 	}
 	if a.Outcome.Note != "" {
 		text += " Note: " + a.Outcome.Note

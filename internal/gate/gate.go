@@ -116,7 +116,7 @@ func record(tx *store.AgentTx, agent identity.Agent, p action.Proposal, c *decid
 			err = decide.Reserve(tx, d, a)
 		}
 	case action.Hold:
-		a.Request, err = decide.Route(&tx.Reader)
+		a.Request, err = decide.Route(&tx.Reader, a)
 	}
 	if err != nil {
 		return nil, false, err

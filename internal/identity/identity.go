@@ -30,7 +30,9 @@ const (
 func Roles() []Role { return []Role{Auditor, Member, Admin, Owner} }
 
 // AtLeast reports whether r includes everything that least may do.
-func (r Role) AtLeast(least Role) bool { return slices.Index(Roles(), r) >= slices.Index(Roles(), least) }
+func (r Role) AtLeast(least Role) bool {
+	return slices.Index(Roles(), r) >= slices.Index(Roles(), least)
+}
 
 // Permission is something that an API token may do, within its maker's role.
 type Permission string

@@ -1,6 +1,7 @@
 package inbox
 
 import (
+	"bytes"
 	"slices"
 	"time"
 
@@ -24,8 +25,11 @@ type Card struct {
 	ProposedAt      time.Time    `json:"proposed_at"`
 
 	Parameters jsontext.Value  `json:"parameters" doc:"Exactly what is sent."`
+	Original   jsontext.Value  `json:"original,omitzero" doc:"The parameters before a person edited them."`
+	Masked     bool            `json:"masked,omitzero" doc:"Sensitive values are hidden."`
 	Context    jsontext.Value  `json:"context" doc:"The agent's own claim. Nobody has checked it."`
 	Target     string          `json:"target" doc:"The connector's address and the operation."`
+	Via        string          `json:"via,omitempty" doc:"The connector's type."`
 	Risks      []action.Risk   `json:"risks" nullable:"false"`
 	To         []Recipient     `json:"to" nullable:"false"`
 	Changes    []action.Record `json:"changes" nullable:"false"`
@@ -35,15 +39,24 @@ type Card struct {
 
 	Decision action.Decision `json:"decision"`
 	Reason   string          `json:"reason"`
+	Enforced action.Decision `json:"enforced"`
 	Matched  []action.Match  `json:"matched" nullable:"false"`
 
-	Approvers []string       `json:"approvers" nullable:"false" doc:"Who can decide now."`
-	Answers   []store.Answer `json:"answers" nullable:"false"`
-	ExpiresAt time.Time      `json:"expires_at,omitzero"`
+	Approvers   []string       `json:"approvers" nullable:"false" doc:"Who can decide now."`
+	Answers     []store.Answer `json:"answers" nullable:"false"`
+	Quorum      int            `json:"quorum,omitzero" doc:"How many different people must approve."`
+	EscalatesAt time.Time      `json:"escalates_at,omitzero" doc:"When it moves to the next step, or else pauses its delegation."`
+	ExpiresAt   time.Time      `json:"expires_at,omitzero"`
 
 	Attempts int             `json:"attempts"`
 	Error    *action.Failure `json:"error"`
 	Note     string          `json:"note,omitempty"`
+	Result   jsontext.Value  `json:"result,omitzero" doc:"Left out of lists."`
+	// DeadLetter and OpenTask say that something is left for a person to do.
+	DeadLetter bool `json:"dead_letter,omitzero"`
+	OpenTask   bool `json:"open_task,omitzero"`
+
+	mask action.Mask
 }
 
 // Recipient is one destination, marked for a person's attention.
@@ -64,7 +77,19 @@ func newDealer(view *store.Reader) *dealer {
 	return &dealer{view: view, budgets: map[string][]decide.Budget{}}
 }
 
+// card makes the card of an action, with its sensitive values masked.
 func (dl *dealer) card(a *store.Action) (Card, error) {
+	current, err := dl.view.Policy()
+	if err != nil {
+		return Card{}, err
+	}
+	card, err := dl.bareCard(a.Masked(current.File))
+	card.mask = a.Mask(current.File)
+	card.Masked = !card.mask.Empty() && !bytes.Equal(card.Parameters, a.Content.Parameters)
+	return card, err
+}
+
+func (dl *dealer) bareCard(a *store.Action) (Card, error) {
 	d, err := dl.view.Delegation(a.Delegation)
 	if err != nil {
 		return Card{}, err
@@ -73,22 +98,30 @@ func (dl *dealer) card(a *store.Action) (Card, error) {
 	card := Card{
 		TraceID: a.ID, State: a.State, Digest: a.Digest, Action: a.Name, Summary: content.Facts.Summary, Agent: a.Agent,
 		Delegation: d.ID, DelegationTitle: d.Title, ProposedAt: a.ProposedAt,
-		Parameters: content.Parameters, Context: content.Context, Target: content.Target, Risks: content.Facts.Risks,
+		Parameters: content.Parameters, Original: content.Original, Context: content.Context, Target: content.Target, Via: content.Via, Risks: content.Facts.Risks,
 		To: recipients(content), Changes: content.Facts.Changes, Cost: content.Facts.Cost,
-		Decision: content.Verdict.Decision, Reason: content.Verdict.Reason, Matched: content.Verdict.Matched,
-		Attempts: a.Attempts, Error: a.Outcome.Error, Note: a.Outcome.Note,
+		Decision: content.Verdict.Decision, Reason: content.Verdict.Reason, Enforced: content.Verdict.Enforced, Matched: content.Verdict.Matched,
+		Attempts: a.Attempts, Error: a.Outcome.Error, Note: a.Outcome.Note, DeadLetter: a.DeadLetter,
 	}
 	if card.Summary == "" {
 		card.Summary = a.Name
 	}
 	if a.Request != nil {
-		card.Answers, card.ExpiresAt = a.Request.Answers, a.Request.ExpiresAt
+		card.Answers, card.Quorum, card.ExpiresAt = a.Request.Answers, a.Request.Routing.Quorum, a.Request.ExpiresAt
 	}
-	if a.State != action.Held {
-		return card, nil
+	if a.Name == action.CreateTask {
+		card.OpenTask, err = dl.view.TaskOpen(a.ID)
 	}
-	if card.Approvers, err = deciders(dl.view, a, d); err != nil {
+	if err != nil || a.State != action.Held {
 		return card, err
+	}
+	panel, err := dl.view.Panel(a)
+	if err != nil {
+		return card, err
+	}
+	routing := a.Request.Routing
+	if card.Approvers = panel.Deciders(routing); routing.EscalateAt.Before(card.ExpiresAt) {
+		card.EscalatesAt = routing.EscalateAt
 	}
 	if _, known := dl.budgets[d.ID]; !known {
 		dl.budgets[d.ID], err = decide.Budgets(dl.view, d)

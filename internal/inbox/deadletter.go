@@ -33,15 +33,19 @@ func (in *Inbox) Retry(ctx context.Context, by identity.Person, id string, accep
 		}
 		return err
 	}
-	return in.release(ctx, by, identity.Admin, id, check, func(tx *store.Tx, a *store.Action) error {
-		if a.Request == nil || a.Approved {
+	return in.release(ctx, move{by, identity.Admin, id, check}, nil, func(tx *store.Tx, a *store.Action, routing store.Routing) error {
+		if a.Approved || a.Request == nil && routing.Quorum == 1 {
+			if err := reserve(tx, by, a); err != nil {
+				return err
+			}
 			return tx.Retry(by, a, acceptDuplicate)
 		}
-		// A retry must not stand in for the approval that it never had.
-		request, err := decide.Route(&tx.Reader)
+		// A retry must not stand in for approvals that it never had.
+		request, err := decide.Route(&tx.Reader, a)
 		if err != nil {
 			return err
 		}
+		request.Routing.Quorum = routing.Quorum
 		return tx.Reopen(by, a, request, acceptDuplicate)
 	})
 }
@@ -71,5 +75,5 @@ func (in *Inbox) closeDead(ctx context.Context, by identity.Person, id, note str
 	if err := checkNote(note); err != nil {
 		return Card{}, err
 	}
-	return in.change(ctx, by, identity.Admin, id, inDeadLetter, func(tx *store.Tx, a *store.Action) error { return how(tx, by, a, note) })
+	return in.change(ctx, move{by, identity.Admin, id, inDeadLetter}, func(tx *store.Tx, a *store.Action) error { return how(tx, by, a, note) })
 }

@@ -3,6 +3,8 @@ package inbox
 import (
 	"context"
 
+	"github.com/countersign-gate/countersign/internal/identity"
+	"github.com/countersign-gate/countersign/internal/paging"
 	"github.com/countersign-gate/countersign/internal/store"
 )
 
@@ -17,15 +19,22 @@ func (in *Inbox) MeetDeadlines(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		if err := in.Store.WriteEach(ctx, due, meetDeadline); err != nil || len(due) < deadlineBatch {
+		if err := in.Store.WriteEach(ctx, due, (*store.Tx).MeetDeadlines); err != nil || len(due) < deadlineBatch {
 			return err
 		}
 	}
 }
 
-func meetDeadline(tx *store.Tx, a *store.Action) error {
-	if !a.Lapsed() {
-		return nil
+// Insights lists what people should know of, newest first.
+func (in *Inbox) Insights(ctx context.Context, caller identity.Caller, page paging.Query) (paging.List[store.Insight], error) {
+	view, err := in.Store.ReadAs(ctx, caller)
+	if err != nil {
+		return paging.List[store.Insight]{}, err
 	}
-	return tx.Expire(a)
+	return view.Insights(page)
+}
+
+// DismissInsight takes an insight away.
+func (in *Inbox) DismissInsight(ctx context.Context, by identity.Person, id string) error {
+	return in.Store.WriteAs(ctx, by, identity.Admin, func(tx *store.Tx) error { return tx.DismissInsight(by, id) })
 }

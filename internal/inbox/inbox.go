@@ -28,15 +28,26 @@ func (in *Inbox) DeadLetter(ctx context.Context, caller identity.Caller, page pa
 
 // Request returns one request, open or settled.
 func (in *Inbox) Request(ctx context.Context, caller identity.Caller, id string) (Card, error) {
+	return in.one(ctx, caller, id, request)
+}
+
+// Action returns any action, whether or not it was held.
+func (in *Inbox) Action(ctx context.Context, caller identity.Caller, id string) (Card, error) {
+	return in.one(ctx, caller, id, (*store.Reader).Action)
+}
+
+func (in *Inbox) one(ctx context.Context, caller identity.Caller, id string, fetch func(*store.Reader, string) (*store.Action, error)) (Card, error) {
 	view, err := in.Store.ReadAs(ctx, caller)
 	if err != nil {
 		return Card{}, err
 	}
-	a, err := request(view, id)
+	a, err := fetch(view, id)
 	if err != nil {
 		return Card{}, err
 	}
-	return newDealer(view).card(a)
+	card, err := newDealer(view).card(a)
+	card.Result = a.Outcome.Masked(card.mask).Result
+	return card, err
 }
 
 func request(r *store.Reader, id string) (*store.Action, error) {

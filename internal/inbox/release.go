@@ -1,32 +1,38 @@
 package inbox
 
 import (
+	"bytes"
 	"context"
+
+	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/countersign-gate/countersign/internal/decide"
 	"github.com/countersign-gate/countersign/internal/fault"
 	"github.com/countersign-gate/countersign/internal/identity"
+	"github.com/countersign-gate/countersign/internal/policy"
 	"github.com/countersign-gate/countersign/internal/store"
 )
 
-type (
-	// precondition refuses an action that is not in a state for what a person wants to do with it.
-	precondition func(*store.Reader, *store.Action) error
-	// step does that thing, under the lock.
-	step func(*store.Tx, *store.Action) error
-)
+// move is one thing that a person does to one action.
+type move struct {
+	by    identity.Person
+	least identity.Role
+	id    string
+	// check refuses an action that is in no state for it.
+	check func(*store.Reader, *store.Action) error
+}
 
-// change takes one step on an action in a person's name, and returns its card.
-func (in *Inbox) change(ctx context.Context, by identity.Person, least identity.Role, id string, check precondition, take step) (card Card, err error) {
-	err = in.Store.WriteAs(ctx, by, least, func(tx *store.Tx) error {
-		a, err := tx.Action(id)
+// change takes a step under the lock, and returns the action's card.
+func (in *Inbox) change(ctx context.Context, m move, step func(*store.Tx, *store.Action) error) (card Card, err error) {
+	err = in.Store.WriteAs(ctx, m.by, m.least, func(tx *store.Tx) error {
+		a, err := tx.Action(m.id)
 		if err != nil {
 			return err
 		}
-		if err := check(&tx.Reader, a); err != nil {
+		if err := m.check(&tx.Reader, a); err != nil {
 			return err
 		}
-		if err := take(tx, a); err != nil {
+		if err := step(tx, a); err != nil {
 			return err
 		}
 		card, err = newDealer(&tx.Reader).card(a)
@@ -35,28 +41,22 @@ func (in *Inbox) change(ctx context.Context, by identity.Person, least identity.
 	return card, err
 }
 
-// release is change for a step that lets an action run. The action is judged again first, and its cost is reserved.
-// If it would no longer do what was shown, its card is renewed instead, and the person is told to look again.
-func (in *Inbox) release(ctx context.Context, by identity.Person, least identity.Role, id string, check precondition, take step) (card Card, err error) {
+// release is change for a step that may let an action run, with its parameters edited unless edit is nil. The action
+// is judged again first, and the step is told who must approve it today. If it would no longer do what was shown, its
+// card is renewed instead, and the person is told to look again.
+func (in *Inbox) release(ctx context.Context, m move, edit jsontext.Value, step func(*store.Tx, *store.Action, store.Routing) error) (card Card, err error) {
 	var renewed bool
 	err = decide.Settle(func() error {
-		view := in.Store.Read(ctx, by.Workspace)
-		shown, err := view.Action(id)
+		h, err := in.prepare(ctx, m, edit)
 		if err != nil {
 			return err
 		}
-		if err := check(view, shown); err != nil {
-			return err
-		}
-		c, err := in.Decider.Reopen(ctx, by.Workspace, shown)
-		if err != nil {
-			return err
-		}
-		card, err = in.change(ctx, by, least, id, check, func(tx *store.Tx, a *store.Action) (err error) {
-			if renewed, err = rejudge(tx, by, c, a); err != nil || renewed {
+		card, err = in.change(ctx, m, func(tx *store.Tx, a *store.Action) error {
+			var routing store.Routing
+			if routing, renewed, err = h.judge(tx, m.by, a); err != nil || renewed {
 				return err
 			}
-			return take(tx, a)
+			return step(tx, a, routing)
 		})
 		return err
 	})
@@ -67,35 +67,98 @@ func (in *Inbox) release(ctx context.Context, by identity.Person, least identity
 	return card, err
 }
 
-func rejudge(tx *store.Tx, by identity.Person, c *decide.Case, a *store.Action) (renewed bool, err error) {
-	d, err := tx.Delegation(a.Delegation)
+// hearing is an action prepared to be judged again, as it stands and, unless that is nil, as edited.
+type hearing struct{ standing, edited *decide.Case }
+
+func (in *Inbox) prepare(ctx context.Context, m move, edit jsontext.Value) (h hearing, err error) {
+	view := in.Store.Read(ctx, m.by.Workspace)
+	a, err := view.Action(m.id)
 	if err != nil {
-		return false, err
+		return h, err
+	}
+	if err := m.check(view, a); err != nil {
+		return h, err
+	}
+	if h.standing, err = in.Decider.Reopen(ctx, m.by.Workspace, a, a.Content.Parameters); err != nil || edit == nil {
+		return h, err
+	}
+	if edit, err = a.Mask(h.standing.Policy.File).Unmask(edit, a.Content.Parameters); err != nil || bytes.Equal(edit, a.Content.Parameters) {
+		return h, err
+	}
+	h.edited, err = in.Decider.Reopen(ctx, m.by.Workspace, a, edit)
+	return h, err
+}
+
+func (h hearing) judge(tx *store.Tx, by identity.Person, a *store.Action) (routing store.Routing, renewed bool, err error) {
+	today, err := rejudge(&tx.Reader, h.standing, a)
+	// An edit may be the very thing that lifts a deny.
+	if err != nil && (h.edited == nil || !fault.Is(err, fault.Blocked)) {
+		return routing, false, err
+	}
+	save := tx.Renew
+	renewed = today != nil && today.Digest != a.Digest && (err == nil || today.Content.Target != a.Content.Target)
+	if h.edited != nil && !renewed {
+		if today, err = rejudge(&tx.Reader, h.edited, a); err != nil {
+			return routing, false, err
+		}
+		if save = tx.Edit; today.Content.Original == nil {
+			today.Content.Original = a.Content.Parameters
+		}
+	}
+	if a.Request != nil {
+		routing = a.Request.Routing
+	}
+	quorum := routing.Quorum
+	if routing, err = decide.Reroute(&tx.Reader, routing, today); err != nil {
+		return routing, false, err
+	}
+	if today.Digest == a.Digest {
+		// Waiting until a rule about the time of day no longer matches must not lower the quorum.
+		if today.Content.Version == a.Content.Version {
+			routing.Quorum = max(routing.Quorum, quorum)
+		}
+		return routing, false, nil
+	}
+	if *a = *today; a.Request != nil {
+		a.Request.Routing = routing
+	}
+	return routing, renewed, save(by, a)
+}
+
+// rejudge returns a copy of the action as it is judged now. It is there even if a deny blocks it.
+func rejudge(r *store.Reader, c *decide.Case, a *store.Action) (*store.Action, error) {
+	d, err := r.Delegation(a.Delegation)
+	if err != nil {
+		return nil, err
 	}
 	if d.State == store.Revoked {
-		return false, blocked(a, "its delegation has been revoked, so nothing more runs for it")
+		return nil, blocked(a, "its delegation has been revoked, so nothing more runs for it")
 	}
 	today := *a
-	if err := c.Judge(&tx.Reader, d, &today); err != nil {
-		return false, err
+	if err := c.Judge(r, d, &today); err != nil {
+		return nil, err
 	}
-	if deny, denied := today.Content.Verdict.Blocker(); denied {
-		return false, blocked(a, "this cannot run while %s denies it. %s", deny.Rule, deny.Detail)
+	today.Content.First, today.Content.Original = new(a.Content.FirstVerdict()), a.Content.Original
+	if deny, denied := today.Masked(nil).Content.Verdict.Blocker(); denied {
+		return &today, blocked(a, "this cannot run while %s denies it. %s", deny.Rule, deny.Detail)
 	}
-	if today.Digest != a.Digest {
-		first := a.Content.FirstVerdict()
-		*a = today
-		a.Content.First = &first
-		return true, tx.Renew(by, a)
+	return &today, nil
+}
+
+// reserve counts the cost of an action that a person is releasing.
+func reserve(tx *store.Tx, by identity.Person, a *store.Action) error {
+	d, err := tx.Delegation(a.Delegation)
+	if err != nil {
+		return err
 	}
 	if err := decide.Reserve(&tx.AgentTx, d, a); err != nil {
-		return false, err
+		return err
 	}
 	// Only a person who was shown the mark can approve passing it.
-	if _, shown := a.Content.Verdict.Objection("budget.checkpoint"); shown {
-		return false, decide.PassCheckpoints(tx, by, d)
+	if _, shown := a.Content.Verdict.Objection(policy.BudgetCheckpoint); shown {
+		return decide.PassCheckpoints(tx, by, d)
 	}
-	return false, nil
+	return nil
 }
 
 func blocked(a *store.Action, format string, args ...any) error {

@@ -6,6 +6,7 @@ import (
 	"github.com/countersign-gate/countersign/internal/httpapi"
 	"github.com/countersign-gate/countersign/internal/inbox"
 	"github.com/countersign-gate/countersign/internal/paging"
+	"github.com/countersign-gate/countersign/internal/store"
 )
 
 type answerInput struct {
@@ -51,6 +52,21 @@ func (d doors) inbox(s *inbox.Inbox) {
 		func(ctx context.Context, by person, in *answerInput) (inbox.Card, error) {
 			return s.Answer(ctx, by, in.TraceID, in.Body)
 		})
+	httpapi.Handle(d.people, route{ID: "reveal", Pattern: "POST /v1/requests/{trace_id}/reveal", Summary: "Get a request with its sensitive values"},
+		func(ctx context.Context, by person, in *traceInput) (inbox.Card, error) {
+			return s.Reveal(ctx, by, in.TraceID)
+		})
+	httpapi.Handle(d.callers, route{ID: "get-recorded-action", Pattern: "GET /v1/trail/actions/{trace_id}", Summary: "Get any action, with its result"},
+		func(ctx context.Context, by caller, in *traceInput) (inbox.Card, error) {
+			return s.Action(ctx, by, in.TraceID)
+		})
+
+	httpapi.Handle(d.callers, route{ID: "list-insights", Pattern: "GET /v1/insights", Summary: "List insights, newest first"},
+		func(ctx context.Context, by caller, in *pageInput) (paging.List[store.Insight], error) {
+			return s.Insights(ctx, by, in.Query)
+		})
+	httpapi.HandleEmpty(d.people, route{ID: "dismiss-insight", Pattern: "DELETE /v1/insights/{id}", Summary: "Dismiss an insight"},
+		func(ctx context.Context, by person, in *idInput) error { return s.DismissInsight(ctx, by, in.ID) })
 
 	httpapi.Handle(d.callers, route{ID: "list-tasks", Pattern: "GET /v1/tasks", Summary: "List the to-dos that agents have handed to people"},
 		func(ctx context.Context, by caller, in *pageInput) (paging.List[inbox.Task], error) {

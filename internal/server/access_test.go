@@ -52,6 +52,10 @@ var access = map[string]struct{ allowed, body string }{
 	"GET /v1/requests":                        {"rUMAO", ""},
 	"GET /v1/requests/{trace_id}":             {"rUMAO", ""},
 	"POST /v1/requests/{trace_id}/answer":     {"AO", `{"answer":"approve","digest":"x"}`},
+	"POST /v1/requests/{trace_id}/reveal":     {"AO", ""},
+	"GET /v1/trail/actions/{trace_id}":        {"rUMAO", ""},
+	"GET /v1/insights":                        {"rUMAO", ""},
+	"DELETE /v1/insights/{id}":                {"AO", ""},
 	"GET /v1/tasks":                           {"rUMAO", ""},
 	"POST /v1/tasks/{trace_id}/done":          {"MAO", ""},
 	"GET /v1/dead-letter":                     {"rUMAO", ""},
@@ -91,6 +95,7 @@ func TestEveryRouteAdmitsOnlyItsCallers(t *testing.T) {
 	ids := map[string]string{
 		"people":      As[account.Person](w.Owner.Post("/v1/people", `{"email":"x@acme.example","role":"member"}`)).ID,
 		"tokens":      As[account.Token](w.Owner.Post("/v1/tokens", `{"name":"t","permissions":["read"]}`)).ID,
+		"insights":    "none",
 		"delegations": w.Owner.NewAgent("support", "{}").Delegation,
 	}
 	held := agent.Expect(action.Held, "floor.money", "payments.refund", refund).TraceID

@@ -14,18 +14,17 @@ import (
 
 	"github.com/countersign-gate/countersign/internal/account"
 	"github.com/countersign-gate/countersign/internal/admin"
-	"github.com/countersign-gate/countersign/internal/agentapi"
 	"github.com/countersign-gate/countersign/internal/audit"
 	"github.com/countersign-gate/countersign/internal/decide"
 	"github.com/countersign-gate/countersign/internal/delegation"
 	"github.com/countersign-gate/countersign/internal/dispatch"
 	"github.com/countersign-gate/countersign/internal/gate"
-	"github.com/countersign-gate/countersign/internal/httpapi"
 	"github.com/countersign-gate/countersign/internal/inbox"
 	"github.com/countersign-gate/countersign/internal/peopleapi"
 	"github.com/countersign-gate/countersign/internal/secret"
 	"github.com/countersign-gate/countersign/internal/store"
 	"github.com/countersign-gate/countersign/internal/telemetry"
+	"github.com/countersign-gate/countersign/internal/web"
 	"github.com/countersign-gate/countersign/internal/workspace"
 )
 
@@ -40,6 +39,8 @@ const (
 type Config struct {
 	DB     string
 	Listen string
+	// PublicURL is where people reach the server, if that is not where it listens.
+	PublicURL string
 	// Files are the workspace files from the command line.
 	Files []*workspace.File
 	// OwnerEmail and OwnerPassword make the first owner, if there is nobody yet.
@@ -56,8 +57,13 @@ type Config struct {
 type Server struct {
 	// URL is where it listens.
 	URL string
+	// PublicURL is where people reach it, with no slash at the end.
+	PublicURL string
 	// SetupInvite makes the first owner. It is empty if there is one.
 	SetupInvite string
+
+	// Site can be added to until [Server.Run].
+	Site *web.Site
 
 	config     Config
 	store      *store.Store
@@ -94,7 +100,10 @@ func Open(ctx context.Context, config Config) (_ *Server, err error) {
 		return nil, errors.Join(fmt.Errorf("%w: choose another address with --listen", err), s.close())
 	}
 	s.URL = "http://" + s.listener.Addr().String()
-	if err := s.bootstrap(ctx); err != nil {
+	if err = s.openSite(); err == nil {
+		err = s.bootstrap(ctx)
+	}
+	if err != nil {
 		return nil, errors.Join(err, s.listener.Close(), s.close())
 	}
 	return s, nil
@@ -104,7 +113,7 @@ func Open(ctx context.Context, config Config) (_ *Server, err error) {
 func (s *Server) Run(ctx context.Context) error {
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
-	web := &http.Server{
+	front := &http.Server{
 		Handler: s.routes(), ReadHeaderTimeout: 10 * time.Second, IdleTimeout: 2 * time.Minute, MaxHeaderBytes: 64 << 10,
 		ErrorLog: slog.NewLogLogger(s.config.Log.Handler(), slog.LevelWarn),
 	}
@@ -112,11 +121,11 @@ func (s *Server) Run(ctx context.Context) error {
 		running  sync.WaitGroup
 		serveErr error
 	)
-	s.dispatcher.Start()
+	s.dispatcher.Start(s.PublicURL)
 	running.Go(func() { s.every(ctx, "sweep the queue", s.dispatcher.Sweep) })
 	running.Go(func() { s.every(ctx, "meet deadlines", s.people.Inbox.MeetDeadlines) })
 	running.Go(func() {
-		if err := web.Serve(s.listener); !errors.Is(err, http.ErrServerClosed) {
+		if err := front.Serve(s.listener); !errors.Is(err, http.ErrServerClosed) {
 			serveErr = err
 			stop()
 		}
@@ -127,8 +136,8 @@ func (s *Server) Run(ctx context.Context) error {
 	patience, giveUp := context.WithTimeout(context.WithoutCancel(ctx), drainPatience)
 	defer giveUp()
 	running.Go(func() {
-		if web.Shutdown(patience) != nil {
-			_ = web.Close()
+		if front.Shutdown(patience) != nil {
+			_ = front.Close()
 		}
 	})
 	s.dispatcher.Drain(patience)
@@ -162,31 +171,5 @@ func (s *Server) every(ctx context.Context, name string, chore func(context.Cont
 		case <-ctx.Done():
 			return
 		}
-	}
-}
-
-func (s *Server) routes() http.Handler {
-	api := httpapi.New(s.config.Log)
-	agentapi.Register(api, s.gate)
-	peopleapi.Register(api, s.people)
-	mux := http.NewServeMux()
-	mux.Handle("/v1/", api)
-	mux.Handle("/openapi.json", api)
-	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { _, _ = fmt.Fprintln(w, "ok") })
-	mux.HandleFunc("GET /readyz", s.ready)
-	mux.Handle("GET /metrics", s.telemetry.Metrics(s.store.Backlog, s.store.Now))
-	return mux
-}
-
-func (s *Server) ready(w http.ResponseWriter, r *http.Request) {
-	ctx, cancel := context.WithTimeout(r.Context(), 2*time.Second)
-	defer cancel()
-	switch {
-	case s.draining.Load():
-		http.Error(w, "shutting down", http.StatusServiceUnavailable)
-	case s.store.Ping(ctx) != nil:
-		http.Error(w, "the database cannot be read or written", http.StatusServiceUnavailable)
-	default:
-		_, _ = fmt.Fprintln(w, "ready")
 	}
 }

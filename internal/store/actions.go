@@ -1,7 +1,9 @@
 package store
 
 import (
+	"cmp"
 	"math"
+	"slices"
 	"time"
 
 	"github.com/go-json-experiment/json/jsontext"
@@ -60,11 +62,16 @@ type Content struct {
 	// Parameters is the frozen byte string that is evaluated, shown and sent. Proposed is the agent's own, if it differs.
 	Parameters jsontext.Value `json:"parameters"`
 	Proposed   jsontext.Value `json:"proposed,omitzero"`
-	Context    jsontext.Value `json:"context,omitzero"`
-	Key        string         `json:"idempotency_key"`
-	Facts      action.Facts   `json:"facts"`
+	// Original is the first frozen parameters, where a person has edited them.
+	Original  jsontext.Value `json:"original,omitzero"`
+	Sensitive []string       `json:"sensitive,omitempty"`
+	Context   jsontext.Value `json:"context,omitzero"`
+	Key       string         `json:"idempotency_key"`
+	Facts     action.Facts   `json:"facts"`
 	// Target is the connector's address and the operation.
 	Target string `json:"target,omitempty"`
+	// Via is the connector's type.
+	Via string `json:"via,omitempty"`
 	// Nonce salts the digest.
 	Nonce   string         `json:"nonce"`
 	Version int            `json:"version"`
@@ -164,6 +171,26 @@ func (r *Reader) SameIntent(a *Action, p action.Proposal) (bool, error) {
 // ActionsOf lists a delegation's actions, newest first.
 func (r *Reader) ActionsOf(delegation string, page paging.Query) (paging.List[*Action], error) {
 	return r.pageOfActions(page, math.MaxInt64, selectActions+`a.delegation = ? AND a.seq < ? ORDER BY a.seq DESC LIMIT ?`, r.Workspace, delegation)
+}
+
+// LatestOf returns the latest actions of an agent's latest delegations, newest first.
+func (r *Reader) LatestOf(agent string, limit int) (list paging.List[*Action], err error) {
+	record, err := r.Agent(agent)
+	if err != nil {
+		return list, err
+	}
+	ids, err := selectAll(r.ctx, r.q, scanValue[string], `SELECT id FROM delegations WHERE workspace = ? AND agent_id = ? ORDER BY seq DESC LIMIT ?`,
+		r.Workspace, record.ID, limit)
+	for _, id := range ids {
+		page, err := r.ActionsOf(id, paging.Query{Limit: limit})
+		if err != nil {
+			return list, err
+		}
+		list.Items = append(list.Items, page.Items...)
+	}
+	slices.SortFunc(list.Items, func(a, b *Action) int { return cmp.Compare(b.Seq, a.Seq) })
+	list.Items = list.Items[:min(limit, len(list.Items))]
+	return list, err
 }
 
 // DeadLetter lists the failed and unknown actions that no person has dealt with, oldest first.

@@ -209,7 +209,7 @@ func TestTimeMakesThingsDue(t *testing.T) {
 			Must(t, errors.Join(lanesErr, leasesErr, requestsErr, openErr))
 			return fmt.Sprint(lanes, leases, requests, len(open.Items))
 		}
-		Equal(t, "at first", due(), "[{default shop}] [] [] 1")
+		Equal(t, "at first", due(), "[{default shop false}] [] [] 1")
 		Must(t, f.write(func(tx *store.Tx) error { return tx.Claim(f.action("running"), time.Minute) }))
 		Equal(t, "claimed", due(), "[] [] [] 1")
 		f.clock.Advance(time.Hour)

@@ -9,6 +9,7 @@ import (
 	"github.com/countersign-gate/countersign/internal/identity"
 	"github.com/countersign-gate/countersign/internal/paging"
 	"github.com/countersign-gate/countersign/internal/trail"
+	"github.com/countersign-gate/countersign/internal/workspace"
 )
 
 // DelegationState is where a delegation stands.
@@ -170,7 +171,13 @@ func (tx *AgentTx) moveDelegation(actor string, d Delegation, state DelegationSt
 	if state == Running {
 		event = "delegation.resumed"
 	}
-	return tx.record(d.row(event, actor))
+	if err := tx.record(d.row(event, actor)); err != nil {
+		return err
+	}
+	if state == Paused {
+		return tx.announce(workspace.DelegationPaused, News{Agent: d.Agent, Delegation: d.ID})
+	}
+	return tx.resolve(PausedUnanswered, d.ID)
 }
 
 func (tx *AgentTx) countRequests(delegation string, by int) error {

@@ -91,7 +91,11 @@ func (r *Reader) RecentlyRejected(d Delegation, name string, parameters jsontext
 }
 
 func (tx *Tx) noteRejection(a *Action) error {
-	if err := tx.remember(rejectionEntry(a.Delegation, a.Name, a.Content.Parameters), strconv.FormatInt(micros(tx.Now), 10)); err != nil {
+	asked := a.Content.Parameters
+	if a.Content.Original != nil {
+		asked = a.Content.Original
+	}
+	if err := tx.remember(rejectionEntry(a.Delegation, a.Name, asked), strconv.FormatInt(micros(tx.Now), 10)); err != nil {
 		return err
 	}
 	delete(tx.memo.delegations, a.Delegation)

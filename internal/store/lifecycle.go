@@ -5,8 +5,8 @@ import (
 	"slices"
 
 	"github.com/countersign-gate/countersign/internal/action"
-	"github.com/countersign-gate/countersign/internal/identity"
 	"github.com/countersign-gate/countersign/internal/trail"
+	"github.com/countersign-gate/countersign/internal/workspace"
 )
 
 // Tries is how often the executor may try an action each time that it is released.
@@ -58,6 +58,7 @@ func (tx *AgentTx) RecordVerdict(actor string, a *Action, p action.Proposal) err
 	if err != nil {
 		return err
 	}
+	tx.tally(string(a.Content.Verdict.Enforced), 1)
 	return tx.noteVerdict(a.Agent)
 }
 
@@ -120,6 +121,9 @@ func (tx *AgentTx) move(a *Action, to action.State, row trail.Row, outcome *Outc
 		tx.signalQueued(a)
 	} else if to.Final() {
 		tx.signal(ActionFinished, a.ID)
+		if err := tx.announce(workspace.ActionFinished, a.news()); err != nil {
+			return err
+		}
 	}
 	return tx.saveAction(a)
 }
@@ -153,21 +157,4 @@ func (tx *AgentTx) saveAction(a *Action) error {
 		string(a.State), orNull(a.keyHash), a.Connector, a.Digest, a.contentSeq, a.outcomeSeq,
 		a.Approved, reservation, a.Attempts, a.TriesLeft, a.Uncertain, a.AcceptDuplicate, micros(a.FirstTryAt),
 		micros(a.DueAt), a.DeadLetter, tx.Workspace, a.ID, string(from))
-}
-
-// Renew stores an action's content as it was evaluated again. Earlier approvals were of something else, so they lapse.
-func (tx *Tx) Renew(by identity.Person, a *Action) error {
-	a.Approved = false
-	// Whatever the service remembers under the idempotency key is no longer this.
-	a.FirstTryAt = zeroTime
-	if err := tx.recordContent("request.renewed", by.Actor(), a); err != nil {
-		return err
-	}
-	if a.State == action.Held {
-		a.Request.Answers = nil
-		if err := tx.saveRequest(a); err != nil {
-			return err
-		}
-	}
-	return tx.saveAction(a)
 }

@@ -11,10 +11,11 @@ import (
 	"github.com/countersign-gate/countersign/internal/identity"
 )
 
-// Lane is the queue of one workspace's connector. Lanes do not wait for each other.
+// Lane is the queue of one workspace's connector, or of one channel of its outbox. Lanes do not wait for each other.
 type Lane struct {
 	Workspace string
-	Connector string
+	Name      string
+	Notices   bool
 }
 
 const defaultMaxQueued = 10_000
@@ -29,7 +30,7 @@ func (s *Store) DueLanes(ctx context.Context) (due []Lane, err error) {
 				lane          Lane
 				queued, first int64
 			)
-			err := row.Scan(&lane.Workspace, &lane.Connector, &queued, &first)
+			err := row.Scan(&lane.Workspace, &lane.Name, &queued, &first)
 			if first <= now {
 				due = append(due, lane)
 			}
@@ -47,7 +48,7 @@ func (s *Store) DueLanes(ctx context.Context) (due []Lane, err error) {
 
 // CheckRoom refuses more work for a connector whose queue was full at the last sweep.
 func (r *Reader) CheckRoom(connector string) error {
-	if full := r.store.fullLanes.Load(); full != nil && slices.Contains(*full, Lane{r.Workspace, connector}) {
+	if full := r.store.fullLanes.Load(); full != nil && slices.Contains(*full, Lane{Workspace: r.Workspace, Name: connector}) {
 		return fault.New(fault.Unavailable, "too many actions are waiting for this service, so this one was not taken: send it again later").
 			After(5 * time.Second)
 	}

@@ -76,8 +76,8 @@ func (r *relay) listen(ctx context.Context, conn *pgx.Conn) {
 func (r *relay) messages(signals []Signal) (messages []string) {
 	var lines []string
 	for _, s := range signals {
-		// The node that queues an action claims it. The others find what it leaves on their next sweep.
-		if s.Kind != ActionQueued {
+		// The node that queues work claims it. The others find what it leaves on their next sweep.
+		if s.Kind != ActionQueued && s.Kind != NoticeQueued {
 			lines = append(lines, string(s.Kind)+" "+s.Workspace+" "+s.Name)
 		}
 	}

@@ -1,15 +1,15 @@
 package store
 
 import (
-	"context"
+	"fmt"
+	"slices"
 	"time"
-
-	"golang.org/x/sync/errgroup"
 
 	"github.com/countersign-gate/countersign/internal/action"
 	"github.com/countersign-gate/countersign/internal/fault"
 	"github.com/countersign-gate/countersign/internal/identity"
 	"github.com/countersign-gate/countersign/internal/paging"
+	"github.com/countersign-gate/countersign/internal/workspace"
 )
 
 var zeroTime time.Time
@@ -21,13 +21,6 @@ type Request struct {
 	SettledAt time.Time
 	Routing   Routing
 	Answers   []Answer
-}
-
-// Routing says who is asked.
-type Routing struct {
-	// Steps is the list of approvers, and Step the last one reached.
-	Steps [][]string `json:"steps"`
-	Step  int        `json:"step"`
 }
 
 // Answer is one person's word on a request.
@@ -43,66 +36,55 @@ const (
 	Reject  = "reject"
 )
 
-// Due names an action in some workspace whose time has come.
-type Due struct {
-	Workspace string
-	ID        string
-}
-
-func scanDue(row scanner) (d Due, err error) {
-	err = row.Scan(&d.Workspace, &d.ID)
-	return d, err
-}
-
-// WriteEach takes a step on each action, in one transaction for each workspace. No workspace waits for another.
-func (s *Store) WriteEach(ctx context.Context, due []Due, step func(*Tx, *Action) error) error {
-	byWorkspace := map[string][]string{}
-	for _, d := range due {
-		byWorkspace[d.Workspace] = append(byWorkspace[d.Workspace], d.ID)
-	}
-	var group errgroup.Group
-	for workspace, ids := range byWorkspace {
-		group.Go(func() error {
-			return s.Write(ctx, workspace, func(tx *Tx) error {
-				for _, id := range ids {
-					a, err := tx.Action(id)
-					if err == nil {
-						err = step(tx, a)
-					}
-					if err != nil {
-						return err
-					}
-				}
-				return nil
-			})
-		})
-	}
-	return group.Wait()
-}
-
-// DueRequests lists open requests, in every workspace, that have reached a deadline.
-func (s *Store) DueRequests(ctx context.Context, limit int) ([]Due, error) {
-	return selectAll(ctx, s.db, scanDue, `SELECT workspace, id FROM requests WHERE settled_at = 0 AND due_at <= ? ORDER BY due_at LIMIT ?`,
-		micros(s.Now()), limit)
+// ApprovedBy reports whether the person has approved the request as it stands.
+func (r *Request) ApprovedBy(email string) bool {
+	return slices.ContainsFunc(r.Answers, func(a Answer) bool { return a.Answer == Approve && a.By == email })
 }
 
 // OpenRequests lists the held actions in the order proposed.
 func (r *Reader) OpenRequests(page paging.Query) (paging.List[*Action], error) {
-	return r.pageOfActions(page, 0, actionColumns+`FROM requests r JOIN actions a ON a.id = r.id
-		WHERE r.workspace = ? AND r.settled_at = 0 AND r.expires_at > ? AND r.seq > ? ORDER BY r.seq LIMIT ?`, r.Workspace, micros(r.Now))
+	return r.pageOfActions(page, 0, selectOpen+`r.workspace = ? AND r.seq > ? ORDER BY r.seq LIMIT ?`, micros(r.Now), r.Workspace)
+}
+
+const selectOpen = actionColumns + `FROM requests r JOIN actions a ON a.id = r.id WHERE r.settled_at = 0 AND r.expires_at > ? AND `
+
+// OpenRequestsOf is [Reader.OpenRequests] for one delegation.
+func (r *Reader) OpenRequestsOf(d Delegation, page paging.Query) (paging.List[*Action], error) {
+	return r.pageOfActions(page, 0, selectOpen+`r.delegation = ? AND r.seq > ? ORDER BY r.seq LIMIT ?`, micros(r.Now), d.ID)
+}
+
+// Waiting lists the ids of the delegations with an open request or to-do, the one that has waited longest first.
+func (r *Reader) Waiting() ([]string, error) {
+	return selectAll(r.ctx, r.q, scanValue[string], `SELECT delegation FROM (
+		SELECT delegation, seq FROM requests WHERE workspace = ? AND settled_at = 0
+		UNION ALL SELECT delegation, seq FROM tasks WHERE workspace = ?) AS waiting GROUP BY delegation ORDER BY MIN(seq)`, r.Workspace, r.Workspace)
+}
+
+// NoSuchRequest is the answer for an action that was never held.
+func NoSuchRequest(id string) error {
+	return fault.New(fault.NotFound, "the action %q was never held, so it has no request", id)
 }
 
 func (tx *AgentTx) openRequest(a *Action) error {
 	if err := tx.saveRequest(a); err != nil {
 		return err
 	}
-	return tx.countRequests(a.Delegation, 1)
+	if err := tx.countRequests(a.Delegation, 1); err != nil {
+		return err
+	}
+	return tx.ask(workspace.RequestCreated, a)
 }
 
 func (tx *AgentTx) settleRequest(a *Action) error {
 	a.Request.SettledAt = tx.Now
 	if err := tx.saveRequest(a); err != nil {
 		return err
+	}
+	// One that expired stays an insight, since nobody has looked at it yet.
+	if a.Request.Routing.InsightAt.IsZero() && a.State != action.Expired {
+		if err := tx.resolve(Unanswered, a.ID); err != nil {
+			return err
+		}
 	}
 	return tx.countRequests(a.Delegation, -1)
 }
@@ -121,7 +103,7 @@ func (tx *AgentTx) saveRequest(a *Action) error {
 		VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT (id) DO UPDATE SET opened_at = excluded.opened_at,
 		expires_at = excluded.expires_at, due_at = excluded.due_at, settled_at = excluded.settled_at,
 		routing = excluded.routing, answers = excluded.answers`,
-		tx.Workspace, a.ID, a.Seq, a.Delegation, micros(request.OpenedAt), micros(request.ExpiresAt), micros(request.ExpiresAt),
+		tx.Workspace, a.ID, a.Seq, a.Delegation, micros(request.OpenedAt), micros(request.ExpiresAt), micros(request.dueAt()),
 		micros(request.SettledAt), routing, answers)
 }
 
@@ -134,15 +116,15 @@ func (tx *AgentTx) withdraw(actor string, a *Action, why string) error {
 	return tx.move(a, action.Withdrawn, a.row("request.withdrawn", actor), noted(why))
 }
 
-// Expire records that nobody answered in time.
-func (tx *AgentTx) Expire(a *Action) error {
-	return tx.move(a, action.Expired, a.row("request.expired", identity.Gateway), nil)
-}
-
-// Approve releases a held action in a person's name. It must bring its reservation.
+// Approve records the approval that meets a request's quorum, and releases the action. It must bring its reservation.
 func (tx *Tx) Approve(by identity.Person, a *Action, note string) error {
 	a.Approved, a.TriesLeft, a.DueAt = true, Tries, zeroTime
 	return tx.answer(by, a, Approve, action.Queued, note)
+}
+
+// ApproveInPart records an approval that leaves the request short of its quorum.
+func (tx *Tx) ApproveInPart(by identity.Person, a *Action, note string) error {
+	return tx.answer(by, a, Approve, action.Held, note)
 }
 
 // Reject settles a request against the agent, and remembers it so that the same is not asked again at once.
@@ -150,14 +132,70 @@ func (tx *Tx) Reject(by identity.Person, a *Action, note string) error {
 	if err := tx.noteRejection(a); err != nil {
 		return err
 	}
+	// An earlier approver's note must not pass for the reason.
+	a.Outcome, a.outcomeSeq = Outcome{}, 0
 	return tx.answer(by, a, Reject, action.Rejected, note)
 }
 
 func (tx *Tx) answer(by identity.Person, a *Action, answer string, to action.State, note string) error {
-	a.Request.Answers = append(a.Request.Answers, Answer{Answer: answer, By: by.Email, At: tx.Now})
+	request := a.Request
+	request.Answers = append(request.Answers, Answer{Answer: answer, By: by.Email, At: tx.Now})
 	row := a.row("request.answered", by.Actor())
 	row.Digest, row.Details = a.Digest, map[string]string{"answer": answer}
-	return tx.move(a, to, row, noted(note))
+	if request.Routing.Quorum > 1 {
+		row.Details["quorum"] = fmt.Sprint(request.Routing.Quorum)
+	}
+	var err error
+	if to == action.Held {
+		if err = tx.recordOutcome(a, row, noted(note)); err == nil {
+			err = tx.saveHeld(a)
+		}
+	} else {
+		tx.tally(TallyAnswered, 1)
+		tx.tally(TallyAnswerSeconds, int64(max(tx.Now.Sub(request.OpenedAt), 0)/time.Second))
+		err = tx.move(a, to, row, noted(note))
+	}
+	if err != nil {
+		return err
+	}
+	news := a.news()
+	news.Answer, news.By = answer, by.Email
+	return tx.announce(workspace.RequestAnswered, news)
+}
+
+func (tx *Tx) saveHeld(a *Action) error {
+	if err := tx.saveRequest(a); err != nil {
+		return err
+	}
+	return tx.saveAction(a)
+}
+
+// Renew stores an action's content as it was evaluated again.
+func (tx *Tx) Renew(by identity.Person, a *Action) error {
+	return tx.replaceContent("request.renewed", by, a)
+}
+
+// Edit stores an action's content as a person changed it. The earlier version stays beside its own row.
+func (tx *Tx) Edit(by identity.Person, a *Action) error {
+	return tx.replaceContent("request.edited", by, a)
+}
+
+func (tx *Tx) replaceContent(event string, by identity.Person, a *Action) error {
+	// Earlier approvals were of something else, and so is whatever the service remembers under the idempotency key.
+	a.Approved, a.FirstTryAt = false, zeroTime
+	if err := tx.recordContent(event, by.Actor(), a); err != nil {
+		return err
+	}
+	if a.State != action.Held {
+		return tx.saveAction(a)
+	}
+	a.Request.Answers = nil
+	return tx.saveHeld(a)
+}
+
+// NoteReveal records that a person has looked at an action's sensitive values.
+func (tx *Tx) NoteReveal(by identity.Person, a *Action) error {
+	return tx.record(a.row("request.revealed", by.Actor()))
 }
 
 func noted(note string) *Outcome {
@@ -165,9 +203,4 @@ func noted(note string) *Outcome {
 		return nil
 	}
 	return &Outcome{Note: note}
-}
-
-// NoSuchRequest is the answer for an action that was never held.
-func NoSuchRequest(id string) error {
-	return fault.New(fault.NotFound, "the action %q was never held, so it has no request", id)
 }

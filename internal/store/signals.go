@@ -14,6 +14,8 @@ const (
 	ActionFinished SignalKind = "finished"
 	// ActionQueued names a connector that has work.
 	ActionQueued SignalKind = "queued"
+	// NoticeQueued names a channel of the outbox that has work.
+	NoticeQueued SignalKind = "notice"
 )
 
 // Signal is a hint that something was committed. It may be lost, so whoever waits for one also looks now and then.

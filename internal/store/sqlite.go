@@ -30,13 +30,17 @@ type sqlite struct {
 	lock *flock.Flock
 }
 
-func openSQLite(ctx context.Context, path string) (_ *sqlite, err error) {
+func openSQLite(ctx context.Context, path string, alongside bool) (_ *sqlite, err error) {
 	if path, err = createPrivate(path); err != nil {
 		return nil, err
 	}
 	db := &sqlite{turn: make(chan struct{}, 1)}
-	if db.lock, err = lockSQLite(path); err != nil {
-		return nil, err
+	if db.lock = flock.New(path + ".lock"); !alongside {
+		if got, err := db.lock.TryLock(); err != nil {
+			return nil, err
+		} else if !got {
+			return nil, errors.New("another Countersign server is using it: stop that one, or run several nodes on PostgreSQL")
+		}
 	}
 	defer func() {
 		if err != nil {
@@ -74,16 +78,6 @@ func createPrivate(path string) (string, error) {
 		return "", err
 	}
 	return filepath.Abs(path)
-}
-
-func lockSQLite(path string) (*flock.Flock, error) {
-	lock := flock.New(path + ".lock")
-	if got, err := lock.TryLock(); err != nil {
-		return nil, err
-	} else if !got {
-		return nil, errors.New("another Countersign server is using it: stop that one, or run several nodes on PostgreSQL")
-	}
-	return lock, nil
 }
 
 func sqliteDSN(path string, pragmas ...string) string {

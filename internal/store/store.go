@@ -27,6 +27,8 @@ type Options struct {
 	Committed func([]trail.Row)
 	// MaxQueued is how many actions may wait for one connector; 10,000 if it is zero.
 	MaxQueued int
+	// Alongside opens a SQLite file that a server may be using, for a short job that executes nothing.
+	Alongside bool
 }
 
 // Store is an open database.
@@ -69,7 +71,7 @@ func open(ctx context.Context, location string, options Options) (s *Store, err 
 	case strings.Contains(location, "://"):
 		err = errors.New("give the path of a SQLite file, or a postgres:// URL")
 	default:
-		s.db, err = openSQLite(ctx, location)
+		s.db, err = openSQLite(ctx, location, options.Alongside)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("cannot open the database %s: %w", withoutPassword(location), err)

@@ -16,7 +16,7 @@ func (tx *AgentTx) FileTask(a *Action) error {
 	if a.Name != action.CreateTask {
 		return fmt.Errorf("%s is not a task", a.Name)
 	}
-	if err := tx.exec(`INSERT INTO tasks (workspace, id, seq) VALUES (?, ?, ?)`, tx.Workspace, a.ID, a.Seq); err != nil {
+	if err := tx.exec(`INSERT INTO tasks (workspace, id, seq, delegation) VALUES (?, ?, ?, ?)`, tx.Workspace, a.ID, a.Seq, a.Delegation); err != nil {
 		return err
 	}
 	return tx.finishAction(a, action.Succeeded, Outcome{Result: jsontext.Value(`{"filed":true}`)})
@@ -24,13 +24,25 @@ func (tx *AgentTx) FileTask(a *Action) error {
 
 // OpenTasks lists the to-dos that nobody has done, oldest first.
 func (r *Reader) OpenTasks(page paging.Query) (paging.List[*Action], error) {
-	return r.pageOfActions(page, 0, actionColumns+`FROM tasks t JOIN actions a ON a.id = t.id LEFT JOIN requests r ON r.id = a.id
-		WHERE t.workspace = ? AND t.seq > ? ORDER BY t.seq LIMIT ?`, r.Workspace)
+	return r.pageOfActions(page, 0, selectTasks+`t.workspace = ? AND t.seq > ? ORDER BY t.seq LIMIT ?`, r.Workspace)
+}
+
+const selectTasks = actionColumns + `FROM tasks t JOIN actions a ON a.id = t.id LEFT JOIN requests r ON r.id = a.id WHERE `
+
+// OpenTasksOf is [Reader.OpenTasks] for one delegation.
+func (r *Reader) OpenTasksOf(d Delegation, page paging.Query) (paging.List[*Action], error) {
+	return r.pageOfActions(page, 0, selectTasks+`t.delegation = ? AND t.seq > ? ORDER BY t.seq LIMIT ?`, d.ID)
+}
+
+// TaskOpen reports whether an action is a to-do that nobody has done.
+func (r *Reader) TaskOpen(id string) (bool, error) {
+	_, open, err := selectOne(r.ctx, r.q, scanValue[string], `SELECT id FROM tasks WHERE workspace = ? AND id = ?`, r.Workspace, id)
+	return open, err
 }
 
 // CloseTask records that a person has done a to-do.
 func (tx *Tx) CloseTask(by identity.Person, a *Action) error {
-	_, open, err := selectOne(tx.ctx, tx.q, scanValue[string], `SELECT id FROM tasks WHERE workspace = ? AND id = ?`, tx.Workspace, a.ID)
+	open, err := tx.TaskOpen(a.ID)
 	if err != nil {
 		return err
 	} else if !open {

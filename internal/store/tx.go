@@ -18,6 +18,7 @@ type AgentTx struct {
 	head    string
 	rows    []trail.Row
 	signals []Signal
+	tallies map[string]int64
 }
 
 // Tx is a transaction on one workspace, which holds its lock.
@@ -40,13 +41,14 @@ func (s *Store) begin(ctx context.Context, workspace string) (*Tx, error) {
 
 // finish commits. A crash before it leaves nothing, and nobody has been told of anything.
 func (tx *Tx) finish() error {
-	if len(tx.rows) > 0 {
-		err := tx.update(`UPDATE workspaces SET head_seq = ?, head_hash = ? WHERE id = ? AND head_seq = ?`,
+	err := tx.saveTallies()
+	if err == nil && len(tx.rows) > 0 {
+		err = tx.update(`UPDATE workspaces SET head_seq = ?, head_hash = ? WHERE id = ? AND head_seq = ?`,
 			tx.headSeq, tx.head, tx.Workspace, tx.rows[0].Seq-1)
-		if err != nil {
-			tx.sql.rollback()
-			return err
-		}
+	}
+	if err != nil {
+		tx.sql.rollback()
+		return err
 	}
 	if err := tx.sql.commit(tx.ctx, tx.signals); err != nil {
 		return err

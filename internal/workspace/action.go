@@ -16,7 +16,7 @@ type Action struct {
 	Name, Connector, Operation, Description string
 	// Schema is the JSON Schema of the parameters. It is never empty.
 	Schema jsontext.Value
-	// Sensitive names the parameters to mask. No key of the file sets it.
+	// Sensitive names the parameters to mask.
 	Sensitive []string
 	// Lookup is nil if the action has none.
 	Lookup *Lookup
@@ -95,7 +95,7 @@ func (l *loader) actions(section *node) {
 		l.file.Actions[field.Key.Text] = a
 		defined = append(defined, field)
 		if l.Object(field.Value, "connector", "operation", "description", "summary", "schema", "risk", "floor", "to",
-			"cost", "changes", "creates", "when", "lookup", "draft") {
+			"cost", "changes", "creates", "when", "lookup", "draft", "sensitive") {
 			l.action(a, field.Value)
 		}
 	}
@@ -118,6 +118,12 @@ func (l *loader) action(a *Action, n *node) {
 			l.FailWith(n.Get("operation"), err)
 		}
 	}
+	for _, item := range l.OneOrList(n.Get("sensitive")) {
+		a.Sensitive = append(a.Sensitive, strictyaml.Read(&l.Reader, item, func(name string) (string, error) {
+			return name, a.checkParameter([]string{name})
+		}))
+	}
+	slices.Sort(a.Sensitive)
 	if n.Get("lookup") != nil {
 		a.Lookup = &Lookup{}
 	}

@@ -44,6 +44,8 @@ type File struct {
 	Agents             map[string]*Agent
 	Rules              []*Rule
 	Approvals          Approvals
+	Webhooks           []Webhook
+	Notify             Notify
 	// Warnings are about things that load, but may not be what the writer meant.
 	Warnings []Problem
 
@@ -64,17 +66,10 @@ type KeepInside struct {
 	Pattern *regexp.Regexp
 }
 
-// Approvals says who answers requests, and for how long they can.
-type Approvals struct {
-	// Approvers is a list of steps. Each entry is "delegator", "role:NAME" or a mail address in its normal form.
-	Approvers   [][]string
-	ExpireAfter time.Duration
-}
-
 // Text returns the sources as one UTF-8 YAML stream, with their comments, that loads to the same File.
 func (f *File) Text() []byte { return bytes.Clone(f.text) }
 
-// SameOperatorPart reports whether two files mean the same connectors, actions and boundaries.
+// SameOperatorPart reports whether two files mean the same connectors, actions, boundaries, webhooks and notices.
 func (f *File) SameOperatorPart(other *File) bool {
 	return other != nil && f.operatorPart == other.operatorPart
 }

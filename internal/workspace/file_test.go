@@ -99,8 +99,8 @@ func TestPromise6AScopeReachesOneAgentAndStaysText(t *testing.T) {
 func TestTargetsSayWhereAnActionGoes(t *testing.T) {
 	f := mustLoad(t, base)
 	for name, want := range map[string]string{
-		"orders.get":     "http http://127.0.0.1:9000 GET /orders/{id}",
-		"messaging.send": "smtp smtp://127.0.0.1:1025 from a@acme.example send",
+		"orders.get":     "GET /orders/{id} at http://127.0.0.1:9000",
+		"messaging.send": "send at smtp://127.0.0.1:1025 from a@acme.example",
 		"tasks.create":   "built-in tasks.create",
 		"none":           "",
 	} {

@@ -38,6 +38,8 @@ func sections() []section {
 		{"agents", strictyaml.Mapping, (*loader).agents},
 		{"rules", strictyaml.List, (*loader).rules},
 		{"approvals", strictyaml.Mapping, (*loader).approvals},
+		{"webhooks", strictyaml.List, (*loader).webhooks},
+		{"notify", strictyaml.Mapping, (*loader).notify},
 	}
 }
 
@@ -172,29 +174,6 @@ func (l *loader) patterns(n *node) action.Patterns {
 		patterns = append(patterns, strictyaml.Read(&l.Reader, item, action.ParsePattern))
 	}
 	return patterns
-}
-
-func (l *loader) approvals(n *node) {
-	l.Object(n, "approvers", "expire_after")
-	l.file.Approvals = Approvals{
-		Approvers:   [][]string{{"delegator"}, {"role:admin"}, {"role:owner"}},
-		ExpireAfter: cmp.Or(strictyaml.Read(&l.Reader, n.Get("expire_after"), parsePositiveDuration), 7*day),
-	}
-	if steps := n.Get("approvers"); steps != nil {
-		l.file.Approvals.Approvers = l.approvers(steps)
-	}
-}
-
-func (l *loader) approvers(n *node) [][]string {
-	var steps [][]string
-	for _, step := range l.nonEmpty(n, "name at least one step, or leave the key out") {
-		var entries []string
-		for _, entry := range l.nonEmpty(step, "name someone in each step") {
-			entries = append(entries, strictyaml.Read(&l.Reader, entry, parseApprover))
-		}
-		steps = append(steps, entries)
-	}
-	return steps
 }
 
 // nonEmpty reads a list where none could be mistaken for all.

@@ -183,7 +183,7 @@ approvals: {approvers: [[Ann@Acme.example, role:admin]]}
 	want := []any{"0123", "EUR", false, 90 * time.Second, 36 * time.Hour,
 		map[string]workspace.Value{"Account": {Literal: "0123"}, "X-Key": {Env: "K"}}, 10, action.Permit,
 		workspace.Budget{Cap: 0, Per: "month"}, "Mon Tue, 09:00 to 17:30, UTC", false,
-		workspace.Approvals{Approvers: [][]string{{"ann@acme.example", "role:admin"}}, ExpireAfter: 7 * 24 * time.Hour}, 200}
+		workspace.Approvals{Approvers: [][]string{{"ann@acme.example", "role:admin"}}, InsightAfter: 24 * time.Hour, EscalateAfter: 48 * time.Hour, Pause: true, ExpireAfter: 7 * 24 * time.Hour}, 200}
 	if !reflect.DeepEqual(got, want) {
 		t.Errorf(" got %v\nwant %v", got, want)
 	}

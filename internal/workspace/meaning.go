@@ -7,7 +7,7 @@ import (
 	"strings"
 )
 
-// describeOperatorPart digests the compiled connectors, actions and boundaries, so that layout, order, comments and
+// describeOperatorPart digests the compiled operator's part, so that layout, order, comments and
 // spelt-out defaults make no difference. A key that is added to the operator's part must be added here.
 func (f *File) describeOperatorPart() string {
 	var parts []string
@@ -23,6 +23,10 @@ func (f *File) describeOperatorPart() string {
 	for _, kept := range f.Boundaries.KeepInside {
 		parts = append(parts, fmt.Sprintf("keep_inside %q %q", kept.Name, kept.Pattern))
 	}
+	for _, hook := range f.Webhooks {
+		parts = append(parts, fmt.Sprintf("webhook %#v", hook))
+	}
+	parts = append(parts, fmt.Sprintf("notify %#v", f.Notify))
 	return fmt.Sprintf("%x", sha256.Sum256([]byte(asSet(parts))))
 }
 

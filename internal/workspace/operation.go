@@ -100,7 +100,7 @@ func (l *loader) builtinExpression(at *node, source string) *Expression {
 // Deletes reports whether the action is an HTTP DELETE, which ends the agent's ownership of what it changes.
 func (a *Action) Deletes() bool { return a.method == "DELETE" }
 
-// Target says where an action goes: the connector's type, address and sender, and the operation. It is "" if there
+// Target says where an action goes: the operation, and the connector's address and sender. It is "" if there
 // is no such action.
 func (f *File) Target(actionName string) string {
 	a := f.Actions[actionName]
@@ -111,9 +111,9 @@ func (f *File) Target(actionName string) string {
 	if c == nil {
 		return "built-in " + a.Name
 	}
-	target := c.Type + " " + c.URL
+	target := a.Operation + " at " + c.URL
 	if c.From != "" {
 		target += " from " + c.From
 	}
-	return target + " " + a.Operation
+	return target
 }

@@ -17,12 +17,15 @@ type Rule struct {
 	If              *Expression
 	Actions, Agents []string
 	Shadow          bool
+	// Approvers and Quorum, where set, apply to the requests that the rule holds.
+	Approvers [][]string
+	Quorum    int
 }
 
 func (l *loader) rules(section *node) {
 	seen := map[string]*node{}
 	for _, n := range l.List(section) {
-		if !l.Object(n, "name", "then", "if", "actions", "agents", "shadow") {
+		if !l.Object(n, "name", "then", "if", "actions", "agents", "shadow", "approvers", "quorum") {
 			continue
 		}
 		r := l.rule(n)
@@ -41,6 +44,7 @@ func (l *loader) rule(n *node) *Rule {
 		If:     l.expression(n.Get("if"), forRules),
 		Shadow: l.Bool(n.Get("shadow")),
 	}
+	l.ruleApprovers(r, n)
 	for _, item := range l.nonEmpty(n.Get("actions"), "name an action, or leave the key out to cover all") {
 		strictyaml.Read(&l.Reader, item, l.file.Match)
 		r.Actions = append(r.Actions, item.Text)

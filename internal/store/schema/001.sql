@@ -137,11 +137,44 @@ CREATE INDEX requests_open_by_delegation ON requests (delegation, seq) WHERE set
 CREATE INDEX requests_due ON requests (due_at) WHERE settled_at = 0;
 
 CREATE TABLE tasks (
-    id        TEXT PRIMARY KEY,
-    workspace TEXT   NOT NULL,
-    seq       BIGINT NOT NULL
+    id         TEXT PRIMARY KEY,
+    workspace  TEXT   NOT NULL,
+    seq        BIGINT NOT NULL,
+    delegation TEXT   NOT NULL
 );
 CREATE INDEX tasks_in_order ON tasks (workspace, seq);
+CREATE INDEX tasks_by_delegation ON tasks (delegation, seq);
+
+CREATE TABLE insights (
+    id        TEXT PRIMARY KEY,
+    workspace TEXT   NOT NULL,
+    seq       BIGINT NOT NULL,
+    kind      TEXT   NOT NULL,
+    subject   TEXT   NOT NULL,
+    body      TEXT   NOT NULL,
+    UNIQUE (workspace, kind, subject)
+);
+CREATE INDEX insights_in_order ON insights (workspace, seq);
+
+-- The outbox of webhooks and of notices to people.
+CREATE TABLE notices (
+    id        TEXT PRIMARY KEY,
+    workspace TEXT   NOT NULL,
+    seq       BIGINT NOT NULL,
+    channel   TEXT   NOT NULL,
+    attempts  BIGINT NOT NULL,
+    due_at    BIGINT NOT NULL,
+    body      TEXT   NOT NULL
+);
+CREATE INDEX notices_due ON notices (due_at, seq);
+
+CREATE TABLE tallies (
+    workspace TEXT   NOT NULL,
+    day       TEXT   NOT NULL,
+    name      TEXT   NOT NULL,
+    total     BIGINT NOT NULL,
+    PRIMARY KEY (workspace, day, name)
+);
 
 -- What the floor and the limits remember: who was written to, who made a record, what was rejected, which 80% marks
 -- were passed, which usage was reported. The hashes are keyed by workspace, so they outlive an erasure.

@@ -2,11 +2,18 @@ package cli
 
 import (
 	"context"
+	"errors"
+	"fmt"
+	"os"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
 
+	"github.com/countersign-gate/countersign/internal/account"
 	"github.com/countersign-gate/countersign/internal/store"
+	"github.com/countersign-gate/countersign/internal/visible"
+	"github.com/countersign-gate/countersign/internal/web"
 )
 
 // databaseFlag gives a command that works on the database itself the server's --db.
@@ -22,7 +29,7 @@ func (a *app) backup() *cobra.Command {
 		if err := store.Backup(ctx, location, args[0]); err != nil {
 			return err
 		}
-		return a.showf(nothing{}, "Wrote %s. To use it: %s", args[0], shell("countersign", "restore", args[0]))
+		return a.showf(nothing{}, "Wrote %s. To use it: %s", args[0], visible.Shell("countersign", "restore", args[0]))
 	})
 	databaseFlag(cmd, &location)
 	giveTwins(cmd)
@@ -58,5 +65,34 @@ func (a *app) restore() *cobra.Command {
 	databaseFlag(cmd, &location)
 	giveTwins(cmd)
 	cmd.Flags().BoolVar(&inPlace, "in-place", false, "copy nothing, and work on --db itself, with every server stopped")
+	return cmd
+}
+
+func (a *app) recoverOwner() *cobra.Command {
+	var location, publicURL, space string
+	cmd := command("recover EMAIL", "Let someone who is locked out set a new password", func(ctx context.Context, args []string) (err error) {
+		if _, err := os.Stat(location); err != nil && !store.IsPostgres(location) {
+			return fmt.Errorf("%w\nrun this where the server's database is, or give --db", err)
+		}
+		s, err := store.Open(ctx, location, store.Options{Now: time.Now, Alongside: true})
+		if err != nil {
+			return err
+		}
+		defer func() { err = errors.Join(err, s.Close()) }()
+		invite, err := account.New(s).Recover(ctx, args[0], space)
+		if err != nil {
+			return err
+		}
+		return a.show(struct {
+			Invite string `json:"invite"`
+		}{invite}, func(p *printer) {
+			p.linef("This link works once, within an hour:\n\n  %s\n", web.JoinLink(strings.TrimRight(publicURL, "/"), invite))
+			p.linef("So does: %s", visible.Shell("countersign", "login", "--invite", invite, "--url", publicURL))
+		})
+	})
+	databaseFlag(cmd, &location)
+	cmd.Flags().StringVar(&publicURL, "public-url", "http://"+defaultListen, "the `URL` at which people reach the server")
+	giveTwins(cmd)
+	cmd.Flags().StringVar(&space, "workspace", "", "the workspace's `ID`, if they have several")
 	return cmd
 }

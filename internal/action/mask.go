@@ -1,0 +1,153 @@
+package action
+
+import (
+	"bytes"
+	"cmp"
+	"net/url"
+	"slices"
+	"strings"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+)
+
+// Masked stands in for a sensitive value.
+const Masked = "••••••"
+
+const (
+	// shortestEcho is the shortest value that is looked for in other text. Less would mask everything.
+	shortestEcho = 3
+	// clippedEcho is how much of a value's start gives it away where a message has cut it short.
+	clippedEcho = 16
+)
+
+// Mask hides an action's sensitive parameters, and their echoes in other text. The zero Mask hides nothing.
+type Mask struct {
+	names, echoes []string
+}
+
+// NewMask makes the mask for the named members of some parameters objects.
+func NewMask(names []string, versions ...jsontext.Value) Mask {
+	m := Mask{names: names}
+	for _, parameters := range versions {
+		if len(names) == 0 || parameters == nil {
+			continue
+		}
+		members := Members(parameters)
+		for _, name := range names {
+			rewriteLeaves(members[name], func(text string) string {
+				m.echoes = append(m.echoes, text, strings.ToLower(text), url.QueryEscape(text), url.PathEscape(text), strings.Join(strings.Fields(text), " "))
+				return text
+			}, false)
+		}
+	}
+	m.echoes = slices.DeleteFunc(m.echoes, func(echo string) bool { return len(echo) < shortestEcho })
+	slices.SortFunc(m.echoes, func(a, b string) int { return cmp.Or(len(b)-len(a), strings.Compare(a, b)) })
+	m.echoes = slices.Compact(m.echoes)
+	return m
+}
+
+// Empty reports whether the mask hides nothing.
+func (m Mask) Empty() bool { return len(m.names) == 0 }
+
+// Members splits a JSON object. Anything else has none.
+func Members(object jsontext.Value) map[string]jsontext.Value {
+	members := map[string]jsontext.Value{}
+	if object.Kind() == '{' {
+		_ = json.Unmarshal(object, &members)
+	}
+	return members
+}
+
+// Object joins members into a frozen JSON object.
+func Object(members map[string]jsontext.Value) (jsontext.Value, error) {
+	object, err := json.Marshal(members)
+	if err != nil {
+		return nil, err
+	}
+	return Freeze(object)
+}
+
+// Text masks the echoes in a text.
+func (m Mask) Text(text string) string {
+	for _, echo := range m.echoes {
+		start := strings.ToValidUTF8(echo[:min(len(echo), clippedEcho)], "")
+		var masked strings.Builder
+		for {
+			before, _, found := strings.Cut(text, start)
+			if masked.WriteString(before); !found {
+				break
+			}
+			text = text[len(before):]
+			same := len(start)
+			for same < min(len(text), len(echo)) && text[same] == echo[same] {
+				same++
+			}
+			masked.WriteString(Masked)
+			text = text[same:]
+		}
+		text = strings.ToValidUTF8(masked.String(), "")
+	}
+	return text
+}
+
+// JSON masks the echoes in a document's names, strings and numbers.
+func (m Mask) JSON(document jsontext.Value) jsontext.Value {
+	if len(m.echoes) == 0 || document == nil {
+		return document
+	}
+	return rewriteLeaves(document, m.Text, true)
+}
+
+// Parameters masks the sensitive members of a parameters object. The others stay exact, since a person approves them.
+func (m Mask) Parameters(parameters jsontext.Value) jsontext.Value {
+	if len(m.names) == 0 || parameters == nil {
+		return parameters
+	}
+	members := Members(parameters)
+	for _, name := range m.names {
+		if _, present := members[name]; present {
+			members[name] = jsontext.Value(`"` + Masked + `"`)
+		}
+	}
+	masked, _ := Object(members)
+	return masked
+}
+
+// Unmask puts back the sensitive members that an editor left masked.
+func (m Mask) Unmask(edited, original jsontext.Value) (jsontext.Value, error) {
+	members, originals := Members(edited), Members(original)
+	for _, name := range m.names {
+		if value, present := originals[name]; present && string(members[name]) == `"`+Masked+`"` {
+			members[name] = value
+		}
+	}
+	return Object(members)
+}
+
+// rewriteLeaves passes each string and number through rewrite, and the members' names too if asked.
+func rewriteLeaves(document jsontext.Value, rewrite func(string) string, names bool) jsontext.Value {
+	var out bytes.Buffer
+	decoder := jsontext.NewDecoder(bytes.NewReader(document), jsontext.AllowDuplicateNames(true))
+	encoder := jsontext.NewEncoder(&out, jsontext.AllowDuplicateNames(true))
+	for {
+		container, count := decoder.StackIndex(decoder.StackDepth())
+		token, err := decoder.ReadToken()
+		if err != nil {
+			break
+		}
+		if kind, isName := token.Kind(), container == '{' && count%2 == 0; (kind == '"' || kind == '0') && (names || !isName) {
+			if text := token.String(); rewrite(text) != text {
+				token = jsontext.String(rewrite(text))
+			}
+		}
+		if encoder.WriteToken(token) != nil {
+			break
+		}
+	}
+	// Two names may have become the same.
+	if rewritten := jsontext.Value(bytes.TrimSpace(out.Bytes())); rewritten.IsValid() {
+		return rewritten
+	}
+	return jsontext.Value(`"` + Masked + `"`)
+}

@@ -1,0 +1,51 @@
+package dispatch
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"strings"
+
+	"github.com/go-json-experiment/json"
+
+	"github.com/countersign-gate/countersign/internal/action"
+	"github.com/countersign-gate/countersign/internal/dispatch/internal/connector"
+	"github.com/countersign-gate/countersign/internal/store"
+	"github.com/countersign-gate/countersign/internal/visible"
+	"github.com/countersign-gate/countersign/internal/workspace"
+)
+
+// wording says in a headline and some lines what a request is. Each is one line, whatever the agent wrote.
+func wording(current store.Policy, notice store.Notice, a *store.Action) (headline string, lines []string) {
+	content := a.Masked(current.File).Content
+	headline = a.Agent + " asks: " + visible.Escape(cmp.Or(content.Facts.Summary, a.Name))
+	if notice.Event == workspace.RequestEscalated {
+		headline = "Still waiting. " + headline
+	}
+	for _, match := range content.Verdict.Matched {
+		if !match.Shadow {
+			lines = append(lines, "- "+visible.Escape(match.Detail))
+		}
+	}
+	return headline, append(lines, "", "Nothing happens unless a person approves by "+a.Request.ExpiresAt.In(current.Location).Format("Mon 2 Jan, 15:04 MST")+".")
+}
+
+// sendMail tells one person of a request, unless it has been settled meanwhile.
+func (d *Dispatcher) sendMail(ctx context.Context, view *store.Reader, current store.Policy, _ string, notice store.Notice) (delivery, error) {
+	spec := current.Connectors[current.Notify.Email]
+	a, err := view.Action(notice.News.TraceID)
+	if err != nil || spec == nil || a.State != action.Held {
+		return delivery{}, err
+	}
+	headline, lines := wording(current, notice, a)
+	parameters, err := json.Marshal(map[string]string{
+		"to":      notice.To,
+		"subject": fmt.Sprintf("[%s] %s", visible.Escape(current.Name), headline),
+		"body":    headline + "\n\n" + strings.Join(lines, "\n") + "\n\nRead it and answer here:\n" + notice.News.URL + "\n",
+	})
+	if err != nil {
+		return delivery{}, err
+	}
+	answer := d.call(ctx, view.Workspace, spec, connector.Call{TraceID: notice.ID, Operation: "send", Parameters: parameters, To: []string{notice.To}})
+	return delivery{Answer: answer, failed: answer.Outcome != connector.Done, final: answer.Outcome == connector.Refused}, nil
+}

@@ -1,0 +1,86 @@
+package dispatch
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/countersign-gate/countersign/internal/dispatch/internal/connector"
+	"github.com/countersign-gate/countersign/internal/store"
+)
+
+const noticeTimeout = 20 * time.Second
+
+// noticeSchedule is the wait after each failed try, as Standard Webhooks suggests.
+var noticeSchedule = []time.Duration{
+	5 * time.Second, 5 * time.Minute, 30 * time.Minute, 2 * time.Hour, 5 * time.Hour, 10 * time.Hour, 14 * time.Hour, 20 * time.Hour, 24 * time.Hour,
+}
+
+// delivery is what came of sending a notice. The zero value means that nothing is left to do.
+type delivery struct {
+	connector.Answer
+	failed bool
+	// final says that another try would not help, and gone that the receiver wants no more notices at all.
+	final, gone bool
+}
+
+// claimNotices leases notices. Unlike an action, a notice whose lease runs out is simply sent again.
+func (d *Dispatcher) claimNotices(lane store.Lane, room int) (jobs []job, more bool, err error) {
+	var notices []store.Notice
+	err = d.store.Write(d.recording, lane.Workspace, func(tx *store.Tx) (err error) {
+		notices, err = tx.ClaimNotices(lane.Name, room, noticeTimeout+leaseGrace)
+		return err
+	})
+	if err != nil {
+		return nil, false, err
+	}
+	for _, notice := range notices {
+		jobs = append(jobs, job{notice.ID, func() {
+			if err := d.deliver(lane, notice); err != nil {
+				d.log.Error("cannot send a notice", "workspace", lane.Workspace, "trace_id", notice.News.TraceID, "error", err)
+			}
+		}})
+	}
+	return jobs, len(notices) == room, nil
+}
+
+func (d *Dispatcher) deliver(lane store.Lane, notice store.Notice) error {
+	ctx, cancel := context.WithTimeout(context.Background(), noticeTimeout)
+	defer cancel()
+	view := d.store.Read(ctx, lane.Workspace)
+	current, err := view.Policy()
+	if err != nil {
+		return err
+	}
+	if notice.News.TraceID != "" {
+		notice.News.URL = d.publicURL + "/inbox/" + notice.News.TraceID
+	}
+	send, channel := d.sendWebhook, "The webhook at "+lane.Name
+	if lane.Name == store.EmailChannel {
+		send, channel = d.sendMail, "The mail to "+notice.To
+	}
+	sent, err := send(ctx, view, current, lane.Name, notice)
+	if err != nil {
+		return err
+	}
+	if sent.failed {
+		d.log.Warn("a notice was not delivered", "workspace", lane.Workspace, "trace_id", notice.News.TraceID, "to", channel,
+			"attempt", notice.Attempts, "answer", sent.Outcome.String())
+	}
+	return d.store.Write(context.Background(), lane.Workspace, func(tx *store.Tx) error {
+		if sent.failed && !sent.final && notice.Attempts <= len(noticeSchedule) {
+			return tx.PutNoticeOff(notice, max(noticeSchedule[notice.Attempts-1], min(sent.RetryAfter, 24*time.Hour)))
+		}
+		if err := tx.DropNotice(notice); err != nil || !sent.failed {
+			return err
+		}
+		message := fmt.Sprintf("%s could not be delivered, and was given up.", channel)
+		if sent.gone {
+			message = channel + " answered 410 Gone, and is off until the workspace file next changes."
+			if err := tx.MarkGone(lane.Name, current.Version); err != nil {
+				return err
+			}
+		}
+		return tx.Raise(store.Insight{Kind: store.NoticeFailed, Subject: channel, Message: message})
+	})
+}

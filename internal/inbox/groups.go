@@ -1,0 +1,81 @@
+package inbox
+
+import (
+	"context"
+
+	"github.com/countersign-gate/countersign/internal/identity"
+	"github.com/countersign-gate/countersign/internal/paging"
+	"github.com/countersign-gate/countersign/internal/store"
+)
+
+// Group is what one delegation has waiting, in the order proposed.
+type Group struct {
+	Delegation store.Delegation
+	Requests   paging.List[Card]
+	Tasks      paging.List[Task]
+}
+
+// Groups returns a page of the delegations that wait, the longest first, with the first page of what each has.
+func (in *Inbox) Groups(ctx context.Context, caller identity.Caller, page, each paging.Query) (groups paging.List[Group], err error) {
+	view, err := in.Store.ReadAs(ctx, caller)
+	if err != nil {
+		return groups, err
+	}
+	waiting, err := view.Waiting()
+	if err != nil {
+		return groups, err
+	}
+	ids, err := paging.Of(waiting, page)
+	if err != nil {
+		return groups, err
+	}
+	dealer := newDealer(view)
+	return paging.Map(ids, func(id string) (Group, error) { return dealer.group(id, each) })
+}
+
+// Group returns a page of what one delegation has waiting.
+func (in *Inbox) Group(ctx context.Context, caller identity.Caller, delegation string, page paging.Query) (Group, error) {
+	view, err := in.Store.ReadAs(ctx, caller)
+	if err != nil {
+		return Group{}, err
+	}
+	return newDealer(view).group(delegation, page)
+}
+
+func (dl *dealer) group(id string, page paging.Query) (group Group, err error) {
+	if group.Delegation, err = dl.view.Delegation(id); err != nil {
+		return group, err
+	}
+	held, err := dl.view.OpenRequestsOf(group.Delegation, page)
+	if err != nil {
+		return group, err
+	}
+	if group.Requests, err = paging.Map(held, dl.card); err != nil {
+		return group, err
+	}
+	filed, err := dl.view.OpenTasksOf(group.Delegation, paging.Query{Limit: page.Limit})
+	if err != nil {
+		return group, err
+	}
+	group.Tasks, err = paging.Map(filed, taskOf)
+	return group, err
+}
+
+// Timeline lists a delegation's actions, newest first.
+func (in *Inbox) Timeline(ctx context.Context, caller identity.Caller, delegation string, page paging.Query) (paging.List[Card], error) {
+	return in.list(ctx, caller, func(r *store.Reader) (paging.List[*store.Action], error) { return r.ActionsOf(delegation, page) })
+}
+
+// LatestOf returns what an agent has done lately, newest first.
+func (in *Inbox) LatestOf(ctx context.Context, caller identity.Caller, agent string, limit int) (paging.List[Card], error) {
+	return in.list(ctx, caller, func(r *store.Reader) (paging.List[*store.Action], error) { return r.LatestOf(agent, limit) })
+}
+
+// Workload counts what waits for people.
+func (in *Inbox) Workload(ctx context.Context, caller identity.Caller) (store.Workload, error) {
+	view, err := in.Store.ReadAs(ctx, caller)
+	if err != nil {
+		return store.Workload{}, err
+	}
+	return view.Workload()
+}

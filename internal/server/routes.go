@@ -1,0 +1,72 @@
+package server
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"net/url"
+	"strings"
+	"time"
+
+	"github.com/countersign-gate/countersign/internal/agentapi"
+	"github.com/countersign-gate/countersign/internal/httpapi"
+	"github.com/countersign-gate/countersign/internal/peopleapi"
+	"github.com/countersign-gate/countersign/internal/web"
+)
+
+// openSite works out the public URL, and makes the pages for it.
+func (s *Server) openSite() error {
+	// A server on every address is reached at loopback by whoever runs it.
+	local := strings.NewReplacer("//[::]:", "//127.0.0.1:", "//0.0.0.0:", "//127.0.0.1:").Replace(s.URL)
+	s.PublicURL = strings.TrimRight(cmp.Or(s.config.PublicURL, local), "/")
+	public, err := url.Parse(s.PublicURL)
+	if err != nil || public.Scheme != "http" && public.Scheme != "https" || public.Host == "" || public.User != nil ||
+		strings.ContainsAny(s.PublicURL, "?#% ") {
+		return errors.New("--public-url is where people reach the server, such as https://example.com or https://example.com/countersign")
+	}
+	s.Site, err = web.New(web.Config{
+		Accounts: s.people.Accounts, Admin: s.people.Admin, Audit: s.people.Audit, Delegations: s.people.Delegations, Inbox: s.people.Inbox,
+		PublicURL: public, Log: s.config.Log, Now: s.config.Now,
+	})
+	return err
+}
+
+func (s *Server) routes() http.Handler {
+	api := httpapi.New(s.config.Log)
+	agentapi.Register(api, s.gate)
+	peopleapi.Register(api, s.people)
+	mux := http.NewServeMux()
+	mux.Handle("/v1/", api)
+	mux.Handle("/openapi.json", api)
+	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { _, _ = fmt.Fprintln(w, "ok") })
+	mux.HandleFunc("GET /readyz", s.ready)
+	mux.Handle("GET /metrics", s.telemetry.Metrics(s.store.Backlog, s.store.Now))
+	mux.Handle("/", s.Site)
+	// A proxy may pass the public URL's path on, or strip it.
+	prefix := s.Site.PublicURL.Path
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		switch {
+		case prefix != "" && r.URL.Path == prefix:
+			http.Redirect(w, r, prefix+"/", http.StatusSeeOther)
+		case prefix != "" && strings.HasPrefix(r.URL.Path, prefix+"/"):
+			http.StripPrefix(prefix, mux).ServeHTTP(w, r)
+		default:
+			mux.ServeHTTP(w, r)
+		}
+	})
+}
+
+func (s *Server) ready(w http.ResponseWriter, r *http.Request) {
+	ctx, cancel := context.WithTimeout(r.Context(), 2*time.Second)
+	defer cancel()
+	switch {
+	case s.draining.Load():
+		http.Error(w, "shutting down", http.StatusServiceUnavailable)
+	case s.store.Ping(ctx) != nil:
+		http.Error(w, "the database cannot be read or written", http.StatusServiceUnavailable)
+	default:
+		_, _ = fmt.Fprintln(w, "ready")
+	}
+}

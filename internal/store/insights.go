@@ -1,0 +1,96 @@
+package store
+
+import (
+	"math"
+	"time"
+
+	"github.com/countersign-gate/countersign/internal/fault"
+	"github.com/countersign-gate/countersign/internal/identity"
+	"github.com/countersign-gate/countersign/internal/paging"
+	"github.com/countersign-gate/countersign/internal/trail"
+	"github.com/countersign-gate/countersign/internal/workspace"
+)
+
+// InsightKind says what an insight is about.
+type InsightKind string
+
+// The kinds of insight.
+const (
+	Unanswered       InsightKind = "request.unanswered"
+	PausedUnanswered InsightKind = "delegation.paused"
+	NoticeFailed     InsightKind = "notice.failed"
+)
+
+// Insight is something that a person should know of. Its message holds no payload.
+type Insight struct {
+	ID         string      `json:"id"`
+	Kind       InsightKind `json:"kind"`
+	Message    string      `json:"message"`
+	TraceID    string      `json:"trace_id,omitempty"`
+	Delegation string      `json:"delegation,omitempty"`
+	At         time.Time   `json:"at"`
+	// Subject keeps one cause from raising a second insight while the first stands.
+	Subject string `json:"-"`
+
+	seq int64
+}
+
+const selectInsights = `SELECT seq, subject, body FROM insights WHERE workspace = ? AND `
+
+func scanInsight(row scanner) (i Insight, err error) {
+	err = row.Scan(&i.seq, &i.Subject, jsonOf(&i))
+	return i, err
+}
+
+// Insights lists the insights that stand, newest first.
+func (r *Reader) Insights(page paging.Query) (paging.List[Insight], error) {
+	before, err := page.Position(math.MaxInt64)
+	if err != nil {
+		return paging.List[Insight]{}, err
+	}
+	items, err := selectAll(r.ctx, r.q, scanInsight, selectInsights+`seq < ? ORDER BY seq DESC LIMIT ?`, r.Workspace, before, page.Size()+1)
+	return paging.Cut(items, page, func(i Insight) int64 { return i.seq }), err
+}
+
+// Raise records an insight, unless one of its kind and subject stands.
+func (tx *Tx) Raise(insight Insight) error { return tx.raise(insight) }
+
+func (tx *AgentTx) raise(insight Insight) error {
+	_, stands, err := selectOne(tx.ctx, tx.q, scanInsight, selectInsights+`kind = ? AND subject = ?`, tx.Workspace, string(insight.Kind), insight.Subject)
+	if err != nil || stands {
+		return err
+	}
+	insight.ID, insight.At = NewID(tx.Now), tx.Now
+	body, err := encode(insight)
+	if err != nil {
+		return err
+	}
+	if err := tx.record(trail.Row{Event: "insight.created", Actor: identity.Gateway, Subject: insight.ID, TraceID: insight.TraceID,
+		Details: map[string]string{"kind": string(insight.Kind)}}); err != nil {
+		return err
+	}
+	if err := tx.exec(`INSERT INTO insights (workspace, id, seq, kind, subject, body) VALUES (?, ?, ?, ?, ?, ?)`,
+		tx.Workspace, insight.ID, tx.headSeq, string(insight.Kind), insight.Subject, body); err != nil {
+		return err
+	}
+	return tx.announce(workspace.InsightCreated, News{TraceID: insight.TraceID, Delegation: insight.Delegation, Kind: insight.Kind, Message: insight.Message})
+}
+
+// resolve takes an insight away because its cause has gone.
+func (tx *AgentTx) resolve(kind InsightKind, subject string) error {
+	return tx.exec(`DELETE FROM insights WHERE workspace = ? AND kind = ? AND subject = ?`, tx.Workspace, string(kind), subject)
+}
+
+// DismissInsight takes an insight away in a person's name.
+func (tx *Tx) DismissInsight(by identity.Person, id string) error {
+	insight, found, err := selectOne(tx.ctx, tx.q, scanInsight, selectInsights+`id = ?`, tx.Workspace, id)
+	if err != nil {
+		return err
+	} else if !found {
+		return fault.New(fault.NotFound, "no insight with the id %q stands", id)
+	}
+	if err := tx.resolve(insight.Kind, insight.Subject); err != nil {
+		return err
+	}
+	return tx.record(trail.Row{Event: "insight.dismissed", Actor: by.Actor(), Subject: id})
+}

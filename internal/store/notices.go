@@ -1,0 +1,153 @@
+package store
+
+import (
+	"context"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/countersign-gate/countersign/internal/action"
+	"github.com/countersign-gate/countersign/internal/workspace"
+)
+
+// EmailChannel is the channel of mail notices. A webhook's channel is its URL.
+const EmailChannel = "email"
+
+// Notice is one message in the outbox. It commits with the change that it tells of.
+type Notice struct {
+	ID       string
+	Attempts int
+	Letter
+}
+
+// Letter is the part of a notice that never changes.
+type Letter struct {
+	Event workspace.Event `json:"event"`
+	At    time.Time       `json:"at"`
+	News  News            `json:"news"`
+	// To is the person, for a mail.
+	To string `json:"to,omitempty"`
+}
+
+// News is what a notice says. Like a trail row it holds no payload: whoever needs more asks the API.
+type News struct {
+	Workspace  string       `json:"workspace"`
+	Seq        int64        `json:"seq"`
+	TraceID    string       `json:"trace_id,omitempty"`
+	Action     string       `json:"action,omitempty"`
+	Agent      string       `json:"agent,omitempty"`
+	Delegation string       `json:"delegation,omitempty"`
+	State      action.State `json:"state,omitempty"`
+	Reason     string       `json:"reason,omitempty"`
+	Answer     string       `json:"answer,omitempty"`
+	By         string       `json:"by,omitempty"`
+	Kind       InsightKind  `json:"kind,omitempty"`
+	Message    string       `json:"message,omitempty"`
+	// URL opens the action's page. It is filled in when the notice is sent.
+	URL string `json:"url,omitempty"`
+}
+
+func (a *Action) news() News {
+	return News{TraceID: a.ID, Action: a.Name, Agent: a.Agent, Delegation: a.Delegation, State: a.State, Reason: a.Content.Verdict.EnforcedReason}
+}
+
+// announce tells the webhooks that want an event.
+func (tx *AgentTx) announce(event workspace.Event, news News) error {
+	current, err := tx.Policy()
+	if err != nil {
+		return err
+	}
+	for _, hook := range current.Webhooks {
+		if slices.Contains(hook.Events, event) {
+			if err := tx.post(hook.URL, Letter{Event: event, News: news}); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// ask is announce for a request, which also tells the people who should answer it.
+func (tx *AgentTx) ask(event workspace.Event, a *Action) error {
+	if err := tx.announce(event, a.news()); err != nil {
+		return err
+	}
+	current, err := tx.Policy()
+	if err != nil || current.Notify.Email == "" {
+		return err
+	}
+	panel, err := tx.Panel(a)
+	if err != nil {
+		return err
+	}
+	for _, address := range panel.Asked(a.Request.Routing) {
+		if !a.Request.ApprovedBy(address) {
+			if err := tx.post(EmailChannel, Letter{Event: event, News: a.news(), To: address}); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func (tx *AgentTx) post(channel string, letter Letter) error {
+	letter.At, letter.News.Workspace, letter.News.Seq = tx.Now, tx.Workspace, tx.headSeq
+	body, err := encode(letter)
+	if err != nil {
+		return err
+	}
+	tx.signal(NoticeQueued, channel)
+	return tx.exec(`INSERT INTO notices (workspace, id, seq, channel, attempts, due_at, body) VALUES (?, ?, ?, ?, 0, 0, ?)`,
+		tx.Workspace, NewID(tx.Now), tx.headSeq, channel, body)
+}
+
+// DueChannels lists the lanes of the outbox that have a notice to send.
+func (s *Store) DueChannels(ctx context.Context) ([]Lane, error) {
+	return selectAll(ctx, s.db, func(row scanner) (Lane, error) {
+		lane := Lane{Notices: true}
+		err := row.Scan(&lane.Workspace, &lane.Name)
+		return lane, err
+	}, `SELECT DISTINCT workspace, channel FROM notices WHERE due_at <= ?`, micros(s.Now()))
+}
+
+// ClaimNotices takes up to limit due notices for the length of a lease, after which they are sent again.
+func (tx *Tx) ClaimNotices(channel string, limit int, lease time.Duration) ([]Notice, error) {
+	notices, err := selectAll(tx.ctx, tx.q, func(row scanner) (n Notice, err error) {
+		err = row.Scan(&n.ID, &n.Attempts, jsonOf(&n.Letter))
+		return n, err
+	}, `SELECT id, attempts + 1, body FROM notices WHERE workspace = ? AND channel = ? AND due_at <= ? ORDER BY due_at, seq LIMIT ?`,
+		tx.Workspace, channel, micros(tx.Now), limit)
+	if err != nil {
+		return nil, err
+	}
+	for _, notice := range notices {
+		if err := tx.PutNoticeOff(notice, lease); err != nil {
+			return nil, err
+		}
+	}
+	return notices, nil
+}
+
+// PutNoticeOff sets when a notice is next sent.
+func (tx *Tx) PutNoticeOff(notice Notice, wait time.Duration) error {
+	return tx.exec(`UPDATE notices SET attempts = ?, due_at = ? WHERE workspace = ? AND id = ?`,
+		notice.Attempts, micros(tx.Now.Add(wait)), tx.Workspace, notice.ID)
+}
+
+// DropNotice takes a notice out of the outbox.
+func (tx *Tx) DropNotice(notice Notice) error {
+	return tx.exec(`DELETE FROM notices WHERE workspace = ? AND id = ?`, tx.Workspace, notice.ID)
+}
+
+func goneEntry(url string, version int) entry { return entry{"gone", url, strconv.Itoa(version)} }
+
+// MarkGone turns a webhook off for as long as this version of the file is in force.
+func (tx *Tx) MarkGone(url string, version int) error {
+	return tx.remember(goneEntry(url, version), "")
+}
+
+// Gone reports whether a webhook has been turned off.
+func (r *Reader) Gone(url string, version int) (bool, error) {
+	_, gone, err := r.recall(goneEntry(url, version))
+	return gone, err
+}

@@ -1,0 +1,79 @@
+package store
+
+import (
+	"maps"
+	"slices"
+)
+
+// The tallies beside the three decisions.
+const (
+	TallyAnswered      = "answered"
+	TallyAnswerSeconds = "answer_seconds"
+)
+
+// tally adds to one of today's counts, so that a chart need not read the trail. A transaction writes each once.
+func (tx *AgentTx) tally(name string, add int64) {
+	if tx.tallies == nil {
+		tx.tallies = map[string]int64{}
+	}
+	tx.tallies[name] += add
+}
+
+func (tx *AgentTx) saveTallies() error {
+	for _, name := range slices.Sorted(maps.Keys(tx.tallies)) {
+		current, err := tx.Policy()
+		if err != nil {
+			return err
+		}
+		if err := tx.exec(`INSERT INTO tallies (workspace, day, name, total) VALUES (?, ?, ?, ?)
+			ON CONFLICT (workspace, day, name) DO UPDATE SET total = tallies.total + excluded.total`,
+			tx.Workspace, Day(tx.Now.In(current.Location)), name, tx.tallies[name]); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Tally is one count of one day.
+type Tally struct {
+	Day, Name string
+	Total     int64
+}
+
+func scanTally(row scanner) (t Tally, err error) {
+	err = row.Scan(&t.Day, &t.Name, &t.Total)
+	return t, err
+}
+
+// Tallies returns the counts from a day on.
+func (r *Reader) Tallies(fromDay string) ([]Tally, error) {
+	return selectAll(r.ctx, r.q, scanTally, `SELECT day, name, total FROM tallies WHERE workspace = ? AND day >= ?`, r.Workspace, fromDay)
+}
+
+// SpendByDay returns each delegation's spend on each day from a day on, in millionths.
+func (r *Reader) SpendByDay(currency, fromDay string) ([]Tally, error) {
+	return selectAll(r.ctx, r.q, scanTally, `SELECT s.day, s.account, s.amount FROM spend s JOIN delegations d ON d.id = s.account
+		WHERE s.workspace = ? AND s.currency = ? AND s.day >= ?`, r.Workspace, currency, fromDay)
+}
+
+// Workload is how much waits for people in one workspace.
+type Workload struct {
+	Requests, Tasks, DeadLetter, Insights int
+	// Stamp changes when a request or to-do comes or goes.
+	Stamp int64
+}
+
+// Workload counts what waits for people.
+func (r *Reader) Workload() (Workload, error) {
+	load, _, err := selectOne(r.ctx, r.q, func(row scanner) (w Workload, err error) {
+		var requests, tasks int64
+		err = row.Scan(&w.Requests, &requests, &w.Tasks, &tasks, &w.DeadLetter, &w.Insights)
+		w.Stamp = requests + tasks
+		return w, err
+	}, `SELECT * FROM
+		(SELECT COUNT(*), CAST(COALESCE(SUM(seq), 0) AS BIGINT) FROM requests WHERE workspace = ? AND settled_at = 0) AS r,
+		(SELECT COUNT(*), CAST(COALESCE(SUM(seq), 0) AS BIGINT) FROM tasks WHERE workspace = ?) AS t,
+		(SELECT COUNT(*) FROM actions WHERE workspace = ? AND dead_letter) AS d,
+		(SELECT COUNT(*) FROM insights WHERE workspace = ?) AS i`, r.Workspace, r.Workspace, r.Workspace, r.Workspace)
+	return load, err
+}

@@ -1,0 +1,100 @@
+package web
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/countersign-gate/countersign/internal/action"
+	"github.com/countersign-gate/countersign/internal/admin"
+	"github.com/countersign-gate/countersign/internal/fault"
+	"github.com/countersign-gate/countersign/internal/inbox"
+	"github.com/countersign-gate/countersign/internal/paging"
+	"github.com/countersign-gate/countersign/internal/workspace"
+)
+
+type agentPage struct {
+	admin.Agent
+	Spec    *workspace.Agent
+	Actions []*workspace.Action
+	Risks   []riskLine
+	Rules   []*workspace.Rule
+	Latest  []inbox.Card
+}
+
+type riskLine struct {
+	What, Setting string
+	Decision      action.Decision
+}
+
+var (
+	riskWords = map[action.Risk]string{
+		action.Read: "Read things", action.Write: "Add things", action.ExternalSend: "Write to outsiders",
+		action.Spend: "Spend money", action.Destructive: "Change or delete things", action.Admin: "Administer",
+	}
+	settingWords = map[action.Decision]string{action.Permit: "Allowed", action.Hold: "Asks first", action.Deny: "Never"}
+)
+
+// Destinations lists the outsiders that the agent may reach.
+func (p agentPage) Destinations() (list []string) {
+	for _, pattern := range p.Spec.Destinations {
+		list = append(list, fmt.Sprint(pattern))
+	}
+	return list
+}
+
+func (s *Site) agentPages() {
+	s.AddNav("/agents", "Agents", "agent")
+	list, one := s.page("agents"), s.page("agent")
+	s.Handle("GET /agents", func(v *Visit) error {
+		agents, err := s.Admin.Agents(v.Context(), v.Person, v.page(rowsOnPage))
+		if err != nil {
+			return err
+		}
+		return v.Render(list, "Agents", agents)
+	})
+	s.Handle("GET /agents/{id}", func(v *Visit) error {
+		data, err := s.agent(v)
+		if err != nil {
+			return err
+		}
+		return v.Render(one, data.Name, data)
+	})
+	s.Handle("POST /agents/{id}/end-first-run", func(v *Visit) error {
+		_, err := s.Admin.EndFirstRun(v.Context(), v.Person, v.id())
+		return v.finish(err, "The first run is signed off.")
+	})
+}
+
+func (s *Site) agent(v *Visit) (page agentPage, err error) {
+	current, err := s.Admin.File(v.Context(), v.Person)
+	if err != nil {
+		return page, err
+	}
+	if page.Spec = current.Agents[v.id()]; page.Spec == nil {
+		return page, fault.New(fault.NotFound, "the workspace file has no such agent")
+	}
+	if page.Agent, err = s.Admin.Agent(v.Context(), v.Person, v.id()); err != nil {
+		return page, err
+	}
+	for _, name := range slices.Sorted(maps.Keys(current.Actions)) {
+		if page.Spec.InScope(name) {
+			page.Actions = append(page.Actions, current.Actions[name])
+		}
+	}
+	for _, risk := range action.Risks() {
+		page.Risks = append(page.Risks, riskLine{riskWords[risk], settingWords[page.Spec.Risks[risk]], page.Spec.Risks[risk]})
+	}
+	for _, rule := range current.Rules {
+		covers := func(a *workspace.Action) bool {
+			return len(rule.Actions) == 0 || workspace.Covers(rule.Actions, a.Name)
+		}
+		if page.Spec.NamedBy(rule.Agents) && slices.ContainsFunc(page.Actions, covers) {
+			page.Rules = append(page.Rules, rule)
+		}
+	}
+	var latest paging.List[inbox.Card]
+	latest, err = s.Inbox.LatestOf(v.Context(), v.Person, page.Name, 12)
+	page.Latest = latest.Items
+	return page, err
+}

@@ -1,0 +1,83 @@
+package workspace
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/countersign-gate/countersign/internal/strictyaml"
+)
+
+// Event is something that a webhook can be told of.
+type Event string
+
+// The events.
+const (
+	RequestCreated   Event = "request.created"
+	RequestEscalated Event = "request.escalated"
+	RequestAnswered  Event = "request.answered"
+	ActionFinished   Event = "action.finished"
+	DelegationPaused Event = "delegation.paused"
+	InsightCreated   Event = "insight.created"
+)
+
+func events() []Event {
+	return []Event{RequestCreated, RequestEscalated, RequestAnswered, ActionFinished, DelegationPaused, InsightCreated}
+}
+
+// Webhook is an address that is told of events. No two have the same URL.
+type Webhook struct {
+	URL    string
+	Secret Value
+	Events []Event
+}
+
+// Notify says how people are told of requests.
+type Notify struct {
+	// Email names an smtp connector, or is empty.
+	Email string
+}
+
+// Webhook returns the webhook with that URL, or nil.
+func (f *File) Webhook(url string) *Webhook {
+	if i := slices.IndexFunc(f.Webhooks, func(w Webhook) bool { return w.URL == url }); i >= 0 {
+		return &f.Webhooks[i]
+	}
+	return nil
+}
+
+func (l *loader) webhooks(section *node) {
+	for _, n := range l.List(section) {
+		if !l.Object(n, "url", "secret", "events") {
+			continue
+		}
+		hook := Webhook{URL: l.url(l.Require(n, "url"), "http", "https"), Secret: l.value(l.Require(n, "secret"), true), Events: events()}
+		if listed := n.Get("events"); listed != nil {
+			var wanted []Event
+			for _, item := range l.nonEmpty(listed, "name an event, or leave the key out for all") {
+				wanted = append(wanted, strictyaml.OneOf(&l.Reader, item, events()...))
+			}
+			hook.Events = inOrder(events(), wanted)
+		}
+		if hook.URL != "" && l.file.Webhook(hook.URL) != nil {
+			l.Fail(n.Get("url"), "two webhooks have this URL", "keep one, with the events of both")
+		}
+		l.file.Webhooks = append(l.file.Webhooks, hook)
+	}
+}
+
+func (l *loader) notify(n *node) {
+	l.Object(n, "email")
+	l.file.Notify.Email = l.connectorOfType(n.Get("email"), SMTP)
+}
+
+func (l *loader) connectorOfType(n *node, kind string) string {
+	return strictyaml.Read(&l.Reader, n, func(name string) (string, error) {
+		switch c := l.file.Connectors[name]; {
+		case c == nil:
+			return "", unknown("connector", name, l.file.Connectors)
+		case c.Type != kind:
+			return "", fmt.Errorf("%s is not of the type %s: name a connector that is", name, kind)
+		}
+		return name, nil
+	})
+}
