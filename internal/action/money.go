@@ -142,7 +142,13 @@ func (m Money) String() string {
 	case "INR":
 		prefix = "₹"
 	}
-	return prefix + m.Amount.decimal(Decimals(m.Currency))
+	// Commas keep a person from misreading a large amount by a digit.
+	digits := m.Amount.decimal(Decimals(m.Currency))
+	whole, _, _ := strings.Cut(digits, ".")
+	for at := len(whole) - 3; at > 0; at -= 3 {
+		digits = digits[:at] + "," + digits[at:]
+	}
+	return prefix + digits
 }
 
 // newerCurrencies are the ISO 4217 codes that x/text's tables may lack.

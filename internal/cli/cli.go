@@ -59,9 +59,9 @@ func (a *app) root() *cobra.Command {
 		title    string
 		commands []*cobra.Command
 	}{
-		{"Set up:", []*cobra.Command{a.initialize(), a.check(), a.test(), a.serve(), a.apply(), a.login(), a.logout()}},
+		{"Set up:", []*cobra.Command{a.demo(), a.initialize(), a.check(), a.test(), a.serve(), a.apply(), a.login(), a.logout()}},
 		{"Hand out work, and answer:", []*cobra.Command{
-			a.delegate(), a.delegations(), a.inbox(), a.approve(), a.reject(), a.tasks(), a.deadLetter(),
+			a.delegate(), a.delegations(), a.inbox(), a.approve(), a.reject(), a.tasks(), a.deadLetter(), a.insights(),
 		}},
 		{"Act as an agent:", []*cobra.Command{a.propose(), a.status(), a.withdraw()}},
 		{"Govern:", []*cobra.Command{a.stop(), a.campaigns(), a.agents(), a.people(), a.tokens(), a.trail()}},

@@ -156,7 +156,9 @@ func firstProposal(file *workspace.File, d delegation.Delegation) action.Proposa
 		p.Action, p.Parameters = action.RequestScope, jsontext.Value(`{"scope":"tasks.create","why":"To try the Inbox out."}`)
 	case !agent.InScope(action.CreateTask):
 		names := slices.Sorted(maps.Keys(file.Actions))
-		if i := slices.IndexFunc(names, agent.InScope); i >= 0 {
+		if i := slices.IndexFunc(names, func(name string) bool {
+			return agent.InScope(name) && action.Facts{Risks: file.Actions[name].Risks}.OnlyReads()
+		}); i >= 0 {
 			p.Action, p.Parameters = names[i], jsontext.Value(`{}`)
 		}
 	}
