@@ -60,7 +60,7 @@ func TestMoneyKeepsItsCurrencysDecimals(t *testing.T) {
 		{`{"amount":"500","currency":"JPY"}`, "500", "¥500"},
 		{`{"amount":"1.5","currency":"KWD"}`, "1.500", "KWD 1.500"},
 		{`{"amount":0.0025,"currency":"USD"}`, "0.0025", "$0.0025"},
-		{`{"amount":999999999999.999999,"currency":"CAD"}`, "999999999999.999999", "CAD 999999999999.999999"},
+		{`{"amount":999999999999.999999,"currency":"CAD"}`, "999999999999.999999", "CAD 999,999,999,999.999999"},
 	} {
 		var m action.Money
 		if err := json.Unmarshal([]byte(c.in), &m); err != nil {

@@ -1,6 +1,10 @@
 package action
 
-import "github.com/go-json-experiment/json/jsontext"
+import (
+	"time"
+
+	"github.com/go-json-experiment/json/jsontext"
+)
 
 // Status is an action as its agent sees it. Its verdict never changes; its state does.
 type Status struct {
@@ -21,6 +25,14 @@ type Status struct {
 	Error           *Failure       `json:"error"`
 	Edited          bool           `json:"edited,omitzero" doc:"A person changed the parameters."`
 	Parameters      jsontext.Value `json:"parameters,omitzero" doc:"The parameters as a person changed them."`
+
+	// The rest is for doors other than the HTTP API. Via is the connector's type.
+	Via string `json:"-"`
+	// Joinable says that identical calls without a key may join this action.
+	Joinable   bool      `json:"-"`
+	ProposedAt time.Time `json:"-"`
+	// FinishedAt is zero until the state is final, and for a deny.
+	FinishedAt time.Time `json:"-"`
 }
 
 // Failure is why a released action did not succeed.

@@ -9,7 +9,9 @@ import (
 
 	"github.com/countersign-gate/countersign/internal/dispatch/internal/connector"
 	"github.com/countersign-gate/countersign/internal/dispatch/internal/httpconn"
+	"github.com/countersign-gate/countersign/internal/dispatch/internal/slackconn"
 	"github.com/countersign-gate/countersign/internal/dispatch/internal/smtpconn"
+	"github.com/countersign-gate/countersign/internal/dispatch/internal/stripeconn"
 	"github.com/countersign-gate/countersign/internal/secret"
 	"github.com/countersign-gate/countersign/internal/store"
 	"github.com/countersign-gate/countersign/internal/workspace"
@@ -96,10 +98,14 @@ func (c *connectors) close() {
 func (c *connectors) build(spec *workspace.Connector) (conn connector.Connector, err error) {
 	values := resolver{secrets: c.secrets}
 	switch spec.Type {
-	case "http":
+	case workspace.HTTP:
 		conn, err = httpconn.New(httpconn.Config{URL: spec.URL, Headers: values.all(spec.Headers)})
-	case "smtp":
+	case workspace.SMTP:
 		conn, err = smtpconn.New(smtpconn.Config{URL: spec.URL, From: spec.From, Username: values.one(spec.Username), Password: values.one(spec.Password)})
+	case workspace.Slack:
+		conn = slackconn.New(slackconn.Config{URL: spec.URL, Token: values.one(spec.Token)})
+	case workspace.Stripe:
+		conn = stripeconn.New(stripeconn.Config{URL: spec.URL, Key: values.one(spec.Token)})
 	default:
 		err = fmt.Errorf("no code for the type %q", spec.Type)
 	}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/go-json-experiment/json"
@@ -30,11 +31,15 @@ func wording(current store.Policy, notice store.Notice, a *store.Action) (headli
 	return headline, append(lines, "", "Nothing happens unless a person approves by "+a.Request.ExpiresAt.In(current.Location).Format("Mon 2 Jan, 15:04 MST")+".")
 }
 
-// sendMail tells one person of a request, unless it has been settled meanwhile.
+// sendMail tells one person of a request, unless it has been settled meanwhile or is no longer theirs to answer.
 func (d *Dispatcher) sendMail(ctx context.Context, view *store.Reader, current store.Policy, _ string, notice store.Notice) (delivery, error) {
 	spec := current.Connectors[current.Notify.Email]
 	a, err := view.Action(notice.News.TraceID)
 	if err != nil || spec == nil || a.State != action.Held {
+		return delivery{}, err
+	}
+	panel, err := view.Panel(a)
+	if err != nil || !slices.Contains(panel.Deciders(a.Request.Routing), notice.To) || a.Request.ApprovedBy(notice.To) {
 		return delivery{}, err
 	}
 	headline, lines := wording(current, notice, a)

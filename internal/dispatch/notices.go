@@ -56,8 +56,11 @@ func (d *Dispatcher) deliver(lane store.Lane, notice store.Notice) error {
 		notice.News.URL = d.publicURL + "/inbox/" + notice.News.TraceID
 	}
 	send, channel := d.sendWebhook, "The webhook at "+lane.Name
-	if lane.Name == store.EmailChannel {
+	switch lane.Name {
+	case store.EmailChannel:
 		send, channel = d.sendMail, "The mail to "+notice.To
+	case store.SlackChannel:
+		send, channel = d.sendSlack, "A notice to Slack"
 	}
 	sent, err := send(ctx, view, current, lane.Name, notice)
 	if err != nil {
@@ -81,6 +84,7 @@ func (d *Dispatcher) deliver(lane store.Lane, notice store.Notice) error {
 				return err
 			}
 		}
-		return tx.Raise(store.Insight{Kind: store.NoticeFailed, Subject: channel, Message: message})
+		// That one notice was given up must not hide that the webhook is now off.
+		return tx.Raise(store.Insight{Kind: store.NoticeFailed, Subject: message, Message: message})
 	})
 }

@@ -94,7 +94,7 @@ func clip(message string) string {
 
 // conclude ends an action or queues its next try, which is due after wait.
 func conclude(tx *store.Tx, a *store.Action, answer connector.Answer) (wait time.Duration, err error) {
-	failure, again := action.Failure{Message: answer.Message}, a.TriesLeft > 0 && answer.RetryAfter <= maxRetryAfter
+	failure, again := action.Failure{Message: answer.Message}, a.TriesLeft > 0 && !answer.Last && answer.RetryAfter <= maxRetryAfter
 	switch answer.Outcome {
 	case connector.Done:
 		return 0, tx.Finish(a, action.Succeeded, store.Outcome{Result: answer.Result, Note: answer.Message})
@@ -122,7 +122,7 @@ func conclude(tx *store.Tx, a *store.Action, answer connector.Answer) (wait time
 		}
 		return 0, tx.Finish(a, action.Unknown, store.Outcome{Error: &failure})
 	}
-	return 0, tx.Finish(a, action.Failed, store.Outcome{Error: &failure})
+	return 0, tx.Finish(a, action.Failed, store.Outcome{Result: answer.Result, Error: &failure})
 }
 
 // backoff doubles with each try, and adds up to half again so that callers spread out.

@@ -18,6 +18,10 @@ func describe(a *store.Action, replayed bool) action.Status {
 		ActiveCampaigns: verdict.Campaigns, Shadow: verdict.Shadow, Enforced: verdict.Enforced, Governed: true,
 		Explanation: explain(a), Matched: verdict.Matched, State: a.State, Replayed: replayed, Attempts: a.Attempts,
 		Result: a.Outcome.Result, Error: a.Outcome.Error,
+		Via: a.Content.Via, Joinable: mayJoin(a), ProposedAt: a.ProposedAt,
+	}
+	if a.State.Final() {
+		status.FinishedAt = a.FinishedAt()
 	}
 	if a.Content.Original != nil {
 		status.Edited, status.Parameters = true, a.Content.Parameters

@@ -49,6 +49,10 @@ func (g *Gate) Authenticate(ctx context.Context, key string) (identity.Agent, er
 
 // Propose records a verdict on a normalized proposal. If the action was released it waits up to wait for the outcome.
 func (g *Gate) Propose(ctx context.Context, agent identity.Agent, p action.Proposal, wait time.Duration) (action.Status, error) {
+	return g.propose(ctx, agent, p, wait, false)
+}
+
+func (g *Gate) propose(ctx context.Context, agent identity.Agent, p action.Proposal, wait time.Duration, keyless bool) (action.Status, error) {
 	var (
 		a        *store.Action
 		replayed bool
@@ -67,7 +71,15 @@ func (g *Gate) Propose(ctx context.Context, agent identity.Agent, p action.Propo
 			return err
 		}
 		return g.store.Write(ctx, agent.Workspace, func(tx *store.AgentTx) (err error) {
-			a, replayed, err = record(tx, agent, p, c)
+			if keyless {
+				if a, err = joinable(&tx.Reader, agent, p); err != nil || a != nil {
+					replayed = true
+					return err
+				}
+			}
+			if a, replayed, err = record(tx, agent, p, c); err == nil && keyless && mayJoin(a) {
+				err = tx.BeginJoining(a)
+			}
 			return err
 		})
 	})

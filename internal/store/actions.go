@@ -54,7 +54,8 @@ type Delivery struct {
 	AcceptDuplicate bool
 	// FirstTryAt is when the service can first have seen the idempotency key. It is zero if it cannot be relied on.
 	FirstTryAt time.Time
-	DueAt      time.Time
+	// DueAt is when a queued action may be tried, when an executing one's lease ends, or when a final one ended.
+	DueAt time.Time
 }
 
 // Content is what was proposed and what the engine made of it. It stands beside the verdict's trail row.
@@ -164,7 +165,7 @@ func (r *Reader) ActionByKey(agentID, key string) (*Action, error) {
 
 // SameIntent reports whether a was first proposed as p is now.
 func (r *Reader) SameIntent(a *Action, p action.Proposal) (bool, error) {
-	hash, err := r.keyed("intent", p.Action, string(p.Parameters))
+	hash, err := r.intent(p)
 	return string(hash) == string(a.intentHash), err
 }
 

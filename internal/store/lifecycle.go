@@ -34,7 +34,7 @@ func (tx *AgentTx) RecordVerdict(actor string, a *Action, p action.Proposal) err
 		a.State = action.Denied
 	}
 	var err error
-	if a.intentHash, err = tx.keyed("intent", p.Action, string(p.Parameters)); err != nil {
+	if a.intentHash, err = tx.intent(p); err != nil {
 		return err
 	}
 	if a.State != action.Denied {
@@ -120,6 +120,7 @@ func (tx *AgentTx) move(a *Action, to action.State, row trail.Row, outcome *Outc
 	if to == action.Queued {
 		tx.signalQueued(a)
 	} else if to.Final() {
+		a.DueAt = tx.Now
 		tx.signal(ActionFinished, a.ID)
 		if err := tx.announce(workspace.ActionFinished, a.news()); err != nil {
 			return err

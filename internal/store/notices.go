@@ -10,8 +10,11 @@ import (
 	"github.com/countersign-gate/countersign/internal/workspace"
 )
 
-// EmailChannel is the channel of mail notices. A webhook's channel is its URL.
-const EmailChannel = "email"
+// The channels of notices to people. A webhook's channel is its URL.
+const (
+	EmailChannel = "email"
+	SlackChannel = "slack"
+)
 
 // Notice is one message in the outbox. It commits with the change that it tells of.
 type Notice struct {
@@ -72,7 +75,14 @@ func (tx *AgentTx) ask(event workspace.Event, a *Action) error {
 	if err := tx.announce(event, a.news()); err != nil {
 		return err
 	}
+	return tx.mail(event, a)
+}
+
+func (tx *AgentTx) mail(event workspace.Event, a *Action) error {
 	current, err := tx.Policy()
+	if err == nil && current.Notify.Slack.Connector != "" {
+		err = tx.post(SlackChannel, Letter{Event: event, News: a.news()})
+	}
 	if err != nil || current.Notify.Email == "" {
 		return err
 	}

@@ -189,8 +189,23 @@ func (tx *Tx) replaceContent(event string, by identity.Person, a *Action) error 
 	if a.State != action.Held {
 		return tx.saveAction(a)
 	}
-	a.Request.Answers = nil
-	return tx.saveHeld(a)
+	a.Request.Answers, a.Outcome, a.outcomeSeq = nil, Outcome{}, 0
+	if err := tx.saveHeld(a); err != nil || a.Request.Routing.Quorum < 2 {
+		return err
+	}
+	// Those whose approval has lapsed, or is needed only now, would not otherwise know.
+	return tx.mail(workspace.RequestCreated, a)
+}
+
+// Reroute stores that a request now has other approvers, and tells them.
+func (tx *Tx) Reroute(by identity.Person, a *Action) error {
+	if err := tx.record(a.row("request.rerouted", by.Actor())); err != nil {
+		return err
+	}
+	if err := tx.saveRequest(a); err != nil {
+		return err
+	}
+	return tx.mail(workspace.RequestCreated, a)
 }
 
 // NoteReveal records that a person has looked at an action's sensitive values.

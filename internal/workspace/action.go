@@ -32,8 +32,10 @@ type Action struct {
 	method          string
 	// pathParameters go into the URL, and addressParameters hold mail addresses.
 	pathParameters, addressParameters []string
-	summary, to                       *Expression
-	cost                              *cost
+	// destinationParameter holds a destination of any kind.
+	destinationParameter string
+	summary, to          *Expression
+	cost                 *cost
 	// effects holds the action's own risk, floor, changes and creates, then each entry of its `when`.
 	effects []effect
 }
@@ -50,7 +52,8 @@ type Lookup struct {
 
 type cost struct {
 	amount, currency *Expression
-	minor            bool
+	// stripe says that the minor unit is Stripe's.
+	minor, stripe bool
 }
 
 // effect is what an action does where its condition, if it has one, holds.
@@ -129,12 +132,16 @@ func (l *loader) action(a *Action, n *node) {
 	}
 	a.summary = cmp.Or(l.fact(a, n.Get("summary"), forFacts), a.summary)
 	a.to = l.fact(a, n.Get("to"), forFacts)
-	a.cost = l.cost(a, n.Get("cost"))
+	if a.cost != nil && n.Get("cost") != nil {
+		l.Fail(n.Get("cost"), "this operation knows its own cost", "remove cost")
+	}
+	a.cost = cmp.Or(a.cost, l.cost(a, n.Get("cost")))
 	if !a.describesItself {
 		l.Require(n, "risk")
 	}
 	own := l.effect(a, n)
 	own.risks = inOrder(action.Risks(), append(own.risks, a.Risks...))
+	own.floor = inOrder(floors(), append(own.floor, a.Floor...))
 	a.Risks, a.Floor, a.effects = own.risks, own.floor, []effect{own}
 	for _, item := range l.List(n.Get("when")) {
 		if l.Object(item, "if", "risk", "floor", "changes", "creates") {
@@ -249,7 +256,7 @@ func (a *Action) mayRisk(risk action.Risk) bool {
 }
 
 func (l *loader) checkRisks(a *Action, n *node) {
-	if a.mayRisk(action.ExternalSend) && n.Get("to") == nil && a.addressParameters == nil {
+	if a.mayRisk(action.ExternalSend) && n.Get("to") == nil && a.addressParameters == nil && a.destinationParameter == "" {
 		l.Fail(n, a.Name+` is an external_send, and has no "to"`, "add an expression for its recipients, such as params.to")
 	}
 	if a.Draft && (!slices.Equal(a.Risks, []action.Risk{action.Write}) || len(a.Floor) > 0) {

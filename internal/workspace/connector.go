@@ -18,8 +18,11 @@ import (
 
 // The types of connector.
 const (
-	HTTP = "http"
-	SMTP = "smtp"
+	HTTP   = "http"
+	SMTP   = "smtp"
+	MCP    = "mcp"
+	Slack  = "slack"
+	Stripe = "stripe"
 )
 
 // Connector holds the settings of the code that carries actions out.
@@ -29,6 +32,11 @@ type Connector struct {
 	// Headers is keyed by canonical header name.
 	Headers            map[string]Value
 	Username, Password Value
+	// Token is Slack's token or Stripe's key.
+	Token Value
+	// Command and Env start an MCP server.
+	Command []string
+	Env     map[string]Value
 }
 
 // Value is a literal, or the place of a secret. At most one field is set.
@@ -50,8 +58,11 @@ type connectorType struct {
 
 func connectorTypes() map[string]connectorType {
 	return map[string]connectorType{
-		HTTP: {[]string{"url", "headers", "deduplicates"}, (*loader).httpConnector, (*loader).httpOperation},
-		SMTP: {[]string{"url", "from", "username", "password"}, (*loader).smtpConnector, (*loader).smtpOperation},
+		HTTP:   {[]string{"url", "headers", "deduplicates"}, (*loader).httpConnector, (*loader).httpOperation},
+		SMTP:   {[]string{"url", "from", "username", "password"}, (*loader).smtpConnector, (*loader).smtpOperation},
+		MCP:    {[]string{"command", "env", "url", "headers"}, (*loader).mcpConnector, (*loader).mcpOperation},
+		Slack:  {[]string{"token", "url"}, (*loader).slackConnector, (*loader).slackOperation},
+		Stripe: {[]string{"key", "url"}, (*loader).stripeConnector, (*loader).stripeOperation},
 	}
 }
 

@@ -127,6 +127,13 @@ func (a *Action) destinations(v *Variables) ([]action.Destination, error) {
 			return nil, fmt.Errorf("%q: %w", name, err)
 		}
 	}
+	if name := a.destinationParameter; name != "" {
+		text, _ := parameters[name].(string)
+		more, err := action.ParseDestinations(text)
+		if all = append(all, more...); err != nil {
+			return nil, fmt.Errorf("%q: %w", name, err)
+		}
+	}
 	if !v.suffice(a.to) {
 		return all, nil
 	}
@@ -172,14 +179,22 @@ func (c *cost) evaluate(v *Variables, currency string) (*action.Money, error) {
 			return nil, c.currency.failed("the currency", err)
 		}
 	}
-	decimals := 0
-	if c.minor {
+	decimals, step := 0, action.Amount(1)
+	if c.stripe {
+		var err error
+		if decimals, step, err = stripeDecimals(currency); err != nil {
+			return nil, err
+		}
+	} else if c.minor {
 		decimals = action.Decimals(currency)
 	}
 	value, err := c.amount.json(v)
 	var amount action.Amount
 	if err == nil {
 		amount, err = toAmount(value, decimals)
+	}
+	if err == nil && amount%step != 0 {
+		err = fmt.Errorf("it must be a multiple of %s %s", step, currency)
 	}
 	if err != nil {
 		return nil, c.amount.failed("the cost", err)

@@ -35,6 +35,7 @@ type Webhook struct {
 type Notify struct {
 	// Email names an smtp connector, or is empty.
 	Email string
+	Slack SlackNotify
 }
 
 // Webhook returns the webhook with that URL, or nil.
@@ -66,7 +67,8 @@ func (l *loader) webhooks(section *node) {
 }
 
 func (l *loader) notify(n *node) {
-	l.Object(n, "email")
+	l.Object(n, "email", "slack")
+	l.file.Notify.Slack = l.slackNotify(n.Get("slack"))
 	l.file.Notify.Email = l.connectorOfType(n.Get("email"), SMTP)
 }
 

@@ -112,6 +112,13 @@ func (f *File) Target(actionName string) string {
 		return "built-in " + a.Name
 	}
 	target := a.Operation + " at " + c.URL
+	if c.Command != nil {
+		target += fmt.Sprintf("%q", c.Command)
+	}
+	// The other types are told apart by their URL's scheme.
+	if c.Type != HTTP && c.Type != SMTP {
+		target = c.Type + " " + target
+	}
 	if c.From != "" {
 		target += " from " + c.From
 	}

@@ -13,7 +13,7 @@ const MaxResultBytes = 8 << 20
 
 // Connector reaches one outside system. It is safe for concurrent use.
 type Connector interface {
-	// Do makes exactly one request, and returns by the context's deadline.
+	// Do makes at most one request that can have an effect, and returns by the context's deadline.
 	Do(ctx context.Context, call Call) Answer
 	// Close lets go of connections once no call is in flight.
 	Close()
@@ -27,6 +27,8 @@ type Call struct {
 	// Parameters is the frozen object, and To the destinations that the engine checked.
 	Parameters jsontext.Value
 	To         []string
+	// Uncertain says that an earlier try may have had the effect.
+	Uncertain bool
 }
 
 // Outcome is what a connector knows about a try. The zero value claims nothing.
@@ -49,10 +51,12 @@ func (o Outcome) String() string { return [...]string{"unknown", "done", "refuse
 // Answer is the result of one try. Its texts may hold credentials until the executor has scrubbed them.
 type Answer struct {
 	Outcome Outcome
-	// Result is valid JSON, or nil where there is none.
+	// Result is valid JSON, or nil where there is none. A refusal may have one too.
 	Result jsontext.Value
 	// Message is the service's own error. With Done it says why no result was kept.
 	Message string
 	// RetryAfter is how long the service asked to be left alone.
 	RetryAfter time.Duration
+	// Last says that the service has advised against another try.
+	Last bool
 }

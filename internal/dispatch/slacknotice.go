@@ -1,0 +1,38 @@
+package dispatch
+
+import (
+	"context"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/go-json-experiment/json"
+
+	"github.com/countersign-gate/countersign/internal/action"
+	"github.com/countersign-gate/countersign/internal/dispatch/internal/connector"
+	"github.com/countersign-gate/countersign/internal/store"
+)
+
+// slackPreviewRunes is the most that Slack shows of one text.
+const slackPreviewRunes = 3000
+
+// sendSlack tells a channel of a request, unless it has been settled meanwhile.
+func (d *Dispatcher) sendSlack(ctx context.Context, view *store.Reader, current store.Policy, _ string, notice store.Notice) (delivery, error) {
+	to := current.Notify.Slack
+	spec := current.Connectors[to.Connector]
+	a, err := view.Action(notice.News.TraceID)
+	if err != nil || spec == nil || a.State != action.Held {
+		return delivery{}, err
+	}
+	headline, lines := wording(current, notice, a)
+	preview, link := []rune(headline+"\n"+strings.Join(lines, "\n")), "\n"+notice.News.URL
+	const mark = "… (clipped)"
+	if room := max(slackPreviewRunes-utf8.RuneCountInString(link+mark), 0); len(preview) > room {
+		preview = append(preview[:room], []rune(mark)...)
+	}
+	parameters, err := json.Marshal(map[string]string{"channel": to.Channel, "text": string(preview) + link})
+	if err != nil {
+		return delivery{}, err
+	}
+	answer := d.call(ctx, view.Workspace, spec, connector.Call{TraceID: notice.ID, Operation: "post", Parameters: parameters, To: []string{to.Channel}})
+	return delivery{Answer: answer, failed: answer.Outcome != connector.Done, final: answer.Outcome == connector.Refused}, nil
+}
