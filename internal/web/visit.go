@@ -117,9 +117,10 @@ func (v *Visit) here() string {
 	return localPath(v.Request.URL.RequestURI())
 }
 
-// localPath keeps a redirect on this site.
+// localPath keeps a redirect on this site, and under its sub-path.
 func localPath(path string) string {
-	if _, err := url.ParseRequestURI(path); err != nil || !strings.HasPrefix(path, "/") || strings.HasPrefix(path, "//") || strings.Contains(path, `\`) {
+	parsed, err := url.Parse(path)
+	if err != nil || strings.Contains(parsed.Path, "/..") || !strings.HasPrefix(path, "/") || strings.HasPrefix(path, "//") || strings.Contains(path, `\`) {
 		return "/inbox"
 	}
 	return path

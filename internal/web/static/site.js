@@ -79,6 +79,14 @@ async function copy(button) {
   button.textContent = "Copied";
 }
 
+/**
+ * Tells a control from its neighbours. Its place would not do, because rows come and go above it.
+ * @param {Element | null} control
+ */
+function identity(control) {
+  return control?.getAttribute("href") ?? control?.getAttribute("value") ?? control?.closest("form")?.getAttribute("action") ?? "";
+}
+
 // The open card is never replaced, so that nothing changes between reading it and answering it.
 async function refresh() {
   const { live, stamp, here } = document.body.dataset;
@@ -96,9 +104,9 @@ async function refresh() {
   for (const region of all("[data-refresh]")) {
     const replacement = fresh.getElementById(region.id);
     if (!replacement || replacement.innerHTML === region.innerHTML) continue;
-    const focused = all("a, input, button", region).findIndex((element) => element === document.activeElement);
+    const focused = region.contains(document.activeElement) ? identity(document.activeElement) : undefined;
     region.replaceChildren(...replacement.childNodes);
-    all("a, input, button", region)[focused]?.focus();
+    all("a, input, button", region).find((element) => identity(element) === focused)?.focus();
   }
   tick(ids);
   document.body.dataset.stamp = fresh.body.dataset.stamp;
