@@ -2,10 +2,11 @@ package action
 
 import (
 	"bytes"
-	"cmp"
 	"net/url"
 	"slices"
+	"strconv"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
@@ -23,7 +24,10 @@ const (
 
 // Mask hides an action's sensitive parameters, and their echoes in other text. The zero Mask hides nothing.
 type Mask struct {
-	names, echoes []string
+	names []string
+	// echoes is sorted, and starts holds the part of each that gives it away.
+	echoes []string
+	starts map[string]bool
 }
 
 // NewMask makes the mask for the named members of some parameters objects.
@@ -36,16 +40,33 @@ func NewMask(names []string, versions ...jsontext.Value) Mask {
 		members := Members(parameters)
 		for _, name := range names {
 			rewriteLeaves(members[name], func(text string) string {
-				m.echoes = append(m.echoes, text, strings.ToLower(text), url.QueryEscape(text), url.PathEscape(text), strings.Join(strings.Fields(text), " "))
+				m.echoes = append(m.echoes, spellings(text)...)
 				return text
 			}, false)
 		}
 	}
 	m.echoes = slices.DeleteFunc(m.echoes, func(echo string) bool { return len(echo) < shortestEcho })
-	slices.SortFunc(m.echoes, func(a, b string) int { return cmp.Or(len(b)-len(a), strings.Compare(a, b)) })
-	m.echoes = slices.Compact(m.echoes)
+	slices.Sort(m.echoes)
+	m.echoes, m.starts = slices.Compact(m.echoes), map[string]bool{}
+	for _, echo := range m.echoes {
+		m.starts[echo[:min(len(echo), clippedEcho)]] = true
+	}
 	return m
 }
+
+// spellings returns the ways in which a summary, a URL or an error message repeats a value.
+func spellings(text string) []string {
+	inGo := strconv.Quote(text)
+	inGo = inGo[1 : len(inGo)-1]
+	inJSON, _ := jsontext.AppendQuote(nil, text)
+	return []string{
+		text, strings.ToLower(text), strings.ToUpper(text), strings.Join(strings.Fields(text), " "), url.QueryEscape(text), url.PathEscape(text),
+		inGo, singleQuoted.Replace(inGo), string(inJSON[1 : len(inJSON)-1]),
+	}
+}
+
+// singleQuoted turns Go's escapes into those of the schema validator's messages.
+var singleQuoted = strings.NewReplacer(`\"`, `"`, `'`, `\'`)
 
 // Empty reports whether the mask hides nothing.
 func (m Mask) Empty() bool { return len(m.names) == 0 }
@@ -70,25 +91,44 @@ func Object(members map[string]jsontext.Value) (jsontext.Value, error) {
 
 // Text masks the echoes in a text.
 func (m Mask) Text(text string) string {
-	for _, echo := range m.echoes {
-		start := strings.ToValidUTF8(echo[:min(len(echo), clippedEcho)], "")
-		var masked strings.Builder
-		for {
-			before, _, found := strings.Cut(text, start)
-			if masked.WriteString(before); !found {
-				break
-			}
-			text = text[len(before):]
-			same := len(start)
-			for same < min(len(text), len(echo)) && text[same] == echo[same] {
-				same++
-			}
-			masked.WriteString(Masked)
-			text = text[same:]
-		}
-		text = strings.ToValidUTF8(masked.String(), "")
+	if len(m.echoes) == 0 {
+		return text
 	}
-	return text
+	var masked strings.Builder
+	for text != "" {
+		length := m.echoAt(text)
+		if length > 0 {
+			masked.WriteString(Masked)
+		} else {
+			_, length = utf8.DecodeRuneInString(text)
+			masked.WriteString(text[:length])
+		}
+		text = text[length:]
+	}
+	return strings.ToValidUTF8(masked.String(), "")
+}
+
+// echoAt returns the length of the longest echo that text starts with. A shorter one would leave its end in view.
+func (m Mask) echoAt(text string) int {
+	length := min(len(text), clippedEcho)
+	for length >= shortestEcho && !m.starts[text[:length]] {
+		length--
+	}
+	if length < shortestEcho {
+		return 0
+	} else if length < clippedEcho {
+		return length
+	}
+	// The echo that agrees longest is one of the two that sort next to the text.
+	at, _ := slices.BinarySearch(m.echoes, text)
+	for _, echo := range m.echoes[max(at-1, 0):min(at+1, len(m.echoes))] {
+		same := 0
+		for same < min(len(text), len(echo)) && text[same] == echo[same] {
+			same++
+		}
+		length = max(length, same)
+	}
+	return length
 }
 
 // JSON masks the echoes in a document's names, strings and numbers.

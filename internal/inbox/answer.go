@@ -108,6 +108,9 @@ func (in *Inbox) Preview(ctx context.Context, by identity.Person, id, digest str
 	if err != nil {
 		return card, err
 	}
+	// The preview forgets the first version, whose values the context may repeat.
+	shown := a.Masked(h.standing.Policy.File)
+	edited.Content.Context, edited.Outcome = shown.Content.Context, shown.Outcome
 	edited.Content.Original, edited.Request.Answers = a.Content.Parameters, nil
 	if edited.Request.Routing, err = decide.Reroute(view, a.Request.Routing, edited); err != nil {
 		return card, err

@@ -85,6 +85,11 @@ func (dl *dealer) card(a *store.Action) (Card, error) {
 	}
 	card, err := dl.bareCard(a.Masked(current.File))
 	card.mask = a.Mask(current.File)
+	// Masked addresses all look alike, so their marks come from the real ones.
+	card.To = recipients(a.Content)
+	for i := range card.To {
+		card.To[i].Address = card.mask.Text(card.To[i].Address)
+	}
 	card.Masked = !card.mask.Empty() && !bytes.Equal(card.Parameters, a.Content.Parameters)
 	return card, err
 }

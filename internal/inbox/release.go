@@ -2,10 +2,13 @@ package inbox
 
 import (
 	"bytes"
+	"cmp"
 	"context"
+	"slices"
 
 	"github.com/go-json-experiment/json/jsontext"
 
+	"github.com/countersign-gate/countersign/internal/action"
 	"github.com/countersign-gate/countersign/internal/decide"
 	"github.com/countersign-gate/countersign/internal/fault"
 	"github.com/countersign-gate/countersign/internal/identity"
@@ -45,7 +48,10 @@ func (in *Inbox) change(ctx context.Context, m move, step func(*store.Tx, *store
 // is judged again first, and the step is told who must approve it today. If it would no longer do what was shown, its
 // card is renewed instead, and the person is told to look again.
 func (in *Inbox) release(ctx context.Context, m move, edit jsontext.Value, step func(*store.Tx, *store.Action, store.Routing) error) (card Card, err error) {
-	var renewed bool
+	var (
+		renewed bool
+		refusal error
+	)
 	err = decide.Settle(func() error {
 		h, err := in.prepare(ctx, m, edit)
 		if err != nil {
@@ -56,6 +62,11 @@ func (in *Inbox) release(ctx context.Context, m move, edit jsontext.Value, step 
 			if routing, renewed, err = h.judge(tx, m.by, a); err != nil || renewed {
 				return err
 			}
+			if refusal = handedOver(&tx.Reader, m.by, a, routing); fault.Is(refusal, fault.Forbidden) {
+				return tx.Reroute(m.by, a)
+			} else if refusal != nil {
+				return refusal
+			}
 			return step(tx, a, routing)
 		})
 		return err
@@ -64,8 +75,21 @@ func (in *Inbox) release(ctx context.Context, m move, edit jsontext.Value, step 
 		err = fault.New(fault.Changed, "what this would do has changed since it was shown, so nothing was released: read it again, then decide").
 			WithState(string(card.State))
 	}
-	return card, err
+	return card, cmp.Or(err, refusal)
 }
+
+// handedOver refuses a person whom today's rules no longer ask. The new routing must be kept in spite of the refusal,
+// or those who are asked instead could not answer either.
+func handedOver(r *store.Reader, by identity.Person, a *store.Action, today store.Routing) error {
+	if a.State != action.Held || sameSteps(a.Request.Routing.Steps, today.Steps) {
+		return nil
+	}
+	a.Request.Routing = today
+	_, err := checkDecider(r, by, a)
+	return err
+}
+
+func sameSteps(a, b [][]string) bool { return slices.EqualFunc(a, b, slices.Equal) }
 
 // hearing is an action prepared to be judged again, as it stands and, unless that is nil, as edited.
 type hearing struct{ standing, edited *decide.Case }
@@ -108,14 +132,17 @@ func (h hearing) judge(tx *store.Tx, by identity.Person, a *store.Action) (routi
 	if a.Request != nil {
 		routing = a.Request.Routing
 	}
-	quorum := routing.Quorum
+	before := routing
 	if routing, err = decide.Reroute(&tx.Reader, routing, today); err != nil {
 		return routing, false, err
 	}
 	if today.Digest == a.Digest {
-		// Waiting until a rule about the time of day no longer matches must not lower the quorum.
+		// Waiting until a rule about the time of day no longer matches must not lower the quorum, or drop its approvers.
 		if today.Content.Version == a.Content.Version {
-			routing.Quorum = max(routing.Quorum, quorum)
+			routing.Quorum = max(routing.Quorum, before.Quorum)
+			if before.Steps != nil && sameSteps(routing.Steps, h.standing.Policy.Approvals.Approvers) {
+				routing.Steps, routing.Step = before.Steps, before.Step
+			}
 		}
 		return routing, false, nil
 	}
@@ -139,6 +166,8 @@ func rejudge(r *store.Reader, c *decide.Case, a *store.Action) (*store.Action, e
 		return nil, err
 	}
 	today.Content.First, today.Content.Original = new(a.Content.FirstVerdict()), a.Content.Original
+	// What was sensitive stays so, even if the action has left the file.
+	today.Content.Sensitive = slices.Compact(slices.Sorted(slices.Values(slices.Concat(a.Content.Sensitive, today.Content.Sensitive))))
 	if deny, denied := today.Masked(nil).Content.Verdict.Blocker(); denied {
 		return &today, blocked(a, "this cannot run while %s denies it. %s", deny.Rule, deny.Detail)
 	}

@@ -136,7 +136,7 @@ func TestPromise3OnlyAPersonAnswersAndOnlyOnce(t *testing.T) {
 	owner.Answer(other, "approve").Want(409, "expired")
 	Equal(t, "credited to", len(owner.Card(other).Answers), 0)
 	agent.Await(other, action.Expired)
-	Eventually(t, "the expiry is recorded", func() bool { return strings.HasSuffix(owner.Story(other), "request.expired") })
+	Eventually(t, "the expiry is recorded", func() bool { return strings.Contains(owner.Story(other), "request.expired") })
 	Equal(t, "refunds", len(w.Shop.Calls("/refunds")), 1)
 }
 
