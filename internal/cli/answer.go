@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/go-json-experiment/json/jsontext"
 	"github.com/spf13/cobra"
 
 	"github.com/countersign-gate/countersign/internal/action"
@@ -23,10 +24,19 @@ type answering struct {
 	digests []string
 	yes     bool
 	note    string
+	// edit is --parameters as given, and parameters what it holds. Both are nil without it.
+	edit       *string
+	parameters jsontext.Value
 }
 
 func (a *app) approve() *cobra.Command {
-	return (&answering{app: a, verb: store.Approve, question: "Approve this?", past: "Approved"}).command("Let held actions run, exactly as shown")
+	s := &answering{app: a, verb: store.Approve, question: "Approve this?", past: "Approved"}
+	cmd := s.command("Let held actions run, exactly as shown")
+	cmd.Flags().Func("parameters", "edit one request: `JSON` or @FILE takes the place of all its parameters", func(given string) error {
+		s.edit, s.question = &given, "Approve this as edited?"
+		return nil
+	})
+	return cmd
 }
 
 func (a *app) reject() *cobra.Command {
@@ -48,6 +58,9 @@ func (s *answering) run(ctx context.Context, c *client, ids []string) error {
 	if err := s.checkFlags(len(ids)); err != nil {
 		return err
 	}
+	if err := s.readEdit(len(ids)); err != nil {
+		return err
+	}
 	var (
 		answered []inbox.Card
 		worst    error
@@ -56,9 +69,7 @@ func (s *answering) run(ctx context.Context, c *client, ids []string) error {
 		card, err := s.answer(ctx, c, i, id)
 		if err == nil {
 			answered = append(answered, card)
-			if !s.json {
-				s.stdout.linef("%s %s (%s).", s.past, card.TraceID, card.Action)
-			}
+			s.tell(card)
 			continue
 		}
 		s.report(fmt.Errorf("%s: %w", id, err))
@@ -74,6 +85,27 @@ func (s *answering) run(ctx context.Context, c *client, ids []string) error {
 			p.linef("%s %d of %d.", s.past, len(answered), len(ids))
 		}
 	}))
+}
+
+func (s *answering) tell(card inbox.Card) {
+	if s.json {
+		return
+	}
+	s.stdout.linef("%s %s (%s).", s.past, card.TraceID, card.Action)
+	if card.State == action.Held {
+		s.stdout.linef("It has not run: %s.", describeQuorum(card))
+	}
+}
+
+func (s *answering) readEdit(requests int) (err error) {
+	switch {
+	case s.edit == nil:
+		return nil
+	case requests > 1:
+		return errors.New("--parameters edits one request: give one TRACE_ID")
+	}
+	s.parameters, err = s.readObject("the parameters", *s.edit)
+	return err
 }
 
 func (s *answering) checkFlags(requests int) error {
@@ -108,6 +140,9 @@ func (s *answering) answer(ctx context.Context, c *client, i int, id string) (in
 		}
 	case !s.yes:
 		s.stderr.card("Request", card)
+		if s.parameters != nil {
+			s.stderr.field("Your edit", describeEdit(card.Parameters, s.parameters, false)...)
+		}
 		if yes, err := s.confirm(s.question); err != nil {
 			return card, err
 		} else if !yes {
@@ -115,7 +150,8 @@ func (s *answering) answer(ctx context.Context, c *client, i int, id string) (in
 			return card, errNo
 		}
 	}
-	card, err = call[inbox.Card](ctx, c, to("POST /v1/requests/%s/answer", id), inbox.Answer{Answer: s.verb, Digest: card.Digest, Note: s.note})
+	card, err = call[inbox.Card](ctx, c, to("POST /v1/requests/%s/answer", id),
+		inbox.Answer{Answer: s.verb, Digest: card.Digest, Note: s.note, Parameters: s.parameters})
 	return card, advise(err, fault.Changed, lookAgain)
 }
 

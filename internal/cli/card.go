@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"fmt"
+	"maps"
 	"regexp"
 	"slices"
 	"strconv"
@@ -17,6 +18,7 @@ import (
 	"github.com/countersign-gate/countersign/internal/decide"
 	"github.com/countersign-gate/countersign/internal/inbox"
 	"github.com/countersign-gate/countersign/internal/store"
+	"github.com/countersign-gate/countersign/internal/visible"
 )
 
 // digestDigits is how much of a digest is shown, and the least that an answer must repeat.
@@ -33,6 +35,9 @@ func (p *printer) card(heading string, c inbox.Card) {
 	p.field("Recipients", each(c.To, describeRecipient)...)
 	p.field("Changes", each(c.Changes, func(r action.Record) string { return fmt.Sprintf("%s %q in %s", r.Kind, r.ID, r.Connector) })...)
 	p.field("Parameters", describeJSON(c.Parameters)...)
+	if c.Original != nil {
+		p.field("Edited", describeEdit(c.Original, c.Parameters, c.Masked)...)
+	}
 	p.cost(c)
 	p.field("Matched", each(c.Matched, describeMatch)...)
 	if claims := describeJSON(c.Context); len(claims) > 0 {
@@ -41,15 +46,53 @@ func (p *printer) card(heading string, c inbox.Card) {
 	p.field("Answers", each(c.Answers, func(a store.Answer) string { return fmt.Sprintf("%s, by %s at %s", a.Answer, a.By, moment(a.At)) })...)
 	p.field("Note", c.Note)
 	p.field("Error", describeFailure(c.Error, c.Attempts))
+	p.field("Result", describeJSON(c.Result)...)
 	if c.State != action.Held {
 		return
+	}
+	if c.Masked {
+		p.field("Masked", "Whoever can decide sees the values with: "+visible.Shell("countersign", "inbox", c.TraceID, "--reveal"))
 	}
 	if deny, blocked := (action.Verdict{Matched: c.Matched}).Blocker(); blocked {
 		p.field("Blocked", "It cannot be approved while "+deny.Rule+" denies it.")
 	}
 	p.field("Can decide", join(c.Approvers))
+	if c.Quorum > 1 {
+		p.field("Quorum", describeQuorum(c))
+	}
+	if !c.EscalatesAt.IsZero() {
+		p.field("Escalates", fmt.Sprintf("in %s, at %s", span(time.Until(c.EscalatesAt)), moment(c.EscalatesAt)))
+	}
 	p.field("Time left", fmt.Sprintf("%s, until %s", span(time.Until(c.ExpiresAt)), moment(c.ExpiresAt)))
 	p.field("Digest", shortDigest(c))
+}
+
+func describeQuorum(c inbox.Card) string {
+	return fmt.Sprintf("%d of %d approvals so far", len(c.Answers), c.Quorum)
+}
+
+// describeEdit gives an entry for each parameter that differs, with the old value and the new.
+func describeEdit(before, after jsontext.Value, masked bool) (entries []string) {
+	was, is := action.Members(before), action.Members(after)
+	names := slices.AppendSeq(slices.Collect(maps.Keys(was)), maps.Keys(is))
+	slices.Sort(names)
+	for _, name := range slices.Compact(names) {
+		if bytes.Equal(was[name], is[name]) {
+			continue
+		}
+		if was[name] != nil {
+			entries = append(entries, "- "+describeMember(name, was[name]))
+		}
+		if is[name] != nil {
+			entries = append(entries, "+ "+describeMember(name, is[name]))
+		}
+	}
+	if masked {
+		return append(entries, "(a change to a masked value may not show here)")
+	} else if entries == nil {
+		return []string{"(nothing differs)"}
+	}
+	return entries
 }
 
 func shortDigest(c inbox.Card) string { return c.Digest[:min(digestDigits, len(c.Digest))] }
@@ -125,16 +168,20 @@ func describeJSON(value jsontext.Value) []string {
 			return whole
 		}
 		name := token.String()
-		if !plainName.MatchString(name) {
-			name = strconv.Quote(name)
-		}
 		member, err := decoder.ReadValue()
 		if err != nil {
 			return whole
 		}
-		entries = append(entries, name+": "+describeValue(member))
+		entries = append(entries, describeMember(name, member))
 	}
 	return entries
+}
+
+func describeMember(name string, value jsontext.Value) string {
+	if !plainName.MatchString(name) {
+		name = strconv.Quote(name)
+	}
+	return name + ": " + describeValue(value)
 }
 
 // describeValue writes a value as JSON, but a text of several lines as those lines, since it is there to be read.

@@ -31,7 +31,7 @@ func TestScripts(t *testing.T) {
 		Dir: "testdata", RequireExplicitExec: true, Deadline: time.Now().Add(5 * time.Minute), Setup: setUp,
 		Cmds: map[string]func(*testscript.TestScript, bool, []string){
 			"exits": exits, "capture": capture, "serve": serve, "signal": signal, "stopped": stopped, "begin": begin,
-			"private": private, "replace": replace, "repeat": repeat, "received": received, "reached": reached,
+			"private": private, "replace": replace, "repeat": repeat, "received": received, "reached": reached, "until": until,
 		},
 	})
 }
@@ -78,6 +78,17 @@ func exits(ts *testscript.TestScript, _ bool, args []string) {
 	if strconv.Itoa(code) != args[0] {
 		ts.Fatalf("exit code %d, want %s", code, args[0])
 	}
+}
+
+// until TEXT PROGRAM ARGS... runs a program until it prints the text, for what one of the server's timers brings about.
+func until(ts *testscript.TestScript, _ bool, args []string) {
+	for deadline := time.Now().Add(time.Minute); time.Now().Before(deadline); {
+		ts.Check(ts.Exec(args[1], args[2:]...))
+		if strings.Contains(ts.ReadFile("stdout"), args[0]) {
+			return
+		}
+	}
+	ts.Fatalf("%s was never printed", args[0])
 }
 
 // capture NAME PATTERN [FILE] sets a variable to the pattern's first group in stdout, or the file.

@@ -11,14 +11,18 @@ import (
 	"github.com/countersign-gate/countersign/internal/visible"
 )
 
+const listRequests = "`countersign inbox` lists the open requests"
+
 func (a *app) inbox() *cobra.Command {
-	return remote(asPerson, "inbox [TRACE_ID]", "Show the open requests and to-dos, or one request", func(ctx context.Context, c *client, args []string) (err error) {
+	var (
+		reveal bool
+		cmd    *cobra.Command
+	)
+	cmd = remote(asPerson, "inbox [TRACE_ID]", "Show the open requests and to-dos, or one action", func(ctx context.Context, c *client, args []string) (err error) {
 		if len(args) == 1 {
-			card, err := fetchRequest(ctx, c, args[0])
-			if err != nil {
-				return err
-			}
-			return a.show(card, func(p *printer) { p.request(card) })
+			return a.showAction(ctx, c, args[0], reveal)
+		} else if reveal {
+			return misuse(cmd, "--reveal needs the TRACE_ID of one request")
 		}
 		var open struct {
 			Requests []inbox.Card `json:"requests"`
@@ -39,11 +43,31 @@ func (a *app) inbox() *cobra.Command {
 			p.linef("%s and %s open.", count(len(open.Requests), "request"), count(len(open.Tasks), "to-do"))
 		})
 	})
+	cmd.Flags().BoolVar(&reveal, "reveal", false, "show the request's sensitive values; the trail records that you looked")
+	return cmd
+}
+
+func (a *app) showAction(ctx context.Context, c *client, id string, reveal bool) error {
+	from := to("GET /v1/trail/actions/%s", id)
+	if reveal {
+		from = to("POST /v1/requests/%s/reveal", id)
+	}
+	card, err := call[inbox.Card](ctx, c, from, nil)
+	if err != nil {
+		return advise(err, fault.NotFound, listRequests)
+	}
+	return a.show(card, func(p *printer) {
+		if neverHeld := card.ExpiresAt.IsZero(); neverHeld {
+			p.card("Action", card)
+		} else {
+			p.request(card)
+		}
+	})
 }
 
 func fetchRequest(ctx context.Context, c *client, id string) (inbox.Card, error) {
 	card, err := call[inbox.Card](ctx, c, to("GET /v1/requests/%s", id), nil)
-	return card, advise(err, fault.NotFound, "`countersign inbox` lists the open requests")
+	return card, advise(err, fault.NotFound, listRequests)
 }
 
 func (p *printer) request(card inbox.Card) {

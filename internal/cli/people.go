@@ -9,6 +9,7 @@ import (
 	"github.com/countersign-gate/countersign/internal/fault"
 	"github.com/countersign-gate/countersign/internal/identity"
 	"github.com/countersign-gate/countersign/internal/visible"
+	"github.com/countersign-gate/countersign/internal/web"
 )
 
 const listPeople = "`countersign people` lists them"
@@ -60,8 +61,8 @@ func (a *app) invite() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		return a.showf(person, "Invited %s as %s. Pass this on to them. It is shown only this once, and works once within 7 days:\n\n  %s",
-			person.Email, person.Role, visible.Shell("countersign", "login", "--invite", person.Invite, "--url", c.url))
+		return a.showf(person, "Invited %s as %s. Pass this on to them. It is shown only this once, and works once within 7 days:\n\n  %s\n\nOr, in a terminal:\n\n  %s",
+			person.Email, person.Role, web.JoinLink(c.url, person.Invite), visible.Shell("countersign", "login", "--invite", person.Invite, "--url", c.url))
 	})
 	cmd.Flags().StringVar(&role, "role", string(identity.Member), "their `ROLE`: "+join(identity.Roles()))
 	return cmd

@@ -132,6 +132,7 @@ func (p *printer) status(s action.Status) {
 	if s.Replayed {
 		p.field("Replayed", "This idempotency key was used before, and this is that action.")
 	}
+	p.field("Edited to", describeJSON(s.Parameters)...)
 	p.field("Error", describeFailure(s.Error, s.Attempts))
 	p.field("Result", describeJSON(s.Result)...)
 	if s.State == action.Held {
