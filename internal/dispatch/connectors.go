@@ -9,6 +9,7 @@ import (
 
 	"github.com/countersign-gate/countersign/internal/dispatch/internal/connector"
 	"github.com/countersign-gate/countersign/internal/dispatch/internal/httpconn"
+	"github.com/countersign-gate/countersign/internal/dispatch/internal/mcpconn"
 	"github.com/countersign-gate/countersign/internal/dispatch/internal/slackconn"
 	"github.com/countersign-gate/countersign/internal/dispatch/internal/smtpconn"
 	"github.com/countersign-gate/countersign/internal/dispatch/internal/stripeconn"
@@ -29,6 +30,7 @@ type openConnector struct {
 	connector.Connector
 	fingerprint string
 	calls       sync.WaitGroup
+	reviewed    review
 }
 
 func newConnectors(secrets *secret.Keeper) *connectors {
@@ -102,6 +104,10 @@ func (c *connectors) build(spec *workspace.Connector) (conn connector.Connector,
 		conn, err = httpconn.New(httpconn.Config{URL: spec.URL, Headers: values.all(spec.Headers)})
 	case workspace.SMTP:
 		conn, err = smtpconn.New(smtpconn.Config{URL: spec.URL, From: spec.From, Username: values.one(spec.Username), Password: values.one(spec.Password)})
+	case workspace.MCP:
+		conn, err = mcpconn.New(mcpconn.Config{
+			Command: spec.Command, Env: values.all(spec.Env), URL: spec.URL, Headers: values.all(spec.Headers), Scrub: c.secrets.Scrub,
+		})
 	case workspace.Slack:
 		conn = slackconn.New(slackconn.Config{URL: spec.URL, Token: values.one(spec.Token)})
 	case workspace.Stripe:

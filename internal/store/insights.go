@@ -19,6 +19,7 @@ const (
 	Unanswered       InsightKind = "request.unanswered"
 	PausedUnanswered InsightKind = "delegation.paused"
 	NoticeFailed     InsightKind = "notice.failed"
+	ConnectorChanged InsightKind = "connector.changed"
 )
 
 // Insight is something that a person should know of. Its message holds no payload.
@@ -76,7 +77,9 @@ func (tx *AgentTx) raise(insight Insight) error {
 	return tx.announce(workspace.InsightCreated, News{TraceID: insight.TraceID, Delegation: insight.Delegation, Kind: insight.Kind, Message: insight.Message})
 }
 
-// resolve takes an insight away because its cause has gone.
+// Resolve takes an insight away because its cause has gone.
+func (tx *Tx) Resolve(kind InsightKind, subject string) error { return tx.resolve(kind, subject) }
+
 func (tx *AgentTx) resolve(kind InsightKind, subject string) error {
 	return tx.exec(`DELETE FROM insights WHERE workspace = ? AND kind = ? AND subject = ?`, tx.Workspace, string(kind), subject)
 }

@@ -1,0 +1,168 @@
+package mcpconn
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync/atomic"
+	"time"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/countersign-gate/countersign/internal/dispatch/internal/connector"
+)
+
+const (
+	maxPages        = 1000
+	maxListingBytes = 64 << 20
+	listPatience    = time.Minute
+	// relistPause keeps a server that announces changes without end from being asked without end.
+	relistPause = 500 * time.Millisecond
+	// maxListenPause is the longest wait before a stream of notifications is opened again.
+	maxListenPause = time.Minute
+
+	toolsChanged = "notifications/tools/list_changed"
+)
+
+// Listing is a server's tools at one moment.
+type Listing struct {
+	// Server is the name that it gives itself, and Tools each tool as it sent it.
+	Server string
+	Tools  []jsontext.Value
+	// Schemas holds each tool's input schema, by its name.
+	Schemas map[string]jsontext.Value
+	// Err says why there is no list.
+	Err error
+
+	mirrors map[string]mirror
+}
+
+// List sets up a session if there is none, and returns its tools.
+func (u *Upstream) List(ctx context.Context) (*Listing, error) {
+	s, err := u.acquire(ctx)
+	if err != nil {
+		return nil, err
+	}
+	defer s.calls.Done()
+	select {
+	case <-s.listed:
+		listing := s.listing.Load()
+		return listing, listing.Err
+	case <-ctx.Done():
+		return nil, fmt.Errorf("the server did not list its tools in time: %w", ctx.Err())
+	}
+}
+
+func (s *session) listTools() (*Listing, error) {
+	ctx, cancel := context.WithTimeout(s.life, listPatience)
+	defer cancel()
+	listing := &Listing{Server: s.server, Schemas: map[string]jsontext.Value{}, mirrors: map[string]mirror{}}
+	seen, size := map[string]bool{}, 0
+	for cursor := (*string)(nil); ; {
+		var page struct {
+			Tools []jsontext.Value `json:"tools"`
+			Next  *string          `json:"nextCursor"`
+		}
+		if err := s.ask(ctx, "tools/list", params{Cursor: cursor}, &page); err != nil {
+			return nil, err
+		}
+		for _, tool := range page.Tools {
+			size += len(tool)
+			listing.add(tool)
+		}
+		switch cursor = page.Next; {
+		case cursor == nil:
+			return listing, nil
+		case seen[*cursor]:
+			return nil, fmt.Errorf("the server repeats a cursor on page %d, so its list would never end: report that to its makers", len(seen)+1)
+		case len(seen) == maxPages || size+len(*cursor) > maxListingBytes:
+			return nil, fmt.Errorf("the server's list is over %d pages or %d MiB: have it offer fewer tools", maxPages, maxListingBytes>>20)
+		}
+		seen[*cursor], size = true, size+len(*cursor)
+	}
+}
+
+func (l *Listing) add(raw jsontext.Value) {
+	l.Tools = append(l.Tools, raw)
+	var tool struct {
+		Name   string         `json:"name"`
+		Schema jsontext.Value `json:"inputSchema"`
+	}
+	if json.Unmarshal(raw, &tool, lenient) == nil {
+		var m mirror
+		_ = m.UnmarshalJSON(tool.Schema)
+		l.Schemas[tool.Name], l.mirrors[tool.Name] = tool.Schema, m
+	}
+}
+
+// notified also lists once a subscription stands, for what changed before it did.
+func (s *session) notified(method string) {
+	if method == toolsChanged || method == "notifications/subscriptions/acknowledged" {
+		select {
+		case s.stale <- struct{}{}:
+		default:
+		}
+	}
+}
+
+// followTools lists the tools now, and whenever the server says that they changed.
+func (s *session) followTools(latest *atomic.Pointer[Listing]) {
+	for first := true; ; first = false {
+		listing, err := s.listTools()
+		if err != nil {
+			listing = &Listing{Err: fmt.Errorf("cannot list the tools: %w", err)}
+		}
+		if first || err == nil {
+			s.listing.Store(listing)
+		}
+		if first {
+			close(s.listed)
+		}
+		if s.life.Err() != nil {
+			return
+		}
+		latest.Store(listing)
+		select {
+		case <-s.stale:
+		case <-s.life.Done():
+		}
+		if !pause(s.life, relistPause) {
+			return
+		}
+	}
+}
+
+// listen keeps a way open for the server's notifications, until the server says that it has none.
+func (s *session) listen() {
+	web, overHTTP := s.link.(*httpLink)
+	if !s.announces || !overHTTP && s.version != statelessVersion {
+		return
+	}
+	for wait := time.Second; ; wait = min(2*wait, maxListenPause) {
+		var err error
+		if s.version == statelessVersion {
+			_, err = s.send(s.life, s.request("subscriptions/listen", params{Notifications: jsontext.Value(`{"toolsListChanged":true}`)}))
+		} else {
+			err = web.listen(s.life)
+		}
+		// A server with no stream may answer as for an expired session, so only a call can retire one.
+		if err != nil && (outdated(err) || answerError(err).Outcome == connector.Refused) || !pause(s.life, wait) {
+			return
+		}
+	}
+}
+
+func (l *httpLink) listen(ctx context.Context) error {
+	stream, err := l.openStream(ctx, position{})
+	if err != nil {
+		return err
+	}
+	defer func() { _ = stream.Close() }()
+	// They may have changed while no stream was open.
+	l.notified(toolsChanged)
+	if _, err = l.readEvents(ctx, stream, 0, &position{}); errors.Is(err, errStreamEnded) {
+		return nil
+	}
+	return err
+}
