@@ -123,6 +123,7 @@ func (s *Server) Run(ctx context.Context) error {
 	)
 	s.dispatcher.Start(s.PublicURL)
 	running.Go(func() { s.every(ctx, "sweep the queue", s.dispatcher.Sweep) })
+	running.Go(func() { s.every(ctx, "review the connectors", s.dispatcher.Upkeep) })
 	running.Go(func() { s.every(ctx, "meet deadlines", s.people.Inbox.MeetDeadlines) })
 	running.Go(func() {
 		if err := front.Serve(s.listener); !errors.Is(err, http.ErrServerClosed) {
