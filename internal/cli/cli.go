@@ -59,7 +59,7 @@ func (a *app) root() *cobra.Command {
 		title    string
 		commands []*cobra.Command
 	}{
-		{"Set up:", []*cobra.Command{a.demo(), a.initialize(), a.check(), a.test(), a.serve(), a.apply(), a.login(), a.logout()}},
+		{"Set up:", []*cobra.Command{a.demo(), a.initialize(), a.imports(), a.check(), a.test(), a.serve(), a.apply(), a.login(), a.logout()}},
 		{"Hand out work, and answer:", []*cobra.Command{
 			a.delegate(), a.delegations(), a.inbox(), a.approve(), a.reject(), a.tasks(), a.deadLetter(), a.insights(),
 		}},

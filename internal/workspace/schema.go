@@ -182,3 +182,10 @@ func explain(err *jsonschema.ValidationError) string {
 	}
 	return fmt.Sprintf("%s: %s", quote(strings.Join(err.InstanceLocation, ".")), text)
 }
+
+// Keyword says whether the loader takes a schema keyword, and whether its value is one or a list of schemas, or maps
+// names to schemas.
+func Keyword(key string) (known, holdsSchemas, namesSchemas bool) {
+	return slices.Contains(schemaKeywords, key) || strings.HasPrefix(key, "x-"),
+		slices.Contains(subschemaKeywords, key), slices.Contains(schemaMapKeywords, key)
+}

@@ -50,7 +50,7 @@ func workspaceFiles(fsys fs.FS, folder string) ([]string, error) {
 	}
 	var names []string
 	for _, entry := range entries {
-		if _, isYAML := yamlStem(entry.Name()); isYAML && !entry.IsDir() && !IsTestFile(entry.Name()) {
+		if !entry.IsDir() && IsSourceFile(entry.Name()) {
 			names = append(names, path.Join(folder, entry.Name()))
 		}
 	}
@@ -58,6 +58,12 @@ func workspaceFiles(fsys fs.FS, folder string) ([]string, error) {
 		return nil, fmt.Errorf("the folder %s holds no workspace file: add one whose name ends in .yaml or .yml", folder)
 	}
 	return names, nil
+}
+
+// IsSourceFile reports whether a file in a folder is part of the workspace.
+func IsSourceFile(name string) bool {
+	_, isYAML := yamlStem(path.Base(name))
+	return isYAML && !IsTestFile(name)
 }
 
 // IsTestFile reports whether a file in a folder holds policy tests: it is named like *_test.yaml or *.test.yaml.

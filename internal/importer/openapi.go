@@ -1,0 +1,219 @@
+package importer
+
+import (
+	"bytes"
+	"cmp"
+	"errors"
+	"fmt"
+	"maps"
+	"net/textproto"
+	"net/url"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/countersign-gate/countersign/internal/strictyaml"
+	"github.com/countersign-gate/countersign/internal/workspace"
+)
+
+// api is an OpenAPI document.
+type api struct {
+	root *node
+	// v30 says that its schemas are in 3.0's dialect.
+	v30 bool
+	// headers names the variable for each header that the connector sends.
+	headers map[string]string
+}
+
+// OpenAPI imports the operations of an OpenAPI 3.0 or 3.1 document in JSON or YAML. What c leaves out comes from the
+// folder's connector, or else from the document.
+func (f *Folder) OpenAPI(document workspace.Source, c Connection) (*Result, error) {
+	d, err := readAPI(document)
+	if err != nil {
+		return nil, err
+	}
+	for name, variable := range c.Headers {
+		d.headers[textproto.CanonicalMIMEHeaderKey(name)] = variable
+	}
+	existing := f.loaded.Connectors[f.name]
+	if existing != nil {
+		for name, value := range existing.Headers {
+			d.headers[name] = value.Env
+		}
+	}
+	result := &Result{}
+	var offers []*offer
+	for _, path := range fieldsOf(d.root.Get("paths")) {
+		item, err := d.resolve(path.Value)
+		if strings.HasPrefix(path.Key.Text, "x-") {
+			continue
+		} else if err != nil {
+			result.skip(path.Key.Text, err)
+		}
+		for _, method := range strings.Fields("get post put patch delete head options trace") {
+			if item.Get(method) == nil {
+				continue
+			}
+			if o, err := d.offer(f.name, strings.ToUpper(method), path.Key.Text, item, item.Get(method)); err != nil {
+				result.skip(strings.ToUpper(method)+" "+path.Key.Text, err)
+			} else {
+				offers = append(offers, o)
+			}
+		}
+	}
+	if existing == nil {
+		c.URL, c.Headers = cmp.Or(c.URL, serverURL(d.root)), d.headers
+		if !strings.Contains(c.URL, "://") {
+			return nil, fmt.Errorf("%s does not say in full where the service is: give its address as --url https://HOST/PATH", document.Name)
+		}
+	}
+	if _, err := f.connect(workspace.HTTP, c); err != nil {
+		return nil, err
+	}
+	return f.merge(offers, result)
+}
+
+func readAPI(document workspace.Source) (*api, error) {
+	data := bytes.TrimPrefix(document.Data, []byte("\ufeff"))
+	root, err := fromJSON(data)
+	if err != nil && strings.HasSuffix(strings.ToLower(document.Name), ".json") {
+		return nil, fmt.Errorf("%s is not valid JSON (%w): correct it", document.Name, err)
+	} else if err != nil {
+		var r strictyaml.Reader
+		documents := r.Parse(document.Name, r.Decode(document.Name, data))
+		if err := r.Err(); err != nil {
+			return nil, err
+		}
+		if root = nil; len(documents) == 1 {
+			root = typed(documents[0])
+		}
+	}
+	version := textOf(root.Get("openapi")) + "."
+	if !strings.HasPrefix(version, "3.0.") && !strings.HasPrefix(version, "3.1.") {
+		return nil, fmt.Errorf("%s is not an OpenAPI 3.0 or 3.1 document: check its \"openapi\" key, and convert Swagger 2 first", document.Name)
+	}
+	return &api{root: root, v30: strings.HasPrefix(version, "3.0."), headers: map[string]string{}}, nil
+}
+
+// serverURL returns the first of the servers that a document, a path or an operation names.
+func serverURL(n *node) string {
+	servers := itemsOf(n.Get("servers"))
+	if len(servers) == 0 {
+		return ""
+	}
+	address := textOf(servers[0].Get("url"))
+	for _, variable := range fieldsOf(servers[0].Get("variables")) {
+		address = strings.ReplaceAll(address, "{"+variable.Key.Text+"}", textOf(variable.Value.Get("default")))
+	}
+	return address
+}
+
+func (d *api) lookUp(ref string) (*node, error) {
+	pointer, err := url.PathUnescape(strings.TrimPrefix(ref, "#"))
+	if err != nil || !strings.HasPrefix(ref, "#/") {
+		return nil, fmt.Errorf("the $ref %s is not a path within the document: bundle it into one file", quote(ref))
+	}
+	n := d.root
+	for step := range jsontext.Pointer(pointer).Tokens() {
+		if i, err := strconv.Atoi(step); err == nil && i >= 0 && i < len(n.Items) {
+			n = n.Items[i]
+		} else if n = n.Get(step); n == nil {
+			return nil, fmt.Errorf("the $ref %s points at nothing", quote(ref))
+		}
+	}
+	return n, nil
+}
+
+const maxHops = 32
+
+var errCircle = errors.New("its $refs go round in a circle")
+
+func (d *api) resolve(n *node) (_ *node, err error) {
+	for range maxHops {
+		if n.Get("$ref") == nil {
+			return n, nil
+		}
+		if n, err = d.lookUp(textOf(n.Get("$ref"))); err != nil {
+			return nil, err
+		}
+	}
+	return nil, errCircle
+}
+
+func (d *api) offer(connector, method, path string, item, operation *node) (*offer, error) {
+	if !slices.Contains([]string{"GET", "POST", "PUT", "PATCH", "DELETE"}, method) {
+		return nil, errors.New("the connector does not send " + method)
+	}
+	if server := cmp.Or(serverURL(operation), serverURL(item)); server != "" && server != serverURL(d.root) {
+		return nil, errors.New("it has a server of its own")
+	}
+	o := &offer{operation: method + " " + path}
+	o.name = actionName(connector, cmp.Or(textOf(operation.Get("operationId")), strings.ToLower(method)+" "+path))
+	summary, description := textOf(operation.Get("summary")), textOf(operation.Get("description"))
+	if strings.HasPrefix(description, summary) {
+		summary = ""
+	}
+	o.describe(summary + "\n\n" + description)
+	if o.facts = risk("read"); method != "GET" {
+		o.distrust("A " + method + " may change or delete anything, so each call waits for a person. Say what it really does.")
+	}
+	headers, err := d.credentials(connector, cmp.Or(operation.Get("security"), d.root.Get("security")))
+	if err != nil {
+		return nil, err
+	}
+	r := &request{api: d, method: method, sent: headers, definitions: mapping(), names: map[string]string{}}
+	schema, err := r.schema(path, slices.Concat(itemsOf(operation.Get("parameters")), itemsOf(item.Get("parameters"))), operation.Get("requestBody"))
+	if err != nil {
+		return nil, err
+	}
+	o.notes = r.notes
+	if err := o.settle(workspace.HTTP, schema); err != nil {
+		return nil, err
+	}
+	d.headers = headers
+	return o, nil
+}
+
+// credentials returns the connector's headers with those that an operation needs. Of its alternatives, it takes the
+// one that needs the fewest new ones.
+func (d *api) credentials(connector string, security *node) (map[string]string, error) {
+	var best map[string]string
+	anonymous := len(itemsOf(security)) == 0
+	for _, alternative := range itemsOf(security) {
+		headers, sendable := maps.Clone(d.headers), len(alternative.Fields) > 0
+		anonymous = anonymous || !sendable
+		for _, scheme := range keysOf(alternative) {
+			name := d.header(scheme)
+			if _, has := headers[name]; !has {
+				headers[name] = strings.ToUpper(snake(connector + " " + name))
+			}
+			sendable = sendable && name != ""
+		}
+		if sendable && (best == nil || len(headers) < len(best)) {
+			best = headers
+		}
+	}
+	switch {
+	case anonymous:
+		return d.headers, nil
+	case best == nil:
+		return nil, errors.New("it takes no credential that goes in a header")
+	}
+	return best, nil
+}
+
+// header returns the header that carries a security scheme, or "".
+func (d *api) header(name string) string {
+	scheme, _ := d.resolve(d.root.Get("components").Get("securitySchemes").Get(name))
+	switch kind, in := textOf(scheme.Get("type")), textOf(scheme.Get("in")); {
+	case kind == "http" || kind == "oauth2" || kind == "openIdConnect":
+		return "Authorization"
+	case kind == "apiKey" && in == "header":
+		return textproto.CanonicalMIMEHeaderKey(textOf(scheme.Get("name")))
+	case kind == "apiKey" && in == "cookie":
+		return "Cookie"
+	}
+	return ""
+}
