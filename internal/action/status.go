@@ -28,6 +28,8 @@ type Status struct {
 
 	// The rest is for doors other than the HTTP API. Via is the connector's type.
 	Via string `json:"-"`
+	// Note is the note that Explanation ends with, if there is one.
+	Note string `json:"-"`
 	// Joinable says that identical calls without a key may join this action.
 	Joinable   bool      `json:"-"`
 	ProposedAt time.Time `json:"-"`

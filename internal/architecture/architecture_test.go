@@ -21,7 +21,7 @@ import (
 const module = "github.com/countersign-gate/countersign/internal/"
 
 var (
-	agentSide = []string{"agentapi", "gate"}
+	agentSide = []string{"agentapi", "mcp", "gate"}
 	// beyondAgents is what the agents' side must not reach, by any route.
 	beyondAgents = []string{"dispatch", "secret", "inbox", "admin", "account", "delegation"}
 	pure         = []string{"policy", "action", "workspace", "trail"}

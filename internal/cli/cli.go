@@ -63,7 +63,7 @@ func (a *app) root() *cobra.Command {
 		{"Hand out work, and answer:", []*cobra.Command{
 			a.delegate(), a.delegations(), a.inbox(), a.approve(), a.reject(), a.tasks(), a.deadLetter(), a.insights(),
 		}},
-		{"Act as an agent:", []*cobra.Command{a.propose(), a.status(), a.withdraw()}},
+		{"Act as an agent:", []*cobra.Command{a.propose(), a.status(), a.withdraw(), a.mcp()}},
 		{"Govern:", []*cobra.Command{a.stop(), a.campaigns(), a.agents(), a.people(), a.tokens(), a.trail()}},
 		{"Operate:", []*cobra.Command{a.backup(), a.restore(), a.recoverOwner()}},
 	} {

@@ -85,6 +85,7 @@ func (a *app) delegate() *cobra.Command {
 			p.delegation(d)
 			p.key(c.url, d.Key)
 			p.firstProposal(scopesOf(ctx, c, d.Agent))
+			p.mcpClients(c.url, d.Key)
 		})
 	})
 	toggles = toggleFlags(cmd)

@@ -18,7 +18,7 @@ func describe(a *store.Action, replayed bool) action.Status {
 		ActiveCampaigns: verdict.Campaigns, Shadow: verdict.Shadow, Enforced: verdict.Enforced, Governed: true,
 		Explanation: explain(a), Matched: verdict.Matched, State: a.State, Replayed: replayed, Attempts: a.Attempts,
 		Result: a.Outcome.Result, Error: a.Outcome.Error,
-		Via: a.Content.Via, Joinable: mayJoin(a), ProposedAt: a.ProposedAt,
+		Via: a.Content.Via, Note: a.Outcome.Note, Joinable: mayJoin(a), ProposedAt: a.ProposedAt,
 	}
 	if a.State.Final() {
 		status.FinishedAt = a.FinishedAt()

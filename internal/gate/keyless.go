@@ -17,19 +17,19 @@ import (
 // collectWindow is how long an identical call collects an outcome that no call has collected yet.
 const collectWindow = 10 * time.Minute
 
-// Catalog lists the actions in the agent's scopes, by name.
-func (g *Gate) Catalog(ctx context.Context, agent identity.Agent) ([]*workspace.Action, error) {
+// Catalog lists the actions in the agent's scopes, and the names of all the workspace's actions, both in order.
+func (g *Gate) Catalog(ctx context.Context, agent identity.Agent) (inScope []*workspace.Action, all []string, err error) {
 	current, err := g.store.Read(ctx, agent.Workspace).Policy()
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
-	var actions []*workspace.Action
-	for _, name := range slices.Sorted(maps.Keys(current.Actions)) {
+	all = slices.Sorted(maps.Keys(current.Actions))
+	for _, name := range all {
 		if spec := current.Agents[agent.Name]; spec != nil && spec.InScope(name) {
-			actions = append(actions, current.Actions[name])
+			inScope = append(inScope, current.Actions[name])
 		}
 	}
-	return actions, nil
+	return inScope, all, nil
 }
 
 // Call is [Gate.Propose] for a door whose protocol has no idempotency key, so that a resend looks like a new call.

@@ -12,6 +12,7 @@ import (
 
 	"github.com/countersign-gate/countersign/internal/agentapi"
 	"github.com/countersign-gate/countersign/internal/httpapi"
+	"github.com/countersign-gate/countersign/internal/mcp"
 	"github.com/countersign-gate/countersign/internal/peopleapi"
 	"github.com/countersign-gate/countersign/internal/web"
 )
@@ -40,6 +41,9 @@ func (s *Server) routes() http.Handler {
 	mux := http.NewServeMux()
 	mux.Handle("/v1/", api)
 	mux.Handle("/openapi.json", api)
+	mux.Handle("/mcp", mcp.New(mcp.Config{
+		Gate: s.gate, PublicURL: s.Site.PublicURL, Wait: cmp.Or(s.config.MCPWait, mcp.DefaultWait), Log: s.config.Log,
+	}))
 	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { _, _ = fmt.Fprintln(w, "ok") })
 	mux.HandleFunc("GET /readyz", s.ready)
 	mux.Handle("GET /metrics", s.telemetry.Metrics(s.store.Backlog, s.store.Now))

@@ -47,6 +47,8 @@ type Config struct {
 	OwnerEmail, OwnerPassword string
 	// MaxQueued is [store.Options.MaxQueued].
 	MaxQueued int
+	// MCPWait is how long a call over MCP waits for an outcome, if not the default.
+	MCPWait time.Duration
 
 	Log       *slog.Logger
 	Now       func() time.Time

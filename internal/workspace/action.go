@@ -251,6 +251,15 @@ func (l *loader) expression(n *node, use purpose) *Expression {
 	return e
 }
 
+// Worst returns every risk and floor entry that some use of the action has.
+func (a *Action) Worst() action.Facts {
+	allRisks, allFloors := slices.Clone(a.Risks), slices.Clone(a.Floor)
+	for _, e := range a.effects {
+		allRisks, allFloors = append(allRisks, e.risks...), append(allFloors, e.floor...)
+	}
+	return action.Facts{Risks: inOrder(action.Risks(), allRisks), Floor: inOrder(floors(), allFloors)}
+}
+
 func (a *Action) mayRisk(risk action.Risk) bool {
 	return slices.ContainsFunc(a.effects, func(e effect) bool { return slices.Contains(e.risks, risk) })
 }

@@ -1,0 +1,156 @@
+// Package mcp is the agents' door over the Model Context Protocol.
+//
+// The SDK negotiates and frames. Tools and their results are written here, as bytes, because the SDK's types drop
+// unknown fields and round large integers.
+package mcp
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"io"
+	"log/slog"
+	"net/http"
+	"net/url"
+	"runtime/debug"
+	"strings"
+	"time"
+
+	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
+	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
+
+	"github.com/countersign-gate/countersign/internal/action"
+	"github.com/countersign-gate/countersign/internal/fault"
+	"github.com/countersign-gate/countersign/internal/gate"
+	"github.com/countersign-gate/countersign/internal/httpapi"
+)
+
+const (
+	// DefaultWait is well under the minute after which most clients give up.
+	DefaultWait = 25 * time.Second
+	bodyTimeout = 30 * time.Second
+)
+
+const instructions = "These tools act through Countersign, which checks every call. A call may be denied, or held until a person " +
+	"answers. A held call runs by itself once it is approved: do not send it again, and get its outcome from " + waitTool + "."
+
+// Config is what a door is made with.
+type Config struct {
+	Gate      *gate.Gate
+	PublicURL *url.URL
+	// Wait is how long one call waits for an outcome.
+	Wait time.Duration
+	Log  *slog.Logger
+}
+
+type door struct {
+	Config
+	protocol http.Handler
+	visits   visits
+}
+
+// New returns the handler of /mcp. It keeps no sessions, so any node can answer any request.
+func New(config Config) http.Handler {
+	d := &door{Config: config}
+	capabilities := &sdk.ServerCapabilities{Tools: &sdk.ToolCapabilities{}}
+	capabilities.AddExtension(tasksExtension, nil)
+	server := sdk.NewServer(&sdk.Implementation{Name: "countersign", Version: version()}, &sdk.ServerOptions{
+		Instructions: instructions, Capabilities: capabilities,
+		SetCacheable: func(_ context.Context, _ sdk.Request, c *sdk.Cacheable) { c.CacheScope = cacheScope },
+	})
+	server.AddReceivingMiddleware(d.route)
+	d.addTaskMethods(server)
+	d.protocol = sdk.NewStreamableHTTPHandler(func(*http.Request) *sdk.Server { return server }, &sdk.StreamableHTTPOptions{
+		// The SDK's check of Host would refuse a proxy on this machine. Origin is checked instead.
+		Stateless: true, JSONResponse: true, DisableLocalhostProtection: true,
+	})
+	return d
+}
+
+func version() string {
+	if info, ok := debug.ReadBuildInfo(); ok && info.Main.Version != "" {
+		return info.Main.Version
+	}
+	return "(devel)"
+}
+
+func (d *door) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	if err := d.serve(w, r); err != nil {
+		httpapi.Refuse(r.Context(), d.Log, err).Write(w)
+	}
+}
+
+func (d *door) serve(w http.ResponseWriter, r *http.Request) error {
+	if err := d.checkOrigin(r.Header.Get("Origin")); err != nil {
+		return err
+	}
+	agent, err := d.Gate.Authenticate(r.Context(), httpapi.Bearer(r.Header.Get("Authorization")))
+	if err != nil {
+		return err
+	}
+	if r.Method != http.MethodPost {
+		w.Header().Set("Allow", http.MethodPost)
+		return fault.New(fault.WrongMethod, "/mcp keeps no sessions and opens no streams: POST each message")
+	}
+	body, err := readBody(w, r)
+	if err != nil {
+		return err
+	}
+	m, invalid := parseMessage(body)
+	if invalid != nil {
+		m.refuse(w, invalid)
+		return nil
+	}
+	m.nameHeader = r.Header.Get("Mcp-Name")
+	if id := m.cancels(); id != nil {
+		d.visits.cancel(agent, id)
+	}
+	v, leave := d.visits.begin(r.Context(), agent, m)
+	defer leave()
+	r = r.WithContext(context.WithValue(r.Context(), visitKey{}, v))
+	r.Body = io.NopCloser(bytes.NewReader(body))
+	d.protocol.ServeHTTP(w, r)
+	return nil
+}
+
+// checkOrigin compares with the public URL and not with Host, which a page that rebinds its own name controls.
+func (d *door) checkOrigin(origin string) error {
+	usualPort := map[string]string{"http": ":80", "https": ":443"}[d.PublicURL.Scheme]
+	ours := d.PublicURL.Scheme + "://" + strings.TrimSuffix(d.PublicURL.Host, usualPort)
+	if origin != "" && !strings.EqualFold(origin, ours) {
+		return fault.New(fault.Forbidden, "a web page may call /mcp only from the origin of --public-url: call it from a program")
+	}
+	return nil
+}
+
+func readBody(w http.ResponseWriter, r *http.Request) ([]byte, error) {
+	controller := http.NewResponseController(w)
+	if err := controller.SetReadDeadline(time.Now().Add(bodyTimeout)); err != nil {
+		return nil, err
+	}
+	body, err := io.ReadAll(http.MaxBytesReader(w, r.Body, action.MaxProposalBytes))
+	if _, tooLarge := errors.AsType[*http.MaxBytesError](err); tooLarge {
+		return nil, fault.New(fault.TooLarge, "the message is larger than 1 MiB: send less in one call")
+	}
+	if err != nil {
+		return nil, fault.New(fault.Invalid, "the message did not arrive whole: send it again")
+	}
+	return body, controller.SetReadDeadline(time.Time{})
+}
+
+// route takes the methods about tools from the SDK, whose own list is the same for every caller.
+func (d *door) route(next sdk.MethodHandler) sdk.MethodHandler {
+	return func(ctx context.Context, method string, request sdk.Request) (sdk.Result, error) {
+		switch request := request.(type) {
+		case *sdk.ListToolsRequest:
+			return d.listTools(visitOf(ctx), request.Params)
+		case *sdk.CallToolRequest:
+			return d.callTool(visitOf(ctx), request.Params)
+		}
+		// The SDK would answer these with empty lists, though it does not declare them.
+		if strings.HasPrefix(method, "prompts/") || strings.HasPrefix(method, "resources/") {
+			return nil, &jsonrpc.Error{Code: jsonrpc.CodeMethodNotFound, Message: "Countersign serves only tools: use tools/list"}
+		}
+		return next(ctx, method, request)
+	}
+}
