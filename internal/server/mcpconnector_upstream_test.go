@@ -41,12 +41,11 @@ const (
 // The test binary is also the child process.
 func init() {
 	if len(os.Args) == 4 && os.Args[1] == upstreamFlag {
-		playUpstream(os.Args[2], &upstream{dir: os.Args[3]})
-		os.Exit(0)
+		os.Exit(playUpstream(os.Args[2], &upstream{dir: os.Args[3]}))
 	}
 }
 
-func playUpstream(role string, u *upstream) {
+func playUpstream(role string, u *upstream) (status int) {
 	alive := flock.New(filepath.Join(u.dir, "alive"))
 	_ = alive.RLock()
 	defer func() { _ = alive.Close() }()
@@ -58,7 +57,7 @@ func playUpstream(role string, u *upstream) {
 		_, _ = dispatch.ListTools(context.Background(), &workspace.Connector{Type: workspace.MCP, Command: u.wrapped("deaf")}, os.LookupEnv)
 	case "broken":
 		fmt.Fprintln(os.Stderr, strings.Repeat("noise\n", 1<<18), "the token", os.Getenv("API_TOKEN"), "was not accepted")
-		os.Exit(3)
+		return 3
 	case "deaf":
 		ignored := make(chan os.Signal, 1)
 		signal.Notify(ignored, syscall.SIGTERM)
@@ -71,11 +70,12 @@ func playUpstream(role string, u *upstream) {
 		for lines := bufio.NewReader(os.Stdin); ; {
 			line, err := lines.ReadBytes('\n')
 			if err != nil {
-				return
+				return 0
 			}
 			go u.answer(line, func(message string) { fmt.Println(message) }, func() { _ = syscall.Kill(os.Getpid(), syscall.SIGKILL) })
 		}
 	}
+	return 0
 }
 
 // upstream is an MCP server that writes its own bytes. It keeps what it sees in files, to be read from any process.
@@ -214,10 +214,10 @@ func (u *upstream) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 // sdkServer is the official SDK's. Its tool100 changes or removes tool0.
 func (u *upstream) sdkServer() *sdk.Server {
 	s := sdk.NewServer(&sdk.Implementation{Name: "official", Version: "1"}, nil)
-	echo := func(_ context.Context, r *sdk.CallToolRequest) (*sdk.CallToolResult, error) {
+	echo := sdk.ToolHandler(func(_ context.Context, r *sdk.CallToolRequest) (*sdk.CallToolResult, error) {
 		u.note("calls", r.ProtocolVersion())
 		return &sdk.CallToolResult{Content: []sdk.Content{&sdk.TextContent{Text: string(r.Params.Arguments)}}}, nil
-	}
+	})
 	offer := func(kind string) {
 		s.AddTool(&sdk.Tool{Name: "tool0", InputSchema: jsontext.Value(
 			`{"type":"object","properties":{"region":{"type":"` + kind + `","description":"Where.","x-mcp-header":"Region"}}}`)}, echo)
