@@ -89,7 +89,10 @@ func meets(ours object, keyword string, demand any) bool {
 		return atMost(own, demand)
 	case "uniqueItems":
 		return own == true || demand == false
-	case "$ref", "const", "pattern", "multipleOf", "dependentRequired":
+	case "pattern":
+		// A pattern that is not RE2 is pinned under another name.
+		return reflect.DeepEqual(own, demand) || reflect.DeepEqual(ours["x-pattern"], demand)
+	case "$ref", "const", "multipleOf", "dependentRequired":
 		return reflect.DeepEqual(own, demand)
 	default: // an annotation
 		return true
