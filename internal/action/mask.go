@@ -141,7 +141,7 @@ func (m Mask) JSON(document jsontext.Value) jsontext.Value {
 
 // Parameters masks the sensitive members of a parameters object. The others stay exact, since a person approves them.
 func (m Mask) Parameters(parameters jsontext.Value) jsontext.Value {
-	if len(m.names) == 0 || parameters == nil {
+	if len(m.names) == 0 || parameters.Kind() != '{' {
 		return parameters
 	}
 	members := Members(parameters)

@@ -13,7 +13,7 @@ const (
 // Layer is the part of the engine that a rule belongs to.
 type Layer string
 
-// The checks that come first, then the five layers in order.
+// The checks that come first, the five layers in order, and the external engine.
 const (
 	LayerChecks  Layer = "checks"
 	LayerFloor   Layer = "floor"
@@ -21,6 +21,7 @@ const (
 	LayerToggles Layer = "toggles"
 	LayerPolicy  Layer = "policy"
 	LayerBudget  Layer = "budget"
+	LayerEngine  Layer = "engine"
 )
 
 // Match is one rule's objection to a proposal.

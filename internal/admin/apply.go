@@ -5,19 +5,25 @@ import (
 	"bytes"
 	"context"
 	"log/slog"
+	"sync/atomic"
 
+	"github.com/countersign-gate/countersign/internal/decide"
 	"github.com/countersign-gate/countersign/internal/fault"
 	"github.com/countersign-gate/countersign/internal/identity"
+	"github.com/countersign-gate/countersign/internal/paging"
 	"github.com/countersign-gate/countersign/internal/store"
 	"github.com/countersign-gate/countersign/internal/workspace"
 )
 
 // Service administers workspaces.
 type Service struct {
-	Store *store.Store
-	Log   *slog.Logger
+	Store   *store.Store
+	Decider decide.Decider
+	Log     *slog.Logger
 	// CanRun refuses a file that this server could not carry out, such as one whose secrets it cannot read.
 	CanRun func(*workspace.File) error
+
+	backtests atomic.Int32
 }
 
 // Applied reports on a file that is now in force.
@@ -41,17 +47,12 @@ func (s *Service) Apply(ctx context.Context, caller identity.Caller, source []by
 	if err := caller.May(identity.Apply); err != nil {
 		return applied, err
 	}
-	file, err := workspace.Load(workspace.Source{Name: "workspace", Data: source})
+	file, err := Load(caller, source)
 	if err != nil {
-		return applied, fault.New(fault.Invalid, "the file does not load, so the last version stays in force:\n%v", err)
-	}
-	id := caller.Principal().Workspace
-	if file.ID != id {
-		return applied, fault.New(fault.Forbidden, "the file is for the workspace %q, and you are in %q: set workspace.id to %[2]s, "+
-			"or add a workspace with serve --apply", file.ID, id)
+		return applied, err
 	}
 	person, _ := caller.(identity.Person)
-	err = s.Store.Write(ctx, id, func(tx *store.Tx) error {
+	err = s.Store.Write(ctx, file.ID, func(tx *store.Tx) error {
 		current, err := tx.Policy()
 		switch {
 		case err != nil:
@@ -92,11 +93,11 @@ func (s *Service) ApplyAtStart(ctx context.Context, file *workspace.File) error 
 		if unchanged, err := tx.WasApplied(file); err != nil || unchanged {
 			return err
 		}
-		versions, err := tx.Versions(1)
+		versions, err := tx.Versions(paging.Query{Limit: 1})
 		if err != nil {
 			return err
-		} else if len(versions) > 0 {
-			replaced = versions[0]
+		} else if len(versions.Items) > 0 {
+			replaced = versions.Items[0]
 		}
 		if stored.Number, err = tx.StoreVersion(identity.Operator, file); err != nil {
 			return err

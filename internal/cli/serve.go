@@ -14,6 +14,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/countersign-gate/countersign/internal/server"
+	"github.com/countersign-gate/countersign/internal/store"
 	"github.com/countersign-gate/countersign/internal/visible"
 	"github.com/countersign-gate/countersign/internal/web"
 )
@@ -58,6 +59,7 @@ func (a *app) serve() *cobra.Command {
 	databaseFlag(cmd, &config.DB)
 	flags.StringVar(&config.Listen, "listen", defaultListen, "the `HOST:PORT` to listen on")
 	flags.StringVar(&config.PublicURL, "public-url", "", "the `URL` at which people reach the server, if it is behind a proxy")
+	flags.StringVar(&config.Gate, "gate", store.EngineGate, "the `GATE`: engine, or local, which permits everything and is for development only")
 	flags.StringArrayVar(&paths, "apply", nil, "put the workspace file or folder at `PATH` in force; repeat for each workspace")
 	flags.StringVar(&logFormat, "log-format", "text", "the log's `FORMAT`, text or json")
 	giveTwins(cmd)
@@ -123,6 +125,9 @@ func (a *app) runServer(ctx context.Context, config server.Config) error {
 	}{s.URL, s.SetupInvite}
 	shown := a.show(listening, func(p *printer) {
 		p.linef("Countersign is listening on %s", s.URL)
+		if config.Gate == store.LocalGate {
+			p.linef("It is ungoverned: every valid proposal is permitted.")
+		}
 		if s.SetupInvite != "" {
 			p.linef("\nNobody can sign in yet. To become the first owner, open this link, which works once:\n\n  %s\n", web.JoinLink(s.PublicURL, s.SetupInvite))
 			p.linef("Or run this, with your address for YOU:\n\n  %s\n",

@@ -16,16 +16,18 @@ import (
 
 	"github.com/countersign-gate/countersign/internal/action"
 	"github.com/countersign-gate/countersign/internal/fault"
+	"github.com/countersign-gate/countersign/internal/opa"
 	"github.com/countersign-gate/countersign/internal/policy"
 	"github.com/countersign-gate/countersign/internal/store"
 )
 
-// errStale says that the file changed between preparing a case and judging it.
+// errStale says that the file changed, or a deny was lifted, between preparing a case and judging it.
 var errStale = fault.New(fault.Unavailable, "the workspace file keeps changing: try again").After(time.Second)
 
 // Decider prepares cases.
 type Decider struct {
-	Store store.AgentStore
+	Store   store.AgentStore
+	Engines *opa.Client
 }
 
 // Case is a proposal with its facts under one version of the file.
@@ -36,6 +38,10 @@ type Case struct {
 	// earlier is the stored action, where it is being judged again for a person.
 	earlier *store.Action
 	elapsed time.Duration
+	// What was gathered from outside.
+	lookedUp string
+	lookup   jsontext.Value
+	external *policy.External
 }
 
 // Settle runs attempt again for as long as the file changes under it.
@@ -78,7 +84,7 @@ func (d Decider) Reopen(ctx context.Context, workspace string, a *store.Action, 
 		return nil, err
 	}
 	c.earlier = a
-	return c, nil
+	return c, d.Gather(ctx, c, a.Delegation)
 }
 
 // Judge gives the verdict on the state that r sees, and writes it into a with the digest of what would be sent.
@@ -97,6 +103,14 @@ func (c *Case) Judge(r *store.Reader, d store.Delegation, a *store.Action) error
 		Parameters: c.prepared.Parameters, Context: c.proposal.Context, Key: c.proposal.IdempotencyKey,
 		Facts: c.prepared.Facts, Target: c.Policy.Target(c.proposal.Action), Nonce: a.Content.Nonce,
 		Version: c.Policy.Version, State: state, Verdict: policy.Evaluate(c.prepared, state, r.Now),
+	}
+	if r.Ungoverned() {
+		content.Verdict, content.Ungoverned = policy.Ungoverned(c.prepared), true
+	} else if c.Policy.Engine != nil && c.external == nil && content.Verdict.Enforced != action.Deny {
+		return errStale
+	}
+	if c.lookedUp != "" {
+		content.LookedUp, content.Lookup, content.Record = c.lookedUp, c.lookup, c.Policy.Record(c.prepared.Action.Lookup, c.lookup)
 	}
 	content.Latency = int64(c.elapsed + time.Since(started))
 	if content.Nonce == "" {
@@ -125,6 +139,7 @@ func Digest(name string, content store.Content) (string, error) {
 		Parameters jsontext.Value `json:"parameters"`
 		Facts      action.Facts   `json:"facts"`
 		Target     string         `json:"target"`
-	}{content.Nonce, name, content.Parameters, content.Facts, content.Target}, jsontext.AllowInvalidUTF8(true))
+		Record     jsontext.Value `json:"record,omitzero"`
+	}{content.Nonce, name, content.Parameters, content.Facts, content.Target, content.Record}, jsontext.AllowInvalidUTF8(true))
 	return hex.EncodeToString(hash.Sum(nil)), err
 }

@@ -8,7 +8,7 @@ import (
 
 // loadState reads the state that this case can depend on, and no more.
 func (c *Case) loadState(r *store.Reader, d store.Delegation) (policy.State, error) {
-	state := policy.State{Paused: d.State == store.Paused, OpenRequests: d.OpenRequests, Toggles: d.Toggles, Answering: c.earlier != nil}
+	state := policy.State{Paused: d.State == store.Paused, OpenRequests: d.OpenRequests, Toggles: d.Toggles, Answering: c.earlier != nil, External: c.external}
 	if c.earlier != nil && c.earlier.State == action.Held {
 		state.OpenRequests--
 	}

@@ -50,7 +50,7 @@ func (d *Dispatcher) claimActions(id store.Lane, room int) (jobs []job, more boo
 				return err
 			}
 			t := try{lane: id, connector: spec, attempt: a.Attempts, deadline: started.Add(spec.Timeout), call: connector.Call{
-				TraceID: a.ID, Operation: current.Actions[a.Name].Operation, Parameters: a.Content.Parameters, To: a.Content.Facts.To,
+				TraceID: a.ID, Operation: current.Action(a.Name).Operation, Parameters: a.Content.Parameters, To: a.Content.Facts.To,
 				Uncertain: a.Uncertain,
 			}}
 			jobs = append(jobs, job{a.ID, func() { d.run(t) }})
@@ -72,7 +72,7 @@ func stoppedState(a *store.Action) action.State {
 
 // obstacle says what, if anything, has come between an action's release and its next try.
 func obstacle(r *store.Reader, current store.Policy, a *store.Action) (*action.Failure, error) {
-	delegation, err := r.Delegation(a.Delegation)
+	delegation, err := r.DelegationOf(a)
 	if err != nil {
 		return nil, err
 	}
@@ -80,7 +80,7 @@ func obstacle(r *store.Reader, current store.Policy, a *store.Action) (*action.F
 	if err != nil {
 		return nil, err
 	}
-	agent, spec := current.Agents[a.Agent], current.Actions[a.Name]
+	agent, spec := current.Agents[a.Agent], current.Action(a.Name)
 	switch {
 	case delegation.State == store.Revoked || agent == nil:
 		return &action.Failure{Code: "delegation.revoked", Message: "Its delegation was revoked."}, nil

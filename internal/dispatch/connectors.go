@@ -38,11 +38,6 @@ func newConnectors(secrets *secret.Keeper) *connectors {
 // CanRun refuses a file whose connectors cannot be set up here, and so also learns the secrets to scrub.
 func (d *Dispatcher) CanRun(file *workspace.File) error {
 	var problems []error
-	for _, name := range slices.Sorted(maps.Keys(file.Actions)) {
-		if file.Actions[name].Lookup != nil {
-			problems = append(problems, fmt.Errorf("action %s: the server does not run a lookup, only `countersign test` does: remove it", name))
-		}
-	}
 	for _, name := range slices.Sorted(maps.Keys(file.Connectors)) {
 		if conn, err := d.connectors.build(file.Connectors[name]); err != nil {
 			problems = append(problems, err)

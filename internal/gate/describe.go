@@ -15,7 +15,7 @@ func describe(a *store.Action, replayed bool) action.Status {
 	status := action.Status{
 		Decision: verdict.Decision, Reason: verdict.Reason, TraceID: a.ID,
 		LatencyMS:       float64(a.Content.Latency) / float64(time.Millisecond),
-		ActiveCampaigns: verdict.Campaigns, Shadow: verdict.Shadow, Enforced: verdict.Enforced, Governed: true,
+		ActiveCampaigns: verdict.Campaigns, Shadow: verdict.Shadow, Enforced: verdict.Enforced, Governed: !a.Content.Ungoverned,
 		Explanation: explain(a), Matched: verdict.Matched, State: a.State, Replayed: replayed, Attempts: a.Attempts,
 		Result: a.Outcome.Result, Error: a.Outcome.Error,
 		Via: a.Content.Via, Joinable: mayJoin(a), ProposedAt: a.ProposedAt,
@@ -58,6 +58,9 @@ func explain(a *store.Action) string {
 	}
 	if a.Content.Original != nil {
 		text += " A person edited it first: what they chose is in parameters and replaces what you proposed, so do not make up the difference."
+	}
+	if a.Content.Ungoverned {
+		text += " This server is ungoverned: no rule was checked."
 	}
 	if a.Outcome.Note != "" {
 		text += " Note: " + a.Outcome.Note

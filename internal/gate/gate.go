@@ -4,8 +4,6 @@ package gate
 
 import (
 	"context"
-	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/countersign-gate/countersign/internal/action"
@@ -22,18 +20,12 @@ type Gate struct {
 	decider   decide.Decider
 	telemetry *telemetry.Telemetry
 	rates     rates
-	waiting   atomic.Int64
-	closing   chan struct{}
-	close     sync.Once
 }
 
 // New makes a gate.
 func New(s store.AgentStore, decider decide.Decider, t *telemetry.Telemetry) *Gate {
-	return &Gate{store: s, decider: decider, telemetry: t, closing: make(chan struct{})}
+	return &Gate{store: s, decider: decider, telemetry: t}
 }
-
-// EndWaits answers everyone who is waiting, and will wait, with the action as it stands. It is for shutting down.
-func (g *Gate) EndWaits() { g.close.Do(func() { close(g.closing) }) }
 
 // Authenticate returns the agent that a key belongs to.
 func (g *Gate) Authenticate(ctx context.Context, key string) (identity.Agent, error) {
@@ -70,6 +62,11 @@ func (g *Gate) propose(ctx context.Context, agent identity.Agent, p action.Propo
 		if err != nil {
 			return err
 		}
+		if c.NeedsOutside() {
+			if err := g.gather(ctx, agent, p, c, keyless); err != nil {
+				return err
+			}
+		}
 		return g.store.Write(ctx, agent.Workspace, func(tx *store.AgentTx) (err error) {
 			if keyless {
 				if a, err = joinable(&tx.Reader, agent, p); err != nil || a != nil {
@@ -93,9 +90,28 @@ func (g *Gate) propose(ctx context.Context, agent identity.Agent, p action.Propo
 		})
 	}
 	if a.State != action.Held {
-		a = g.await(ctx, agent.Workspace, a, wait)
+		a = g.store.Await(ctx, agent.Workspace, a, min(wait, MaxWait))
 	}
 	return describe(a, replayed), nil
+}
+
+// gather makes the lookup and asks the external engine, unless the proposal is a repeat, which is not judged again.
+func (g *Gate) gather(ctx context.Context, agent identity.Agent, p action.Proposal, c *decide.Case, keyless bool) error {
+	view := g.store.Read(ctx, agent.Workspace)
+	d, err := liveDelegation(view, agent)
+	if err != nil {
+		return err
+	}
+	var earlier *store.Action
+	if keyless {
+		earlier, err = joinable(view, agent, p)
+	} else {
+		earlier, err = view.ActionByKey(d.AgentID, p.IdempotencyKey)
+	}
+	if err != nil || earlier != nil && !earlier.Lapsed() {
+		return err
+	}
+	return g.decider.Gather(ctx, c, d.ID)
 }
 
 // record finds the action that holds the proposal's key, or else judges the proposal and stores it.
@@ -138,6 +154,8 @@ func record(tx *store.AgentTx, agent identity.Agent, p action.Proposal, c *decid
 	}
 	if a.State == action.Queued && a.Name == action.CreateTask {
 		err = tx.FileTask(a)
+	} else if a.State == action.Queued && a.Name == action.RequestScope {
+		err = tx.SkipGrant(a)
 	}
 	return a, false, err
 }

@@ -57,7 +57,7 @@ func schemaName(t reflect.Type, hint string) string {
 	for t.Kind() == reflect.Pointer {
 		t = t.Elem()
 	}
-	prefixes := map[string]string{"store": "Recorded", "strictyaml": "File"}
+	prefixes := map[string]string{"store": "Recorded", "strictyaml": "File", "backtest": "Backtest", "policy": "Engine"}
 	return prefixes[path.Base(t.PkgPath())] + huma.DefaultSchemaNamer(t, hint)
 }
 

@@ -84,6 +84,9 @@ func approve(tx *store.Tx, by identity.Person, a *store.Action, note string) err
 	if err := tx.Approve(by, a, note); err != nil {
 		return err
 	}
+	if err := noteHabit(tx, a); err != nil {
+		return err
+	}
 	return completeBuiltIn(tx, by, a)
 }
 

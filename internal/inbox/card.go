@@ -28,6 +28,7 @@ type Card struct {
 	Original   jsontext.Value  `json:"original,omitzero" doc:"The parameters before a person edited them."`
 	Masked     bool            `json:"masked,omitzero" doc:"Sensitive values are hidden."`
 	Context    jsontext.Value  `json:"context" doc:"The agent's own claim. Nobody has checked it."`
+	Record     jsontext.Value  `json:"record,omitzero" doc:"What the lookup found. The digest covers it."`
 	Target     string          `json:"target" doc:"The connector's address and the operation."`
 	Via        string          `json:"via,omitempty" doc:"The connector's type."`
 	Risks      []action.Risk   `json:"risks" nullable:"false"`
@@ -95,7 +96,7 @@ func (dl *dealer) card(a *store.Action) (Card, error) {
 }
 
 func (dl *dealer) bareCard(a *store.Action) (Card, error) {
-	d, err := dl.view.Delegation(a.Delegation)
+	d, err := dl.view.DelegationOf(a)
 	if err != nil {
 		return Card{}, err
 	}
@@ -103,7 +104,7 @@ func (dl *dealer) bareCard(a *store.Action) (Card, error) {
 	card := Card{
 		TraceID: a.ID, State: a.State, Digest: a.Digest, Action: a.Name, Summary: content.Facts.Summary, Agent: a.Agent,
 		Delegation: d.ID, DelegationTitle: d.Title, ProposedAt: a.ProposedAt,
-		Parameters: content.Parameters, Original: content.Original, Context: content.Context, Target: content.Target, Via: content.Via, Risks: content.Facts.Risks,
+		Parameters: content.Parameters, Original: content.Original, Context: content.Context, Record: content.Record, Target: content.Target, Via: content.Via, Risks: content.Facts.Risks,
 		To: recipients(content), Changes: content.Facts.Changes, Cost: content.Facts.Cost,
 		Decision: content.Verdict.Decision, Reason: content.Verdict.Reason, Enforced: content.Verdict.Enforced, Matched: content.Verdict.Matched,
 		Attempts: a.Attempts, Error: a.Outcome.Error, Note: a.Outcome.Note, DeadLetter: a.DeadLetter,

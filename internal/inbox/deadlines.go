@@ -36,5 +36,11 @@ func (in *Inbox) Insights(ctx context.Context, caller identity.Caller, page pagi
 
 // DismissInsight takes an insight away.
 func (in *Inbox) DismissInsight(ctx context.Context, by identity.Person, id string) error {
-	return in.Store.WriteAs(ctx, by, identity.Admin, func(tx *store.Tx) error { return tx.DismissInsight(by, id) })
+	return in.Store.WriteAs(ctx, by, identity.Admin, func(tx *store.Tx) error {
+		insight, err := tx.Insight(id)
+		if err != nil {
+			return err
+		}
+		return tx.CloseInsight(by, "insight.dismissed", insight)
+	})
 }

@@ -54,6 +54,7 @@ func Evaluate(p *Prepared, s State, now time.Time) action.Verdict {
 		e.toggles()
 		e.policy()
 		e.budget()
+		e.external()
 		e.limitRequests()
 	}
 	v := action.Verdict{Shadow: e.shadowed || e.shadowMatched, Matched: e.matched}

@@ -111,7 +111,7 @@ func (p *Prepared) takeLookup(result jsontext.Value) {
 			return
 		}
 	}
-	p.fail(InvalidLookup, fmt.Sprintf("This action is checked against %s, which gave no usable answer.", lookup.Action))
+	p.fail(InvalidLookup, fmt.Sprintf("This action is checked against %s, which gave no usable answer: the record may not exist, or the service may be down.", lookup.Action))
 }
 
 func (p *Prepared) refusedDestinations(outside []action.Destination) string {

@@ -22,6 +22,8 @@ type State struct {
 	Created []action.Record `json:"created,omitempty"`
 	// Budgets needs no entry for a budget that has spent nothing.
 	Budgets []Spend `json:"budgets,omitempty"`
+	// External is nil unless the external engine was asked.
+	External *External `json:"external,omitzero"`
 	// Answering says that a person is answering a request, which leaves out hours, the pause and the limits.
 	Answering bool `json:"answering,omitzero"`
 }

@@ -1,14 +1,21 @@
 package server
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
+	"net"
 
+	"github.com/countersign-gate/countersign/internal/store"
 	"github.com/countersign-gate/countersign/internal/workspace"
 )
 
 // bootstrap applies the files from the command line, or the starter to an empty database, and sees to a first owner.
 func (s *Server) bootstrap(ctx context.Context) error {
+	if err := s.claimGate(ctx); err != nil {
+		return err
+	}
 	stored, err := s.store.Workspaces(ctx)
 	if err != nil {
 		return err
@@ -46,4 +53,18 @@ func (s *Server) bootstrap(ctx context.Context) error {
 		return fmt.Errorf("cannot make the first owner from COUNTERSIGN_OWNER_EMAIL and COUNTERSIGN_OWNER_PASSWORD: %w", err)
 	}
 	return nil
+}
+
+func (s *Server) claimGate(ctx context.Context) error {
+	gate := cmp.Or(s.config.Gate, store.EngineGate)
+	switch address, _ := s.listener.Addr().(*net.TCPAddr); {
+	case gate == store.EngineGate:
+	case gate != store.LocalGate:
+		return fmt.Errorf("there is no gate %q: --gate is %s or %s", gate, store.EngineGate, store.LocalGate)
+	case !address.IP.IsLoopback() || s.config.PublicURL != "":
+		return errors.New("the local gate permits everything, so it serves loopback alone: use --listen 127.0.0.1:PORT, and no --public-url")
+	default:
+		s.config.Log.Warn("ungoverned: every valid proposal is permitted, and no person is asked")
+	}
+	return s.store.ClaimGate(ctx, gate)
 }

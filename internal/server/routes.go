@@ -13,6 +13,7 @@ import (
 	"github.com/countersign-gate/countersign/internal/agentapi"
 	"github.com/countersign-gate/countersign/internal/httpapi"
 	"github.com/countersign-gate/countersign/internal/peopleapi"
+	"github.com/countersign-gate/countersign/internal/store"
 	"github.com/countersign-gate/countersign/internal/web"
 )
 
@@ -28,7 +29,7 @@ func (s *Server) openSite() error {
 	}
 	s.Site, err = web.New(web.Config{
 		Accounts: s.people.Accounts, Admin: s.people.Admin, Audit: s.people.Audit, Delegations: s.people.Delegations, Inbox: s.people.Inbox,
-		PublicURL: public, Log: s.config.Log, Now: s.config.Now,
+		PublicURL: public, Ungoverned: s.config.Gate == store.LocalGate, Log: s.config.Log, Now: s.config.Now,
 	})
 	return err
 }
@@ -47,6 +48,9 @@ func (s *Server) routes() http.Handler {
 	// A proxy may pass the public URL's path on, or strip it.
 	prefix := s.Site.PublicURL.Path
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if s.Site.Ungoverned {
+			w.Header().Set("Countersign-Governed", "false")
+		}
 		switch {
 		case prefix != "" && r.URL.Path == prefix:
 			http.Redirect(w, r, prefix+"/", http.StatusSeeOther)

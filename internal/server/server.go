@@ -20,6 +20,7 @@ import (
 	"github.com/countersign-gate/countersign/internal/dispatch"
 	"github.com/countersign-gate/countersign/internal/gate"
 	"github.com/countersign-gate/countersign/internal/inbox"
+	"github.com/countersign-gate/countersign/internal/opa"
 	"github.com/countersign-gate/countersign/internal/peopleapi"
 	"github.com/countersign-gate/countersign/internal/secret"
 	"github.com/countersign-gate/countersign/internal/store"
@@ -41,6 +42,8 @@ type Config struct {
 	Listen string
 	// PublicURL is where people reach the server, if that is not where it listens.
 	PublicURL string
+	// Gate is [store.EngineGate], which is the default, or [store.LocalGate].
+	Gate string
 	// Files are the workspace files from the command line.
 	Files []*workspace.File
 	// OwnerEmail and OwnerPassword make the first owner, if there is nobody yet.
@@ -71,13 +74,14 @@ type Server struct {
 	gate       *gate.Gate
 	dispatcher *dispatch.Dispatcher
 	people     peopleapi.Services
+	engines    *opa.Client
 	listener   net.Listener
 	draining   atomic.Bool
 }
 
 // Open gets a node ready. It serves nothing until [Server.Run].
 func Open(ctx context.Context, config Config) (_ *Server, err error) {
-	s := &Server{config: config}
+	s := &Server{config: config, engines: opa.New()}
 	if s.telemetry, err = telemetry.New(ctx, config.Log, config.LookupEnv); err != nil {
 		return nil, err
 	}
@@ -86,12 +90,12 @@ func Open(ctx context.Context, config Config) (_ *Server, err error) {
 		s.telemetry.Close()
 		return nil, err
 	}
-	decider := decide.Decider{Store: s.store.ForAgents()}
+	decider := decide.Decider{Store: s.store.ForAgents(), Engines: s.engines}
 	s.gate = gate.New(s.store.ForAgents(), decider, s.telemetry)
 	s.dispatcher = dispatch.New(s.store, secret.NewKeeper(config.LookupEnv), config.Log, s.telemetry)
 	s.people = peopleapi.Services{
 		Accounts:    account.New(s.store),
-		Admin:       &admin.Service{Store: s.store, Log: config.Log, CanRun: s.dispatcher.CanRun},
+		Admin:       &admin.Service{Store: s.store, Decider: decider, Log: config.Log, CanRun: s.dispatcher.CanRun},
 		Audit:       &audit.Service{Store: s.store},
 		Delegations: &delegation.Service{Store: s.store},
 		Inbox:       &inbox.Inbox{Store: s.store, Decider: decider},
@@ -141,13 +145,14 @@ func (s *Server) Run(ctx context.Context) error {
 		}
 	})
 	s.dispatcher.Drain(patience)
-	s.gate.EndWaits()
+	s.store.EndWaits()
 	running.Wait()
 	return errors.Join(serveErr, s.close())
 }
 
 func (s *Server) close() error {
 	defer s.telemetry.Close()
+	s.engines.Close()
 	return s.store.Close()
 }
 

@@ -69,6 +69,11 @@ type Content struct {
 	Context   jsontext.Value `json:"context,omitzero"`
 	Key       string         `json:"idempotency_key"`
 	Facts     action.Facts   `json:"facts"`
+	// LookedUp names the read that was made and Lookup is its result, of which the card shows Record.
+	LookedUp   string         `json:"looked_up,omitempty"`
+	Lookup     jsontext.Value `json:"lookup,omitzero"`
+	Record     jsontext.Value `json:"record,omitzero"`
+	Ungoverned bool           `json:"ungoverned,omitzero"`
 	// Target is the connector's address and the operation.
 	Target string `json:"target,omitempty"`
 	// Via is the connector's type.
@@ -146,6 +151,33 @@ func (r *Reader) Action(id string) (*Action, error) {
 		return nil, NoSuchAction(id)
 	}
 	return a, err
+}
+
+// AsProposed returns an action with the content of its verdict, whatever was edited or renewed since.
+func (r *Reader) AsProposed(id string) (*Action, error) {
+	a, err := r.Action(id)
+	if err != nil || a.contentSeq == a.Seq {
+		return a, err
+	}
+	sensitive := a.Content.Sensitive
+	first, _, err := selectOne(r.ctx, r.q, func(row scanner) (p payload[Content], err error) {
+		err = row.Scan(jsonOf(&p))
+		return p, err
+	}, `SELECT body FROM payloads WHERE workspace = ? AND seq = ?`, r.Workspace, a.Seq)
+	a.Content = first.Data
+	a.Content.Sensitive = sensitive
+	return a, err
+}
+
+// IsLookup reports whether the gateway made this read for itself. It belongs to no delegation, so no agent can read it.
+func (a *Action) IsLookup() bool { return a.Delegation == "" }
+
+// DelegationOf returns an action's delegation, which is the zero one for a lookup.
+func (r *Reader) DelegationOf(a *Action) (Delegation, error) {
+	if a.IsLookup() {
+		return Delegation{}, nil
+	}
+	return r.Delegation(a.Delegation)
 }
 
 // NoSuchAction is the answer for an action that does not exist, or that the caller may not know of.

@@ -18,6 +18,7 @@ type InsightKind string
 const (
 	Unanswered       InsightKind = "request.unanswered"
 	PausedUnanswered InsightKind = "delegation.paused"
+	RuleSuggested    InsightKind = "rule.suggested"
 	NoticeFailed     InsightKind = "notice.failed"
 )
 
@@ -28,7 +29,9 @@ type Insight struct {
 	Message    string      `json:"message"`
 	TraceID    string      `json:"trace_id,omitempty"`
 	Delegation string      `json:"delegation,omitempty"`
-	At         time.Time   `json:"at"`
+	// Rule is the permit rule that a suggestion offers, as an item of the file's rules.
+	Rule string    `json:"rule,omitempty"`
+	At   time.Time `json:"at"`
 	// Subject keeps one cause from raising a second insight while the first stands.
 	Subject string `json:"-"`
 
@@ -81,16 +84,19 @@ func (tx *AgentTx) resolve(kind InsightKind, subject string) error {
 	return tx.exec(`DELETE FROM insights WHERE workspace = ? AND kind = ? AND subject = ?`, tx.Workspace, string(kind), subject)
 }
 
-// DismissInsight takes an insight away in a person's name.
-func (tx *Tx) DismissInsight(by identity.Person, id string) error {
-	insight, found, err := selectOne(tx.ctx, tx.q, scanInsight, selectInsights+`id = ?`, tx.Workspace, id)
-	if err != nil {
-		return err
-	} else if !found {
-		return fault.New(fault.NotFound, "no insight with the id %q stands", id)
+// Insight returns one insight that stands.
+func (r *Reader) Insight(id string) (Insight, error) {
+	insight, found, err := selectOne(r.ctx, r.q, scanInsight, selectInsights+`id = ?`, r.Workspace, id)
+	if err == nil && !found {
+		return insight, fault.New(fault.NotFound, "no insight with the id %q stands", id)
 	}
+	return insight, err
+}
+
+// CloseInsight takes an insight away in a person's name, and records it as the given event.
+func (tx *Tx) CloseInsight(by identity.Person, event string, insight Insight) error {
 	if err := tx.resolve(insight.Kind, insight.Subject); err != nil {
 		return err
 	}
-	return tx.record(trail.Row{Event: "insight.dismissed", Actor: by.Actor(), Subject: id})
+	return tx.record(trail.Row{Event: event, Actor: by.Actor(), Subject: insight.ID})
 }

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/countersign-gate/countersign/internal/action"
+	"github.com/countersign-gate/countersign/internal/identity"
 	"github.com/countersign-gate/countersign/internal/trail"
 	"github.com/countersign-gate/countersign/internal/workspace"
 )
@@ -59,7 +60,25 @@ func (tx *AgentTx) RecordVerdict(actor string, a *Action, p action.Proposal) err
 		return err
 	}
 	tx.tally(string(a.Content.Verdict.Enforced), 1)
+	if err := tx.noteShadows(a); err != nil {
+		return err
+	}
 	return tx.noteVerdict(a.Agent)
+}
+
+// RecordLookup queues a read as the gateway's own permit.
+func (tx *AgentTx) RecordLookup(a *Action) error {
+	if !a.IsLookup() || !a.Content.Facts.OnlyReads() {
+		return fmt.Errorf("%s is not a lookup", a.Name)
+	}
+	a.ID, a.State, a.TriesLeft, a.intentHash = NewID(tx.Now), action.Queued, Tries, []byte{0}
+	a.Content.Ungoverned = tx.Ungoverned()
+	if err := tx.recordContent("verdict", identity.Gateway, a); err != nil {
+		return err
+	}
+	a.Seq, a.ProposedAt, a.storedState = tx.headSeq, tx.Now, a.State
+	tx.signalQueued(a)
+	return tx.insertAction(a)
 }
 
 func (tx *AgentTx) recordContent(event, actor string, a *Action) error {
@@ -122,6 +141,8 @@ func (tx *AgentTx) move(a *Action, to action.State, row trail.Row, outcome *Outc
 	} else if to.Final() {
 		a.DueAt = tx.Now
 		tx.signal(ActionFinished, a.ID)
+	}
+	if to.Final() && !a.IsLookup() {
 		if err := tx.announce(workspace.ActionFinished, a.news()); err != nil {
 			return err
 		}

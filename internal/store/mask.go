@@ -51,6 +51,7 @@ func (c Content) Masked(mask action.Mask) Content {
 		return v
 	}
 	c.Parameters, c.Proposed, c.Original = mask.Parameters(c.Parameters), mask.Parameters(c.Proposed), mask.Parameters(c.Original)
+	c.Lookup, c.Record, c.LookedUp = mask.JSON(mask.Parameters(c.Lookup)), mask.JSON(mask.Parameters(c.Record)), mask.Text(c.LookedUp)
 	c.Context, c.Key, c.Verdict = mask.JSON(c.Context), mask.Text(c.Key), verdict(c.Verdict)
 	c.Facts.Summary, c.Facts.To, c.Facts.Outside = mask.Text(c.Facts.Summary), texts(c.Facts.To), texts(c.Facts.Outside)
 	c.Facts.Changes, c.State.Created, c.State.Contacted = records(c.Facts.Changes), records(c.State.Created), texts(c.State.Contacted)

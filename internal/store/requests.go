@@ -1,6 +1,7 @@
 package store
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -129,7 +130,7 @@ func (tx *Tx) ApproveInPart(by identity.Person, a *Action, note string) error {
 
 // Reject settles a request against the agent, and remembers it so that the same is not asked again at once.
 func (tx *Tx) Reject(by identity.Person, a *Action, note string) error {
-	if err := tx.noteRejection(a); err != nil {
+	if err := errors.Join(tx.noteRejection(a), tx.noteObjection(a)); err != nil {
 		return err
 	}
 	// An earlier approver's note must not pass for the reason.
@@ -177,6 +178,9 @@ func (tx *Tx) Renew(by identity.Person, a *Action) error {
 
 // Edit stores an action's content as a person changed it. The earlier version stays beside its own row.
 func (tx *Tx) Edit(by identity.Person, a *Action) error {
+	if err := tx.noteObjection(a); err != nil {
+		return err
+	}
 	return tx.replaceContent("request.edited", by, a)
 }
 

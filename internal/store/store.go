@@ -39,7 +39,12 @@ type Store struct {
 	// writeFailed is whether the last commit failed, and fullLanes the queues that were full at the last sweep.
 	writeFailed atomic.Bool
 	fullLanes   atomic.Pointer[[]Lane]
-	files       sync.Map // workspace → compiledFile
+	ungoverned  bool
+	// waits ends when the node shuts down, and awaiting counts those who wait.
+	waits    context.Context
+	endWaits context.CancelFunc
+	awaiting atomic.Int64
+	files    sync.Map // workspace → compiledFile
 
 	mu      sync.Mutex
 	writers map[string]*writer
@@ -65,6 +70,7 @@ func Open(ctx context.Context, location string, options Options) (*Store, error)
 
 func open(ctx context.Context, location string, options Options) (s *Store, err error) {
 	s = &Store{options: options, writers: map[string]*writer{}}
+	s.waits, s.endWaits = context.WithCancel(context.Background())
 	switch {
 	case IsPostgres(location):
 		s.db, err = openPostgres(ctx, location, &s.signals)
@@ -76,11 +82,15 @@ func open(ctx context.Context, location string, options Options) (s *Store, err 
 	if err != nil {
 		return nil, fmt.Errorf("cannot open the database %s: %w", withoutPassword(location), err)
 	}
+	if _, err := s.readGate(ctx); err != nil {
+		return nil, errors.Join(err, s.Close())
+	}
 	return s, nil
 }
 
 // Close finishes the writes that are under way and closes the database.
 func (s *Store) Close() error {
+	s.endWaits()
 	s.mu.Lock()
 	s.closed = true
 	s.mu.Unlock()
@@ -141,9 +151,6 @@ func (s AgentStore) Read(ctx context.Context, workspace string) *Reader {
 func (s AgentStore) Credential(ctx context.Context, secret string) (Credential, error) {
 	return s.store.Credential(ctx, secret)
 }
-
-// Watch is [Store.Watch].
-func (s AgentStore) Watch(signal Signal) (<-chan struct{}, func()) { return s.store.Watch(signal) }
 
 // Now is [Store.Now].
 func (s AgentStore) Now() time.Time { return s.store.Now() }

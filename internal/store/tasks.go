@@ -22,6 +22,11 @@ func (tx *AgentTx) FileTask(a *Action) error {
 	return tx.finishAction(a, action.Succeeded, Outcome{Result: jsontext.Value(`{"filed":true}`)})
 }
 
+// SkipGrant completes a scopes.request under the local gate, where no scope is needed and nobody can grant one.
+func (tx *AgentTx) SkipGrant(a *Action) error {
+	return tx.finishAction(a, action.Succeeded, Outcome{Result: jsontext.Value(`{"granted":false}`), Note: "Nothing checks scopes here."})
+}
+
 // OpenTasks lists the to-dos that nobody has done, oldest first.
 func (r *Reader) OpenTasks(page paging.Query) (paging.List[*Action], error) {
 	return r.pageOfActions(page, 0, selectTasks+`t.workspace = ? AND t.seq > ? ORDER BY t.seq LIMIT ?`, r.Workspace)

@@ -74,6 +74,7 @@ func (tx *AgentTx) update(sql string, args ...any) error {
 // record appends a row to the trail. Its place is tx.headSeq afterwards.
 func (tx *AgentTx) record(row trail.Row) error {
 	row.Seq, row.Prev, row.At, row.Workspace = tx.headSeq+1, tx.head, trail.Time(tx.Now), tx.Workspace
+	row.Ungoverned = tx.Ungoverned()
 	body, hash, err := row.Seal()
 	if err != nil {
 		return err

@@ -8,9 +8,11 @@ import (
 	"encoding/binary"
 	"encoding/hex"
 	"fmt"
+	"math"
 	"time"
 
 	"github.com/countersign-gate/countersign/internal/fault"
+	"github.com/countersign-gate/countersign/internal/paging"
 	"github.com/countersign-gate/countersign/internal/trail"
 	"github.com/countersign-gate/countersign/internal/workspace"
 )
@@ -157,10 +159,15 @@ func (r *Reader) keyed(parts ...string) ([]byte, error) {
 	return mac.Sum(nil)[:20], nil
 }
 
-// Versions lists the latest versions of the file, newest first.
-func (r *Reader) Versions(limit int) ([]Version, error) {
-	return selectAll(r.ctx, r.q, func(row scanner) (v Version, err error) {
+// Versions lists the versions of the file, newest first.
+func (r *Reader) Versions(page paging.Query) (paging.List[Version], error) {
+	before, err := page.Position(math.MaxInt64)
+	if err != nil {
+		return paging.List[Version]{}, err
+	}
+	items, err := selectAll(r.ctx, r.q, func(row scanner) (v Version, err error) {
 		err = row.Scan(&v.Number, asTime{&v.At}, &v.Author)
 		return v, err
-	}, `SELECT version, at, author FROM versions WHERE workspace = ? ORDER BY version DESC LIMIT ?`, r.Workspace, limit)
+	}, `SELECT version, at, author FROM versions WHERE workspace = ? AND version < ? ORDER BY version DESC LIMIT ?`, r.Workspace, before, page.Size()+1)
+	return paging.Cut(items, page, func(v Version) int64 { return int64(v.Number) }), err
 }

@@ -75,7 +75,7 @@ func layerOf(v Verdict) action.Layer {
 	case family == "budget":
 		return action.LayerBudget
 	case family == "engine", family == "external":
-		return "engine"
+		return action.LayerEngine
 	default:
 		return action.LayerChecks
 	}

@@ -15,9 +15,10 @@ import (
 
 // frame is what every template is given: the page's own data, and what surrounds it.
 type frame struct {
-	Title string
-	Data  any
-	Flash flash
+	Title      string
+	Data       any
+	Flash      flash
+	Ungoverned bool
 
 	// The rest is empty for someone who is not signed in.
 	Person     identity.Person
@@ -33,7 +34,7 @@ type frame struct {
 
 func (v *Visit) frame(title string, data any) (f *frame, err error) {
 	s := v.site
-	f = &frame{Title: title, Data: data, Flash: s.takeFlash(v.Writer, v.Request), now: s.Now(), url: v.Request.URL}
+	f = &frame{Title: title, Data: data, Flash: s.takeFlash(v.Writer, v.Request), Ungoverned: s.Ungoverned, now: s.Now(), url: v.Request.URL}
 	if v.Person.ID == "" {
 		return f, nil
 	}

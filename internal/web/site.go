@@ -36,8 +36,10 @@ type Config struct {
 	Inbox       *inbox.Inbox
 	// PublicURL is where people reach the site, with no slash at the end.
 	PublicURL *url.URL
-	Log       *slog.Logger
-	Now       func() time.Time
+	// Ungoverned says that the server has the local gate.
+	Ungoverned bool
+	Log        *slog.Logger
+	Now        func() time.Time
 }
 
 // Site serves the pages. It must not be added to once it is serving.

@@ -37,7 +37,8 @@ type Action struct {
 	summary, to          *Expression
 	cost                 *cost
 	// effects holds the action's own risk, floor, changes and creates, then each entry of its `when`.
-	effects []effect
+	effects      []effect
+	requirements []requirement
 }
 
 // Lookup is a read whose result feeds an action's expressions.
@@ -48,6 +49,8 @@ type Lookup struct {
 
 	target *Action
 	with   map[string]*Expression
+	// show names the fields for the card. It is nil for all.
+	show []string
 }
 
 type cost struct {
@@ -104,7 +107,7 @@ func (l *loader) actions(section *node) {
 	}
 	// A lookup may name an action that comes later.
 	for _, field := range defined {
-		if a := l.file.Actions[field.Key.Text]; a.Lookup != nil {
+		if a := l.file.Actions[field.Key.Text]; a.Lookup != nil && a.Lookup.target == nil {
 			l.lookup(a, field.Value.Get("lookup"))
 		}
 	}
@@ -127,7 +130,9 @@ func (l *loader) action(a *Action, n *node) {
 		}))
 	}
 	slices.Sort(a.Sensitive)
-	if n.Get("lookup") != nil {
+	if n.Get("lookup") != nil && a.Lookup != nil {
+		l.Fail(n.Get("lookup"), "this operation makes its own lookup", "remove lookup")
+	} else if n.Get("lookup") != nil {
 		a.Lookup = &Lookup{}
 	}
 	a.summary = cmp.Or(l.fact(a, n.Get("summary"), forFacts), a.summary)
@@ -269,7 +274,7 @@ func (l *loader) checkRisks(a *Action, n *node) {
 }
 
 func (l *loader) lookup(a *Action, n *node) {
-	if !l.Object(n, "action", "with", "optional") {
+	if !l.Object(n, "action", "with", "optional", "show") {
 		return
 	}
 	name := l.Require(n, "action")
@@ -287,6 +292,12 @@ func (l *loader) lookup(a *Action, n *node) {
 		l.Fail(name, name.Text+" is more than a plain read", "look up with a read that has no floor, when, to, cost or lookup")
 	}
 	*a.Lookup = Lookup{Action: name.Text, Optional: l.Bool(n.Get("optional")), target: target, with: map[string]*Expression{}}
+	if show := n.Get("show"); show != nil {
+		a.Lookup.show = []string{}
+		for _, item := range l.List(show) {
+			a.Lookup.show = append(a.Lookup.show, l.Text(item))
+		}
+	}
 	for _, field := range l.Fields(n.Get("with")) {
 		if err := target.checkParameter([]string{field.Key.Text}); err != nil {
 			l.FailWith(field.Key, err)

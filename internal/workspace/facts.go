@@ -17,6 +17,9 @@ import (
 // Facts works out the facts of one use of an action from v.Params and v.Lookup. It also returns the destinations
 // behind Facts.Outside. Where v.Lookup is nil, the facts that need it are left out.
 func (f *File) Facts(a *Action, v *Variables) (facts action.Facts, outside []action.Destination, err error) {
+	if err := a.checkRequirements(v); err != nil {
+		return action.Facts{}, nil, err
+	}
 	facts.Risks, facts.Floor = slices.Clone(a.Risks), slices.Clone(a.Floor)
 	for _, e := range a.effects {
 		if err := a.addEffect(&facts, e, v); err != nil {

@@ -44,13 +44,16 @@ type File struct {
 	Agents             map[string]*Agent
 	Rules              []*Rule
 	Approvals          Approvals
-	Webhooks           []Webhook
-	Notify             Notify
+	// Engine is nil unless there is an external one.
+	Engine   *Engine
+	Webhooks []Webhook
+	Notify   Notify
 	// Warnings are about things that load, but may not be what the writer meant.
 	Warnings []Problem
 
 	text         []byte
 	operatorPart string
+	ownReads     map[string]*Action
 	campaigns    expressionCache
 }
 
@@ -69,7 +72,7 @@ type KeepInside struct {
 // Text returns the sources as one UTF-8 YAML stream, with their comments, that loads to the same File.
 func (f *File) Text() []byte { return bytes.Clone(f.text) }
 
-// SameOperatorPart reports whether two files mean the same connectors, actions, boundaries, webhooks and notices.
+// SameOperatorPart reports whether two files mean the same connectors, actions, boundaries, engine, webhooks and notices.
 func (f *File) SameOperatorPart(other *File) bool {
 	return other != nil && f.operatorPart == other.operatorPart
 }

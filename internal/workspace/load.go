@@ -38,6 +38,7 @@ func sections() []section {
 		{"agents", strictyaml.Mapping, (*loader).agents},
 		{"rules", strictyaml.List, (*loader).rules},
 		{"approvals", strictyaml.Mapping, (*loader).approvals},
+		{"engine", strictyaml.Mapping, (*loader).engine},
 		{"webhooks", strictyaml.List, (*loader).webhooks},
 		{"notify", strictyaml.Mapping, (*loader).notify},
 	}

@@ -26,7 +26,7 @@ func (f *File) describeOperatorPart() string {
 	for _, hook := range f.Webhooks {
 		parts = append(parts, fmt.Sprintf("webhook %#v", hook))
 	}
-	parts = append(parts, fmt.Sprintf("notify %#v", f.Notify))
+	parts = append(parts, fmt.Sprintf("notify %#v", f.Notify), fmt.Sprintf("engine %#v", f.Engine))
 	return fmt.Sprintf("%x", sha256.Sum256([]byte(asSet(parts))))
 }
 
@@ -46,7 +46,7 @@ func (a *Action) describe() string {
 			e.condition.describe(), e.risks, e.floor, e.changes.describe(), e.creates.describe()))
 	}
 	if a.Lookup != nil {
-		parts = append(parts, fmt.Sprintf("lookup %q %t", a.Lookup.Action, a.Lookup.Optional))
+		parts = append(parts, fmt.Sprintf("lookup %q %t %#v", a.Lookup.Action, a.Lookup.Optional, a.Lookup.show))
 		for name, e := range a.Lookup.with {
 			parts = append(parts, fmt.Sprintf("with %q %q", name, e.describe()))
 		}

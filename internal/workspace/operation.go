@@ -103,7 +103,7 @@ func (a *Action) Deletes() bool { return a.method == "DELETE" }
 // Target says where an action goes: the operation, and the connector's address and sender. It is "" if there
 // is no such action.
 func (f *File) Target(actionName string) string {
-	a := f.Actions[actionName]
+	a := f.Action(actionName)
 	if a == nil {
 		return ""
 	}

@@ -94,6 +94,7 @@ func (l *loader) stripeOperation(a *Action, n *node) {
 	a.Risks, a.Floor = []action.Risk{action.Spend}, []action.Floor{action.FloorMoney}
 	a.summary = l.builtinExpression(n, `"Refund " + params.payment`)
 	a.cost = &cost{amount: l.builtinExpression(n, "params.amount"), currency: l.builtinExpression(n, "params.currency"), minor: true, stripe: true}
+	l.lookUpPayment(a, n)
 }
 
 // stripeDecimals gives the decimals of Stripe's smallest unit, which is not always ISO 4217's, and the step in which

@@ -168,6 +168,18 @@ CREATE TABLE notices (
 );
 CREATE INDEX notices_due ON notices (due_at, seq);
 
+-- Each objection that shadow mode only noted. changed says that enforcing it would have changed the verdict.
+CREATE TABLE shadows (
+    workspace TEXT    NOT NULL,
+    rule      TEXT    NOT NULL,
+    effect    TEXT    NOT NULL,
+    changed   BOOLEAN NOT NULL,
+    seq       BIGINT  NOT NULL,
+    at        BIGINT  NOT NULL,
+    id        TEXT    NOT NULL,
+    PRIMARY KEY (workspace, rule, effect, changed, seq)
+);
+
 CREATE TABLE tallies (
     workspace TEXT   NOT NULL,
     day       TEXT   NOT NULL,

@@ -1,6 +1,7 @@
 package stripeconn
 
 import (
+	"cmp"
 	"context"
 	"net/http"
 	"net/url"
@@ -39,6 +40,8 @@ func (s stripe) payment(ctx context.Context, p parameters) connector.Answer {
 	if read.LatestCharge != nil {
 		charge = read.LatestCharge
 	}
+	// A charge that is not captured yet can be released in full.
+	captured := cmp.Or(charge.AmountCaptured, charge.Amount)
 	result, err := json.Marshal(struct {
 		ID          string `json:"id"`
 		Status      string `json:"status"`
@@ -47,7 +50,7 @@ func (s stripe) payment(ctx context.Context, p parameters) connector.Answer {
 		Amount      int64  `json:"amount"`
 		Refunded    int64  `json:"refunded"`
 		Refundable  int64  `json:"refundable"`
-	}{p.Payment, read.Status, read.Description, read.Currency, read.Amount, charge.AmountRefunded, max(charge.AmountCaptured-charge.AmountRefunded, 0)})
+	}{p.Payment, read.Status, read.Description, read.Currency, read.Amount, charge.AmountRefunded, max(captured-charge.AmountRefunded, 0)})
 	if err != nil {
 		return connector.Refuse(err)
 	}

@@ -1,0 +1,198 @@
+package backtest
+
+import (
+	"crypto/sha256"
+	"strings"
+	"time"
+
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/countersign-gate/countersign/internal/action"
+	"github.com/countersign-gate/countersign/internal/policy"
+	"github.com/countersign-gate/countersign/internal/store"
+	"github.com/countersign-gate/countersign/internal/workspace"
+)
+
+// key stands for a contact, record, account or mark. It is short, because there may be millions.
+type key [12]byte
+
+func keyOf(parts ...string) key {
+	sum := sha256.Sum256([]byte(strings.Join(parts, "\x00")))
+	return key(sum[:len(key{})])
+}
+
+// ledger is the store's ledgers in memory, as they stand under one file.
+type ledger struct {
+	file *workspace.File
+	// ids tells an agent from an earlier one of its name. Both ledgers share it.
+	ids    map[string]string
+	noted  map[key]struct{}
+	makers map[key]key
+	spend  map[key]map[string]action.Amount
+	// open holds the actions that can still change a ledger.
+	open map[string]deed
+}
+
+// deed is an action that has been held or released.
+type deed struct {
+	name, agent, delegation string
+	parameters              jsontext.Value
+	facts                   action.Facts
+	cap                     *action.Amount
+	// checkpoint says that its card showed an 80% mark.
+	checkpoint, released, approved, uncertain bool
+	// assumed says that it was held, and would now have run whatever people said.
+	assumed  bool
+	reserved charge
+}
+
+type charge struct {
+	accounts []key
+	day      string
+	amount   action.Amount
+}
+
+func newLedger(file *workspace.File, ids map[string]string) *ledger {
+	return &ledger{file, ids, map[key]struct{}{}, map[key]key{}, map[key]map[string]action.Amount{}, map[string]deed{}}
+}
+
+func (l *ledger) has(parts ...string) bool {
+	_, found := l.noted[keyOf(parts...)]
+	return found
+}
+
+// budget is one cap, as decide.Budgets finds it.
+type budget struct {
+	policy.Spend
+	cap  action.Amount
+	mark key
+}
+
+func (l *ledger) budgets(d deed, now time.Time) (all []budget) {
+	read := func(agent, account, fromDay string, limit action.Amount) {
+		b := budget{policy.Spend{Agent: agent}, limit, keyOf("mark", account, fromDay, limit.String())}
+		for day, amount := range l.spend[keyOf(account, l.file.Currency)] {
+			if day >= fromDay {
+				b.Spent = b.Spent.Add(amount)
+			}
+		}
+		_, b.CheckpointPassed = l.noted[b.mark]
+		all = append(all, b)
+	}
+	for agent := l.file.Agents[d.agent]; agent != nil; agent = agent.Within {
+		if agent.Budget != nil {
+			read(agent.Name, l.ids[agent.Name], store.Day(agent.Budget.Start(now, l.file.Location).In(l.file.Location)), agent.Budget.Cap)
+		}
+	}
+	if d.cap != nil {
+		read("", d.delegation, "", *d.cap)
+	}
+	return all
+}
+
+// rebuild replaces the parts of a recorded state that earlier verdicts brought about.
+func (l *ledger) rebuild(state policy.State, d deed, now time.Time) policy.State {
+	state.Contacted, state.Created, state.Budgets = nil, nil, nil
+	for _, destination := range d.facts.Outside {
+		if l.has("contact", d.delegation, destination) {
+			state.Contacted = append(state.Contacted, destination)
+		}
+	}
+	for _, record := range d.facts.Changes {
+		if l.makers[recordKey(record)] == keyOf(l.ids[d.agent]) {
+			state.Created = append(state.Created, record)
+		}
+	}
+	for _, b := range l.budgets(d, now) {
+		state.Budgets = append(state.Budgets, b.Spend)
+	}
+	return state
+}
+
+func recordKey(r action.Record) key { return keyOf(r.Connector, r.Kind, r.ID) }
+
+func (l *ledger) charge(d deed, amount action.Amount, now time.Time) charge {
+	if amount == 0 {
+		return charge{}
+	}
+	c := charge{[]key{keyOf(d.delegation, l.file.Currency)}, store.Day(now.In(l.file.Location)), amount}
+	for agent := l.file.Agents[d.agent]; agent != nil; agent = agent.Within {
+		c.accounts = append(c.accounts, keyOf(l.ids[agent.Name], l.file.Currency))
+	}
+	for _, account := range c.accounts {
+		if l.spend[account] == nil {
+			l.spend[account] = map[string]action.Amount{}
+		}
+		l.spend[account][c.day] = l.spend[account][c.day].Add(amount)
+	}
+	return c
+}
+
+func (l *ledger) giveBack(d *deed) {
+	for _, account := range d.reserved.accounts {
+		l.spend[account][d.reserved.day] -= d.reserved.amount
+	}
+	d.reserved = charge{}
+}
+
+// release reserves an action's cost. A person's release also passes the marks that they were shown.
+func (l *ledger) release(d *deed, byPerson bool, now time.Time) {
+	l.giveBack(d)
+	cost, _ := d.facts.CostIn(l.file.Currency)
+	d.reserved, d.released, d.approved = l.charge(*d, cost, now), true, d.approved || byPerson
+	if byPerson && d.checkpoint {
+		for _, b := range l.budgets(*d, now) {
+			if policy.ReachesCheckpoint(b.cap, b.Spent) {
+				l.noted[b.mark] = struct{}{}
+			}
+		}
+	}
+}
+
+// succeed enters an action's effects, as the store does.
+func (l *ledger) succeed(d deed, result jsontext.Value) {
+	if d.approved && d.facts.Has(action.ExternalSend) {
+		for _, destination := range d.facts.Outside {
+			l.noted[keyOf("contact", d.delegation, destination)] = struct{}{}
+		}
+	}
+	spec := l.file.Actions[d.name]
+	if spec == nil || spec.Deletes() {
+		for _, record := range d.facts.Changes {
+			delete(l.makers, recordKey(record))
+		}
+		return
+	}
+	created, _ := spec.Created(d.parameters, result, d.facts)
+	for _, record := range created {
+		l.makers[recordKey(record)] = keyOf(l.ids[d.agent])
+	}
+}
+
+// follow applies what a later row says of an action.
+func (l *ledger) follow(row store.Past, outcome *store.Outcome) {
+	d, known := l.open[row.TraceID]
+	if !known {
+		return
+	}
+	d.uncertain = d.uncertain || row.Reason == action.CodeUnknown
+	state := action.State(row.State)
+	switch {
+	case row.Event == "request.answered" && state == action.Queued && !d.released, row.Event == "dead_letter.retried":
+		l.release(&d, true, row.Time)
+	case row.Event == "dead_letter.done" && d.reserved.amount == 0:
+		l.release(&d, false, row.Time)
+	case row.Event == "request.reopened":
+		d.released = false
+	}
+	if state == action.Succeeded || d.assumed && (state == action.Rejected || state == action.Expired || state == action.Withdrawn) {
+		l.succeed(d, outcome.Result)
+	} else if state.Final() && !d.uncertain {
+		l.giveBack(&d)
+	}
+	if canGoOn := !state.Final() || (state == action.Failed || state == action.Unknown) && row.Event != "dead_letter.dismissed"; canGoOn {
+		l.open[row.TraceID] = d
+	} else {
+		delete(l.open, row.TraceID)
+	}
+}

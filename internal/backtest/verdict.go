@@ -1,0 +1,111 @@
+package backtest
+
+import (
+	"errors"
+	"slices"
+
+	"github.com/countersign-gate/countersign/internal/action"
+	"github.com/countersign-gate/countersign/internal/policy"
+	"github.com/countersign-gate/countersign/internal/store"
+)
+
+var errAbandoned = errors.New("nobody is reading the backtest any more")
+
+// Why a verdict could not be replayed.
+const (
+	erased        = "its payload has been erased"
+	missingLookup = "it needs a lookup that was not made at the time"
+	missingAnswer = "it needs the external engine, which was not asked at the time"
+)
+
+func strictness(d action.Decision) int {
+	return slices.Index([]action.Decision{action.Permit, action.Hold, action.Deny}, d)
+}
+
+func (r *run) verdict(row store.Past) error {
+	content, err := store.PayloadOf[store.Content](row)
+	if err != nil {
+		return err
+	} else if content == nil {
+		r.summary.NotReplayed[erased]++
+		return nil
+	}
+	was := content.Verdict
+	recorded := deedOf(row, content, content.Facts, was)
+	if r.actual != nil {
+		r.actual.enter(row, recorded, was.Enforced, was.Enforced)
+	}
+	now, d, obstacle := r.judge(row, content)
+	if obstacle != "" {
+		r.summary.NotReplayed[obstacle]++
+		r.tried.enter(row, recorded, was.Enforced, was.Enforced)
+		return nil
+	}
+	r.summary.Replayed++
+	r.tried.enter(row, d, was.Enforced, now.Enforced)
+	if was.Decision == now.Decision && was.Enforced == now.Enforced {
+		return nil
+	}
+	return r.changed(Change{row.TraceID, row.Time, row.Agent, row.Action, row.Version,
+		Ruling{was.Decision, was.Enforced, was.Reason}, Ruling{now.Decision, now.Enforced, now.Reason}})
+}
+
+// judge gives the candidate's verdict, or says what stands in the way.
+func (r *run) judge(row store.Past, content *store.Content) (verdict action.Verdict, d deed, obstacle string) {
+	// No file changes who a key belongs to.
+	if content.Verdict.Reason == policy.InvalidIdentity {
+		return content.Verdict, d, ""
+	}
+	prepared, lookupMissing := r.prepare(row, content)
+	d = deedOf(row, content, prepared.Facts, action.Verdict{})
+	verdict = policy.Evaluate(prepared, r.tried.rebuild(content.State, d, row.Time), row.Time)
+	d = deedOf(row, content, prepared.Facts, verdict)
+	d.parameters = prepared.Parameters
+	switch {
+	case lookupMissing && verdict.Reason == policy.InvalidLookup:
+		return verdict, d, missingLookup
+	case r.tried.file.Engine != nil && content.State.External == nil && verdict.Enforced != action.Deny:
+		return verdict, d, missingAnswer
+	}
+	return verdict, d, ""
+}
+
+// enter starts following an action. Where its verdict has changed, what follows is assumed: a new permit succeeds at
+// once, a new hold of what ran is approved at once, and a new hold of what was denied is never answered.
+func (l *ledger) enter(row store.Past, d deed, was, now action.Decision) {
+	switch {
+	case now == action.Deny, was == action.Deny && now == action.Hold, d.facts.OnlyReads() && d.facts.Cost == nil:
+		return
+	case now == action.Permit || was == action.Permit:
+		l.release(&d, now == action.Hold, row.Time)
+	}
+	if was == action.Deny {
+		l.succeed(d, nil)
+		return
+	}
+	d.assumed = was == action.Hold && now == action.Permit
+	l.open[row.TraceID] = d
+}
+
+func (r *run) changed(c Change) error {
+	r.summary.Changed++
+	switch by := strictness(c.Now.Enforced) - strictness(c.Was.Enforced); {
+	case by < 0:
+		r.summary.Looser++
+	case by > 0:
+		r.summary.Tighter++
+	}
+	kind := Shift{Action: c.Action, Was: c.Was, Now: c.Now}
+	if r.shifts[kind] == nil {
+		r.shifts[kind] = new(kind)
+	}
+	shift := r.shifts[kind]
+	shift.Count, shift.Example = shift.Count+1, c.TraceID
+	if c.Was.Enforced == action.Hold && c.Now.Enforced == action.Permit {
+		r.unasked[c.TraceID] = shift
+	}
+	if r.emit(Event{Change: &c}) != nil {
+		return errAbandoned
+	}
+	return nil
+}

@@ -1,0 +1,131 @@
+package decide
+
+import (
+	"bytes"
+	"context"
+	"crypto/rand"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/countersign-gate/countersign/internal/action"
+	"github.com/countersign-gate/countersign/internal/opa"
+	"github.com/countersign-gate/countersign/internal/policy"
+	"github.com/countersign-gate/countersign/internal/store"
+)
+
+const (
+	// LookupReason is the rule behind the gateway's own permit for a lookup.
+	LookupReason = "gate.lookup"
+	// maxLookupWait keeps a verdict within the minute that clients wait for a reply.
+	maxLookupWait = 45 * time.Second
+)
+
+// NeedsLookup reports whether the case lacks its lookup's result.
+func (c *Case) NeedsLookup() bool { return c.prepared.NeedsLookup() }
+
+// NeedsOutside reports whether judging the case takes a lookup or the external engine.
+func (c *Case) NeedsOutside() bool { return c.prepared.NeedsLookup() || c.Policy.Engine != nil }
+
+// Gather makes the case's lookup and asks the external engine, outside the lock, since both take time.
+func (d Decider) Gather(ctx context.Context, c *Case, delegation string) error {
+	if c.prepared.NeedsLookup() {
+		result, err := d.lookUp(ctx, c)
+		if err != nil {
+			return err
+		}
+		c.UseLookup(result)
+	}
+	return d.AskEngine(ctx, c, func(view *store.Reader) (store.Delegation, error) { return view.Delegation(delegation) })
+}
+
+// UseLookup prepares the case again with its lookup's result. nil says that there was none to be had.
+func (c *Case) UseLookup(result jsontext.Value) {
+	if !c.prepared.NeedsLookup() {
+		return
+	}
+	c.lookedUp = LookupCall(c.prepared)
+	if c.lookup = result; result != nil {
+		c.prepared = policy.Prepare(c.Policy.File, c.prepared.Agent, c.proposal, result)
+	}
+}
+
+// LookupCall names the read that a proposal needs, so that a recorded result can be matched to it.
+func LookupCall(p *policy.Prepared) string {
+	return p.Action.Lookup.Action + " " + string(p.LookupParameters)
+}
+
+// lookUp queues the read as the gateway's own permit, and waits on its row.
+func (d Decider) lookUp(ctx context.Context, c *Case) (jsontext.Value, error) {
+	lookup, file := c.prepared.Action.Lookup, c.Policy.File
+	// An action in doubt may itself have changed the record, so its retry is judged by the record as it was.
+	if a := c.earlier; a != nil && a.Uncertain && a.Content.LookedUp == LookupCall(c.prepared) {
+		return a.Content.Lookup, nil
+	}
+	spec, parameters := file.Action(lookup.Action), c.prepared.LookupParameters
+	read := &store.Action{Agent: c.prepared.Agent.Name, Name: spec.Name, Connector: spec.Connector, Content: store.Content{
+		Parameters: parameters, Facts: action.Facts{Risks: []action.Risk{action.Read}, Summary: "Look up a record for " + c.proposal.Action},
+		Target: file.Target(spec.Name), Via: file.Connectors[spec.Connector].Type, Nonce: rand.Text(), Version: c.Policy.Version,
+		Sensitive: slices.Concat(spec.Sensitive, c.echoing(parameters)),
+		Verdict:   action.Verdict{Decision: action.Permit, Reason: LookupReason, Enforced: action.Permit, EnforcedReason: LookupReason},
+	}}
+	var err error
+	if read.Digest, err = Digest(read.Name, read.Content); err != nil {
+		return nil, err
+	}
+	if err := d.Store.Write(ctx, file.ID, func(tx *store.AgentTx) error {
+		if err := tx.CheckRoom(read.Connector); err != nil {
+			return err
+		}
+		return tx.RecordLookup(read)
+	}); err != nil {
+		return nil, err
+	}
+	read = d.Store.Await(ctx, file.ID, read, min(file.Connectors[spec.Connector].Timeout+10*time.Second, maxLookupWait))
+	switch failure := read.Outcome.Error; {
+	case read.State == action.Succeeded && read.Outcome.Result.Kind() != 'n':
+		return read.Outcome.Result, nil
+	case lookup.Optional && read.State == action.Failed && failure.Code == action.CodeRefused:
+		return jsontext.Value("null"), nil
+	default:
+		return nil, ctx.Err()
+	}
+}
+
+func (c *Case) mask() action.Mask {
+	return action.NewMask(c.prepared.Action.Sensitive, c.prepared.Parameters)
+}
+
+// echoing names the lookup's parameters that repeat a sensitive one of the action's.
+func (c *Case) echoing(parameters jsontext.Value) []string {
+	mask, members := c.mask(), action.Members(parameters)
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(members)), func(name string) bool { return bytes.Equal(mask.JSON(members[name]), members[name]) })
+}
+
+// AskEngine asks the external engine, if there is one, unless a deny is enforced already.
+func (d Decider) AskEngine(ctx context.Context, c *Case, delegation func(*store.Reader) (store.Delegation, error)) error {
+	if c.Policy.Engine == nil {
+		return nil
+	}
+	view := d.Store.Read(ctx, c.Policy.ID)
+	job, err := delegation(view)
+	if err != nil || view.Ungoverned() {
+		return err
+	}
+	state, err := c.loadState(view, job)
+	if err != nil || policy.Evaluate(c.prepared, state, view.Now).Enforced == action.Deny {
+		return err
+	}
+	shown := store.Content{Parameters: c.prepared.Parameters, Context: c.proposal.Context, Key: c.proposal.IdempotencyKey, Facts: c.prepared.Facts}.Masked(c.mask())
+	input := opa.Input{Facts: shown.Facts, Proposal: action.Proposal{
+		Action: c.proposal.Action, Parameters: shown.Parameters, Context: shown.Context, IdempotencyKey: shown.Key,
+		AgentID: c.prepared.Agent.Name, TenantID: c.Policy.ID,
+	}}
+	if input.Context == nil {
+		input.Context = jsontext.Value("{}")
+	}
+	c.external = new(d.Engines.Ask(ctx, *c.Policy.Engine, input))
+	return ctx.Err()
+}
