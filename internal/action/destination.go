@@ -294,3 +294,16 @@ func (ps Patterns) Match(d Destination) bool {
 	}
 	return false
 }
+
+// Cover reports whether the patterns select every destination that the other pattern does.
+func (ps Patterns) Cover(other Pattern) bool {
+	for _, p := range ps {
+		switch {
+		case p.text == "*", p == other,
+			other.address != "" && p.Matches(Destination{ToMail, other.address}),
+			p.suffix != "" && strings.HasSuffix(other.suffix+other.host, p.suffix):
+			return true
+		}
+	}
+	return false
+}

@@ -36,32 +36,86 @@ func asSet(parts []string) string {
 }
 
 func (a *Action) describe() string {
-	parts := []string{fmt.Sprintf("is %q %q %q %q %q %q %t %q %q", a.Name, a.Connector, a.Operation, a.Description,
-		string(a.Schema), a.Sensitive, a.Draft, a.summary.describe(), a.to.describe())}
+	return fmt.Sprintf("%q %q %q %t %q", a.Name, a.Risks, a.Floor, a.Draft, a.Settings())
+}
+
+// Settings describes the action by key of the file, in a form that is equal where the meaning is. It leaves out the
+// name, Risks, Floor and Draft. A key that is not set is empty or absent.
+func (a *Action) Settings() map[string]string {
+	settings := map[string]string{"connector": a.Connector, "operation": a.Operation, "description": a.Description,
+		"schema": string(a.Schema), "summary": a.summary.Normal(), "to": a.to.Normal()}
+	if len(a.Sensitive) > 0 {
+		settings["sensitive"] = fmt.Sprintf("%q", a.Sensitive)
+	}
 	if c := a.cost; c != nil {
-		parts = append(parts, fmt.Sprintf("cost %q %q %t", c.amount.describe(), c.currency.describe(), c.minor))
+		settings["cost"] = c.describe()
 	}
+	var when []string
 	for _, e := range a.effects {
-		parts = append(parts, fmt.Sprintf("effect %q %q %q %q %q",
-			e.condition.describe(), e.risks, e.floor, e.changes.describe(), e.creates.describe()))
-	}
-	if a.Lookup != nil {
-		parts = append(parts, fmt.Sprintf("lookup %q %t %#v", a.Lookup.Action, a.Lookup.Optional, a.Lookup.show))
-		for name, e := range a.Lookup.with {
-			parts = append(parts, fmt.Sprintf("with %q %q", name, e.describe()))
+		if e.condition == nil {
+			settings["changes"], settings["creates"] = e.changes.describe(), e.creates.describe()
+		} else {
+			when = append(when, e.describe())
 		}
 	}
-	return fmt.Sprintf("%q", asSet(parts))
+	settings["when"] = strings.ReplaceAll(asSet(when), "\n", "; ")
+	if a.Lookup != nil {
+		settings["lookup"] = a.Lookup.describe()
+	}
+	return settings
+}
+
+func (c *cost) describe() string {
+	text := c.amount.Normal() + " in major units"
+	if c.minor {
+		text = c.amount.Normal() + " in minor units"
+	}
+	if c.currency != nil {
+		text += " of " + c.currency.Normal()
+	}
+	return text
+}
+
+func (e effect) describe() string {
+	text := "if " + e.condition.Normal() + ":"
+	if len(e.risks) > 0 {
+		text += fmt.Sprintf(" risk %s", e.risks)
+	}
+	if len(e.floor) > 0 {
+		text += fmt.Sprintf(" floor %s", e.floor)
+	}
+	if e.changes != nil {
+		text += " changes " + e.changes.describe()
+	}
+	if e.creates != nil {
+		text += " creates " + e.creates.describe()
+	}
+	return text
+}
+
+func (l *Lookup) describe() string {
+	text := l.Action
+	for _, name := range names(l.with) {
+		text += fmt.Sprintf(", with %q = %s", name, l.with[name].Normal())
+	}
+	if l.Optional {
+		text += ", optional"
+	}
+	if l.show != nil {
+		text += fmt.Sprintf(", showing %q", slices.Compact(slices.Sorted(slices.Values(l.show))))
+	}
+	return text
 }
 
 func (r *records) describe() string {
 	if r == nil {
 		return ""
 	}
-	return r.kind + " " + r.id.describe()
+	return r.kind + " " + r.id.Normal()
 }
 
-func (e *Expression) describe() string {
+// Normal returns the expression as CEL prints it, so that layout makes no difference. It is "" for nil.
+func (e *Expression) Normal() string {
 	if e == nil {
 		return ""
 	}
