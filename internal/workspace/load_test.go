@@ -131,7 +131,7 @@ func TestAFileCannotSilentlyMeanSomethingElse(t *testing.T) {
 		{"actions: {x: {connector: shop, operation: 'GET /{b}', risk: read, schema: {properties: {a: {}}}}}", `no parameter "b"`},
 		{"actions: {x: {connector: shop, operation: /x, risk: read}}", "not an HTTP operation"},
 		{"actions: {tasks.create: {connector: shop, operation: GET /x, risk: read}}", "built in"},
-		{"connectors: {c: {type: carrier_pigeon}}", "choose from http, smtp"},
+		{"connectors: {c: {type: carrier_pigeon}}", "choose from http, mcp, slack, smtp, stripe"},
 	} {
 		_, err := load(base + c[0])
 		wantError(t, c[0], err, c[1])

@@ -35,6 +35,11 @@ func (l *loader) rules(section *node) {
 		seen[r.Name] = n
 		l.file.Rules = append(l.file.Rules, r)
 	}
+	if l.Err() == nil {
+		for _, r := range l.file.Rules {
+			l.lint(r, seen[r.Name])
+		}
+	}
 }
 
 func (l *loader) rule(n *node) *Rule {
@@ -68,11 +73,6 @@ func (l *loader) rule(n *node) *Rule {
 	case r.If.ReadsContext() && r.Then == action.Permit:
 		l.Fail(n.Get("if"), "a rule that reads context cannot permit, because the agent writes the context",
 			"make it hold or deny, or test params instead")
-	case r.If.ReadsContext():
-		if holds, _ := r.If.Holds(&Variables{}); holds {
-			l.warn(n.Get("if"), "this is true without any context, and a context can never lift an objection",
-				"write the condition so that the context adds the hold or deny")
-		}
 	}
 	return r
 }
