@@ -33,11 +33,12 @@ func (p *printer) card(heading string, c inbox.Card) {
 	p.field("Agent", fmt.Sprintf("%s, on the job %q", c.Agent, c.DelegationTitle))
 	p.field("Proposed", moment(c.ProposedAt))
 	p.field("Recipients", each(c.To, describeRecipient)...)
-	p.field("Changes", each(c.Changes, func(r action.Record) string { return fmt.Sprintf("%s %q in %s", r.Kind, r.ID, r.Connector) })...)
+	p.field("Changes", each(c.Changes, describeRecord)...)
 	p.field("Parameters", describeJSON(c.Parameters)...)
 	if c.Original != nil {
 		p.field("Edited", describeEdit(c.Original, c.Parameters, c.Masked)...)
 	}
+	p.record(c)
 	p.cost(c)
 	p.field("Matched", each(c.Matched, describeMatch)...)
 	if claims := describeJSON(c.Context); len(claims) > 0 {
@@ -65,6 +66,27 @@ func (p *printer) card(heading string, c inbox.Card) {
 	}
 	p.field("Time left", fmt.Sprintf("%s, until %s", span(time.Until(c.ExpiresAt)), moment(c.ExpiresAt)))
 	p.field("Digest", shortDigest(c))
+}
+
+func describeRecord(r action.Record) string {
+	return fmt.Sprintf("%s %q in %s", r.Kind, r.ID, r.Connector)
+}
+
+// record shows what the lookup found and, for an overwrite, each field that a parameter of the same name would change.
+func (p *printer) record(c inbox.Card) {
+	p.field("Looked up", describeJSON(c.Record)...)
+	if len(c.Record) == 0 || !slices.Contains(c.Risks, action.Destructive) {
+		return
+	}
+	was, is := action.Members(c.Record), action.Members(c.Parameters)
+	var before, after []string
+	for _, name := range slices.Sorted(maps.Keys(is)) {
+		if was[name] != nil && !bytes.Equal(was[name], is[name]) {
+			before, after = append(before, describeMember(name, was[name])), append(after, describeMember(name, is[name]))
+		}
+	}
+	p.field("Before", before...)
+	p.field("After", after...)
 }
 
 func describeQuorum(c inbox.Card) string {

@@ -5,9 +5,13 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/countersign-gate/countersign/internal/admin"
 	"github.com/countersign-gate/countersign/internal/fault"
 	"github.com/countersign-gate/countersign/internal/store"
+	"github.com/countersign-gate/countersign/internal/visible"
 )
+
+const findInsights = "`countersign insights` lists them"
 
 func (a *app) insights() *cobra.Command {
 	list := remote(asPerson, "list", "List the insights, newest first", func(ctx context.Context, c *client, _ []string) error {
@@ -21,9 +25,44 @@ func (a *app) insights() *cobra.Command {
 	})
 	dismiss := remote(asPerson, "dismiss ID", "Take an insight off the list", func(ctx context.Context, c *client, args []string) error {
 		if _, err := call[nothing](ctx, c, to("DELETE /v1/insights/%s", args[0]), nil); err != nil {
-			return advise(err, fault.NotFound, "`countersign insights` lists them")
+			return advise(err, fault.NotFound, findInsights)
 		}
 		return a.showf(nothing{}, "Dismissed %s.", args[0])
 	})
-	return group("insights", "See what went unanswered or undelivered", list, dismiss)
+	return group("insights", "See suggested rules, and what went unanswered or undelivered", list, a.showInsight(), a.acceptInsight(), dismiss)
+}
+
+func (a *app) showInsight() *cobra.Command {
+	return remote(asPerson, "show ID", "Show an insight, with the backtest of a suggested rule", func(ctx context.Context, c *client, args []string) error {
+		s, err := call[admin.Suggestion](ctx, c, to("GET /v1/insights/%s", args[0]), nil)
+		if err != nil {
+			return advise(err, fault.NotFound, findInsights)
+		}
+		return a.show(s, func(p *printer) {
+			p.linef("Insight %s: %s", s.ID, s.Kind)
+			p.field("Raised", moment(s.At))
+			p.field("Message", s.Message)
+			p.field("Trace id", s.TraceID)
+			p.field("Delegation", s.Delegation)
+			if s.Backtest == nil {
+				return
+			}
+			p.linef("\nrules:")
+			p.lines("  ", s.Rule)
+			p.linef("")
+			p.backtest(s.Backtest)
+			p.linef("An owner or admin adds it with: %s", visible.Shell("countersign", "insights", "accept", s.ID))
+		})
+	})
+}
+
+func (a *app) acceptInsight() *cobra.Command {
+	return remote(asPerson, "accept ID", "Add a suggested rule to the workspace file", func(ctx context.Context, c *client, args []string) error {
+		applied, err := call[admin.Applied](ctx, c, to("POST /v1/insights/%s/accept", args[0]), nil)
+		if err != nil {
+			return advise(err, fault.NotFound, findInsights)
+		}
+		return a.showf(applied, "Version %d is in force, with the rule. Copy it into your own file, or your next apply removes it:\n\n"+
+			"  countersign versions show %[1]d", applied.Version)
+	})
 }

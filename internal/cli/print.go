@@ -76,6 +76,13 @@ func (p *printer) linef(format string, args ...any) {
 	p.write(fmt.Sprintf(format, safe...) + "\n")
 }
 
+// lines prints each line of a text behind an indent, and never wraps it, so that it can be copied.
+func (p *printer) lines(indent, text string) {
+	for line := range strings.Lines(text) {
+		p.linef("%s%s", indent, strings.TrimSuffix(line, "\n"))
+	}
+}
+
 // field prints a label and its values, each on a line of its own. It leaves out empty ones.
 func (p *printer) field(label string, values ...string) {
 	indent := strings.Repeat(" ", labelWidth+2)
@@ -171,6 +178,12 @@ func each[T any](items []T, describe func(T) string) []string {
 		lines[i] = describe(item)
 	}
 	return lines
+}
+
+// capital starts an ASCII word with a capital letter.
+func capital(word string) string {
+	first := min(1, len(word))
+	return strings.ToUpper(word[:first]) + word[first:]
 }
 
 func count[N int | int64](n N, noun string) string {

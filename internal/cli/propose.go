@@ -56,8 +56,8 @@ func (a *app) propose() *cobra.Command {
 	return cmd
 }
 
-// readObject reads a JSON object that is given in place, as @FILE, or as - for stdin.
-func (a *app) readObject(what, given string) (jsontext.Value, error) {
+// readGiven reads a text that is given in place, as @FILE, or as - for stdin.
+func (a *app) readGiven(what, given string) ([]byte, error) {
 	text := []byte(given)
 	if path, named := strings.CutPrefix(given, "@"); named || given == "-" {
 		source, err := a.open(path)
@@ -72,7 +72,25 @@ func (a *app) readObject(what, given string) (jsontext.Value, error) {
 	if len(text) > action.MaxProposalBytes {
 		return nil, fmt.Errorf("%s: a proposal is at most %d MiB: send less", what, action.MaxProposalBytes>>20)
 	}
-	object, err := action.Freeze(bytes.TrimPrefix(text, []byte("\ufeff")))
+	return bytes.TrimPrefix(text, []byte("\ufeff")), nil
+}
+
+// readValue is readGiven for any JSON value.
+func (a *app) readValue(what, given string) (jsontext.Value, error) {
+	text, err := a.readGiven(what, given)
+	if err == nil && !jsontext.Value(text).IsValid() {
+		err = fmt.Errorf("%s is not valid JSON: write it in single quotes, as in '{\"name\": \"value\"}', or give @FILE", what)
+	}
+	return text, err
+}
+
+// readObject is readGiven for a JSON object.
+func (a *app) readObject(what, given string) (jsontext.Value, error) {
+	text, err := a.readGiven(what, given)
+	if err != nil {
+		return nil, err
+	}
+	object, err := action.Freeze(text)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w\nwrite it in single quotes, as in '{\"name\": \"value\"}', or give @FILE", what, err)
 	}
@@ -125,6 +143,9 @@ func (p *printer) status(s action.Status) {
 		verdict += fmt.Sprintf(", but %s in shadow mode", s.Enforced)
 	}
 	p.field("Verdict", verdict)
+	if !s.Governed {
+		p.field("Ungoverned", "This server has the local gate, which permits every valid proposal and asks nobody.")
+	}
 	p.field("Meaning", s.Explanation)
 	if len(s.Matched) > 1 || s.Shadow {
 		p.field("Matched", each(s.Matched, describeMatch)...)

@@ -37,6 +37,10 @@ func (s *shop) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	switch r.URL.Path {
 	case "/orders/refused":
 		http.Error(w, "no such order\x1b[2J\nAction 0: succeeded", http.StatusNotFound)
+	case "/orders/A":
+		_, _ = io.WriteString(w, `{"id":"A","total":1999,"address":"1 Old Road","request_id":"r1"}`)
+	case "/v1/backtest":
+		_, _ = io.WriteString(w, `{"change":{"trace_id":"first"}}`+"\n")
 	case "/crash":
 		w.WriteHeader(http.StatusInternalServerError)
 	case "/hang":

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"net/http"
 	"os"
 	"path/filepath"
 	"slices"
@@ -13,8 +12,6 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/countersign-gate/countersign/internal/admin"
-	"github.com/countersign-gate/countersign/internal/fault"
 	"github.com/countersign-gate/countersign/internal/policytest"
 	"github.com/countersign-gate/countersign/internal/workspace"
 )
@@ -121,35 +118,5 @@ func (a *app) test() *cobra.Command {
 			}
 			p.linef("%d passed, %d failed.", len(results)-len(failed), len(failed))
 		}))
-	})
-}
-
-func (a *app) apply() *cobra.Command {
-	return command("apply PATH", "Put a workspace file or folder in force on the server", func(ctx context.Context, args []string) error {
-		file, err := a.loadOrExplain(args[0])
-		if err != nil {
-			return err
-		}
-		a.stderr.problems("warning", file.Warnings)
-		c, err := asPerson()
-		if err != nil {
-			return err
-		}
-		current, err := c.send(ctx, to("GET /v1/workspace"), nil, nil)
-		if err != nil {
-			return err
-		}
-		_ = current.Body.Close()
-		header := http.Header{"If-Match": {current.Header.Get("ETag")}, "Content-Type": {"application/yaml"}}
-		applied, err := exchange[admin.Applied](ctx, c, to("PUT /v1/workspace"), header, file.Text())
-		if err != nil {
-			return advise(err, fault.Stale, "someone else applied a version a moment ago: look at theirs before you apply again")
-		}
-		// The server's warnings point into the joined text, not at the user's files.
-		applied.Warnings = file.Warnings
-		if !applied.Changed {
-			return a.showf(applied, "Nothing changed: this is version %d of the workspace %s, which is in force.", applied.Version, file.ID)
-		}
-		return a.showf(applied, "Version %d of the workspace %s is in force.", applied.Version, file.ID)
 	})
 }

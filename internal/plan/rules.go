@@ -26,7 +26,7 @@ func (c *comparison) rules() {
 			c.say(reach(is, true), "%s is added. It %s.", who, describe(is))
 			was = &workspace.Rule{}
 		case is == nil:
-			c.say(reach(was, false), "%s is removed. Until now it %s.", who, describe(was))
+			c.say(reach(was, false), "%s, which %s, is removed.", who, describe(was))
 			is = &workspace.Rule{}
 		default:
 			c.rule(who, was, is)
