@@ -117,6 +117,18 @@ func TestEveryPageIsAccessible(t *testing.T) {
 		b.follow("#make-token")
 		b.audit()
 	})
+	t.Run("reviewing the policy", func(t *testing.T) {
+		t.Parallel()
+		b := tabOf(t, s.World, s.Owner)
+		b.open("/policy/history/1")
+		b.follow("#roll-back")
+		Equal(t, "the review is shown", b.has("#changes"), true)
+		b.audit()
+		b.fill("[name=source]", "version: 1\nnonsense: true")
+		b.follow("#review")
+		Equal(t, "the problems are shown", b.has("#problems"), true)
+		b.audit()
+	})
 	t.Run("signed out", func(t *testing.T) {
 		t.Parallel()
 		b := newTab(t, s.World)

@@ -9,6 +9,7 @@ import (
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 
+	"github.com/countersign-gate/countersign/internal/decide"
 	"github.com/countersign-gate/countersign/internal/fault"
 	"github.com/countersign-gate/countersign/internal/inbox"
 	"github.com/countersign-gate/countersign/internal/paging"
@@ -30,8 +31,10 @@ func entryOf(line jsontext.Value) (e entry, err error) {
 }
 
 // Who names the actor.
-func (e entry) Who() string {
-	switch kind, name, _ := strings.Cut(e.Actor, ":"); kind {
+func (e entry) Who() string { return actorName(e.Actor) }
+
+func actorName(actor string) string {
+	switch kind, name, _ := strings.Cut(actor, ":"); kind {
 	case "agent", "person":
 		return name
 	case "token":
@@ -39,8 +42,16 @@ func (e entry) Who() string {
 	case "gateway":
 		return "Countersign"
 	default:
-		return word(e.Actor)
+		return word(actor)
 	}
+}
+
+// What names the event. Nobody proposes a lookup.
+func (e entry) What() string {
+	if e.Event == "verdict" && e.Reason == decide.LookupReason {
+		return word(e.Reason)
+	}
+	return word(e.Event)
 }
 
 // Mark is the verdict, answer or state that the row is about, if any.

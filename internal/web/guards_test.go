@@ -18,14 +18,18 @@ func (s *scene) changes(v *visitor) ([]string, url.Values) {
 	token := As[account.Token](s.Owner.Post("/v1/tokens", `{"name":"ci","permissions":["read"]}`)).ID
 	s.Owner.NewAgent("buyer", "{}").Propose("orders.get", `{"order_id":"A-1"}`)
 	digest := s.Owner.Card(s.refund).Digest
+	source := s.Fill(widerFile(s.agent.T)) + "# Changed.\n"
+	reviewed := review(visitorOf(s.World, s.Owner), source).applying(source).Get("apply")
 	return []string{
 			"/inbox/" + s.refund + "/answer", "/inbox/" + s.refund + "/reveal", "/inbox/" + s.refund + "/edit", "/inbox/" + s.task + "/done", "/inbox/review",
 			"/delegations", job, job + "/pause", job + "/resume", job + "/rotate", job + "/done", job + "/revoke",
 			"/dead-letter/" + s.failed + "/retry", "/dead-letter/" + s.lost + "/done", "/dead-letter/" + s.lost + "/dismiss",
 			"/agents/buyer/end-first-run", "/insights/" + s.Values(`SELECT id FROM insights`)[0] + "/dismiss", "/kill-switch", "/kill-switch/lift",
 			"/people", guest + "/role", guest + "/remove", "/people/tokens", "/people/tokens/" + token + "/revoke",
+			"/policy", "/policy/campaigns", "/policy/campaigns/audit_week/stop", "/policy/suggestions/" + s.suggestion + "/accept",
 		}, v.get("/inbox").form("answer", "approve", "digest", digest, "request", s.refund+" "+digest, "whole", `{"order_id":"A-1","amount":1}`,
-			"agent", "support", "title", "A job", "email", "new@acme.example", "role", "auditor", "name", "mine", "permission", "delegate")
+			"agent", "support", "title", "A job", "email", "new@acme.example", "role", "auditor", "name", "mine", "permission", "delegate",
+			"then", "hold", "source", source, "version", "2", "apply", reviewed)
 }
 
 func TestAForgedFormIsRefused(t *testing.T) {
@@ -35,7 +39,7 @@ func TestAForgedFormIsRefused(t *testing.T) {
 	paths, form := s.changes(owner)
 	own, other := form.Get("csrf"), visitorOf(s.World, s.SignIn(OwnerEmail, "acme")).get("/inbox").form().Get("csrf")
 	before := trailRows(s.World)
-	for _, path := range append(paths, "/signout", "/activity/verify") {
+	for _, path := range append(paths, "/signout", "/activity/verify", "/policy/explain") {
 		for _, token := range []string{"", other} {
 			form.Set("csrf", token)
 			owner.post(path+"?csrf="+own, form).want(http.StatusForbidden)
@@ -69,7 +73,7 @@ func TestAnAuditorReadsEverythingAndChangesNothing(t *testing.T) {
 		Equal(t, "trail rows after "+path, trailRows(s.World), before)
 	}
 	for _, path := range s.pages() {
-		Lacks(t, auditor.get(path).want(http.StatusOK).body, `id="stop"`, `id="answer"`, `id="lift"`)
+		Lacks(t, auditor.get(path).want(http.StatusOK).body, `id="stop"`, `id="answer"`, `id="lift"`, `id="review"`, `id="roll-back"`, `id="start"`, `id="accept"`)
 	}
 }
 

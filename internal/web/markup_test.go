@@ -45,6 +45,8 @@ func TestWhatAgentsAndServicesWriteStaysText(t *testing.T) {
 		"/activity/" + s.refund: ofRefund, "/activity/" + s.mail: ofMail, "/activity/" + s.task: "todo details",
 		"/activity/" + s.invalid: "action", "/activity/" + s.misfit: "unknown", "/activity/" + s.failed: "error", "/activity/" + s.answer: "result",
 		"/delegations/" + s.agent.Delegation: "summary todo action", "/agents/support": "summary todo action", "/dead-letter": "error",
+		"/inbox/" + s.overwrite: "field listed before after", "/activity/" + s.lookup: "field listed before",
+		"/policy/explain?trace_id=" + s.refund: "summary name value deep", "/policy/explain?trace_id=" + s.invalid: "action",
 	}
 	for _, path := range s.pages() {
 		places[path] += ""

@@ -3,12 +3,14 @@ package web_test
 import (
 	"fmt"
 	"net/http"
+	"slices"
 	"strings"
 	"testing"
 	"time"
 
 	"github.com/countersign-gate/countersign/internal/account"
 	"github.com/countersign-gate/countersign/internal/action"
+	"github.com/countersign-gate/countersign/internal/store"
 	. "github.com/countersign-gate/countersign/internal/testbed"
 )
 
@@ -20,9 +22,45 @@ const (
 // start runs the usual workspace, in which a refund's card number is sensitive.
 func start(t *testing.T) (*World, *Agent) {
 	t.Helper()
-	w := Start(t, Edit(t, File, "    floor: [money]\n", "    floor: [money]\n    sensitive: [card]\n",
-		"        amount: {type: integer}\n", "        amount: {type: integer}\n        card: {type: string}\n"))
+	w := Start(t, usualFile(t))
 	return w, w.Owner.Delegate("support")
+}
+
+func usualFile(t testing.TB) string {
+	t.Helper()
+	return Edit(t, File, "    floor: [money]\n", "    floor: [money]\n    sensitive: [card]\n",
+		"        amount: {type: integer}\n", "        amount: {type: integer}\n        card: {type: string}\n")
+}
+
+// widerFile adds an overwrite with a lookup, an agent whose every entry is held, and a rule in shadow.
+func widerFile(t testing.TB) string {
+	t.Helper()
+	return Edit(t, usualFile(t), "  ledger.post:", `  orders.update:
+    connector: shop
+    operation: PUT /orders/{id}
+    risk: destructive
+    sensitive: [pin]
+    changes: {kind: order, id: params.id}
+    lookup: {action: orders.get, with: {order_id: params.id}}
+  ledger.post:`, "  trusted:\n", "  clerk: {scopes: [ledger.post], risks: {write: hold}}\n  trusted:\n",
+		"rules:\n", "rules:\n  - {name: watch_notes, actions: [notes.create], then: hold, shadow: true}\n")
+}
+
+// suggest approves the same kind of request until a rule is offered, and returns the insight's id.
+func suggest(w *World) string {
+	w.T.Helper()
+	clerk := w.Owner.Delegate("clerk")
+	for n := range 10 {
+		w.Approved(clerk, action.Succeeded, "ledger.post", fmt.Sprintf(`{"entry":%d}`, n))
+	}
+	insights := All[store.Insight](w.Owner, "/v1/insights")
+	return insights[slices.IndexFunc(insights, func(i store.Insight) bool { return i.Rule != "" })].ID
+}
+
+// lastLookup returns the id of the gateway's latest read.
+func lastLookup(w *World) string {
+	w.T.Helper()
+	return w.Values(`SELECT id FROM actions WHERE name = 'orders.get' ORDER BY seq DESC`)[0]
 }
 
 // refund opens a request, and returns its id.
@@ -41,6 +79,7 @@ type scene struct {
 	*World
 	agent                                                     *Agent
 	refund, mail, task, invalid, misfit, failed, lost, answer string
+	overwrite, lookup, suggestion                             string
 }
 
 // newScene puts the given text wherever an agent or a service can write, after a word that names the place.
@@ -65,6 +104,9 @@ func newScene(t *testing.T, text string) *scene {
 
 	to := `"` + strings.NewReplacer(`"`, `\"`).Replace("display:"+text) + `" <dana@customer.example>`
 	s.mail = propose(action.Held, "messaging.send", `{"to":[`+quote(to)+`],"subject":"subject:TEXT","body":"Hello,\n\nbody:TEXT"}`)
+	w.Owner.Apply(w.Fill(widerFile(t))).Want(http.StatusOK)
+	w.Shop.Next("/orders/A-7", Respond(http.StatusOK, fill(`{"field:TEXT":["listed:TEXT"],"shipping":{"address":"before:TEXT"}}`)))
+	s.overwrite, s.lookup = propose(action.Held, "orders.update", `{"id":"A-7","address":"after:TEXT"}`), lastLookup(w)
 	s.task = propose(action.Succeeded, "tasks.create", `{"title":"todo:TEXT","body":"details:TEXT"}`)
 	s.invalid = agent.Propose("action:"+text, "{}").TraceID
 	s.misfit = propose(action.Denied, "tasks.create", `{"title":"x","unknown:TEXT":1}`)
@@ -72,6 +114,8 @@ func newScene(t *testing.T, text string) *scene {
 	s.failed = propose(action.Failed, "notes.create", `{"text":"one"}`)
 	s.lost = propose(action.Unknown, "notes.create", `{"text":"two"}`)
 	s.answer = propose(action.Succeeded, "notes.create", `{"text":"three"}`)
+	s.suggestion = suggest(w)
+	w.Owner.Post("/v1/campaigns", `{"name":"audit_week","then":"hold","actions":["roles.grant"]}`).Want(http.StatusOK)
 	return s
 }
 
@@ -82,5 +126,7 @@ func (s *scene) pages() []string {
 		"/inbox/" + s.refund + "/edit", "/inbox/review?id=" + s.refund + "&id=" + s.mail,
 		"/overview", "/delegations", "/delegations/new", "/delegations/" + s.agent.Delegation, "/agents", "/agents/support",
 		"/activity", "/activity/" + s.invalid, "/activity/" + s.answer, "/dead-letter", "/people",
+		"/inbox/" + s.overwrite, "/activity/" + s.lookup, "/policy", "/policy/history", "/policy/history/1", "/policy/shadow", "/policy/campaigns",
+		"/policy/explain", "/policy/explain?trace_id=" + s.refund, "/policy/suggestions/" + s.suggestion,
 	}
 }

@@ -72,6 +72,7 @@ func New(config Config) (*Site, error) {
 	s.overviewPages()
 	s.delegationPages()
 	s.agentPages()
+	s.policyPages()
 	s.activityPages()
 	s.deadLetterPages()
 	s.peoplePages()

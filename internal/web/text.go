@@ -3,6 +3,7 @@ package web
 import (
 	"fmt"
 	"html/template"
+	"reflect"
 	"strings"
 	"time"
 	"unicode"
@@ -26,7 +27,8 @@ func (s *Site) functions() template.FuncMap {
 		"plain": visible.Escape,
 		"json":  indented,
 		"join":  strings.Join,
-		"count": count[int],
+		"count": func(n any, noun string) string { return count(reflect.ValueOf(n).Int(), noun) },
+		"who":   actorName,
 		"word":  word,
 		"tone":  tone,
 	}
@@ -96,6 +98,9 @@ var words = map[string]string{
 	"permit": "Permitted", "hold": "Held", "deny": "Denied", "approve": "Approved", "reject": "Rejected",
 	"done": "Finished", "verdict": "Proposed", "attempt": "Sent to the service", "attempt.failed": "The try did not work",
 	"outcome": "Finished", "request.answered": "Answered", "request.revealed": "Sensitive values shown",
+	"request.rerouted": "Sent to other approvers", "insight.accepted": "Suggested rule accepted", "gate.lookup": "Countersign’s own lookup",
+	"passed": "No objection", "invalid.lookup": "The lookup gave nothing", "engine.error": "No usable answer",
+	"engine.timeout": "The engine was too slow", "engine.unreachable": "The engine was away",
 	"workspace.applied": "Policy changed", "agent.first_run_ended": "First run signed off",
 	"dead_letter.done": "Marked as done", "dead_letter.retried": "Retried", "dead_letter.dismissed": "Dismissed", "task.done": "To-do done",
 	"floor.first_message": "First message", "floor.money": "Moves money", "floor.foreign_record": "Not its own record",
@@ -120,7 +125,7 @@ func word(name any) string {
 // tone gives a state or verdict its colour's class.
 func tone(name any) string {
 	switch fmt.Sprint(name) {
-	case "permit", "succeeded", "running", "approve":
+	case "permit", "succeeded", "running", "approve", "passed":
 		return "good"
 	case "hold", "held", "waiting_on_you", "unknown", "paused":
 		return "warn"
