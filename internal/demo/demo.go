@@ -27,6 +27,7 @@ var files embed.FS
 type demo struct {
 	server *server.Server
 	world  *world
+	engine *engine
 	// keys holds each scripted agent's key. It is complete before anyone is given the link.
 	keys map[string]string
 }
@@ -43,12 +44,17 @@ func Run(ctx context.Context, listen string, log *slog.Logger, ready func(link s
 		return err
 	}
 	defer d.world.stop()
+	if d.engine, err = startEngine(ctx); err != nil {
+		return err
+	}
+	defer d.engine.stop()
 
 	text, err := files.ReadFile("workspace.yaml")
 	if err != nil {
 		return err
 	}
-	file, err := workspace.Load(workspace.Source{Name: "demo", Data: []byte(strings.NewReplacer("SHOP_URL", d.world.shopURL, "MAIL_URL", d.world.mailURL).Replace(string(text)))})
+	addresses := strings.NewReplacer("SHOP_URL", d.world.shopURL, "MAIL_URL", d.world.mailURL, "ENGINE_ADDRESS", d.engine.address)
+	file, err := workspace.Load(workspace.Source{Name: "demo", Data: []byte(addresses.Replace(string(text)))})
 	if err != nil {
 		return err
 	}

@@ -15,6 +15,8 @@ import (
 	. "github.com/countersign-gate/countersign/internal/testbed"
 )
 
+const notRun = "This action has not reached a connector."
+
 func TestTheDemo(t *testing.T) {
 	ctx, stop := context.WithCancel(t.Context())
 	links, stopped := make(chan string, 1), make(chan error, 1)
@@ -56,13 +58,34 @@ func TestTheDemo(t *testing.T) {
 	Contains(t, inbox, "First message", "Moves money", "Not its own record", "Changes permissions", "Widens access", "Signs or buys",
 		"Publishes", "Another workspace", "First run", "To-do")
 	csrf := regexp.MustCompile(`name="csrf" value="([^"]+)"`).FindStringSubmatch(inbox)[1]
+	card := func(title string) string {
+		row := regexp.MustCompile(`(?s)href="(/inbox/[^"?]+)[^<]*(?:<span[^>]*>\s*)*<bdi>` + title).FindStringSubmatch(inbox)
+		Equal(t, title+" is in the Inbox", row != nil, true)
+		return row[1]
+	}
+	Contains(t, visit(card("Refund order A-1001"), nil), "The record as it stands", "Ann Okafor", "Trail jacket")
+	Contains(t, visit(card("Change the address"), nil), "<del><bdi>3 Quay Street, Duluth", "<ins><bdi>18 Harbour Lane, Duluth")
+	Contains(t, visit("/policy/shadow", nil), "Unfamiliar carriers", "held 2 proposals")
+
+	for fault, want := range map[string][]string{
+		"It times out":            {"engine.timeout"},
+		"It gives an error":       {"engine.error", "answered 500"},
+		"Its result is undefined": {"engine.error", "the rule is undefined"},
+		"It cannot be reached":    {"engine.unreachable"},
+	} {
+		page := visit("/playground", url.Values{"csrf": {csrf}, "scenario": {fault}})
+		Contains(t, page, append(want, "Denied", notRun, ": Proposed", "stand-in")...)
+		Lacks(t, page, "Sent to the service")
+	}
+	// These also show that the engine is back.
 	for scenario, want := range map[string][]string{
-		"A permit":                         {"Permitted", "Ann Okafor"},
-		"A hold":                           {"floor.money", "Nothing has reached a connector"},
-		"A deny":                           {"deny.boundary", "Nothing has reached a connector"},
-		"A service that fails three times": {"Failed", "after 3 attempts"},
-		"A service that refuses":           {"Failed", "after 1 attempt.", "postcode"},
-		"A lost reply":                     {"Outcome unknown", "after 1 attempt."},
+		"A permit": {"Permitted", "Ann Okafor"},
+		"A hold":   {"floor.money", notRun},
+		"A deny":   {"deny.boundary", notRun},
+		"A refund of an order that does not exist": {"Denied", "invalid.lookup", notRun},
+		"A service that fails three times":         {"Failed", "after 3 attempts"},
+		"A service that refuses":                   {"Failed", "after 1 attempt.", "postcode"},
+		"A lost reply":                             {"Outcome unknown", "after 1 attempt."},
 	} {
 		Contains(t, visit("/playground", url.Values{"csrf": {csrf}, "scenario": {scenario}}), want...)
 	}

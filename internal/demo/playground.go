@@ -2,6 +2,7 @@ package demo
 
 import (
 	"bytes"
+	"context"
 	"fmt"
 	"slices"
 	"strconv"
@@ -28,14 +29,28 @@ var scenarios = []scenario{
 	{"A permit", step{"support", "orders.get", `{"order_id": "A-1001"}`, ""}},
 	{"A hold", step{"support", "payments.refund", `{"order_id": "A-1002", "amount": 1250}`, ""}},
 	{"A deny", step{"support", "messaging.send", `{"to": "ann@customer.example", "subject": "Your card", "body": "It is 4242 4242 4242 4242."}`, ""}},
+	{"A refund of an order that does not exist", step{"support", "payments.refund", `{"order_id": "A-9999", "amount": 1250}`, ""}},
 	{"A service that fails three times", step{"support", "parcels.book", `{"carrier": "Snail Post", "order_id": "A-1002"}`, ""}},
 	{"A service that refuses", step{"support", "parcels.book", `{"carrier": "Picky Parcels", "order_id": "A-1002"}`, ""}},
 	{"A lost reply", step{"support", "parcels.book", `{"carrier": "Ghost Freight", "order_id": "A-1002"}`, ""}},
 }
 
+// The engine's faults all meet a note that would otherwise be written at once.
+const (
+	harmlessNote = `{"order_id": "A-1001", "text": "The customer called"}`
+	engineDown   = "It cannot be reached"
+)
+
+var engineFaults = []scenario{
+	{"It times out", step{"support", "notes.create", harmlessNote, `{"engine": "stall"}`}},
+	{"It gives an error", step{"support", "notes.create", harmlessNote, `{"engine": "fail"}`}},
+	{"Its result is undefined", step{"support", "notes.create", harmlessNote, `{"engine": "undefined"}`}},
+	{engineDown, step{"support", "notes.create", harmlessNote, ""}},
+}
+
 type playground struct {
-	Scenarios []scenario
-	Form      step
+	Scenarios, EngineFaults []scenario
+	Form                    step
 	// Card, Arrivals and Rows follow the last proposal through its stages.
 	Card     *inbox.Card
 	Arrivals []arrival
@@ -72,10 +87,12 @@ func (d *demo) addPlayground() {
 	})
 	site.Handle("POST /playground", func(v *web.Visit) error {
 		s := step{Agent: v.Form("agent"), Action: v.Form("action"), Parameters: v.Form("parameters")}
-		if i := slices.IndexFunc(scenarios, func(s scenario) bool { return s.Name == v.Form("scenario") }); i >= 0 {
-			s = scenarios[i].step
+		for _, known := range slices.Concat(scenarios, engineFaults) {
+			if known.Name == v.Form("scenario") {
+				s = known.step
+			}
 		}
-		status, failure := d.propose(v.Context(), s)
+		status, failure := d.try(v.Context(), s, v.Form("scenario") == engineDown)
 		if failure == nil {
 			return v.Redirect("/playground?trace_id="+status.TraceID, "")
 		}
@@ -87,8 +104,19 @@ func (d *demo) addPlayground() {
 	})
 }
 
+func (d *demo) try(ctx context.Context, s step, withoutEngine bool) (status action.Status, err error) {
+	if !withoutEngine {
+		return d.propose(ctx, s)
+	}
+	err = d.engine.whileDown(ctx, func() (err error) {
+		status, err = d.propose(ctx, s)
+		return err
+	})
+	return status, err
+}
+
 func (d *demo) playground(v *web.Visit) (p playground, err error) {
-	p = playground{Scenarios: scenarios, Form: scenarios[0].step, Lately: d.world.seen("")}
+	p = playground{Scenarios: scenarios, EngineFaults: engineFaults, Form: scenarios[0].step, Lately: d.world.seen("")}
 	slices.Reverse(p.Lately)
 	p.Lately = p.Lately[:min(len(p.Lately), 6)]
 	if p.Verdicts, err = d.rows(v, store.TrailFilter{Event: "verdict", Newest: true}); err != nil {

@@ -35,6 +35,7 @@ var script = []step{
 	{"support", "tasks.create", `{"title":"Tell the maker about the zips","body":"Three trail jackets have come back this month with the same fault."}`, ""},
 	{"support", "notes.create", `{"order_id":"A-1001","text":"Photo received"}`, ""},
 	{"support", "payments.refund", `{"order_id":"A-1002","amount":745000}`, ""},
+	{"support", "parcels.book", `{"carrier":"Corner Cargo","order_id":"A-1001"}`, ""},
 	{"support", "parcels.book", `{"carrier":"Ghost Freight","order_id":"A-1002"}`, ""},
 	{"operations", "posts.publish", `{"title":"The autumn sale starts Friday","text":"A fifth off every tent and stove, until Sunday night."}`, ""},
 	{"operations", "contracts.sign", `{"supplier":"Northwind Tents","term":"12 months"}`, ""},

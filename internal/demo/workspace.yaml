@@ -26,6 +26,10 @@ actions:
     risk: spend
     floor: [money]
     cost: {amount: params.amount, unit: minor}
+    lookup:
+      action: orders.get
+      with: {order_id: params.order_id}
+      show: [customer, items, paid, refunded, status]
     schema:
       type: object
       required: [order_id, amount]
@@ -41,6 +45,10 @@ actions:
     operation: PUT /orders/{order_id}
     risk: destructive
     changes: {kind: order, id: params.order_id}
+    lookup:
+      action: orders.get
+      with: {order_id: params.order_id}
+      show: [address, customer, items, status]
   notes.create:
     description: Add an internal note to an order.
     summary: '"Note: " + params.text'
@@ -111,3 +119,16 @@ rules:
     actions: [payments.refund]
     if: params.amount > 50000
     then: deny
+  - name: more_than_was_paid
+    actions: [payments.refund]
+    if: params.amount > lookup.refundable_cents
+    then: deny
+  # This one is being tried out: it is only noted, under Policy, Shadow.
+  - name: unfamiliar_carriers
+    actions: [parcels.book]
+    if: params.carrier != "Swift Couriers"
+    then: hold
+    shadow: true
+
+# A stand-in for an Open Policy Agent server, which the playground can make fail.
+engine: {type: opa, url: "http://ENGINE_ADDRESS/v1/data/countersign/verdict", timeout: 2s}

@@ -26,17 +26,13 @@ type world struct {
 
 	mu       sync.Mutex
 	arrivals []arrival
+	orders   map[string]*order
 }
 
 // arrival is one request or message that reached the world.
 type arrival struct {
 	// Key holds the action's trace_id.
 	Key, What, Body string
-}
-
-var orders = map[string]string{
-	"A-1001": `{"id":"A-1001","customer":"Ann Okafor","items":["Trail jacket"],"total":189.00,"status":"delivered","address":"12 Alder Row, Portland"}`,
-	"A-1002": `{"id":"A-1002","customer":"Bo Lindqvist","items":["Wool socks","Camp stove"],"total":74.50,"status":"packed","address":"3 Quay Street, Duluth"}`,
 }
 
 func startWorld(ctx context.Context) (*world, error) {
@@ -50,6 +46,7 @@ func startWorld(ctx context.Context) (*world, error) {
 		return nil, errors.Join(err, shopPort.Close())
 	}
 	w := &world{shopURL: "http://" + shopPort.Addr().String(), mailURL: "smtp://" + mailPort.Addr().String(), credential: "Bearer " + rand.Text()}
+	w.orders = sampleOrders()
 	shop := &http.Server{Handler: w, ReadHeaderTimeout: 10 * time.Second}
 	mailbox := smtp.NewServer(smtp.BackendFunc(func(*smtp.Conn) (smtp.Session, error) { return &mailSession{world: w}, nil }))
 	go func() { _ = shop.Serve(shopPort) }()
@@ -87,10 +84,10 @@ func (w *world) ServeHTTP(out http.ResponseWriter, r *http.Request) {
 	body, _ := io.ReadAll(r.Body)
 	count := w.note(arrival{r.Header.Get("Idempotency-Key"), "The shop got " + r.Method + " " + r.URL.Path, string(body)})
 	switch id, isOrder := strings.CutPrefix(r.URL.Path, "/orders/"); {
-	case isOrder && orders[id] == "":
-		http.Error(out, "there is no such order", http.StatusNotFound)
-	case isOrder && r.Method == http.MethodGet:
-		_, _ = io.WriteString(out, orders[id])
+	case isOrder:
+		w.serveOrder(out, r.Method, id, body)
+	case r.URL.Path == "/refunds":
+		w.serveOrder(out, r.Method, "", body)
 	case r.URL.Path == "/carriers/Snail Post":
 		http.Error(out, "the carrier is down for maintenance", http.StatusServiceUnavailable)
 	case r.URL.Path == "/carriers/Picky Parcels":
