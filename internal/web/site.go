@@ -36,8 +36,10 @@ type Config struct {
 	Inbox       *inbox.Inbox
 	// PublicURL is where people reach the site, with no slash at the end.
 	PublicURL *url.URL
-	Log       *slog.Logger
-	Now       func() time.Time
+	// Ungoverned says that the server has the local gate.
+	Ungoverned bool
+	Log        *slog.Logger
+	Now        func() time.Time
 }
 
 // Site serves the pages. It must not be added to once it is serving.
@@ -70,6 +72,7 @@ func New(config Config) (*Site, error) {
 	s.overviewPages()
 	s.delegationPages()
 	s.agentPages()
+	s.policyPages()
 	s.activityPages()
 	s.deadLetterPages()
 	s.peoplePages()
