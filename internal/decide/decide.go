@@ -21,7 +21,7 @@ import (
 	"github.com/countersign-gate/countersign/internal/store"
 )
 
-// errStale says that the file changed, or a deny was lifted, between preparing a case and judging it.
+// errStale says that the file changed, a deny was lifted or a key was freed, between preparing a case and judging it.
 var errStale = fault.New(fault.Unavailable, "the workspace file keeps changing: try again").After(time.Second)
 
 // Decider prepares cases.
@@ -91,7 +91,7 @@ func (d Decider) Reopen(ctx context.Context, workspace string, a *store.Action, 
 func (c *Case) Judge(r *store.Reader, d store.Delegation, a *store.Action) error {
 	if current, err := r.Policy(); err != nil {
 		return err
-	} else if current.Version != c.Policy.Version {
+	} else if current.Version != c.Policy.Version || c.NeedsLookup() && c.lookedUp == "" {
 		return errStale
 	}
 	state, err := c.loadState(r, d)

@@ -18,7 +18,7 @@ import (
 
 const (
 	// LookupReason is the rule behind the gateway's own permit for a lookup.
-	LookupReason = "gate.lookup"
+	LookupReason = policy.LookupPermit
 	// maxLookupWait keeps a verdict within the minute that clients wait for a reply.
 	maxLookupWait = 45 * time.Second
 )
@@ -68,10 +68,13 @@ func (d Decider) lookUp(ctx context.Context, c *Case) (jsontext.Value, error) {
 	read := &store.Action{Agent: c.prepared.Agent.Name, Name: spec.Name, Connector: spec.Connector, Content: store.Content{
 		Parameters: parameters, Facts: action.Facts{Risks: []action.Risk{action.Read}, Summary: "Look up a record for " + c.proposal.Action},
 		Target: file.Target(spec.Name), Via: file.Connectors[spec.Connector].Type, Nonce: rand.Text(), Version: c.Policy.Version,
-		Sensitive: slices.Concat(spec.Sensitive, c.echoing(parameters)),
+		Sensitive: spec.Sensitive,
 		Verdict:   action.Verdict{Decision: action.Permit, Reason: LookupReason, Enforced: action.Permit, EnforcedReason: LookupReason},
 	}}
-	var err error
+	err := c.passOnSecrecy(&read.Content)
+	if err != nil {
+		return nil, err
+	}
 	if read.Digest, err = Digest(read.Name, read.Content); err != nil {
 		return nil, err
 	}
@@ -98,10 +101,24 @@ func (c *Case) mask() action.Mask {
 	return action.NewMask(c.prepared.Action.Sensitive, c.prepared.Parameters)
 }
 
-// echoing names the lookup's parameters that repeat a sensitive one of the action's.
-func (c *Case) echoing(parameters jsontext.Value) []string {
-	mask, members := c.mask(), action.Members(parameters)
-	return slices.DeleteFunc(slices.Sorted(maps.Keys(members)), func(name string) bool { return bytes.Equal(mask.JSON(members[name]), members[name]) })
+// passOnSecrecy has a lookup hide what the action hides: in its result, and in any parameter that repeats it.
+func (c *Case) passOnSecrecy(read *store.Content) (err error) {
+	names, secrets := c.prepared.Action.Sensitive, action.Members(c.prepared.Parameters)
+	maps.DeleteFunc(secrets, func(name string, _ jsontext.Value) bool { return !slices.Contains(names, name) })
+	if len(secrets) == 0 {
+		return nil
+	}
+	mask, values := c.mask(), slices.Collect(maps.Values(secrets))
+	read.Sensitive = slices.Concat(read.Sensitive, names)
+	for name, value := range action.Members(read.Parameters) {
+		// The mask overlooks a very short value.
+		same := slices.ContainsFunc(values, func(secret jsontext.Value) bool { return bytes.Equal(secret, value) })
+		if same || !bytes.Equal(mask.JSON(value), value) {
+			read.Sensitive = append(read.Sensitive, name)
+		}
+	}
+	read.Inherited, err = action.Object(secrets)
+	return err
 }
 
 // AskEngine asks the external engine, if there is one, unless a deny is enforced already.

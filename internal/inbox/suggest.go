@@ -41,7 +41,7 @@ func noteHabit(tx *store.Tx, a *store.Action) error {
 	}
 	condition, limit := "risks == "+strings.ReplaceAll(fmt.Sprintf("%q", facts.Risks), " ", ", "), ""
 	if facts.Cost != nil {
-		condition += fmt.Sprintf(" && cost.currency == %q && cost.amount <= %s", current.Currency, habit.MostCost)
+		condition += fmt.Sprintf(" && cost != null && cost.currency == %q && cost.amount <= %s", current.Currency, habit.MostCost)
 		limit = ", up to " + action.Money{Amount: habit.MostCost, Currency: current.Currency}.String()
 	}
 	rule := fmt.Sprintf("- name: %s\n  agents: [%q]\n  actions: [%q]\n  if: '%s'\n  then: permit\n", freeName(current.File, a), a.Agent, a.Name, condition)

@@ -6,11 +6,13 @@ import (
 	"github.com/countersign-gate/countersign/internal/action"
 )
 
-// The rules of the external engine's failures, beside [EngineError], and that of the local gate.
+// The rules of the external engine's failures, beside [EngineError], that of the local gate, and that of the gateway's own
+// permit for a lookup.
 const (
 	EngineTimeout     = "engine.timeout"
 	EngineUnreachable = "engine.unreachable"
 	LocalGate         = "gate.local"
+	LookupPermit      = "gate.lookup"
 )
 
 // External is what the external engine said, or how it failed.
@@ -71,7 +73,7 @@ func ByLayer(v action.Verdict, asked bool) []Finding {
 	if asked {
 		layers = append(layers, action.LayerEngine)
 	}
-	stopped := v.Reason == LocalGate || slices.ContainsFunc(v.Matched, func(m action.Match) bool {
+	stopped := v.Reason == LocalGate || v.Reason == LookupPermit || slices.ContainsFunc(v.Matched, func(m action.Match) bool {
 		return m.Layer == action.LayerChecks && m.Rule != LimitOpenRequests
 	})
 	findings := make([]Finding, len(layers))

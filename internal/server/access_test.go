@@ -33,6 +33,12 @@ var access = map[string]struct{ allowed, body string }{
 
 	"GET /v1/workspace":                    {"raUMAO", ""},
 	"PUT /v1/workspace":                    {"aAO", "version: 1"},
+	"GET /v1/workspace/versions":           {"rUMAO", ""},
+	"GET /v1/workspace/versions/{version}": {"rUMAO", ""},
+	"POST /v1/backtest":                    {"AO", "version: 1"},
+	"GET /v1/shadow":                       {"rUMAO", ""},
+	"GET /v1/explain/{trace_id}":           {"rUMAO", ""},
+	"POST /v1/explain":                     {"rUMAO", `{"agent":"support","action":"notes.create","parameters":{}}`},
 	"GET /v1/agents":                       {"rUMAO", ""},
 	"POST /v1/agents/{name}/end-first-run": {"AO", ""},
 	"GET /v1/campaigns":                    {"rUMAO", ""},
@@ -55,6 +61,8 @@ var access = map[string]struct{ allowed, body string }{
 	"POST /v1/requests/{trace_id}/reveal":     {"AO", ""},
 	"GET /v1/trail/actions/{trace_id}":        {"rUMAO", ""},
 	"GET /v1/insights":                        {"rUMAO", ""},
+	"GET /v1/insights/{id}":                   {"rUMAO", ""},
+	"POST /v1/insights/{id}/accept":           {"AO", ""},
 	"DELETE /v1/insights/{id}":                {"AO", ""},
 	"GET /v1/tasks":                           {"rUMAO", ""},
 	"POST /v1/tasks/{trace_id}/done":          {"MAO", ""},
@@ -102,7 +110,7 @@ func TestEveryRouteAdmitsOnlyItsCallers(t *testing.T) {
 
 	for _, route := range routes {
 		method, pattern, _ := strings.Cut(route, " ")
-		path := strings.NewReplacer("{id}", ids[strings.Split(pattern, "/")[2]], "{trace_id}", held, "{name}", "support").Replace(pattern)
+		path := strings.NewReplacer("{id}", ids[strings.Split(pattern, "/")[2]], "{trace_id}", held, "{name}", "support", "{version}", "1").Replace(pattern)
 		rule := access[route]
 		if strings.Contains(pattern, "id}") {
 			outsider := rival

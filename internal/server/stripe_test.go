@@ -133,6 +133,26 @@ func TestStripesCurrencies(t *testing.T) {
 	}
 }
 
+func TestAStripeRefundIsCheckedAgainstItsPayment(t *testing.T) {
+	fake, w, agent := startFakeStripe(t)
+	refused := func(parameters, why string) {
+		t.Helper()
+		Contains(t, agent.Expect(action.Denied, "invalid.parameters", "cards.refund", parameters).Explanation, why)
+	}
+	refused(`{"payment":"pi_jpy","amount":1000,"currency":"usd"}`, "another currency")
+	refused(`{"payment":"pi_usd","amount":5001,"currency":"usd"}`, "more than is left")
+	whole := agent.Expect(action.Held, "floor.money", "cards.refund", `{"payment":"pi_usd","amount":5000,"currency":"USD"}`).TraceID
+	part := agent.Propose("cards.refund", cardRefund).TraceID
+	Contains(t, string(w.Owner.Card(whole).Record), `"refundable":5000`)
+
+	w.Approved(agent, action.Succeeded, "cards.refund", cardRefund)
+	w.Owner.Answer(whole, "approve").Want(409, "more than is left")
+	w.Owner.Answer(part, "approve").Want(409, "problem:changed")
+	Contains(t, string(w.Owner.Card(part).Record), `"refunded":1000`)
+	fake.with(func() { Equal(t, "refunds", len(fake.refunds), 1) })
+	agent.Expect(action.Denied, "invalid.action", "stripe:payment", `{"payment":"pi_usd"}`)
+}
+
 func TestAgainstStripeMock(t *testing.T) {
 	t.Parallel()
 	if _, err := exec.LookPath("stripe-mock"); err != nil && os.Getenv("CI") != "true" {

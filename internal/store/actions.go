@@ -74,6 +74,8 @@ type Content struct {
 	Lookup     jsontext.Value `json:"lookup,omitzero"`
 	Record     jsontext.Value `json:"record,omitzero"`
 	Ungoverned bool           `json:"ungoverned,omitzero"`
+	// Inherited holds, for a lookup, the sensitive parameters of the action that it serves, which its result may repeat.
+	Inherited jsontext.Value `json:"inherited,omitzero"`
 	// Target is the connector's address and the operation.
 	Target string `json:"target,omitempty"`
 	// Via is the connector's type.

@@ -82,6 +82,11 @@ func (tx *Tx) removeAgent(actor string, agent AgentRecord) error {
 			return err
 		}
 	}
+	// A new agent of this name has earned no rule.
+	if err := tx.exec(`DELETE FROM insights WHERE workspace = ? AND kind = ? AND subject LIKE ?`,
+		tx.Workspace, string(RuleSuggested), agent.ID+" %"); err != nil {
+		return err
+	}
 	return tx.update(`DELETE FROM agents WHERE workspace = ? AND name = ?`, tx.Workspace, agent.Name)
 }
 

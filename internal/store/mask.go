@@ -13,7 +13,7 @@ func (a *Action) Mask(file *workspace.File) action.Mask {
 	if file != nil && file.Actions[a.Name] != nil {
 		names = slices.Concat(names, file.Actions[a.Name].Sensitive)
 	}
-	return action.NewMask(names, a.Content.Parameters, a.Content.Original)
+	return action.NewMask(names, a.Content.Parameters, a.Content.Original, a.Content.Inherited)
 }
 
 // Masked returns a copy of the action for showing, with its sensitive values hidden. file may be nil.
@@ -56,7 +56,7 @@ func (c Content) Masked(mask action.Mask) Content {
 	c.Facts.Summary, c.Facts.To, c.Facts.Outside = mask.Text(c.Facts.Summary), texts(c.Facts.To), texts(c.Facts.Outside)
 	c.Facts.Changes, c.State.Created, c.State.Contacted = records(c.Facts.Changes), records(c.State.Created), texts(c.State.Contacted)
 	// With the nonce, a short value could be guessed from the digest.
-	c.Nonce = ""
+	c.Nonce, c.Inherited = "", nil
 	if c.First != nil {
 		c.First = new(verdict(*c.First))
 	}
