@@ -8,6 +8,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/go-json-experiment/json"
+
 	"github.com/countersign-gate/countersign/internal/action"
 	"github.com/countersign-gate/countersign/internal/decide"
 	"github.com/countersign-gate/countersign/internal/identity"
@@ -80,9 +82,11 @@ type run struct {
 	view          *store.Reader
 	inForce       int
 	actual, tried *ledger
-	emit          func(Event) error
-	summary       Summary
-	shifts        map[Shift]*Shift
+	// engine is the address of the external engine that gave the answers being read.
+	engine  string
+	emit    func(Event) error
+	summary Summary
+	shifts  map[Shift]*Shift
 	// unasked holds the held actions that would now run by themselves, until it is known what people said.
 	unasked map[string]*Shift
 }
@@ -136,6 +140,13 @@ func (r *run) take(row store.Past) error {
 		return r.verdict(row)
 	case "request.edited", "request.renewed":
 		return r.rewritten(row)
+	case "delegation.changed":
+		var toggles action.Toggles
+		err := json.Unmarshal([]byte(row.Details["toggles"]), &toggles)
+		for _, l := range r.ledgers() {
+			l.recap(row.Delegation, toggles.Cap)
+		}
+		return err
 	case "usage.reported":
 		amount, err := action.ParseAmount(row.Details["amount"])
 		for _, l := range r.ledgers() {
@@ -187,7 +198,9 @@ func (r *run) applied(row store.Past) error {
 			r.actual.ids[name] = fmt.Sprint(name, " ", row.Version)
 		}
 	}
-	r.actual.file = file
+	if r.actual.file, r.engine = file, ""; file.Engine != nil {
+		r.engine = file.Engine.URL
+	}
 	if row.Version == r.inForce {
 		r.actual.file, r.tried, r.actual = r.tried.file, r.actual, nil
 	}
@@ -196,7 +209,7 @@ func (r *run) applied(row store.Past) error {
 
 func deedOf(row store.Past, content *store.Content, facts action.Facts, verdict action.Verdict) deed {
 	_, checkpoint := verdict.Objection(policy.BudgetCheckpoint)
-	return deed{name: row.Action, agent: row.Agent, delegation: row.Delegation, parameters: content.Parameters, facts: facts,
+	return deed{name: row.Action, agent: row.Agent, delegation: row.Delegation, target: content.Target, parameters: content.Parameters, facts: facts,
 		cap: content.State.Toggles.Cap, checkpoint: checkpoint}
 }
 
@@ -224,12 +237,13 @@ func (r *run) rewritten(row store.Past) error {
 	}
 	for _, l := range r.ledgers() {
 		old, open := l.open[row.TraceID]
-		if !open {
+		// What would have run unasked would have run as it was first proposed.
+		if !open || old.assumed {
 			continue
 		}
 		d := deedOf(row, content, content.Facts, content.Verdict)
 		if prepared, missing := r.prepare(row, content); l == r.tried && !missing && prepared.Valid() {
-			d.facts = prepared.Facts
+			d.facts, d.target = prepared.Facts, l.file.Target(row.Action)
 		}
 		d.reserved, d.uncertain = old.reserved, old.uncertain
 		l.open[row.TraceID] = d

@@ -1,6 +1,7 @@
 package backtest
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"strings"
 	"time"
@@ -35,16 +36,19 @@ type ledger struct {
 
 // deed is an action that has been held or released.
 type deed struct {
-	name, agent, delegation string
-	parameters              jsontext.Value
-	facts                   action.Facts
-	cap                     *action.Amount
+	name, agent, delegation, target string
+	parameters                      jsontext.Value
+	facts                           action.Facts
+	cap                             *action.Amount
 	// checkpoint says that its card showed an 80% mark.
 	checkpoint, released, approved, uncertain bool
 	// assumed says that it was held, and would now have run whatever people said.
 	assumed  bool
 	reserved charge
 }
+
+// free reports whether the action is a read that no budget counts.
+func (d deed) free() bool { return d.facts.OnlyReads() && d.facts.Cost == nil }
 
 type charge struct {
 	accounts []key
@@ -54,6 +58,19 @@ type charge struct {
 
 func newLedger(file *workspace.File, ids map[string]string) *ledger {
 	return &ledger{file, ids, map[key]struct{}{}, map[key]key{}, map[key]map[string]action.Amount{}, map[string]deed{}}
+}
+
+// account names an agent in the ledgers. One that only the candidate has goes by its name.
+func (l *ledger) account(agent string) string { return cmp.Or(l.ids[agent], agent) }
+
+// recap gives a delegation's open actions its new cap, since an approval passes the mark of the cap as it then is.
+func (l *ledger) recap(delegation string, limit *action.Amount) {
+	for id, d := range l.open {
+		if d.delegation == delegation {
+			d.cap = limit
+			l.open[id] = d
+		}
+	}
 }
 
 func (l *ledger) has(parts ...string) bool {
@@ -81,7 +98,7 @@ func (l *ledger) budgets(d deed, now time.Time) (all []budget) {
 	}
 	for agent := l.file.Agents[d.agent]; agent != nil; agent = agent.Within {
 		if agent.Budget != nil {
-			read(agent.Name, l.ids[agent.Name], store.Day(agent.Budget.Start(now, l.file.Location).In(l.file.Location)), agent.Budget.Cap)
+			read(agent.Name, l.account(agent.Name), store.Day(agent.Budget.Start(now, l.file.Location).In(l.file.Location)), agent.Budget.Cap)
 		}
 	}
 	if d.cap != nil {
@@ -99,9 +116,12 @@ func (l *ledger) rebuild(state policy.State, d deed, now time.Time) policy.State
 		}
 	}
 	for _, record := range d.facts.Changes {
-		if l.makers[recordKey(record)] == keyOf(l.ids[d.agent]) {
+		if l.makers[recordKey(record)] == keyOf(l.account(d.agent)) {
 			state.Created = append(state.Created, record)
 		}
+	}
+	if d.free() {
+		return state
 	}
 	for _, b := range l.budgets(d, now) {
 		state.Budgets = append(state.Budgets, b.Spend)
@@ -117,7 +137,7 @@ func (l *ledger) charge(d deed, amount action.Amount, now time.Time) charge {
 	}
 	c := charge{[]key{keyOf(d.delegation, l.file.Currency)}, store.Day(now.In(l.file.Location)), amount}
 	for agent := l.file.Agents[d.agent]; agent != nil; agent = agent.Within {
-		c.accounts = append(c.accounts, keyOf(l.ids[agent.Name], l.file.Currency))
+		c.accounts = append(c.accounts, keyOf(l.account(agent.Name), l.file.Currency))
 	}
 	for _, account := range c.accounts {
 		if l.spend[account] == nil {
@@ -157,7 +177,7 @@ func (l *ledger) succeed(d deed, result jsontext.Value) {
 		}
 	}
 	spec := l.file.Actions[d.name]
-	if spec == nil || spec.Deletes() {
+	if spec == nil || l.file.Target(d.name) != d.target || spec.Deletes() {
 		for _, record := range d.facts.Changes {
 			delete(l.makers, recordKey(record))
 		}
@@ -165,7 +185,7 @@ func (l *ledger) succeed(d deed, result jsontext.Value) {
 	}
 	created, _ := spec.Created(d.parameters, result, d.facts)
 	for _, record := range created {
-		l.makers[recordKey(record)] = keyOf(l.ids[d.agent])
+		l.makers[recordKey(record)] = keyOf(l.account(d.agent))
 	}
 }
 
@@ -190,7 +210,8 @@ func (l *ledger) follow(row store.Past, outcome *store.Outcome) {
 	} else if state.Final() && !d.uncertain {
 		l.giveBack(&d)
 	}
-	if canGoOn := !state.Final() || (state == action.Failed || state == action.Unknown) && row.Event != "dead_letter.dismissed"; canGoOn {
+	deadLetter := (state == action.Failed || state == action.Unknown) && row.Event != "dead_letter.dismissed" && !d.facts.OnlyReads()
+	if !state.Final() || deadLetter {
 		l.open[row.TraceID] = d
 	} else {
 		delete(l.open, row.TraceID)

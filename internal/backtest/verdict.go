@@ -42,7 +42,10 @@ func (r *run) verdict(row store.Past) error {
 		return nil
 	}
 	r.summary.Replayed++
-	r.tried.enter(row, d, was.Enforced, now.Enforced)
+	// A new hold that carries a deny could not have been approved.
+	if _, blocked := now.Blocker(); !blocked || was.Enforced == action.Hold {
+		r.tried.enter(row, d, was.Enforced, now.Enforced)
+	}
 	if was.Decision == now.Decision && was.Enforced == now.Enforced {
 		return nil
 	}
@@ -58,13 +61,18 @@ func (r *run) judge(row store.Past, content *store.Content) (verdict action.Verd
 	}
 	prepared, lookupMissing := r.prepare(row, content)
 	d = deedOf(row, content, prepared.Facts, action.Verdict{})
-	verdict = policy.Evaluate(prepared, r.tried.rebuild(content.State, d, row.Time), row.Time)
+	state, engine := r.tried.rebuild(content.State, d, row.Time), r.tried.file.Engine
+	// One engine's answer says nothing of another's.
+	if engine != nil && engine.URL != r.engine {
+		state.External = nil
+	}
+	verdict = policy.Evaluate(prepared, state, row.Time)
 	d = deedOf(row, content, prepared.Facts, verdict)
-	d.parameters = prepared.Parameters
+	d.parameters, d.target = prepared.Parameters, r.tried.file.Target(row.Action)
 	switch {
 	case lookupMissing && verdict.Reason == policy.InvalidLookup:
 		return verdict, d, missingLookup
-	case r.tried.file.Engine != nil && content.State.External == nil && verdict.Enforced != action.Deny:
+	case engine != nil && state.External == nil && verdict.Enforced != action.Deny:
 		return verdict, d, missingAnswer
 	}
 	return verdict, d, ""
@@ -73,8 +81,9 @@ func (r *run) judge(row store.Past, content *store.Content) (verdict action.Verd
 // enter starts following an action. Where its verdict has changed, what follows is assumed: a new permit succeeds at
 // once, a new hold of what ran is approved at once, and a new hold of what was denied is never answered.
 func (l *ledger) enter(row store.Past, d deed, was, now action.Decision) {
+	// A held read is followed, because an edit can make it more than a read.
 	switch {
-	case now == action.Deny, was == action.Deny && now == action.Hold, d.facts.OnlyReads() && d.facts.Cost == nil:
+	case now == action.Deny, was == action.Deny && now == action.Hold, was != action.Hold && d.free():
 		return
 	case now == action.Permit || was == action.Permit:
 		l.release(&d, now == action.Hold, row.Time)

@@ -1,6 +1,8 @@
 package store
 
 import (
+	"cmp"
+	"errors"
 	"time"
 
 	"github.com/go-json-experiment/json"
@@ -26,36 +28,48 @@ func PayloadOf[T any](p Past) (*T, error) {
 	return stored.Data, err
 }
 
-// WalkHistory calls visit for each row up to last, but for attempts, in order. It holds few rows at a time.
+// WalkHistory calls visit for each row up to last, but for attempts, in order. It holds two bursts of rows at a time:
+// reading takes about as long as replaying, so the next is read while this one is visited. It is not for a transaction.
 func (r *Reader) WalkHistory(last int64, visit func(Past) error) error {
-	// A burst ends at so many rows, or so many bytes of payload.
-	const burstRows, burstBytes = 500, 8 << 20
-	for after, more := int64(0), true; more; {
-		var (
-			burst []Past
-			size  int
-		)
-		err := r.q.query(r.ctx, `SELECT t.at, t.body, p.body FROM trail t LEFT JOIN payloads p ON p.workspace = t.workspace AND p.seq = t.seq
-			WHERE t.workspace = ? AND t.seq > ? AND t.seq <= ? AND t.event <> 'attempt' ORDER BY t.seq LIMIT ?`,
-			[]any{r.Workspace, after, last, burstRows}, func(row scanner) error {
-				if size > burstBytes {
-					return nil
-				}
-				var p Past
-				err := row.Scan(asTime{&p.Time}, jsonOf(&p.Row), &p.payload)
-				burst, size = append(burst, p), size+len(p.payload)
-				return err
-			})
-		if err != nil {
-			return err
+	burst, err := r.historyAfter(0, last)
+	for err == nil && len(burst) > 0 {
+		var next []Past
+		read := make(chan error)
+		go func() {
+			var err error
+			next, err = r.historyAfter(burst[len(burst)-1].Seq, last)
+			read <- err
+		}()
+		for i := 0; i < len(burst) && err == nil; i++ {
+			err = visit(burst[i])
 		}
-		for _, p := range burst {
-			if err := visit(p); err != nil {
+		err = cmp.Or(err, <-read)
+		burst = next
+	}
+	return err
+}
+
+var errBurstFull = errors.New("the burst is full")
+
+// historyAfter reads one burst, which ends at so many rows, or so many bytes of payload.
+func (r *Reader) historyAfter(after, last int64) ([]Past, error) {
+	const burstRows, burstBytes = 2000, 8 << 20
+	burst, size := make([]Past, 0, min(burstRows, max(last-after, 0))), 0
+	err := r.q.query(r.ctx, `SELECT t.at, t.body, p.body FROM trail t LEFT JOIN payloads p ON p.workspace = t.workspace AND p.seq = t.seq
+		WHERE t.workspace = ? AND t.seq > ? AND t.seq <= ? AND t.event <> 'attempt' ORDER BY t.seq LIMIT ?`,
+		[]any{r.Workspace, after, last, burstRows}, func(row scanner) error {
+			burst = append(burst, Past{})
+			p := &burst[len(burst)-1]
+			if err := row.Scan(asTime{&p.Time}, jsonOf(&p.Row), &p.payload); err != nil {
 				return err
 			}
-			after = p.Seq
-		}
-		more = len(burst) > 0
+			if size += len(p.payload); size > burstBytes {
+				return errBurstFull
+			}
+			return nil
+		})
+	if errors.Is(err, errBurstFull) {
+		err = nil
 	}
-	return nil
+	return burst, err
 }
