@@ -64,7 +64,7 @@ func (s *Service) Apply(ctx context.Context, caller identity.Caller, source []by
 			return nil
 		case current.SameOperatorPart(file):
 		case !person.Operator:
-			return fault.New(fault.Forbidden, "this changes the operator's part (connectors, actions, boundaries, engine, webhooks or notify): "+
+			return fault.New(fault.Forbidden, "this changes the operator's part (connectors, actions, boundaries, engine, retention, webhooks or notify): "+
 				"only a signed-in operator or serve --apply can")
 		default:
 			if err := s.CanRun(file); err != nil {

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -11,6 +12,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/countersign-gate/countersign/internal/account"
+	"github.com/countersign-gate/countersign/internal/notary"
 	"github.com/countersign-gate/countersign/internal/store"
 	"github.com/countersign-gate/countersign/internal/visible"
 	"github.com/countersign-gate/countersign/internal/web"
@@ -19,6 +21,38 @@ import (
 // databaseFlag gives a command that works on the database itself the server's --db.
 func databaseFlag(cmd *cobra.Command, location *string) {
 	cmd.Flags().StringVar(location, "db", "countersign.db", "the database: a SQLite `FILE`, or a postgres:// URL")
+}
+
+func keyFlag(cmd *cobra.Command, path *string) {
+	cmd.Flags().StringVar(path, "trail-key", "", "the `FILE` of the key that signs the trail; by default, beside a SQLite file")
+}
+
+const newOriginAdvice = "The trail's heads have a new origin: give your auditors its key, from `countersign trail key`."
+
+// alongside does a short job on a database that a server may be using.
+func alongside(ctx context.Context, location string, job func(*store.Store) error) error {
+	if _, err := os.Stat(location); err != nil && !store.IsPostgres(location) {
+		return fmt.Errorf("%w\nrun this where the server's database is, or give --db", err)
+	}
+	s, err := store.Open(ctx, location, store.Options{Now: time.Now, Alongside: true})
+	if err != nil {
+		return err
+	}
+	return errors.Join(job(s), s.Close())
+}
+
+func (a *app) rekey() *cobra.Command {
+	var location, key string
+	cmd := command("rekey", "Sign under a new origin, with a new key if the old one is lost", func(ctx context.Context, _ []string) error {
+		if err := alongside(ctx, location, func(s *store.Store) error { return notary.Rekey(ctx, s, cmp.Or(key, notary.DefaultKeyPath(location))) }); err != nil {
+			return err
+		}
+		return a.showf(nothing{}, "%s", newOriginAdvice)
+	})
+	databaseFlag(cmd, &location)
+	keyFlag(cmd, &key)
+	giveTwins(cmd)
+	return cmd
 }
 
 func (a *app) backup() *cobra.Command {
@@ -38,9 +72,9 @@ func (a *app) backup() *cobra.Command {
 
 func (a *app) restore() *cobra.Command {
 	var (
-		location string
-		inPlace  bool
-		cmd      *cobra.Command
+		location, key string
+		inPlace       bool
+		cmd           *cobra.Command
 	)
 	cmd = command("restore [FILE]", "Make a backup safe to serve", func(ctx context.Context, args []string) error {
 		if inPlace == (len(args) == 1) {
@@ -48,7 +82,9 @@ func (a *app) restore() *cobra.Command {
 		}
 		ctx, release := interruptible(ctx)
 		defer release()
-		restored, err := store.Restore(ctx, append(args, "")[0], location, store.Options{Now: time.Now})
+		restored, err := store.Restore(ctx, append(args, "")[0], location, store.Options{Now: time.Now}, func(s *store.Store) error {
+			return notary.Rekey(ctx, s, cmp.Or(key, notary.DefaultKeyPath(location)))
+		})
 		if err != nil {
 			return err
 		}
@@ -58,11 +94,13 @@ func (a *app) restore() *cobra.Command {
 			}
 			p.linef("Start the server, sign in again, check each of them with `countersign dead-letter`, then `countersign stop --lift`.")
 			p.linef("Idempotency keys that were first used after the backup are forgotten.")
+			p.linef("%s", newOriginAdvice)
 		})
 	})
 	cmd.Long = "Copy a backup to --db, which must not exist yet. Turn the kill switch on, and mark every unfinished action\n" +
 		"unknown, since it may have run after the backup."
 	databaseFlag(cmd, &location)
+	keyFlag(cmd, &key)
 	giveTwins(cmd)
 	cmd.Flags().BoolVar(&inPlace, "in-place", false, "copy nothing, and work on --db itself, with every server stopped")
 	return cmd
@@ -71,16 +109,11 @@ func (a *app) restore() *cobra.Command {
 func (a *app) recoverOwner() *cobra.Command {
 	var location, publicURL, space string
 	cmd := command("recover EMAIL", "Let someone who is locked out set a new password", func(ctx context.Context, args []string) (err error) {
-		if _, err := os.Stat(location); err != nil && !store.IsPostgres(location) {
-			return fmt.Errorf("%w\nrun this where the server's database is, or give --db", err)
-		}
-		s, err := store.Open(ctx, location, store.Options{Now: time.Now, Alongside: true})
-		if err != nil {
+		var invite string
+		if err := alongside(ctx, location, func(s *store.Store) error {
+			invite, err = account.New(s).Recover(ctx, args[0], space)
 			return err
-		}
-		defer func() { err = errors.Join(err, s.Close()) }()
-		invite, err := account.New(s).Recover(ctx, args[0], space)
-		if err != nil {
+		}); err != nil {
 			return err
 		}
 		return a.show(struct {

@@ -27,7 +27,7 @@ func exitCode(err error) int {
 	if errors.Is(err, errNo) {
 		return exitNo
 	}
-	for _, no := range []fault.Kind{fault.Forbidden, fault.Conflict, fault.Settled, fault.Changed, fault.Blocked, fault.Stale, fault.KeyReused} {
+	for _, no := range []fault.Kind{fault.Forbidden, fault.Conflict, fault.Settled, fault.Changed, fault.Blocked, fault.Stale, fault.KeyReused, fault.Erased} {
 		if fault.Is(err, no) {
 			return exitNo
 		}

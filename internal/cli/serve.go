@@ -57,6 +57,7 @@ func (a *app) serve() *cobra.Command {
 		envOwnerEmail + " and " + envOwnerPassword + "."
 	flags := cmd.Flags()
 	databaseFlag(cmd, &config.DB)
+	keyFlag(cmd, &config.TrailKey)
 	flags.StringVar(&config.Listen, "listen", defaultListen, "the `HOST:PORT` to listen on")
 	flags.StringVar(&config.PublicURL, "public-url", "", "the `URL` at which people reach the server, if it is behind a proxy")
 	flags.StringVar(&config.Gate, "gate", store.EngineGate, "the `GATE`: engine, or local, which permits everything and is for development only")

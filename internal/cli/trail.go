@@ -1,15 +1,9 @@
 package cli
 
 import (
-	"bufio"
-	"cmp"
 	"context"
-	"errors"
-	"fmt"
-	"io"
 	"maps"
 	"net/url"
-	"os"
 	"slices"
 	"strconv"
 	"strings"
@@ -19,13 +13,13 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 	"github.com/spf13/cobra"
 
-	"github.com/countersign-gate/countersign/internal/audit"
 	"github.com/countersign-gate/countersign/internal/trail"
 	"github.com/countersign-gate/countersign/internal/visible"
 )
 
 func (a *app) trail() *cobra.Command {
-	return group("trail", "Read, export and verify the record of what happened", a.listTrail(), a.exportTrail(), a.verifyTrail())
+	return group("trail", "Read, export and verify the record of what happened", a.listTrail(), a.exportTrail(), a.verifyTrail(),
+		a.signedText("head", "Print or save the signed head"), a.signedText("key", "Print or save the verifier key"), a.receipt(), a.erase(), a.rekey())
 }
 
 func (a *app) listTrail() *cobra.Command {
@@ -91,99 +85,4 @@ func describeRow(text jsontext.Value) []string {
 	}
 	about = slices.DeleteFunc(about, func(word string) bool { return word == "" })
 	return []string{strconv.FormatInt(row.Seq, 10), row.At, row.Event, row.Actor, row.TraceID, strings.Join(about, " ")}
-}
-
-func (a *app) exportTrail() *cobra.Command {
-	return remote(asPerson, "export [FILE]", "Write the whole trail as JSON Lines, to a new file or stdout", func(ctx context.Context, c *client, args []string) error {
-		if len(args) == 0 || args[0] == "-" {
-			_, err := download(ctx, c, func(row []byte) error {
-				a.stdout.linef("%s", row)
-				return a.stdout.err
-			})
-			return err
-		}
-		written := struct {
-			File string `json:"file"`
-			Rows int64  `json:"rows"`
-		}{File: args[0]}
-		if _, err := os.Lstat(written.File); err == nil {
-			return fmt.Errorf("%s exists, and an earlier export may be evidence: name a new file", written.File)
-		}
-		ctx, release := interruptible(ctx)
-		defer release()
-		if err := writeWhole(written.File, func(w io.Writer) (err error) {
-			out := bufio.NewWriter(w)
-			written.Rows, err = download(ctx, c, func(row []byte) error {
-				_, err := fmt.Fprintf(out, "%s\n", row)
-				return err
-			})
-			return cmp.Or(err, out.Flush())
-		}); err != nil {
-			return err
-		}
-		return a.showf(written, "Wrote %s to %s. Check it anywhere with `%s`.",
-			count(written.Rows, "row"), written.File, visible.Shell("countersign", "trail", "verify", written.File))
-	})
-}
-
-// download hands over each row of the export. A chain that stops early still verifies, so that must be an error here.
-func download(ctx context.Context, c *client, take func(row []byte) error) (rows int64, err error) {
-	export := to("GET /v1/trail/export")
-	reply, err := c.send(ctx, export, nil, nil)
-	if err != nil {
-		return 0, err
-	}
-	defer func() { _ = reply.Body.Close() }()
-	if kind := reply.Header.Get("Content-Type"); !strings.HasPrefix(kind, "application/jsonl") {
-		return 0, c.stranger("an export of type " + kind)
-	}
-	for lines := bufio.NewReader(reply.Body); ; rows++ {
-		line, err := lines.ReadBytes('\n')
-		if errors.Is(err, io.EOF) && len(line) == 0 && rows > 0 {
-			return rows, nil
-		} else if err != nil {
-			return rows, c.unanswered(export, err)
-		}
-		if err := take(line[:len(line)-1]); err != nil {
-			return rows, err
-		}
-	}
-}
-
-func (a *app) verifyTrail() *cobra.Command {
-	return command("verify [FILE]", "Verify an export (- for stdin) with no server, or else the server's trail", func(ctx context.Context, args []string) error {
-		result, err := a.verification(ctx, args)
-		if err != nil {
-			return err
-		}
-		return answer(result.OK, a.show(result, func(p *printer) {
-			switch {
-			case result.OK:
-				p.linef("The trail verifies: %s.", count(result.Rows, "row"))
-			case result.BrokenAt != nil:
-				p.linef("The trail is broken at row %d, after %s that verified.", *result.BrokenAt, count(result.Rows, "row"))
-			default:
-				p.linef("The trail does not verify.")
-			}
-			p.field("Problem", result.Problem)
-			p.field("Not checked", result.NotChecked)
-		}))
-	})
-}
-
-func (a *app) verification(ctx context.Context, args []string) (audit.Verification, error) {
-	if len(args) == 0 {
-		c, err := asPerson()
-		if err != nil {
-			return audit.Verification{}, err
-		}
-		return call[audit.Verification](ctx, c, to("GET /v1/trail/verify"), nil)
-	}
-	export, err := a.open(args[0])
-	if err != nil {
-		return audit.Verification{}, err
-	}
-	defer func() { _ = export.Close() }()
-	report, err := trail.Verify(export)
-	return audit.Verification{Report: report, NotChecked: audit.NotChecked}, unreadable(err)
 }

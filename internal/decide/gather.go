@@ -66,7 +66,7 @@ func (d Decider) lookUp(ctx context.Context, c *Case) (jsontext.Value, error) {
 	}
 	spec, parameters := file.Action(lookup.Action), c.prepared.LookupParameters
 	read := &store.Action{Agent: c.prepared.Agent.Name, Name: spec.Name, Connector: spec.Connector, Content: store.Content{
-		Parameters: parameters, Facts: action.Facts{Risks: []action.Risk{action.Read}, Summary: "Look up a record for " + c.proposal.Action},
+		Key: c.proposal.IdempotencyKey, Parameters: parameters, Facts: action.Facts{Risks: []action.Risk{action.Read}, Summary: "Look up a record for " + c.proposal.Action},
 		Target: file.Target(spec.Name), Via: file.Connectors[spec.Connector].Type, Nonce: rand.Text(), Version: c.Policy.Version,
 		Sensitive: slices.Concat(spec.Sensitive, c.echoing(parameters)),
 		Verdict:   action.Verdict{Decision: action.Permit, Reason: LookupReason, Enforced: action.Permit, EnforcedReason: LookupReason},

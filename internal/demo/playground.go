@@ -10,6 +10,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/countersign-gate/countersign/internal/action"
+	"github.com/countersign-gate/countersign/internal/audit"
 	"github.com/countersign-gate/countersign/internal/fault"
 	"github.com/countersign-gate/countersign/internal/inbox"
 	"github.com/countersign-gate/countersign/internal/paging"
@@ -125,7 +126,7 @@ func (d *demo) rows(v *web.Visit, filter store.TrailFilter) ([]hashedRow, error)
 
 // forge exports the trail, turns one verdict round in the copy, and verifies the copy as an auditor would.
 func (d *demo) forge(v *web.Visit, seq string) (*forgery, error) {
-	write, err := d.server.Site.Audit.Export(v.Context(), v.Person)
+	write, err := d.server.Site.Audit.Export(v.Context(), v.Person, audit.ExportQuery{})
 	if err != nil {
 		return nil, err
 	}

@@ -52,7 +52,7 @@ func launch(w *World, timeout string) *process {
 }
 
 func (p *process) command() *exec.Cmd {
-	cmd := exec.Command(binary, "serve", "--db", p.w.DB, "--listen", "127.0.0.1:0", "--apply", p.file)
+	cmd := exec.Command(binary, "serve", "--db", p.w.DB, "--listen", "127.0.0.1:0", "--apply", p.file, "--trail-key", p.w.TrailKey)
 	cmd.Dir = filepath.Dir(p.file)
 	cmd.Env = []string{"COUNTERSIGN_OWNER_EMAIL=" + OwnerEmail, "COUNTERSIGN_OWNER_PASSWORD=" + Password, "SHOP_AUTHORIZATION=" + ShopSecret}
 	return cmd

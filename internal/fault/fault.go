@@ -24,6 +24,7 @@ const (
 	Settled         Kind = "settled"
 	Changed         Kind = "changed"
 	Blocked         Kind = "blocked"
+	Erased          Kind = "erased"
 	Stale           Kind = "stale"
 	VersionNeeded   Kind = "version_needed"
 	TooLarge        Kind = "too_large"

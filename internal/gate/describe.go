@@ -59,6 +59,9 @@ func explain(a *store.Action) string {
 	if a.Content.Original != nil {
 		text += " A person edited it first: what they chose is in parameters and replaces what you proposed, so do not make up the difference."
 	}
+	if a.Erased {
+		text += " Its content and result have been erased."
+	}
 	if a.Content.Ungoverned {
 		text += " This server is ungoverned: no rule was checked."
 	}

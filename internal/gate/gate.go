@@ -174,6 +174,10 @@ func checkReplay(r *store.Reader, agent identity.Agent, a *store.Action, p actio
 		return fault.New(fault.Conflict, "another delegation of this agent has used this idempotency_key, and that action's state is %s: "+
 			"use a new key only if this is a new action", a.State).WithState(string(a.State))
 	}
+	if a.Erased {
+		return fault.New(fault.Erased, "this idempotency_key belongs to an action whose content has been erased, and whose state is %s: "+
+			"use a new key only if this is a new action", a.State).WithState(string(a.State))
+	}
 	same, err := r.SameIntent(a, p)
 	if err == nil && !same {
 		return fault.New(fault.KeyReused, "this idempotency_key was first sent with another action or other parameters: "+

@@ -40,6 +40,7 @@ var statusOf = map[fault.Kind]int{
 	fault.Settled:         http.StatusConflict,
 	fault.Changed:         http.StatusConflict,
 	fault.Blocked:         http.StatusConflict,
+	fault.Erased:          http.StatusGone,
 	fault.Stale:           http.StatusPreconditionFailed,
 	fault.TooLarge:        http.StatusRequestEntityTooLarge,
 	fault.KeyReused:       http.StatusUnprocessableEntity,

@@ -53,6 +53,7 @@ type Card struct {
 	Error    *action.Failure `json:"error"`
 	Note     string          `json:"note,omitempty"`
 	Result   jsontext.Value  `json:"result,omitzero" doc:"Left out of lists."`
+	Erased   bool            `json:"erased,omitzero" doc:"Its parameters, context and result are gone."`
 	// DeadLetter and OpenTask say that something is left for a person to do.
 	DeadLetter bool `json:"dead_letter,omitzero"`
 	OpenTask   bool `json:"open_task,omitzero"`
@@ -107,7 +108,7 @@ func (dl *dealer) bareCard(a *store.Action) (Card, error) {
 		Parameters: content.Parameters, Original: content.Original, Context: content.Context, Record: content.Record, Target: content.Target, Via: content.Via, Risks: content.Facts.Risks,
 		To: recipients(content), Changes: content.Facts.Changes, Cost: content.Facts.Cost,
 		Decision: content.Verdict.Decision, Reason: content.Verdict.Reason, Enforced: content.Verdict.Enforced, Matched: content.Verdict.Matched,
-		Attempts: a.Attempts, Error: a.Outcome.Error, Note: a.Outcome.Note, DeadLetter: a.DeadLetter,
+		Attempts: a.Attempts, Error: a.Outcome.Error, Note: a.Outcome.Note, DeadLetter: a.DeadLetter, Erased: a.Erased,
 	}
 	if card.Summary == "" {
 		card.Summary = a.Name

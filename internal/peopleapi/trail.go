@@ -11,25 +11,33 @@ import (
 	"github.com/countersign-gate/countersign/internal/httpapi"
 	"github.com/countersign-gate/countersign/internal/paging"
 	"github.com/countersign-gate/countersign/internal/store"
+	"github.com/countersign-gate/countersign/internal/trail"
 )
 
 const jsonLinesType = "application/jsonl"
+
+type textOutput struct {
+	ContentType string `header:"Content-Type"`
+	Body        []byte
+}
 
 type searchInput struct {
 	paging.Query
 	store.TrailFilter
 }
 
+type exportInput struct{ audit.ExportQuery }
+
 func (d doors) trail(s *audit.Service) {
 	httpapi.Handle(d.callers, route{ID: "search-trail", Pattern: "GET /v1/trail", Summary: "Get a page of the trail"},
 		func(ctx context.Context, by caller, in *searchInput) (paging.List[jsontext.Value], error) {
 			return s.Search(ctx, by, in.TrailFilter, in.Query)
 		})
-	export := route{ID: "export-trail", Pattern: "GET /v1/trail/export", Summary: "Export the trail as JSON Lines"}
-	httpapi.HandleRaw(d.callers, export, func(ctx context.Context, by caller, _ *noInput) (*huma.StreamResponse, error) {
-		write, err := s.Export(ctx, by)
+	export := route{ID: "export-trail", Pattern: "GET /v1/trail/export", Summary: "Export the trail as JSON Lines or CSV"}
+	httpapi.HandleRaw(d.callers, export, func(ctx context.Context, by caller, in *exportInput) (*huma.StreamResponse, error) {
+		write, err := s.Export(ctx, by, in.ExportQuery)
 		return &huma.StreamResponse{Body: func(stream huma.Context) {
-			stream.SetHeader("Content-Type", jsonLinesType)
+			stream.SetHeader("Content-Type", in.MediaType())
 			if write(stream.BodyWriter()) != nil {
 				// A chain that stops early still verifies, so the download itself must be seen to fail.
 				panic(http.ErrAbortHandler)
@@ -39,4 +47,25 @@ func (d doors) trail(s *audit.Service) {
 	d.repliesWithText(export, jsonLinesType)
 	httpapi.Handle(d.callers, route{ID: "verify-trail", Pattern: "GET /v1/trail/verify", Summary: "Verify the trail"},
 		func(ctx context.Context, by caller, _ *noInput) (audit.Verification, error) { return s.Verify(ctx, by) })
+
+	for _, part := range []struct {
+		name, summary string
+		of            func(store.SignedHead) string
+	}{
+		{"head", "Get the signed head", func(h store.SignedHead) string { return h.Text }},
+		{"key", "Get the verifier key of the signed head", func(h store.SignedHead) string { return h.Key + "\n" }},
+	} {
+		get := route{ID: "get-" + part.name, Pattern: "GET /v1/trail/" + part.name, Summary: part.summary}
+		httpapi.HandleRaw(d.callers, get, func(ctx context.Context, by caller, _ *noInput) (*textOutput, error) {
+			head, err := s.Head(ctx, by)
+			return &textOutput{"text/plain; charset=utf-8", []byte(part.of(head))}, err
+		})
+		d.repliesWithText(get, "text/plain")
+	}
+	httpapi.Handle(d.callers, route{ID: "get-receipt", Pattern: "GET /v1/trail/actions/{trace_id}/receipt", Summary: "Get a receipt for one action"},
+		func(ctx context.Context, by caller, in *traceInput) (trail.Receipt, error) {
+			return s.Receipt(ctx, by, in.TraceID)
+		})
+	httpapi.HandleEmpty(d.people, route{ID: "erase", Pattern: "POST /v1/trail/actions/{trace_id}/erase", Summary: "Erase a settled action's payloads"},
+		func(ctx context.Context, by person, in *traceInput) error { return s.Erase(ctx, by, in.TraceID) })
 }

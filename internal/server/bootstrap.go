@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"net"
 
+	"github.com/countersign-gate/countersign/internal/notary"
 	"github.com/countersign-gate/countersign/internal/store"
 	"github.com/countersign-gate/countersign/internal/workspace"
 )
@@ -48,6 +49,9 @@ func (s *Server) bootstrap(ctx context.Context) error {
 		if err := s.dispatcher.CanRun(current.File); err != nil {
 			s.config.Log.Warn("some actions will fail", "workspace", id, "error", err)
 		}
+	}
+	if s.notary, err = notary.Open(ctx, s.store, cmp.Or(s.config.TrailKey, notary.DefaultKeyPath(s.config.DB))); err != nil {
+		return err
 	}
 	if s.SetupInvite, err = s.people.Accounts.Bootstrap(ctx, s.config.OwnerEmail, s.config.OwnerPassword); err != nil {
 		return fmt.Errorf("cannot make the first owner from COUNTERSIGN_OWNER_EMAIL and COUNTERSIGN_OWNER_PASSWORD: %w", err)

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/countersign-gate/countersign/internal/action"
+	"github.com/countersign-gate/countersign/internal/notary"
 	"github.com/countersign-gate/countersign/internal/store"
 	. "github.com/countersign-gate/countersign/internal/testbed"
 )
@@ -159,7 +160,7 @@ func TestARestoreDoubtsAllThatWasUnfinished(t *testing.T) {
 			Contains(t, fmt.Sprint(err), "countersign restore")
 		}
 		w.Stop()
-		restored, err := store.Restore(t.Context(), backup, w.DB, options)
+		restored, err := store.Restore(t.Context(), backup, w.DB, options, func(s *store.Store) error { return notary.Rekey(t.Context(), s, w.TrailKey) })
 		Must(t, err)
 		Equal(t, "restored", fmt.Sprint(restored), "[{acme 4}]")
 		w.Restart()

@@ -20,6 +20,7 @@ import (
 	"github.com/countersign-gate/countersign/internal/dispatch"
 	"github.com/countersign-gate/countersign/internal/gate"
 	"github.com/countersign-gate/countersign/internal/inbox"
+	"github.com/countersign-gate/countersign/internal/notary"
 	"github.com/countersign-gate/countersign/internal/opa"
 	"github.com/countersign-gate/countersign/internal/peopleapi"
 	"github.com/countersign-gate/countersign/internal/secret"
@@ -44,6 +45,8 @@ type Config struct {
 	PublicURL string
 	// Gate is [store.EngineGate], which is the default, or [store.LocalGate].
 	Gate string
+	// TrailKey is the file of the key that signs heads, or empty for [notary.DefaultKeyPath].
+	TrailKey string
 	// Files are the workspace files from the command line.
 	Files []*workspace.File
 	// OwnerEmail and OwnerPassword make the first owner, if there is nobody yet.
@@ -75,6 +78,7 @@ type Server struct {
 	dispatcher *dispatch.Dispatcher
 	people     peopleapi.Services
 	engines    *opa.Client
+	notary     *notary.Notary
 	listener   net.Listener
 	draining   atomic.Bool
 }
@@ -128,6 +132,8 @@ func (s *Server) Run(ctx context.Context) error {
 	s.dispatcher.Start(s.PublicURL)
 	running.Go(func() { s.every(ctx, "sweep the queue", s.dispatcher.Sweep) })
 	running.Go(func() { s.every(ctx, "meet deadlines", s.people.Inbox.MeetDeadlines) })
+	running.Go(func() { s.every(ctx, "sign heads", s.notary.Sign) })
+	running.Go(func() { s.every(ctx, "erase old payloads", s.people.Audit.Retain) })
 	running.Go(func() {
 		if err := front.Serve(s.listener); !errors.Is(err, http.ErrServerClosed) {
 			serveErr = err
@@ -147,6 +153,8 @@ func (s *Server) Run(ctx context.Context) error {
 	s.dispatcher.Drain(patience)
 	s.store.EndWaits()
 	running.Wait()
+	// The last rows get a head too. A failure has been logged on every tick.
+	_ = s.notary.Sign(patience)
 	return errors.Join(serveErr, s.close())
 }
 

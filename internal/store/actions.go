@@ -33,6 +33,8 @@ type Action struct {
 	Reservation Reservation
 	Delivery
 	DeadLetter bool
+	// Erased says that its payloads are gone. Content then holds only the verdict.
+	Erased bool
 
 	Content Content
 	Outcome Outcome
@@ -114,7 +116,7 @@ func (a *Action) row(event, actor string) trail.Row {
 
 const actionColumns = `SELECT a.id, a.seq, a.delegation, a.agent, a.agent_id, a.name, a.connector, a.proposed_at, a.state,
 	a.digest, a.approved, a.reservation, a.attempts, a.tries_left, a.uncertain, a.accept_duplicate, a.first_try_at, a.due_at,
-	a.dead_letter, a.intent_hash, a.key_hash, a.content_seq, a.outcome_seq,
+	a.dead_letter, a.intent_hash, a.key_hash, a.content_seq, a.outcome_seq, a.remains <> '', a.remains,
 	(SELECT body FROM payloads WHERE workspace = a.workspace AND seq = a.content_seq),
 	(SELECT body FROM payloads WHERE workspace = a.workspace AND seq = a.outcome_seq),
 	r.opened_at, r.expires_at, r.settled_at, r.routing, r.answers `
@@ -131,7 +133,7 @@ func (r *Reader) scanAction(row scanner) (*Action, error) {
 	content.Data, outcome.Data = &a.Content, &a.Outcome
 	err := row.Scan(&a.ID, &a.Seq, &a.Delegation, &a.Agent, &a.AgentID, &a.Name, &a.Connector, asTime{&a.ProposedAt}, &a.State,
 		&a.Digest, &a.Approved, jsonOf(&a.Reservation), &a.Attempts, &a.TriesLeft, &a.Uncertain, &a.AcceptDuplicate,
-		asTime{&a.FirstTryAt}, asTime{&a.DueAt}, &a.DeadLetter, &a.intentHash, &a.keyHash, &a.contentSeq, &a.outcomeSeq,
+		asTime{&a.FirstTryAt}, asTime{&a.DueAt}, &a.DeadLetter, &a.intentHash, &a.keyHash, &a.contentSeq, &a.outcomeSeq, &a.Erased, jsonOf(&a.Content),
 		jsonOf(&content), jsonOf(&outcome),
 		asTime{&request.OpenedAt}, asTime{&request.ExpiresAt}, asTime{&request.SettledAt}, jsonOf(&request.Routing), jsonOf(&request.Answers))
 	a.storedState = a.State
@@ -156,7 +158,7 @@ func (r *Reader) Action(id string) (*Action, error) {
 // AsProposed returns an action with the content of its verdict, whatever was edited or renewed since.
 func (r *Reader) AsProposed(id string) (*Action, error) {
 	a, err := r.Action(id)
-	if err != nil || a.contentSeq == a.Seq {
+	if err != nil || a.contentSeq == a.Seq || a.Erased {
 		return a, err
 	}
 	sensitive := a.Content.Sensitive

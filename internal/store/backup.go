@@ -40,14 +40,17 @@ type Restored struct {
 }
 
 // Restore makes a database safe to serve after it has gone back in time. With a backup it first copies that to
-// location, which must be new. Without one it works on the database at location.
-func Restore(ctx context.Context, backup, location string, options Options) (restored []Restored, err error) {
+// location, which must be new. Without one it works on the database at location. Its trails no longer go on from
+// their last signed heads, which newOrigin sees to.
+func Restore(ctx context.Context, backup, location string, options Options, newOrigin func(*Store) error) (restored []Restored, err error) {
 	quarantine := func(location string) error {
 		s, err := open(ctx, location, options)
 		if err != nil {
 			return err
 		}
-		restored, err = s.quarantine(ctx)
+		if restored, err = s.quarantine(ctx); err == nil {
+			err = newOrigin(s)
+		}
 		return errors.Join(err, s.Close())
 	}
 	switch {

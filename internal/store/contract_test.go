@@ -93,7 +93,7 @@ func (f *fixture) exists(id string) bool {
 func (f *fixture) rows() int64 {
 	f.t.Helper()
 	var verifier trail.Verifier
-	Must(f.t, f.read().WalkTrail(math.MaxInt64, func(row store.TrailRow) bool { return verifier.Stored(row.Seq, row.Body, row.Hash) }))
+	Must(f.t, f.read().WalkTrail(1, math.MaxInt64, func(row store.TrailRow) bool { return verifier.Stored(row.Seq, row.Body, row.Hash) }))
 	Equal(f.t, "the chain verifies", verifier.Report().OK, true)
 	return verifier.Report().Rows
 }

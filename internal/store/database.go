@@ -17,6 +17,8 @@ type database interface {
 	querier
 	// begin starts a transaction that holds the workspace's lock until it ends.
 	begin(ctx context.Context, workspace string) (transaction, error)
+	// scour drops what copies of deleted rows it can.
+	scour(ctx context.Context) error
 	close() error
 }
 

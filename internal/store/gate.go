@@ -15,7 +15,7 @@ const (
 
 // ClaimGate gives a new database its gate, and refuses the other for one that has one. Call it before any write.
 func (s *Store) ClaimGate(ctx context.Context, gate string) error {
-	if err := s.execAlone(ctx, `INSERT INTO settings (name, value) VALUES (?, ?) ON CONFLICT DO NOTHING`, gateSetting, gate); err != nil {
+	if err := s.setOnce(ctx, gateSetting, gate); err != nil {
 		return err
 	}
 	made, err := s.readGate(ctx)

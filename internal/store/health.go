@@ -17,6 +17,10 @@ func (s *Store) setSetting(ctx context.Context, name, value string) error {
 	return s.execAlone(ctx, upsertSetting, name, value)
 }
 
+func (s *Store) setOnce(ctx context.Context, name, value string) error {
+	return s.execAlone(ctx, `INSERT INTO settings (name, value) VALUES (?, ?) ON CONFLICT DO NOTHING`, name, value)
+}
+
 // execAlone commits one statement that needs no workspace's lock.
 func (s *Store) execAlone(ctx context.Context, sql string, args ...any) error {
 	tx, err := s.db.begin(ctx, "")

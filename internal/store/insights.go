@@ -16,10 +16,11 @@ type InsightKind string
 
 // The kinds of insight.
 const (
-	Unanswered       InsightKind = "request.unanswered"
-	PausedUnanswered InsightKind = "delegation.paused"
-	RuleSuggested    InsightKind = "rule.suggested"
-	NoticeFailed     InsightKind = "notice.failed"
+	Unanswered        InsightKind = "request.unanswered"
+	PausedUnanswered  InsightKind = "delegation.paused"
+	RuleSuggested     InsightKind = "rule.suggested"
+	TrailContradicted InsightKind = "trail.contradicted"
+	NoticeFailed      InsightKind = "notice.failed"
 )
 
 // Insight is something that a person should know of. Its message holds no payload.

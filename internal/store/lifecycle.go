@@ -78,6 +78,9 @@ func (tx *AgentTx) RecordLookup(a *Action) error {
 	}
 	a.Seq, a.ProposedAt, a.storedState = tx.headSeq, tx.Now, a.State
 	tx.signalQueued(a)
+	if err := tx.noteLookup(a); err != nil {
+		return err
+	}
 	return tx.insertAction(a)
 }
 
@@ -88,7 +91,7 @@ func (tx *AgentTx) recordContent(event, actor string, a *Action) error {
 	for _, match := range verdict.Matched {
 		row.Matched = append(row.Matched, match.Rule)
 	}
-	err := recordWith(tx, row, &a.Content)
+	err := recordWith(tx, row, a.Content, a.Mask(nil))
 	a.contentSeq = tx.headSeq
 	return err
 }
@@ -154,7 +157,7 @@ func (tx *AgentTx) recordOutcome(a *Action, row trail.Row, outcome *Outcome) err
 	if outcome == nil {
 		return tx.record(row)
 	}
-	err := recordWith(tx, row, outcome)
+	err := recordWith(tx, row, *outcome, a.Mask(nil))
 	a.Outcome, a.outcomeSeq = *outcome, tx.headSeq
 	return err
 }

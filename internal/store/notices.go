@@ -46,6 +46,7 @@ type News struct {
 	By         string       `json:"by,omitempty"`
 	Kind       InsightKind  `json:"kind,omitempty"`
 	Message    string       `json:"message,omitempty"`
+	Head       string       `json:"head,omitempty"`
 	// URL opens the action's page. It is filled in when the notice is sent.
 	URL string `json:"url,omitempty"`
 }

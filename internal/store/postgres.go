@@ -50,6 +50,15 @@ func withoutPassword(location string) string {
 	return u.Scheme + "://" + u.Host + u.Path
 }
 
+// Identity names a PostgreSQL database and schema, whoever connects to it and how.
+func Identity(location string) string {
+	u, err := url.Parse(location)
+	if err != nil {
+		return location
+	}
+	return u.Host + u.Path + "/" + u.Query().Get("search_path")
+}
+
 // postgres is shared by any number of nodes. The lock on a workspace's row does all the coordinating.
 type postgres struct {
 	pool     *pgxpool.Pool
@@ -145,6 +154,9 @@ func (db *postgres) begin(ctx context.Context, workspace string) (transaction, e
 	tx.pending.Queue(`SELECT 1 FROM workspaces WHERE id = $1 FOR UPDATE`, workspace)
 	return tx, nil
 }
+
+// scour is left to PostgreSQL's own vacuum and the turnover of its log: forcing either would stop every node.
+func (db *postgres) scour(context.Context) error { return nil }
 
 func (db *postgres) close() error {
 	db.relay.stop()

@@ -47,7 +47,7 @@ func openSQLite(ctx context.Context, path string, alongside bool) (_ *sqlite, er
 			_ = db.close()
 		}
 	}()
-	if db.writers, err = sql.Open("sqlite", sqliteDSN(path, "journal_mode(WAL)", "synchronous(FULL)")); err != nil {
+	if db.writers, err = sql.Open("sqlite", sqliteDSN(path, "journal_mode(WAL)", "synchronous(FULL)", "secure_delete(ON)")); err != nil {
 		return nil, err
 	}
 	if err = migrate(ctx, db.writers, goose.DialectSQLite3, "sqlite"); err != nil {
@@ -101,6 +101,17 @@ func (db *sqlite) begin(ctx context.Context, _ string) (transaction, error) {
 		return nil, err
 	}
 	return tx, nil
+}
+
+// scour empties the log, whose older pages hold what secure_delete has zeroed in the newer ones.
+func (db *sqlite) scour(ctx context.Context) error {
+	db.turn <- struct{}{}
+	defer func() { <-db.turn }()
+	var busy, pages, moved int
+	if err := db.conn.QueryRowContext(context.WithoutCancel(ctx), `PRAGMA wal_checkpoint(TRUNCATE)`).Scan(&busy, &pages, &moved); err != nil || busy == 0 {
+		return err
+	}
+	return errors.New("a long read, such as a backup, keeps the database's log from being emptied")
 }
 
 func (db *sqlite) close() error {

@@ -1,7 +1,6 @@
 package store
 
 import (
-	"math"
 	"time"
 
 	"github.com/countersign-gate/countersign/internal/paging"
@@ -15,6 +14,8 @@ type TrailRow struct {
 	Seq  int64
 	Hash []byte
 	Body []byte
+	// TraceID is the column that it is filed under.
+	TraceID string
 }
 
 // TrailFilter narrows the trail. An empty field matches everything.
@@ -30,7 +31,7 @@ type TrailFilter struct {
 }
 
 func scanTrailRow(row scanner) (t TrailRow, err error) {
-	err = row.Scan(&t.Seq, &t.Hash, &t.Body)
+	err = row.Scan(&t.Seq, &t.Hash, &t.Body, &t.TraceID)
 	return t, err
 }
 
@@ -43,22 +44,37 @@ func (r *Reader) Head() (seq int64, hash string, err error) {
 	return h.headSeq, h.headHash, nil
 }
 
-// WalkTrail calls visit for every row in order, up to and including last, until it returns false. It reads in short
+// WalkTrail calls visit for every row from first to last, in order, until it returns false. It reads in short
 // bursts, so that it holds nothing up.
-func (r *Reader) WalkTrail(last int64, visit func(TrailRow) bool) error {
-	for after := int64(math.MinInt64); ; {
+func (r *Reader) WalkTrail(first, last int64, visit func(TrailRow) bool) error {
+	for next := first; ; {
 		rows, err := selectAll(r.ctx, r.q, scanTrailRow,
-			`SELECT seq, hash, body FROM trail WHERE workspace = ? AND seq > ? AND seq <= ? ORDER BY seq LIMIT 2000`, r.Workspace, after, last)
+			`SELECT seq, hash, body, trace_id FROM trail WHERE workspace = ? AND seq BETWEEN ? AND ? ORDER BY seq LIMIT 2000`, r.Workspace, next, last)
 		if err != nil || len(rows) == 0 {
 			return err
 		}
 		for _, row := range rows {
-			if !visit(row) {
+			if !visit(row) || row.Seq == last {
 				return nil
 			}
-			after = row.Seq
+			next = row.Seq + 1
 		}
 	}
+}
+
+// Span returns the first row at or after from, and the last before to. A zero time leaves that end open.
+func (r *Reader) Span(from, to time.Time) (first, last int64, err error) {
+	if last, _, err = r.Head(); err == nil && !to.IsZero() {
+		last, _, err = selectOne(r.ctx, r.q, scanValue[int64], `SELECT seq FROM trail WHERE workspace = ? AND at < ? ORDER BY seq DESC LIMIT 1`, r.Workspace, micros(to))
+	}
+	if err != nil || from.IsZero() {
+		return 1, last, err
+	}
+	first, found, err := selectOne(r.ctx, r.q, scanValue[int64], `SELECT seq FROM trail WHERE workspace = ? AND at >= ? ORDER BY seq LIMIT 1`, r.Workspace, micros(from))
+	if !found {
+		first = last + 1
+	}
+	return first, last, err
 }
 
 // SearchTrail returns a page of the rows that match. A page may be short, even empty, and still have a next.
@@ -89,7 +105,7 @@ func (r *Reader) SearchTrail(filter TrailFilter, page paging.Query) (paging.List
 	}
 	where, filterArgs := filter.where()
 	args = append(append(append(args, r.Workspace, low, high), filterArgs...), page.Size()+1)
-	rows, err := selectAll(r.ctx, r.q, scanTrailRow, `SELECT seq, hash, body FROM `+source+` WHERE workspace = ? AND seq BETWEEN ? AND ?`+where+order, args...)
+	rows, err := selectAll(r.ctx, r.q, scanTrailRow, `SELECT seq, hash, body, trace_id FROM `+source+` WHERE workspace = ? AND seq BETWEEN ? AND ?`+where+order, args...)
 	list := paging.Cut(rows, page, func(t TrailRow) int64 { return t.Seq })
 	if list.Next == nil && edge > 1 && edge < head {
 		list.Next = paging.At(edge)

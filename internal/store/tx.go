@@ -3,9 +3,9 @@ package store
 import (
 	"context"
 	"crypto/rand"
-	"crypto/sha256"
 	"encoding/hex"
 
+	"github.com/countersign-gate/countersign/internal/action"
 	"github.com/countersign-gate/countersign/internal/trail"
 )
 
@@ -91,16 +91,25 @@ type payload[T any] struct {
 	Data T      `json:"data"`
 }
 
-// recordWith appends a row that holds the digest of data, and stores data beside it.
-func recordWith[T any](tx *AgentTx, row trail.Row, data T) error {
+// maskable is a [Content] or an [Outcome].
+type maskable[T any] interface{ Masked(action.Mask) T }
+
+// recordWith appends a row that holds the digest of data, and stores data beside it. Where there are sensitive values
+// the row also vouches for a masked copy, which is what receipts and exports carry.
+func recordWith[T maskable[T]](tx *AgentTx, row trail.Row, data T, mask action.Mask) error {
 	body, err := encode(payload[T]{Salt: rand.Text(), Data: data})
 	if err != nil {
 		return err
 	}
-	digest := sha256.Sum256([]byte(body))
-	row.Payload = hex.EncodeToString(digest[:])
+	var masked string
+	if row.Payload = trail.Digest(body); !mask.Empty() {
+		if masked, err = encode(payload[T]{Salt: rand.Text(), Data: data.Masked(mask)}); err != nil {
+			return err
+		}
+		row.Masked = trail.Digest(masked)
+	}
 	if err := tx.record(row); err != nil {
 		return err
 	}
-	return tx.exec(`INSERT INTO payloads (workspace, seq, body) VALUES (?, ?, ?)`, tx.Workspace, tx.headSeq, body)
+	return tx.exec(`INSERT INTO payloads (workspace, seq, body, masked) VALUES (?, ?, ?, ?)`, tx.Workspace, tx.headSeq, body, masked)
 }

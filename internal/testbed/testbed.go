@@ -8,6 +8,7 @@ import (
 	"log/slog"
 	"net/http"
 	"os"
+	"path/filepath"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -33,12 +34,13 @@ var File string
 
 // World is a server with all that surrounds it.
 type World struct {
-	T     testing.TB
-	Clock *Clock
-	Shop  *Shop
-	Mail  *Mailbox
-	Log   *Log
-	DB    string
+	T        testing.TB
+	Clock    *Clock
+	Shop     *Shop
+	Mail     *Mailbox
+	Log      *Log
+	DB       string
+	TrailKey string
 	// Env is the server's environment.
 	Env map[string]string
 	// Owner is signed in to the first workspace.
@@ -64,7 +66,7 @@ func New(t testing.TB) *World {
 // NewOn makes a world on the given database. It is a Wednesday, 10:00 in New York.
 func NewOn(t testing.TB, db string) *World {
 	w := &World{
-		T: t, Clock: &Clock{}, Shop: NewShop(t), Mail: NewMailbox(t), Log: &Log{}, DB: db,
+		T: t, Clock: &Clock{}, Shop: NewShop(t), Mail: NewMailbox(t), Log: &Log{}, DB: db, TrailKey: filepath.Join(t.TempDir(), "trail.key"),
 		Env: map[string]string{"SHOP_AUTHORIZATION": "Bearer " + ShopSecret},
 	}
 	w.Clock.Set(time.Date(2026, time.July, 15, 14, 0, 0, 0, time.UTC))
@@ -92,7 +94,7 @@ func (w *World) Fill(file string) string {
 func (w *World) Config(files ...string) server.Config {
 	w.T.Helper()
 	config := server.Config{
-		DB: w.DB, Listen: "127.0.0.1:0", OwnerEmail: OwnerEmail, OwnerPassword: Password, Now: w.Clock.Now,
+		DB: w.DB, TrailKey: w.TrailKey, Listen: "127.0.0.1:0", OwnerEmail: OwnerEmail, OwnerPassword: Password, Now: w.Clock.Now,
 		Log: slog.New(slog.NewTextHandler(w.Log, &slog.HandlerOptions{Level: slog.LevelDebug})),
 		LookupEnv: func(name string) (string, bool) {
 			value, set := w.Env[name]

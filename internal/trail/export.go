@@ -10,11 +10,13 @@ import (
 
 // Verify checks a JSON Lines export, or one that jq has spread over indented lines. It stops at the first bad row. An
 // error means that the export could not be read, and says nothing about the chain.
-func Verify(r io.Reader) (Report, error) {
+func Verify(r io.Reader) (Report, error) { return new(Verifier).Read(r) }
+
+// Read is [Verify] for a verifier that has been given a head, or is partial.
+func (v *Verifier) Read(r io.Reader) (Report, error) {
 	source := &watchedReader{Reader: r}
 	lines := bufio.NewScanner(source)
-	lines.Buffer(make([]byte, 64<<10), maxRowBytes+len("\ufeff\r\n"))
-	var v Verifier
+	lines.Buffer(make([]byte, 64<<10), maxLineBytes)
 	for lines.Scan() {
 		row := trimLine(lines.Bytes())
 		if v.rows == 0 && (bytes.HasPrefix(row, []byte("\xff\xfe")) || bytes.HasPrefix(row, []byte("\xfe\xff"))) {
@@ -31,7 +33,7 @@ func Verify(r io.Reader) (Report, error) {
 		return Report{}, fmt.Errorf("reading the export after row %d: %w", v.rows, source.err)
 	}
 	if lines.Err() != nil {
-		v.fail(fmt.Sprintf("it is longer than the %d MiB that a row can have", maxRowBytes>>20))
+		v.fail(fmt.Sprintf("it is longer than the %d MiB that a line can have", maxLineBytes>>20))
 	}
 	return v.Report(), nil
 }
@@ -40,7 +42,7 @@ func Verify(r io.Reader) (Report, error) {
 // a brace at either end of one is structure.
 func indentedRow(lines *bufio.Scanner) []byte {
 	row := []byte("{")
-	for depth := 1; depth > 0 && len(row) < maxRowBytes && lines.Scan(); {
+	for depth := 1; depth > 0 && len(row) < maxLineBytes && lines.Scan(); {
 		line := trimLine(lines.Bytes())
 		if bytes.HasPrefix(line, []byte("}")) {
 			depth--

@@ -18,8 +18,9 @@ const Genesis = "000000000000000000000000000000000000000000000000000000000000000
 const (
 	// maxInteger is where RFC 8785 starts to round, so that two rows could share a hash.
 	maxInteger = 1 << 53
-	// maxRowBytes bounds the memory that verifying takes.
-	maxRowBytes = 16 << 20
+	// maxRowBytes, and maxLineBytes for a row with its payload, bound the memory that verifying takes.
+	maxRowBytes  = 16 << 20
+	maxLineBytes = 4 * maxRowBytes
 
 	hashOpening = `,"hash":"`
 	hashClosing = `"}`
@@ -42,7 +43,9 @@ type Row struct {
 	Digest     string            `json:"digest,omitempty"`
 	Enforced   string            `json:"enforced,omitempty"`
 	Event      string            `json:"event"`
-	Matched    []string          `json:"matched,omitempty"`
+	// Masked is as Payload, for the same payload with its sensitive values hidden. Only a row with such values has it.
+	Masked  string   `json:"masked,omitempty"`
+	Matched []string `json:"matched,omitempty"`
 	// Payload is the hex SHA-256 of the salted payload that stands beside the row.
 	Payload string `json:"payload,omitempty"`
 	// Prev is the hex hash of the row before, or [Genesis].

@@ -7,24 +7,41 @@ import (
 	"fmt"
 )
 
-// Report is what verifying found. A chain alone cannot show that its tail was cut off, or that all of it was rewritten.
+// Report is what verifying found.
 type Report struct {
 	OK bool `json:"ok"`
 	// Rows counts the rows that verified.
 	Rows int64 `json:"rows"`
-	// BrokenAt is the seq that the first bad row should have had, or nil where there is none.
+	// BrokenAt is the seq that the first bad row should have had, or nil where none can be named.
 	BrokenAt *int64 `json:"broken_at"`
 	Problem  string `json:"problem,omitempty"`
 }
 
 // Verifier checks a chain row by row from its start, in constant memory. The zero value is ready for use.
 type Verifier struct {
-	rows    int64
-	last    [sha256.Size]byte
-	problem string
+	// Head, if set, is a signed head that the chain must reach and agree with.
+	Head *Head
+	// Partial lets the chain start at any row.
+	Partial bool
+
+	// before counts the rows that a partial chain leaves out. tree is kept only if it is needed.
+	before    int64
+	tree      *Tree
+	rewritten bool
+	rows      int64
+	last      [sha256.Size]byte
+	problem   string
 	// body is reused from line to line.
 	body []byte
 }
+
+// Resume returns a verifier that goes on from rows that were checked earlier, given their tree and the last one's hash.
+func Resume(tree Tree, last [sha256.Size]byte) *Verifier {
+	return &Verifier{rows: tree.Size, last: last, tree: &tree}
+}
+
+// Tree returns the tree of a resumed verifier's rows, and the last one's hash.
+func (v *Verifier) Tree() (Tree, [sha256.Size]byte) { return *v.tree, v.last }
 
 const hashMismatch = "its content does not match its hash: one of them was changed"
 
@@ -66,6 +83,10 @@ func (v *Verifier) Exported(line []byte) bool {
 	if place, sum, ok := v.ownLine(line); ok {
 		return v.extend(place, sum)
 	}
+	line, err := withoutPayload(line)
+	if err != nil {
+		return v.fail(err.Error())
+	}
 	row, err := parseRow(line)
 	if err != nil {
 		return v.fail(err.Error())
@@ -84,12 +105,17 @@ func (v *Verifier) Exported(line []byte) bool {
 func (v *Verifier) Report() Report {
 	next := v.rows + 1
 	switch {
+	case v.rewritten:
+		return Report{Rows: v.rows, Problem: v.problem}
 	case v.problem != "":
-		return Report{Rows: v.rows, BrokenAt: &next, Problem: fmt.Sprintf("row %d: %s", next, v.problem)}
+		return Report{Rows: v.rows - v.before, BrokenAt: &next, Problem: fmt.Sprintf("row %d: %s", next, v.problem)}
 	case v.rows == 0:
 		return Report{BrokenAt: &next, Problem: "there are no rows: if this is an export, check that it finished"}
+	case v.Head != nil && v.rows < v.Head.Size:
+		return Report{Rows: v.rows, BrokenAt: &next, Problem: fmt.Sprintf("row %d is missing: the head covers %d rows, so the tail was cut off, "+
+			"or the export is older than the head", next, v.Head.Size)}
 	}
-	return Report{OK: true, Rows: v.rows}
+	return Report{OK: true, Rows: v.rows - v.before}
 }
 
 // ownLine is the fast path, for an intact line as [Line] wrote it.
@@ -107,6 +133,10 @@ func (v *Verifier) ownLine(line []byte) (place link, sum [sha256.Size]byte, ok b
 }
 
 func (v *Verifier) extend(place link, sum [sha256.Size]byte) bool {
+	if v.Partial && v.rows == 0 && place.seq > 1 && len(place.prev) == 2*sha256.Size {
+		v.rows, v.before = place.seq-1, place.seq-1
+		_, _ = hex.Decode(v.last[:], place.prev)
+	}
 	switch {
 	case place.seq < 1:
 		return v.fail("it has no seq, or one that is not a positive integer")
@@ -118,6 +148,16 @@ func (v *Verifier) extend(place link, sum [sha256.Size]byte) bool {
 		return v.fail(fmt.Sprintf("its prev is not the hash of row %d: one of the two was replaced", v.rows))
 	}
 	v.rows, v.last = place.seq, sum
+	if v.tree == nil && v.Head != nil {
+		v.tree = &Tree{}
+	}
+	if v.tree != nil {
+		v.tree.Append(v.last[:])
+	}
+	if v.rewritten = v.Head != nil && v.rows == v.Head.Size && v.tree.Root() != v.Head.Root; v.rewritten {
+		return v.fail(fmt.Sprintf("the chain holds together, but rows 1 to %d are not the ones that were signed: it was rewritten from one of them on, "+
+			"and an earlier head can show which", v.rows))
+	}
 	return true
 }
 

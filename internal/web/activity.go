@@ -9,6 +9,7 @@ import (
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 
+	"github.com/countersign-gate/countersign/internal/audit"
 	"github.com/countersign-gate/countersign/internal/fault"
 	"github.com/countersign-gate/countersign/internal/inbox"
 	"github.com/countersign-gate/countersign/internal/paging"
@@ -110,12 +111,12 @@ func (s *Site) activityPages() {
 	s.Handle("POST /activity/verify", func(v *Visit) error {
 		report, err := s.Audit.Verify(v.Context(), v.Person)
 		if err == nil && !report.OK {
-			err = fault.New(fault.Conflict, "the trail is broken at row %d: %s", *report.BrokenAt, report.Problem)
+			err = fault.New(fault.Conflict, "the trail does not verify: %s", report.Problem)
 		}
 		return v.finish(err, fmt.Sprintf("All %s verify. %s", count(report.Rows, "row"), report.NotChecked))
 	})
 	s.Handle("GET /activity/export", func(v *Visit) error {
-		write, err := s.Audit.Export(v.Context(), v.Person)
+		write, err := s.Audit.Export(v.Context(), v.Person, audit.ExportQuery{})
 		if err != nil {
 			return err
 		}

@@ -45,9 +45,11 @@ type File struct {
 	Rules              []*Rule
 	Approvals          Approvals
 	// Engine is nil unless there is an external one.
-	Engine   *Engine
-	Webhooks []Webhook
-	Notify   Notify
+	Engine *Engine
+	// Retention is how long a settled action keeps its payloads. Zero is for ever.
+	Retention time.Duration
+	Webhooks  []Webhook
+	Notify    Notify
 	// Warnings are about things that load, but may not be what the writer meant.
 	Warnings []Problem
 
@@ -72,7 +74,7 @@ type KeepInside struct {
 // Text returns the sources as one UTF-8 YAML stream, with their comments, that loads to the same File.
 func (f *File) Text() []byte { return bytes.Clone(f.text) }
 
-// SameOperatorPart reports whether two files mean the same connectors, actions, boundaries, engine, webhooks and notices.
+// SameOperatorPart reports whether two files mean the same connectors, actions, boundaries, engine, retention, webhooks and notices.
 func (f *File) SameOperatorPart(other *File) bool {
 	return other != nil && f.operatorPart == other.operatorPart
 }

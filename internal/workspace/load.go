@@ -39,6 +39,7 @@ func sections() []section {
 		{"rules", strictyaml.List, (*loader).rules},
 		{"approvals", strictyaml.Mapping, (*loader).approvals},
 		{"engine", strictyaml.Mapping, (*loader).engine},
+		{"retention", strictyaml.Mapping, (*loader).retention},
 		{"webhooks", strictyaml.List, (*loader).webhooks},
 		{"notify", strictyaml.Mapping, (*loader).notify},
 	}
@@ -167,6 +168,11 @@ func (l *loader) boundaries(n *node) {
 			b.KeepInside = append(b.KeepInside, KeepInside{field.Key.Text, pattern})
 		}
 	}
+}
+
+func (l *loader) retention(n *node) {
+	l.Object(n, "payloads")
+	l.file.Retention = strictyaml.Read(&l.Reader, n.Get("payloads"), parsePositiveDuration)
 }
 
 func (l *loader) patterns(n *node) action.Patterns {

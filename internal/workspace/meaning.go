@@ -26,7 +26,7 @@ func (f *File) describeOperatorPart() string {
 	for _, hook := range f.Webhooks {
 		parts = append(parts, fmt.Sprintf("webhook %#v", hook))
 	}
-	parts = append(parts, fmt.Sprintf("notify %#v", f.Notify), fmt.Sprintf("engine %#v", f.Engine))
+	parts = append(parts, fmt.Sprintf("notify %#v", f.Notify), fmt.Sprintf("engine %#v", f.Engine), fmt.Sprint("retention ", f.Retention))
 	return fmt.Sprintf("%x", sha256.Sum256([]byte(asSet(parts))))
 }
 

@@ -18,10 +18,11 @@ const (
 	ActionFinished   Event = "action.finished"
 	DelegationPaused Event = "delegation.paused"
 	InsightCreated   Event = "insight.created"
+	TrailHead        Event = "trail.head"
 )
 
 func events() []Event {
-	return []Event{RequestCreated, RequestEscalated, RequestAnswered, ActionFinished, DelegationPaused, InsightCreated}
+	return []Event{RequestCreated, RequestEscalated, RequestAnswered, ActionFinished, DelegationPaused, InsightCreated, TrailHead}
 }
 
 // Webhook is an address that is told of events. No two have the same URL.

@@ -111,8 +111,11 @@ CREATE TABLE actions (
     accept_duplicate BOOLEAN NOT NULL,
     first_try_at     BIGINT  NOT NULL,
     due_at           BIGINT  NOT NULL,
-    dead_letter      BOOLEAN NOT NULL
+    dead_letter      BOOLEAN NOT NULL,
+    -- Empty until its payloads are erased; then its verdict, without the words.
+    remains          TEXT    NOT NULL DEFAULT ''
 );
+CREATE INDEX actions_unerased ON actions (workspace, proposed_at) WHERE remains = '';
 CREATE UNIQUE INDEX actions_by_key ON actions (key_hash) WHERE key_hash IS NOT NULL;
 CREATE INDEX actions_by_delegation ON actions (delegation, seq);
 CREATE INDEX actions_queued ON actions (workspace, connector, due_at, seq) WHERE state = 'queued';
@@ -221,10 +224,22 @@ CREATE TABLE trail (
 );
 CREATE INDEX trail_by_action ON trail (trace_id);
 
--- What stands beside a trail row, which holds only its salted digest.
+-- What stands beside a trail row, which holds only its salted digest. masked is empty unless it has sensitive values.
 CREATE TABLE payloads (
     workspace TEXT   NOT NULL,
     seq       BIGINT NOT NULL,
     body      TEXT   NOT NULL,
+    masked    TEXT   NOT NULL DEFAULT '',
     PRIMARY KEY (workspace, seq)
+);
+
+-- A copy of the latest signed head, so that any node can hand it out.
+CREATE TABLE heads (
+    workspace      TEXT PRIMARY KEY,
+    origin         TEXT   NOT NULL,
+    size           BIGINT NOT NULL,
+    note           TEXT   NOT NULL,
+    verifier       TEXT   NOT NULL,
+    announced_size BIGINT NOT NULL,
+    announced_at   BIGINT NOT NULL
 );

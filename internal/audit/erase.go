@@ -1,0 +1,71 @@
+package audit
+
+import (
+	"context"
+	"errors"
+
+	"github.com/countersign-gate/countersign/internal/fault"
+	"github.com/countersign-gate/countersign/internal/identity"
+	"github.com/countersign-gate/countersign/internal/store"
+)
+
+// retentionBatch is how many actions one transaction erases.
+const retentionBatch = 200
+
+// Erase deletes a settled action's payloads for good. Doing so twice is harmless.
+func (s *Service) Erase(ctx context.Context, by identity.Person, id string) error {
+	err := s.Store.WriteAs(ctx, by, identity.Owner, func(tx *store.Tx) error {
+		a, err := tx.Action(id)
+		if err != nil {
+			return err
+		}
+		return tx.Erase(by.Actor(), a)
+	})
+	if err != nil {
+		return err
+	}
+	s.unscoured.Store(true)
+	return s.scour(ctx)
+}
+
+func (s *Service) scour(ctx context.Context) error {
+	if !s.unscoured.Swap(false) {
+		return nil
+	}
+	err := s.Store.Scour(ctx)
+	if err != nil {
+		s.unscoured.Store(true)
+	}
+	return err
+}
+
+// Retain erases the payloads that have outlived their workspace's retention period.
+func (s *Service) Retain(ctx context.Context) error {
+	workspaces, err := s.Store.Workspaces(ctx)
+	for _, id := range workspaces {
+		err = errors.Join(err, s.retain(ctx, id))
+	}
+	return errors.Join(err, s.scour(ctx))
+}
+
+func (s *Service) retain(ctx context.Context, id string) error {
+	for {
+		view := s.Store.Read(ctx, id)
+		current, err := view.Policy()
+		if err != nil || current.Retention == 0 {
+			return err
+		}
+		due, err := view.Erasable(view.Now.Add(-current.Retention), retentionBatch)
+		if err != nil || len(due) == 0 {
+			return err
+		}
+		s.unscoured.Store(true)
+		err = s.Store.WriteEach(ctx, due, func(tx *store.Tx, a *store.Action) error { return tx.Erase(identity.Gateway, a) })
+		// A conflict is a lookup that is still under way, which the next round finds finished.
+		if fault.Is(err, fault.Conflict) {
+			return nil
+		} else if err != nil || len(due) < retentionBatch {
+			return err
+		}
+	}
+}
