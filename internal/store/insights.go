@@ -16,11 +16,12 @@ type InsightKind string
 
 // The kinds of insight.
 const (
-	Unanswered       InsightKind = "request.unanswered"
-	PausedUnanswered InsightKind = "delegation.paused"
-	RuleSuggested    InsightKind = "rule.suggested"
-	NoticeFailed     InsightKind = "notice.failed"
-	ConnectorChanged InsightKind = "connector.changed"
+	Unanswered        InsightKind = "request.unanswered"
+	PausedUnanswered  InsightKind = "delegation.paused"
+	RuleSuggested     InsightKind = "rule.suggested"
+	NoticeFailed      InsightKind = "notice.failed"
+	ConnectorChanged  InsightKind = "connector.changed"
+	TrailContradicted InsightKind = "trail.contradicted"
 )
 
 // Insight is something that a person should know of. Its message holds no payload.
