@@ -33,7 +33,9 @@ func Register(api *httpapi.API, g *gate.Gate) {
 	door := httpapi.Door[identity.Agent]{API: api, Tag: "Agent key", Authenticate: g.Authenticate}
 
 	propose := httpapi.Route{ID: "propose", Pattern: "POST /v1/actions", Summary: "Propose an action. Every verdict is a 200.", RawBody: true}
-	httpapi.Handle(door, propose, func(ctx context.Context, agent identity.Agent, in *proposeInput) (action.Status, error) {
+	proposing := door
+	proposing.Authenticate = g.Recognize
+	httpapi.Handle(proposing, propose, func(ctx context.Context, agent identity.Agent, in *proposeInput) (action.Status, error) {
 		wait, err := parseWait(in.Wait)
 		if err != nil {
 			return action.Status{}, err

@@ -7,6 +7,7 @@ import (
 	"log/slog"
 	"os"
 	"path/filepath"
+	"runtime"
 	"strings"
 	"time"
 
@@ -61,6 +62,7 @@ func (a *app) serve() *cobra.Command {
 	flags.StringVar(&config.Listen, "listen", defaultListen, "the `HOST:PORT` to listen on")
 	flags.StringVar(&config.PublicURL, "public-url", "", "the `URL` at which people reach the server, if it is behind a proxy")
 	flags.StringVar(&config.Gate, "gate", store.EngineGate, "the `GATE`: engine, or local, which permits everything and is for development only")
+	flags.IntVar(&config.MaxQueued, "max-queued", store.DefaultMaxQueued, "refuse new permits for a connector when `N` actions wait for it")
 	flags.StringArrayVar(&paths, "apply", nil, "put the workspace file or folder at `PATH` in force; repeat for each workspace")
 	flags.StringVar(&logFormat, "log-format", "text", "the log's `FORMAT`, text or json")
 	giveTwins(cmd)
@@ -116,6 +118,9 @@ func (a *app) logger(format string) (*slog.Logger, error) {
 func (a *app) runServer(ctx context.Context, config server.Config) error {
 	ctx, release := interruptible(ctx)
 	defer release()
+	// With a heap of a few megabytes the collector would run hundreds of times a second. This block is never touched, so
+	// it takes no memory itself, and a large heap is collected as usual.
+	defer runtime.KeepAlive(make([]byte, 24<<20))
 	s, err := server.Open(ctx, config)
 	if err != nil {
 		return err

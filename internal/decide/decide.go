@@ -91,7 +91,7 @@ func (d Decider) Reopen(ctx context.Context, workspace string, a *store.Action, 
 func (c *Case) Judge(r *store.Reader, d store.Delegation, a *store.Action) error {
 	if current, err := r.Policy(); err != nil {
 		return err
-	} else if current.Version != c.Policy.Version {
+	} else if !current.Same(c.Policy) {
 		return errStale
 	}
 	state, err := c.loadState(r, d)

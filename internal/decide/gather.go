@@ -83,7 +83,7 @@ func (d Decider) lookUp(ctx context.Context, c *Case) (jsontext.Value, error) {
 	}); err != nil {
 		return nil, err
 	}
-	read = d.Store.Await(ctx, file.ID, read, min(file.Connectors[spec.Connector].Timeout+10*time.Second, maxLookupWait))
+	read = d.Store.Await(ctx, file.ID, read, true, min(file.Connectors[spec.Connector].Timeout+10*time.Second, maxLookupWait))
 	switch failure := read.Outcome.Error; {
 	case read.State == action.Succeeded && read.Outcome.Result.Kind() != 'n':
 		return read.Outcome.Result, nil

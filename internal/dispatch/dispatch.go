@@ -15,7 +15,7 @@ import (
 
 // How many calls one connector, and one channel of the outbox, has in flight on one node.
 const (
-	laneWidth       = 32
+	laneWidth       = 64
 	noticeLaneWidth = 8
 )
 

@@ -34,7 +34,7 @@ func (d *Dispatcher) run(t try) {
 	})
 	for first := true; ; first = false {
 		var wait time.Duration
-		err := d.store.Write(context.Background(), t.lane.Workspace, func(tx *store.Tx) error {
+		err := d.store.WriteWanting(context.Background(), t.lane.Workspace, store.Want{ActionID: t.call.TraceID}, func(tx *store.Tx) error {
 			a, err := tx.Action(t.call.TraceID)
 			if err != nil {
 				return err

@@ -19,24 +19,13 @@ type Gate struct {
 	store     store.AgentStore
 	decider   decide.Decider
 	telemetry *telemetry.Telemetry
+	keys      keys
 	rates     rates
 }
 
 // New makes a gate.
 func New(s store.AgentStore, decider decide.Decider, t *telemetry.Telemetry) *Gate {
 	return &Gate{store: s, decider: decider, telemetry: t}
-}
-
-// Authenticate returns the agent that a key belongs to.
-func (g *Gate) Authenticate(ctx context.Context, key string) (identity.Agent, error) {
-	credential, err := g.store.Credential(ctx, key)
-	if err != nil {
-		return identity.Agent{}, err
-	}
-	if credential.Kind != identity.AgentKey {
-		return identity.Agent{}, fault.New(fault.Forbidden, "this route is for agents: call it with a delegation's key")
-	}
-	return identity.Agent{Workspace: credential.Workspace, Name: credential.Name, Delegation: credential.Owner}, nil
 }
 
 // Propose records a verdict on a normalized proposal. If the action was released it waits up to wait for the outcome.
@@ -51,7 +40,7 @@ func (g *Gate) propose(ctx context.Context, agent identity.Agent, p action.Propo
 		started  = time.Now()
 	)
 	err := decide.Settle(func() error {
-		current, err := g.store.Read(ctx, agent.Workspace).Policy()
+		current, err := g.store.LikelyPolicy(ctx, agent.Workspace, agent.Name)
 		if err != nil {
 			return err
 		}
@@ -67,7 +56,8 @@ func (g *Gate) propose(ctx context.Context, agent identity.Agent, p action.Propo
 				return err
 			}
 		}
-		return g.store.Write(ctx, agent.Workspace, func(tx *store.AgentTx) (err error) {
+		want := store.Want{Delegation: agent.Delegation, Key: p.IdempotencyKey}
+		return g.store.WriteWanting(ctx, agent.Workspace, want, func(tx *store.AgentTx) (err error) {
 			if keyless {
 				if a, err = joinable(&tx.Reader, agent, p); err != nil || a != nil {
 					replayed = true
@@ -90,7 +80,7 @@ func (g *Gate) propose(ctx context.Context, agent identity.Agent, p action.Propo
 		})
 	}
 	if a.State != action.Held {
-		a = g.store.Await(ctx, agent.Workspace, a, min(wait, MaxWait))
+		a = g.store.Await(ctx, agent.Workspace, a, !replayed, min(wait, MaxWait))
 	}
 	return describe(a, replayed), nil
 }
@@ -162,11 +152,10 @@ func record(tx *store.AgentTx, agent identity.Agent, p action.Proposal, c *decid
 
 // liveDelegation checks again, under the lock, that the agent's key has not ended since it was presented.
 func liveDelegation(r *store.Reader, agent identity.Agent) (store.Delegation, error) {
-	d, err := r.Delegation(agent.Delegation)
-	if err == nil && d.State.Ended() {
-		return d, fault.New(fault.Unauthenticated, "this key's delegation is %s: ask for a new one", d.State)
+	if err := r.CheckKey(agent); err != nil {
+		return store.Delegation{}, err
 	}
-	return d, err
+	return r.Delegation(agent.Delegation)
 }
 
 func checkReplay(r *store.Reader, agent identity.Agent, a *store.Action, p action.Proposal) error {

@@ -17,5 +17,5 @@ func (g *Gate) Status(ctx context.Context, agent identity.Agent, id string, wait
 	if err != nil {
 		return action.Status{}, err
 	}
-	return describe(g.store.Await(ctx, agent.Workspace, a, min(wait, MaxWait)), false), nil
+	return describe(g.store.Await(ctx, agent.Workspace, a, false, min(wait, MaxWait)), false), nil
 }

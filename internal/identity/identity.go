@@ -63,6 +63,8 @@ type Agent struct {
 	Workspace  string
 	Name       string
 	Delegation string
+	// KeyHash is the stored form of the key that it presented.
+	KeyHash string
 }
 
 // Actor names the agent in the trail.

@@ -129,7 +129,7 @@ func TestADeadConnectorStarvesNobodyAndItsQueueIsBounded(t *testing.T) {
 		if reply.Status == 200 {
 			taken = append(taken, As[action.Status](reply).TraceID)
 		}
-		return reply.Status == 503 && len(w.Shop.Calls("/notes")) == 32
+		return reply.Status == 503 && len(w.Shop.Calls("/notes")) == 64
 	})
 	agent.Expect(action.Succeeded, "policy.write", "ledger.post", `{}`)
 	rival.Expect(action.Succeeded, "policy.read", "orders.get", order)

@@ -123,6 +123,9 @@ const actionColumns = `SELECT a.id, a.seq, a.delegation, a.agent, a.agent_id, a.
 
 const selectActions = actionColumns + `FROM actions a LEFT JOIN requests r ON r.id = a.id WHERE a.workspace = ? AND `
 
+// selectActionsByID keeps planners from reading by workspace, as they might for a list of ids.
+const selectActionsByID = actionColumns + `FROM actions a LEFT JOIN requests r ON r.id = a.id WHERE a.workspace || '' = ? AND a.id`
+
 func (r *Reader) scanAction(row scanner) (*Action, error) {
 	var (
 		a       Action
@@ -148,6 +151,10 @@ func (r *Reader) scanAction(row scanner) (*Action, error) {
 
 // Action returns one action.
 func (r *Reader) Action(id string) (*Action, error) {
+	if a := r.memo.actions[id]; a != nil {
+		delete(r.memo.actions, id)
+		return a, nil
+	}
 	a, found, err := selectOne(r.ctx, r.q, r.scanAction, selectActions+`a.id = ?`, r.Workspace, id)
 	if err == nil && !found {
 		return nil, NoSuchAction(id)
@@ -190,7 +197,7 @@ func NoSuchAction(id string) error {
 // ActionByKey returns the action that holds an agent's idempotency key, or nil.
 func (r *Reader) ActionByKey(agentID, key string) (*Action, error) {
 	hash, err := r.keyed("key", agentID, key)
-	if err != nil {
+	if err != nil || r.memo.freeKeys[string(hash)] {
 		return nil, err
 	}
 	a, _, err := selectOne(r.ctx, r.q, r.scanAction, selectActions+`a.key_hash = ?`, r.Workspace, hash)

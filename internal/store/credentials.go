@@ -48,9 +48,23 @@ func findCredential(ctx context.Context, q querier, now time.Time, secret string
 	}
 	credential, found, err := selectOne(ctx, q, scanCredential, selectCredentials+`hash = ?`, micros(now), identity.Hash(secret))
 	if err == nil && !found {
-		return credential, fault.New(fault.Unauthenticated, "the credential is unknown, expired or revoked: sign in again, or ask for a new one")
+		return credential, errDeadCredential
 	}
 	return credential, err
+}
+
+var errDeadCredential = fault.New(fault.Unauthenticated, "the credential is unknown, expired or revoked: sign in again, or ask for a new one")
+
+// CheckKey refuses an agent whose key has ended, as it does with its delegation.
+func (r *Reader) CheckKey(agent identity.Agent) error {
+	live, err := memoized(&r.memo.liveKeys, agent.KeyHash, func() (bool, error) {
+		_, found, err := selectOne(r.ctx, r.q, scanCredential, selectCredentials+`hash = ?`, micros(r.Now), []byte(agent.KeyHash))
+		return found, err
+	})
+	if err == nil && !live {
+		return errDeadCredential
+	}
+	return err
 }
 
 // Tokens lists the workspace's API tokens, oldest first.
@@ -102,5 +116,6 @@ func (tx *Tx) Revoke(by identity.Person, event, id string) error {
 
 // RevokeAll ends an owner's credentials of one kind, as part of a change that has its own trail row.
 func (tx *Tx) RevokeAll(owner string, kind identity.Kind) error {
+	tx.memo.liveKeys = nil
 	return tx.exec(`DELETE FROM credentials WHERE workspace = ? AND owner = ? AND kind = ?`, tx.Workspace, owner, string(kind))
 }

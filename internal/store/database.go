@@ -32,6 +32,8 @@ type transaction interface {
 	// exec runs a statement. With mustChange it fails unless a row changed. A dialect may put it off until the next
 	// query or the commit, and report its failure there.
 	exec(ctx context.Context, sql string, args []any, mustChange bool) error
+	// insert is exec for a plain INSERT of one row, which a dialect may join with others of the same text.
+	insert(ctx context.Context, sql string, args []any) error
 	// commit also tells other nodes of the signals.
 	commit(ctx context.Context, signals []Signal) error
 	rollback()

@@ -59,20 +59,13 @@ func (d Delegation) row(event, actor string) trail.Row {
 
 // Delegation returns one delegation.
 func (r *Reader) Delegation(id string) (Delegation, error) {
-	if d, known := r.memo.delegations[id]; known {
-		return d, nil
-	}
-	d, found, err := selectOne(r.ctx, r.q, scanDelegation, selectDelegations+`id = ?`, r.Workspace, id)
-	if err != nil {
+	return memoized(&r.memo.delegations, id, func() (Delegation, error) {
+		d, found, err := selectOne(r.ctx, r.q, scanDelegation, selectDelegations+`id = ?`, r.Workspace, id)
+		if err == nil && !found {
+			return d, fault.New(fault.NotFound, "this workspace has no delegation %q", id)
+		}
 		return d, err
-	} else if !found {
-		return d, fault.New(fault.NotFound, "this workspace has no delegation %q", id)
-	}
-	if r.memo.delegations == nil {
-		r.memo.delegations = map[string]Delegation{}
-	}
-	r.memo.delegations[id] = d
-	return d, nil
+	})
 }
 
 // Delegations lists delegations, newest first.
@@ -128,6 +121,7 @@ func (tx *Tx) recordSettings(d Delegation, event string, by identity.Caller) (to
 // RotateKey gives a delegation a new key. Its other keys work for overlap longer, at most.
 func (tx *Tx) RotateKey(by identity.Caller, d Delegation, overlap time.Duration) (string, error) {
 	end := micros(tx.Now.Add(overlap))
+	tx.memo.liveKeys = nil
 	if err := tx.exec(`UPDATE credentials SET expires_at = ? WHERE workspace = ? AND owner = ? AND (expires_at = 0 OR expires_at > ?)`,
 		end, tx.Workspace, d.ID, end); err != nil {
 		return "", err

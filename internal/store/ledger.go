@@ -26,14 +26,22 @@ func rejectionEntry(delegation, name string, parameters jsontext.Value) entry {
 }
 
 func (r *Reader) recall(e entry) (value string, found bool, err error) {
-	hash, err := r.keyed(e...)
-	if err != nil {
+	stored, err := memoized(&r.memo.ledger, string(joinParts(e)), func() (*string, error) {
+		hash, err := r.keyed(e...)
+		if err != nil {
+			return nil, err
+		}
+		value, _, err := selectOne(r.ctx, r.q, scanValue[*string], `SELECT value FROM ledger WHERE hash = ? AND workspace = ?`, hash, r.Workspace)
+		return value, err
+	})
+	if stored == nil {
 		return "", false, err
 	}
-	return selectOne(r.ctx, r.q, scanValue[string], `SELECT value FROM ledger WHERE hash = ? AND workspace = ?`, hash, r.Workspace)
+	return *stored, true, err
 }
 
 func (tx *AgentTx) remember(e entry, value string) error {
+	delete(tx.memo.ledger, string(joinParts(e)))
 	hash, err := tx.keyed(e...)
 	if err != nil {
 		return err
@@ -43,6 +51,7 @@ func (tx *AgentTx) remember(e entry, value string) error {
 }
 
 func (tx *AgentTx) forget(e entry) error {
+	delete(tx.memo.ledger, string(joinParts(e)))
 	hash, err := tx.keyed(e...)
 	if err != nil {
 		return err

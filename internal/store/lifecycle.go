@@ -101,7 +101,8 @@ func (tx *AgentTx) insertAction(a *Action) error {
 	if err != nil {
 		return err
 	}
-	return tx.exec(`INSERT INTO actions (workspace, id, seq, delegation, agent, agent_id, name, proposed_at, intent_hash, key_hash,
+	delete(tx.memo.freeKeys, string(a.keyHash))
+	return tx.insert(`INSERT INTO actions (workspace, id, seq, delegation, agent, agent_id, name, proposed_at, intent_hash, key_hash,
 		connector, state, digest, content_seq, reservation, tries_left,
 		outcome_seq, approved, attempts, uncertain, accept_duplicate, first_try_at, due_at, dead_letter)
 		VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, 0, FALSE, 0, FALSE, FALSE, 0, 0, FALSE)`,
@@ -133,6 +134,9 @@ func (tx *AgentTx) move(a *Action, to action.State, row trail.Row, outcome *Outc
 	a.DeadLetter = (to == action.Failed || to == action.Unknown) && !a.Content.Facts.OnlyReads()
 	if a.Attempts == 0 && !a.Uncertain && (to == action.Denied || to == action.Withdrawn || to == action.Expired) {
 		a.keyHash = nil
+		if err := tx.exec(`UPDATE actions SET key_hash = NULL WHERE workspace = ? AND id = ?`, tx.Workspace, a.ID); err != nil {
+			return err
+		}
 	}
 	if (to.Final() || to == action.Held) && to != action.Succeeded && !a.Uncertain {
 		if err := tx.giveBack(&a.Reservation); err != nil {
@@ -144,6 +148,7 @@ func (tx *AgentTx) move(a *Action, to action.State, row trail.Row, outcome *Outc
 	} else if to.Final() {
 		a.DueAt = tx.Now
 		tx.signal(ActionFinished, a.ID)
+		tx.finished = append(tx.finished, a)
 	}
 	if to.Final() && !a.IsLookup() {
 		if err := tx.announce(workspace.ActionFinished, a.news()); err != nil {
@@ -174,12 +179,13 @@ func (tx *AgentTx) saveAction(a *Action) error {
 	if err != nil {
 		return err
 	}
+	delete(tx.memo.actions, a.ID)
 	from := a.storedState
 	a.storedState = a.State
-	return tx.update(`UPDATE actions SET state = ?, key_hash = ?, connector = ?, digest = ?, content_seq = ?, outcome_seq = ?,
+	return tx.update(`UPDATE actions SET state = ?, connector = ?, digest = ?, content_seq = ?, outcome_seq = ?,
 		approved = ?, reservation = ?, attempts = ?, tries_left = ?, uncertain = ?, accept_duplicate = ?, first_try_at = ?,
 		due_at = ?, dead_letter = ? WHERE workspace = ? AND id = ? AND state = ?`,
-		string(a.State), orNull(a.keyHash), a.Connector, a.Digest, a.contentSeq, a.outcomeSeq,
+		string(a.State), a.Connector, a.Digest, a.contentSeq, a.outcomeSeq,
 		a.Approved, reservation, a.Attempts, a.TriesLeft, a.Uncertain, a.AcceptDuplicate, micros(a.FirstTryAt),
 		micros(a.DueAt), a.DeadLetter, tx.Workspace, a.ID, string(from))
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net/url"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -169,9 +170,37 @@ type postgresTx struct {
 	db      *postgres
 	conn    *pgxpool.Conn
 	pending pgx.Batch
+	// rows holds the inserts that have not joined pending yet, by statement.
+	rows map[string][][]any
+}
+
+func (tx *postgresTx) insert(_ context.Context, sql string, args []any) error {
+	if tx.rows == nil {
+		tx.rows = map[string][][]any{}
+	}
+	tx.rows[sql] = append(tx.rows[sql], args)
+	return nil
+}
+
+// queueRows queues the inserts into the tables that sql names, or all if it is empty. They go 16 or 4 to a statement
+// where they can, since PostgreSQL spends more on starting a statement than on a row.
+func (tx *postgresTx) queueRows(sql string) {
+	for insert, rows := range tx.rows {
+		if table, _, _ := strings.Cut(strings.TrimPrefix(insert, "INSERT INTO "), " "); sql != "" && !strings.Contains(sql, table) {
+			continue
+		}
+		_, tuple, _ := strings.Cut(insert, "VALUES")
+		for _, size := range []int{16, 4, 1} {
+			for ; len(rows) >= size; rows = rows[size:] {
+				tx.pending.Queue(tx.db.number(insert+strings.Repeat(","+tuple, size-1)), slices.Concat(rows[:size]...)...)
+			}
+		}
+		delete(tx.rows, insert)
+	}
 }
 
 func (tx *postgresTx) exec(_ context.Context, sql string, args []any, mustChange bool) error {
+	tx.queueRows(sql)
 	queued := tx.pending.Queue(tx.db.number(sql), args...)
 	if mustChange {
 		queued.Exec(func(tag pgconn.CommandTag) error {
@@ -185,6 +214,7 @@ func (tx *postgresTx) exec(_ context.Context, sql string, args []any, mustChange
 }
 
 func (tx *postgresTx) query(ctx context.Context, sql string, args []any, each func(scanner) error) error {
+	tx.queueRows(sql)
 	tx.pending.Queue(tx.db.number(sql), args...).Query(func(rows pgx.Rows) error { return eachRow(rows, each) })
 	return tx.flush(ctx)
 }
@@ -199,6 +229,7 @@ func (tx *postgresTx) flush(ctx context.Context) error {
 }
 
 func (tx *postgresTx) commit(ctx context.Context, signals []Signal) error {
+	tx.queueRows("")
 	for _, message := range tx.db.relay.messages(signals) {
 		tx.pending.Queue(`SELECT pg_notify($1, $2)`, relayChannel, message)
 	}

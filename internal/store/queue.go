@@ -18,7 +18,8 @@ type Lane struct {
 	Notices   bool
 }
 
-const defaultMaxQueued = 10_000
+// DefaultMaxQueued is how many actions may wait for one connector, unless [Options] says otherwise.
+const DefaultMaxQueued = 10_000
 
 // DueLanes lists the lanes that have an action ready to be tried. It also notes which are full, for [Reader.CheckRoom].
 func (s *Store) DueLanes(ctx context.Context) (due []Lane, err error) {
@@ -34,7 +35,7 @@ func (s *Store) DueLanes(ctx context.Context) (due []Lane, err error) {
 			if first <= now {
 				due = append(due, lane)
 			}
-			if queued >= int64(cmp.Or(s.options.MaxQueued, defaultMaxQueued)) {
+			if queued >= int64(cmp.Or(s.options.MaxQueued, DefaultMaxQueued)) {
 				full = append(full, lane)
 			}
 			return err

@@ -27,23 +27,24 @@ type Signal struct {
 
 type signals struct {
 	mu        sync.Mutex
-	watchers  map[Signal][]chan struct{}
+	watchers  map[Signal][]chan *Action
 	observers []func(Signal)
 }
 
-// Watch returns a channel that is ready after each such signal, and a function that ends the watch.
-func (s *Store) Watch(signal Signal) (<-chan struct{}, func()) {
-	hub, wake := &s.signals, make(chan struct{}, 1)
+// Watch returns a channel that is ready after each such signal, and a function that ends the watch. For an
+// action that this node has finished it carries the action, which is for reading only.
+func (s *Store) Watch(signal Signal) (<-chan *Action, func()) {
+	hub, wake := &s.signals, make(chan *Action, 1)
 	hub.mu.Lock()
 	defer hub.mu.Unlock()
 	if hub.watchers == nil {
-		hub.watchers = map[Signal][]chan struct{}{}
+		hub.watchers = map[Signal][]chan *Action{}
 	}
 	hub.watchers[signal] = append(hub.watchers[signal], wake)
 	return wake, func() {
 		hub.mu.Lock()
 		defer hub.mu.Unlock()
-		hub.watchers[signal] = slices.DeleteFunc(hub.watchers[signal], func(c chan struct{}) bool { return c == wake })
+		hub.watchers[signal] = slices.DeleteFunc(hub.watchers[signal], func(c chan *Action) bool { return c == wake })
 		if len(hub.watchers[signal]) == 0 {
 			delete(hub.watchers, signal)
 		}
@@ -64,7 +65,16 @@ func (hub *signals) send(signals ...Signal) {
 		for _, observer := range hub.observers {
 			observer(signal)
 		}
-		wake(hub.watchers[signal])
+		wake(hub.watchers[signal], nil)
+	}
+}
+
+// handOver saves those who wait on this node from reading what has just been written.
+func (hub *signals) handOver(workspace string, finished []*Action) {
+	hub.mu.Lock()
+	defer hub.mu.Unlock()
+	for _, a := range finished {
+		wake(hub.watchers[Signal{ActionFinished, workspace, a.ID}], a)
 	}
 }
 
@@ -72,14 +82,14 @@ func (hub *signals) wakeAll() {
 	hub.mu.Lock()
 	defer hub.mu.Unlock()
 	for _, watchers := range hub.watchers {
-		wake(watchers)
+		wake(watchers, nil)
 	}
 }
 
-func wake(watchers []chan struct{}) {
+func wake(watchers []chan *Action, a *Action) {
 	for _, watcher := range watchers {
 		select {
-		case watcher <- struct{}{}:
+		case watcher <- a:
 		default:
 		}
 	}

@@ -29,14 +29,17 @@ func Day(t time.Time) string { return t.Format(time.DateOnly) }
 
 // Spent returns what an agent or delegation has spent and reserved from a day on. The empty day means ever.
 func (r *Reader) Spent(account, currency, fromDay string) (action.Amount, error) {
-	days, err := selectAll(r.ctx, r.q, scanValue[int64],
-		`SELECT amount FROM spend WHERE workspace = ? AND account = ? AND currency = ? AND day >= ?`, r.Workspace, account, currency, fromDay)
-	var total action.Amount
-	for _, amount := range days {
-		total = total.Add(action.Amount(amount))
-	}
-	return total, err
+	return memoized(&r.memo.spent, spendQuery{account, currency, fromDay}, func() (total action.Amount, err error) {
+		days, err := selectAll(r.ctx, r.q, scanValue[int64],
+			`SELECT amount FROM spend WHERE workspace = ? AND account = ? AND currency = ? AND day >= ?`, r.Workspace, account, currency, fromDay)
+		for _, amount := range days {
+			total = total.Add(action.Amount(amount))
+		}
+		return total, err
+	})
 }
+
+type spendQuery struct{ account, currency, fromDay string }
 
 // Reserve counts a cost against its accounts, in the place of what the action had reserved before.
 func (tx *AgentTx) Reserve(a *Action, reservation Reservation) error {
@@ -59,6 +62,7 @@ func (tx *AgentTx) giveBack(r *Reservation) error {
 // addSpend changes the accounts' totals for the day. A total that has hit the ceiling stays there.
 func (tx *AgentTx) addSpend(r Reservation, amount int64) error {
 	for _, account := range r.Accounts {
+		tx.memo.spent = nil
 		if err := tx.exec(`INSERT INTO spend (workspace, account, currency, day, amount) VALUES (?, ?, ?, ?, ?)
 			ON CONFLICT (workspace, account, currency, day) DO UPDATE SET amount = spend.amount + excluded.amount WHERE spend.amount < ?`,
 			tx.Workspace, account, r.Currency, r.Day, amount, int64(maxDaySpend)); err != nil {

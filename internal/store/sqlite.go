@@ -47,7 +47,9 @@ func openSQLite(ctx context.Context, path string, alongside bool) (_ *sqlite, er
 			_ = db.close()
 		}
 	}()
-	if db.writers, err = sql.Open("sqlite", sqliteDSN(path, "journal_mode(WAL)", "synchronous(FULL)", "secure_delete(ON)")); err != nil {
+	if db.writers, err = sql.Open("sqlite", sqliteDSN(path, "journal_mode(WAL)", "synchronous(FULL)", "secure_delete(ON)",
+		// A later checkpoint writes each hot page to the file once, not many times.
+		"wal_autocheckpoint(8000)", "cache_size(-16000)", "temp_store(MEMORY)")); err != nil {
 		return nil, err
 	}
 	if err = migrate(ctx, db.writers, goose.DialectSQLite3, "sqlite"); err != nil {
@@ -197,6 +199,10 @@ func (tx sqliteTx) exec(ctx context.Context, text string, args []any, mustChange
 		return errNoChange
 	}
 	return err
+}
+
+func (tx sqliteTx) insert(ctx context.Context, text string, args []any) error {
+	return tx.exec(ctx, text, args, false)
 }
 
 func (tx sqliteTx) commit(ctx context.Context, _ []Signal) error {

@@ -12,13 +12,14 @@ import (
 // AgentTx is the part of a transaction that the agents' side may use: it records verdicts and takes requests back.
 type AgentTx struct {
 	Reader
-	sql     transaction
-	writes  int
-	headSeq int64
-	head    string
-	rows    []trail.Row
-	signals []Signal
-	tallies map[string]int64
+	sql      transaction
+	writes   int
+	headSeq  int64
+	head     string
+	rows     []trail.Row
+	signals  []Signal
+	finished []*Action
+	tallies  map[string]int64
 }
 
 // Tx is a transaction on one workspace, which holds its lock.
@@ -53,6 +54,7 @@ func (tx *Tx) finish() error {
 	if err := tx.sql.commit(tx.ctx, tx.signals); err != nil {
 		return err
 	}
+	tx.store.signals.handOver(tx.Workspace, tx.finished)
 	tx.store.signals.send(tx.signals...)
 	if tell := tx.store.options.Committed; tell != nil {
 		tell(tx.rows)
@@ -63,6 +65,12 @@ func (tx *Tx) finish() error {
 func (tx *AgentTx) exec(sql string, args ...any) error {
 	tx.writes++
 	return tx.sql.exec(tx.ctx, sql, args, false)
+}
+
+// insert is exec for a plain INSERT of one row.
+func (tx *AgentTx) insert(sql string, args ...any) error {
+	tx.writes++
+	return tx.sql.insert(tx.ctx, sql, args)
 }
 
 // update runs a conditional update, and fails the transaction if its condition did not hold.
@@ -80,7 +88,7 @@ func (tx *AgentTx) record(row trail.Row) error {
 		return err
 	}
 	tx.headSeq, tx.head, tx.rows = row.Seq, hex.EncodeToString(hash[:]), append(tx.rows, row)
-	return tx.exec(`INSERT INTO trail (workspace, seq, at, event, trace_id, agent, decision, hash, body)
+	return tx.insert(`INSERT INTO trail (workspace, seq, at, event, trace_id, agent, decision, hash, body)
 		VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)`,
 		tx.Workspace, row.Seq, micros(tx.Now), row.Event, row.TraceID, row.Agent, row.Decision, hash[:], string(body))
 }
@@ -111,5 +119,5 @@ func recordWith[T maskable[T]](tx *AgentTx, row trail.Row, data T, mask action.M
 	if err := tx.record(row); err != nil {
 		return err
 	}
-	return tx.exec(`INSERT INTO payloads (workspace, seq, body, masked) VALUES (?, ?, ?, ?)`, tx.Workspace, tx.headSeq, body, masked)
+	return tx.insert(`INSERT INTO payloads (workspace, seq, body, masked) VALUES (?, ?, ?, ?)`, tx.Workspace, tx.headSeq, body, masked)
 }

@@ -1,6 +1,7 @@
 package store
 
 import (
+	"bytes"
 	"context"
 	"crypto/hmac"
 	"crypto/rand"
@@ -43,7 +44,7 @@ type Version struct {
 // compiledFile is found by digest, not number, since a number is used again after a rollback.
 type compiledFile struct {
 	digest string
-	file   *workspace.File
+	Policy
 }
 
 // Workspaces lists the ids of the workspaces that have a file.
@@ -80,8 +81,12 @@ func (r *Reader) Policy() (Policy, error) {
 	if err != nil {
 		return Policy{}, err
 	}
-	if cached, ok := r.store.files.Load(r.Workspace); ok && cached.(compiledFile).digest == h.fileDigest {
-		return Policy{cached.(compiledFile).file, h.version}, nil
+	if cached, ok := r.store.compiled(r.Workspace); ok && cached.digest == h.fileDigest {
+		if cached.Version != h.version {
+			cached.Version = h.version
+			r.store.files.Store(r.Workspace, cached)
+		}
+		return cached.Policy, nil
 	}
 	source, err := r.Source(h.version)
 	if err != nil {
@@ -91,8 +96,28 @@ func (r *Reader) Policy() (Policy, error) {
 	if err != nil {
 		return Policy{}, fmt.Errorf("the stored file of %s does not load: %w", r.Workspace, err)
 	}
-	r.store.files.Store(r.Workspace, compiledFile{h.fileDigest, file})
+	r.store.files.Store(r.Workspace, compiledFile{h.fileDigest, Policy{file, h.version}})
 	return Policy{file, h.version}, nil
+}
+
+func (s *Store) compiled(workspace string) (compiledFile, bool) {
+	cached, _ := s.files.Load(workspace)
+	file, ok := cached.(compiledFile)
+	return file, ok
+}
+
+// LikelyPolicy returns the file that this node saw last, without a read if that has the agent. Whoever uses it must
+// compare it with [Reader.Policy] under the lock.
+func (s AgentStore) LikelyPolicy(ctx context.Context, workspace, agent string) (Policy, error) {
+	if cached, ok := s.store.compiled(workspace); ok && cached.Agents[agent] != nil {
+		return cached.Policy, nil
+	}
+	return s.Read(ctx, workspace).Policy()
+}
+
+// Same reports whether two policies are one version of one file.
+func (p Policy) Same(other Policy) bool {
+	return p.Version == other.Version && (p.File == other.File || bytes.Equal(p.Text(), other.Text()))
 }
 
 // Source returns the text of one version of the file.
@@ -125,7 +150,7 @@ func (tx *Tx) StoreVersion(actor string, file *workspace.File) (int, error) {
 	}
 	version, digest := h.version+1, fileDigest(file)
 	tx.memo.header = nil
-	tx.store.files.Store(tx.Workspace, compiledFile{digest, file})
+	tx.store.files.Store(tx.Workspace, compiledFile{digest, Policy{file, version}})
 	if err := tx.exec(`INSERT INTO versions (workspace, version, at, author, source) VALUES (?, ?, ?, ?, ?)`,
 		tx.Workspace, version, micros(tx.Now), actor, file.Text()); err != nil {
 		return 0, err
@@ -150,13 +175,21 @@ func (r *Reader) keyed(parts ...string) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	var message []byte
+	if r.memo.mac == nil {
+		r.memo.mac = hmac.New(sha256.New, h.hashKey)
+	}
+	r.memo.mac.Reset()
+	r.memo.mac.Write(joinParts(parts))
+	return r.memo.mac.Sum(nil)[:20], nil
+}
+
+// joinParts gives each part its length, so that no two lists join to the same bytes.
+func joinParts(parts []string) []byte {
+	message := make([]byte, 0, 128)
 	for _, part := range parts {
 		message = append(binary.AppendUvarint(message, uint64(len(part))), part...)
 	}
-	mac := hmac.New(sha256.New, h.hashKey)
-	mac.Write(message)
-	return mac.Sum(nil)[:20], nil
+	return message
 }
 
 // Versions lists the versions of the file, newest first.

@@ -28,14 +28,15 @@ type writer struct {
 
 type change struct {
 	apply func(*Tx) error
+	want  Want
 	// taken is set by whoever comes first: the writer, to run it, or the caller, to give up.
 	taken atomic.Bool
 	err   error
 	done  chan struct{}
 }
 
-func (s *Store) submit(ctx context.Context, workspace string, apply func(*Tx) error, fromAgent bool) error {
-	c := &change{apply: apply, done: make(chan struct{})}
+func (s *Store) submit(ctx context.Context, workspace string, want Want, apply func(*Tx) error, fromAgent bool) error {
+	c := &change{apply: apply, want: want, done: make(chan struct{})}
 	if err := s.enqueue(workspace, c, fromAgent); err != nil {
 		return err
 	}
@@ -108,6 +109,11 @@ func (s *Store) commit(workspace string, batch []*change) (again []*change) {
 	defer cancel()
 	tx, err := s.begin(ctx, workspace)
 	if err != nil {
+		answer(batch, err)
+		return nil
+	}
+	if err := tx.prefetch(batch); err != nil {
+		tx.sql.rollback()
 		answer(batch, err)
 		return nil
 	}

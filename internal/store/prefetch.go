@@ -1,0 +1,75 @@
+package store
+
+import (
+	"iter"
+	"slices"
+	"strings"
+)
+
+// prefetchSize is how many values one prefetching query names. It is fixed, so that the query is compiled once.
+const prefetchSize = 32
+
+var inPrefetched = " IN (?" + strings.Repeat(", ?", prefetchSize-1) + ")"
+
+// Want says what a change will read, so that a batch can read it for all its changes at once. It is only a hint.
+type Want struct {
+	// Key is an idempotency key that the agent of Delegation has probably not used.
+	Delegation, Key string
+	ActionID        string
+}
+
+// prefetch reads what a batch wants into the memo. On PostgreSQL that saves a round trip for each change.
+func (tx *Tx) prefetch(batch []*change) error {
+	var keys, ids []any
+	for _, c := range batch {
+		if c.want.ActionID != "" {
+			ids = append(ids, c.want.ActionID)
+		}
+		if c.want.Key == "" {
+			continue
+		}
+		d, err := tx.Delegation(c.want.Delegation)
+		if err != nil {
+			return err
+		}
+		hash, err := tx.keyed("key", d.AgentID, c.want.Key)
+		if err != nil {
+			return err
+		}
+		keys = append(keys, hash)
+	}
+	tx.memo.freeKeys, tx.memo.actions = map[string]bool{}, map[string]*Action{}
+	for chunk := range inChunks(keys) {
+		taken, err := selectAll(tx.ctx, tx.q, scanValue[[]byte], `SELECT key_hash FROM actions WHERE key_hash`+inPrefetched, chunk...)
+		if err != nil {
+			return err
+		}
+		for _, hash := range chunk {
+			tx.memo.freeKeys[string(hash.([]byte))] = true
+		}
+		for _, hash := range taken {
+			delete(tx.memo.freeKeys, string(hash))
+		}
+	}
+	for chunk := range inChunks(ids) {
+		actions, err := selectAll(tx.ctx, tx.q, tx.scanAction, selectActionsByID+inPrefetched, append([]any{tx.Workspace}, chunk...)...)
+		if err != nil {
+			return err
+		}
+		for _, a := range actions {
+			tx.memo.actions[a.ID] = a
+		}
+	}
+	return nil
+}
+
+// inChunks pads values into whole chunks. It gives none for so few that reading them one by one is as quick.
+func inChunks(values []any) iter.Seq[[]any] {
+	if len(values) < 3 {
+		values = nil
+	}
+	for len(values)%prefetchSize != 0 {
+		values = append(values, values[len(values)-1])
+	}
+	return slices.Chunk(values, prefetchSize)
+}
