@@ -89,7 +89,9 @@ func (s *Service) Imagine(ctx context.Context, caller identity.Caller, q Questio
 	if c.NeedsLookup() && len(q.Lookup) == 0 {
 		return Explanation{}, fault.New(fault.Invalid, "%s has a lookup, and explaining makes none: give what it would return as lookup", q.Action)
 	}
-	c.UseLookup(q.Lookup)
+	if err := c.UseLookup(q.Lookup); err != nil {
+		return Explanation{}, err
+	}
 	if err := s.Decider.AskEngine(ctx, c, func(*store.Reader) (store.Delegation, error) { return d, nil }); err != nil {
 		return Explanation{}, err
 	}

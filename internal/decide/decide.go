@@ -38,9 +38,10 @@ type Case struct {
 	// earlier is the stored action, where it is being judged again for a person.
 	earlier *store.Action
 	elapsed time.Duration
-	// What was gathered from outside.
-	lookedUp string
-	lookup   jsontext.Value
+	// content is all that needs no state, and digest its digest. Neither is worked out under the lock.
+	content store.Content
+	digest  string
+	// external is nil unless the external engine has been asked.
 	external *policy.External
 }
 
@@ -55,13 +56,36 @@ func Settle(attempt func() error) error {
 
 // Prepare works out the facts of a new proposal.
 func (d Decider) Prepare(current store.Policy, agent string, p action.Proposal) (*Case, error) {
+	return prepare(current, agent, p, rand.Text())
+}
+
+func prepare(current store.Policy, agent string, p action.Proposal, nonce string) (*Case, error) {
 	spec := current.Agents[agent]
 	if spec == nil {
 		return nil, fault.New(fault.Unauthenticated, "the agent %q has been removed from the workspace", agent)
 	}
 	started := time.Now()
 	prepared := policy.Prepare(current.File, spec, p, nil)
-	return &Case{Policy: current, prepared: prepared, proposal: p, elapsed: time.Since(started)}, nil
+	c := &Case{Policy: current, prepared: prepared, proposal: p, elapsed: time.Since(started), content: store.Content{
+		Context: p.Context, Key: p.IdempotencyKey, Target: current.Target(p.Action), Nonce: nonce, Version: current.Version,
+	}}
+	if spec := prepared.Action; spec != nil {
+		c.content.Sensitive = spec.Sensitive
+		if connector := current.Connectors[spec.Connector]; connector != nil {
+			c.content.Via = connector.Type
+		}
+	}
+	return c, c.seal()
+}
+
+// seal takes the parameters and the facts as they have been prepared.
+func (c *Case) seal() (err error) {
+	c.content.Parameters, c.content.Facts, c.content.Proposed = c.prepared.Parameters, c.prepared.Facts, nil
+	if !bytes.Equal(c.proposal.Parameters, c.content.Parameters) {
+		c.content.Proposed = c.proposal.Parameters
+	}
+	c.digest, err = Digest(c.proposal.Action, c.content)
+	return err
 }
 
 // Reopen works out the facts of a stored action under today's file, for a person who wants to release it with
@@ -77,9 +101,9 @@ func (d Decider) Reopen(ctx context.Context, workspace string, a *store.Action, 
 	} else if err != nil {
 		return nil, err
 	}
-	c, err := d.Prepare(current, a.Agent, action.Proposal{
+	c, err := prepare(current, a.Agent, action.Proposal{
 		Action: a.Name, Parameters: parameters, Context: a.Content.Context, IdempotencyKey: a.Content.Key,
-	})
+	}, a.Content.Nonce)
 	if err != nil {
 		return nil, err
 	}
@@ -91,7 +115,7 @@ func (d Decider) Reopen(ctx context.Context, workspace string, a *store.Action, 
 func (c *Case) Judge(r *store.Reader, d store.Delegation, a *store.Action) error {
 	if current, err := r.Policy(); err != nil {
 		return err
-	} else if !current.Same(c.Policy) || c.NeedsLookup() && c.lookedUp == "" {
+	} else if !current.Same(c.Policy) || c.NeedsLookup() && c.content.LookedUp == "" {
 		return errStale
 	}
 	state, err := c.loadState(r, d)
@@ -99,35 +123,19 @@ func (c *Case) Judge(r *store.Reader, d store.Delegation, a *store.Action) error
 		return err
 	}
 	started := time.Now()
-	content := store.Content{
-		Parameters: c.prepared.Parameters, Context: c.proposal.Context, Key: c.proposal.IdempotencyKey,
-		Facts: c.prepared.Facts, Target: c.Policy.Target(c.proposal.Action), Nonce: a.Content.Nonce,
-		Version: c.Policy.Version, State: state, Verdict: policy.Evaluate(c.prepared, state, r.Now),
-	}
+	content := c.content
+	content.State, content.Verdict = state, policy.Evaluate(c.prepared, state, r.Now)
 	if r.Ungoverned() {
 		content.Verdict, content.Ungoverned = policy.Ungoverned(c.prepared), true
 	} else if c.Policy.Engine != nil && c.external == nil && content.Verdict.Enforced != action.Deny {
 		return errStale
 	}
-	if c.lookedUp != "" {
-		content.LookedUp, content.Lookup, content.Record = c.lookedUp, c.lookup, c.Policy.Record(c.prepared.Action.Lookup, c.lookup)
-	}
 	content.Latency = int64(c.elapsed + time.Since(started))
-	if content.Nonce == "" {
-		content.Nonce = rand.Text()
-	}
-	if !bytes.Equal(c.proposal.Parameters, content.Parameters) {
-		content.Proposed = c.proposal.Parameters
-	}
 	if c.prepared.Action != nil {
-		a.Connector, content.Sensitive = c.prepared.Action.Connector, c.prepared.Action.Sensitive
+		a.Connector = c.prepared.Action.Connector
 	}
-	if connector := c.Policy.Connectors[a.Connector]; connector != nil {
-		content.Via = connector.Type
-	}
-	a.Content = content
-	a.Digest, err = Digest(a.Name, content)
-	return err
+	a.Content, a.Digest = content, c.digest
+	return nil
 }
 
 // Digest covers everything that a person is shown and a connector is sent, so that an approval fits nothing else.

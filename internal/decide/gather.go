@@ -33,23 +33,26 @@ func (c *Case) NeedsOutside() bool { return c.prepared.NeedsLookup() || c.Policy
 func (d Decider) Gather(ctx context.Context, c *Case, delegation string) error {
 	if c.prepared.NeedsLookup() {
 		result, err := d.lookUp(ctx, c)
+		if err == nil {
+			err = c.UseLookup(result)
+		}
 		if err != nil {
 			return err
 		}
-		c.UseLookup(result)
 	}
 	return d.AskEngine(ctx, c, func(view *store.Reader) (store.Delegation, error) { return view.Delegation(delegation) })
 }
 
 // UseLookup prepares the case again with its lookup's result. nil says that there was none to be had.
-func (c *Case) UseLookup(result jsontext.Value) {
+func (c *Case) UseLookup(result jsontext.Value) error {
 	if !c.prepared.NeedsLookup() {
-		return
+		return nil
 	}
-	c.lookedUp = LookupCall(c.prepared)
-	if c.lookup = result; result != nil {
+	c.content.LookedUp, c.content.Lookup, c.content.Record = LookupCall(c.prepared), result, c.Policy.Record(c.prepared.Action.Lookup, result)
+	if result != nil {
 		c.prepared = policy.Prepare(c.Policy.File, c.prepared.Agent, c.proposal, result)
 	}
+	return c.seal()
 }
 
 // LookupCall names the read that a proposal needs, so that a recorded result can be matched to it.

@@ -29,8 +29,10 @@ type connectors struct {
 type openConnector struct {
 	connector.Connector
 	fingerprint string
-	calls       sync.WaitGroup
-	reviewed    review
+	// spec is the settings that it was last asked for, which saves working out the fingerprint for each call.
+	spec     *workspace.Connector
+	calls    sync.WaitGroup
+	reviewed review
 }
 
 func newConnectors(secrets *secret.Keeper) *connectors {
@@ -58,7 +60,7 @@ func (c *connectors) acquire(id store.Lane, spec *workspace.Connector) (_ connec
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	conn := c.open[id]
-	if conn == nil || conn.fingerprint != spec.Fingerprint() {
+	if conn == nil || conn.spec != spec && conn.fingerprint != spec.Fingerprint() {
 		built, err := c.build(spec)
 		if err != nil {
 			return nil, nil, err
@@ -67,6 +69,7 @@ func (c *connectors) acquire(id store.Lane, spec *workspace.Connector) (_ connec
 		conn = &openConnector{Connector: built, fingerprint: spec.Fingerprint()}
 		c.open[id] = conn
 	}
+	conn.spec = spec
 	conn.calls.Add(1)
 	return conn, conn.calls.Done, nil
 }
