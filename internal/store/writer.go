@@ -16,6 +16,8 @@ const (
 	// maxBatch bounds how long one workspace holds the lock, and maxWaiting how many agents' changes queue for it.
 	maxBatch   = 256
 	maxWaiting = 4096
+	// maxProposals keeps batches small enough that one is being answered while the next is being written.
+	maxProposals = 32
 	// writeTimeout turns a database that hangs into an error.
 	writeTimeout = 10 * time.Second
 )
@@ -83,7 +85,7 @@ func (s *Store) drain(workspace string, w *writer) {
 			s.mu.Unlock()
 			return
 		}
-		batch := take(take(nil, &w.urgent), &w.waiting)
+		batch := take(take(nil, &w.urgent, maxBatch), &w.waiting, maxProposals)
 		s.mu.Unlock()
 		for len(batch) > 0 {
 			batch = s.commit(workspace, batch)
@@ -91,8 +93,8 @@ func (s *Store) drain(workspace string, w *writer) {
 	}
 }
 
-func take(batch []*change, queue *[]*change) []*change {
-	count := min(len(*queue), maxBatch-len(batch))
+func take(batch []*change, queue *[]*change, most int) []*change {
+	count := min(len(*queue), most)
 	for _, c := range (*queue)[:count] {
 		if c.taken.CompareAndSwap(false, true) {
 			batch = append(batch, c)
