@@ -2,14 +2,12 @@ package web
 
 import (
 	"fmt"
-	"net/http"
 	"strings"
 	"time"
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 
-	"github.com/countersign-gate/countersign/internal/audit"
 	"github.com/countersign-gate/countersign/internal/decide"
 	"github.com/countersign-gate/countersign/internal/fault"
 	"github.com/countersign-gate/countersign/internal/inbox"
@@ -118,25 +116,6 @@ func (s *Site) activityPages() {
 			return err
 		}
 		return v.Render(story, card.Summary, storyPage{card, entries.Items})
-	})
-	s.Handle("POST /activity/verify", func(v *Visit) error {
-		report, err := s.Audit.Verify(v.Context(), v.Person)
-		if err == nil && !report.OK {
-			err = fault.New(fault.Conflict, "the trail does not verify: %s", report.Problem)
-		}
-		return v.finish(err, fmt.Sprintf("All %s verify. %s", count(report.Rows, "row"), report.NotChecked))
-	})
-	s.Handle("GET /activity/export", func(v *Visit) error {
-		write, err := s.Audit.Export(v.Context(), v.Person, audit.ExportQuery{})
-		if err != nil {
-			return err
-		}
-		v.Writer.Header().Set("Content-Type", "application/jsonl")
-		v.Writer.Header().Set("Content-Disposition", `attachment; filename="trail.jsonl"`)
-		if write(v.Writer) != nil {
-			panic(http.ErrAbortHandler)
-		}
-		return nil
 	})
 }
 

@@ -119,3 +119,24 @@ func TestEveryPageOfTheLocalGateSaysUngoverned(t *testing.T) {
 	governed, _ := start(t)
 	Lacks(t, visitorOf(governed, governed.Owner).get("/inbox").body, banner)
 }
+
+func TestReceiptsAndErasureOnTheStoryPage(t *testing.T) {
+	t.Parallel()
+	w, agent := start(t)
+	owner, admin := visitorOf(w, w.Owner), visitorOf(w, w.Owner.Invite("ada@acme.example", "admin"))
+	id := refund(agent, "A-4471")
+	path := "/activity/" + id
+	Lacks(t, owner.get(path).body, `id="erase"`)
+	owner.post("/inbox/"+id+"/answer", owner.get("/inbox/"+id).form("answer", "reject")).want(http.StatusSeeOther)
+	Contains(t, owner.get(path).body, `id="erase"`, "A-4471")
+	Lacks(t, admin.get(path).body, `id="erase"`)
+	admin.post(path+"/erase", admin.get(path).form())
+	Contains(t, owner.get(path).body, "A-4471")
+
+	owner.post(path+"/erase", owner.get(path).form()).want(http.StatusSeeOther)
+	page := owner.get(path).body
+	Contains(t, page, "has been erased", "Content erased")
+	Lacks(t, page, "A-4471", `id="erase"`, "with no parameters")
+	Contains(t, admin.get(path+"/receipt").want(http.StatusOK).body, id, "action.erased")
+	Contains(t, admin.get("/activity/export?format=csv").want(http.StatusOK).body, ",action.erased,")
+}

@@ -74,6 +74,7 @@ func New(config Config) (*Site, error) {
 	s.agentPages()
 	s.policyPages()
 	s.activityPages()
+	s.evidenceRoutes()
 	s.deadLetterPages()
 	s.peoplePages()
 	s.killSwitchPages()
