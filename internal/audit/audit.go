@@ -17,11 +17,13 @@ import (
 // Service reads trails.
 type Service struct {
 	Store *store.Store
+	// Refusal, if set, says why the signer no longer signs a workspace's trail.
+	Refusal func(workspace string) error
 
 	// blocks remembers the roots of subtrees, for receipts.
 	blocks sync.Map
-	// unscoured says that erased bytes may still be in the database's log.
-	unscoured atomic.Bool
+	// scoured says that no erased bytes are in the database's log. It starts false, since a crash can leave some.
+	scoured atomic.Bool
 }
 
 func line(row store.TrailRow) jsontext.Value {

@@ -3,14 +3,19 @@ package audit
 import (
 	"context"
 	"errors"
+	"time"
 
 	"github.com/countersign-gate/countersign/internal/fault"
 	"github.com/countersign-gate/countersign/internal/identity"
 	"github.com/countersign-gate/countersign/internal/store"
 )
 
-// retentionBatch is how many actions one transaction erases.
-const retentionBatch = 200
+const (
+	// retentionBatch is how many actions one transaction erases.
+	retentionBatch = 200
+	// scourTries outlasts the server's own reads. Writes take their turn between the tries.
+	scourTries = 40
+)
 
 // Erase deletes a settled action's payloads for good. Doing so twice is harmless.
 func (s *Service) Erase(ctx context.Context, by identity.Person, id string) error {
@@ -24,17 +29,22 @@ func (s *Service) Erase(ctx context.Context, by identity.Person, id string) erro
 	if err != nil {
 		return err
 	}
-	s.unscoured.Store(true)
-	return s.scour(ctx)
+	for range scourTries {
+		if err = s.Store.Scour(ctx); err == nil {
+			return nil
+		}
+	}
+	s.scoured.Store(false)
+	return fault.New(fault.Unavailable, "it is erased, but its bytes are still in the log, which the server empties as soon as it can: %v", err).After(time.Second)
 }
 
 func (s *Service) scour(ctx context.Context) error {
-	if !s.unscoured.Swap(false) {
+	if s.scoured.Swap(true) {
 		return nil
 	}
 	err := s.Store.Scour(ctx)
 	if err != nil {
-		s.unscoured.Store(true)
+		s.scoured.Store(false)
 	}
 	return err
 }
@@ -59,7 +69,7 @@ func (s *Service) retain(ctx context.Context, id string) error {
 		if err != nil || len(due) == 0 {
 			return err
 		}
-		s.unscoured.Store(true)
+		s.scoured.Store(false)
 		err = s.Store.WriteEach(ctx, due, func(tx *store.Tx, a *store.Action) error { return tx.Erase(identity.Gateway, a) })
 		// A conflict is a lookup that is still under way, which the next round finds finished.
 		if fault.Is(err, fault.Conflict) {

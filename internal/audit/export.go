@@ -94,8 +94,8 @@ func showable(view *store.Reader, e store.Evidence) (string, error) {
 		return "", err
 	}
 	if spec := current.Actions[e.Row.Action]; spec != nil && len(spec.Sensitive) > 0 {
-		then, err := view.AsProposed(e.Row.TraceID)
-		if err != nil || slices.ContainsFunc(spec.Sensitive, func(name string) bool { return !slices.Contains(then.Content.Sensitive, name) }) {
+		then, err := view.SensitiveAt(e)
+		if err != nil || slices.ContainsFunc(spec.Sensitive, func(name string) bool { return !slices.Contains(then, name) }) {
 			return "", err
 		}
 	}

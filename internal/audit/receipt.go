@@ -2,6 +2,7 @@ package audit
 
 import (
 	"context"
+	"strings"
 	"sync"
 	"time"
 
@@ -27,8 +28,14 @@ func (s *Service) Head(ctx context.Context, caller identity.Caller) (store.Signe
 	if err != nil {
 		return store.SignedHead{}, err
 	}
+	era, err := s.Store.Era(ctx)
+	if err != nil {
+		return store.SignedHead{}, err
+	}
 	head, err := view.SignedHead()
-	for rows, waited := head.Rows, time.Duration(0); err == nil && head.Size < rows && waited < signingWait; waited += signingPoll {
+	rows := head.Rows
+	behind := func() bool { return head.Size < rows || !strings.HasSuffix(head.Origin, "/"+era) }
+	for waited := time.Duration(0); err == nil && behind() && waited < signingWait; waited += signingPoll {
 		select {
 		case <-time.After(signingPoll):
 			head, err = view.SignedHead()
@@ -87,6 +94,8 @@ func (s *Service) Receipt(ctx context.Context, caller identity.Caller, id string
 		_, err = receipt.Check(opened)
 	}
 	if err != nil {
+		// What was remembered may be of rows that are put right later.
+		s.blocks.Clear()
 		return trail.Receipt{}, fault.New(fault.Conflict, "the trail does not agree with its signed head, so verify it: %v", err)
 	}
 	return receipt, nil

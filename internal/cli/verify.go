@@ -2,12 +2,12 @@ package cli
 
 import (
 	"bufio"
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
 	"io"
 	"os"
+	"regexp"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -15,6 +15,9 @@ import (
 	"github.com/countersign-gate/countersign/internal/audit"
 	"github.com/countersign-gate/countersign/internal/trail"
 )
+
+// receiptStart tells a receipt from an export, whose rows can hold the format's name as a value.
+var receiptStart = regexp.MustCompile(`"format"\s*:\s*"` + trail.ReceiptFormat + `"`)
 
 // verifyFlags are what a trail is verified against.
 type verifyFlags struct {
@@ -34,7 +37,10 @@ func (a *app) verifyTrail() *cobra.Command {
 		}
 		defer func() { _ = source.Close() }()
 		text := bufio.NewReader(source)
-		if start, _ := text.Peek(256); bytes.Contains(start, []byte(`"`+trail.ReceiptFormat+`"`)) {
+		if start, _ := text.Peek(256); receiptStart.Match(start) {
+			if flags.head != "" || flags.partial {
+				return errors.New("a receipt carries its own head: give only --key")
+			}
 			return a.verifyReceipt(text, flags.key)
 		}
 		return a.verifyExport(text, size, flags)

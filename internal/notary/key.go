@@ -3,7 +3,6 @@ package notary
 import (
 	"crypto/ed25519"
 	"crypto/hmac"
-	"crypto/rand"
 	"crypto/sha256"
 	"crypto/x509"
 	"encoding/hex"
@@ -14,6 +13,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"time"
 
 	"golang.org/x/mod/sumdb/note"
 )
@@ -95,7 +95,8 @@ func (k *key) era(nonce string) string {
 	return k.firstEra() + "." + nonce + "." + hex.EncodeToString(mac.Sum(nil)[:12])
 }
 
-func (k *key) newEra() string { return k.era(strings.ToLower(rand.Text()[:8])) }
+// newEra sorts after the key's earlier eras.
+func (k *key) newEra() string { return k.era(fmt.Sprintf("%016x", time.Now().UnixNano())) }
 
 func (k *key) began(era string) bool {
 	parts := strings.Split(era, ".")

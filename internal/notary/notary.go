@@ -8,8 +8,10 @@ import (
 	"fmt"
 	"io/fs"
 	"math"
+	"net/url"
 	"os"
 	"path/filepath"
+	"strings"
 	"sync"
 
 	"github.com/go-json-experiment/json"
@@ -31,6 +33,8 @@ type Notary struct {
 	key     *key
 	// checked holds the origins whose database has been compared with what was signed since this node started.
 	checked sync.Map
+	// refused holds the workspaces whose trail contradicted what was signed when they were last compared.
+	refused sync.Map
 }
 
 // signed is what is kept beside the key for one origin.
@@ -102,8 +106,10 @@ func (n *Notary) publish(ctx context.Context, head store.SignedHead, origin, era
 	if err != nil {
 		return err
 	}
-	latest, err := n.extend(n.store.Read(ctx, head.Workspace), signer, filepath.Join(n.keyPath+".heads", head.Workspace+"."+era+".json"))
+	latest, err := n.extend(n.store.Read(ctx, head.Workspace), signer, era)
 	if errors.Is(err, errContradicted) {
+		n.checked.Delete(origin)
+		n.refused.Store(head.Workspace, true)
 		return errors.Join(fmt.Errorf("workspace %s: %w", head.Workspace, err), n.store.Write(ctx, head.Workspace, func(tx *store.Tx) error {
 			return tx.Raise(store.Insight{Kind: store.TrailContradicted, Subject: origin,
 				Message: "The trail in the database is not the one that this server last signed. It may have been tampered with."})
@@ -112,13 +118,41 @@ func (n *Notary) publish(ctx context.Context, head store.SignedHead, origin, era
 		return err
 	}
 	n.checked.Store(origin, true)
+	n.refused.Delete(head.Workspace)
 	head.Origin, head.Size, head.Text, head.Key = origin, latest.Tree.Size, latest.Head, signer.verifierKey
 	return n.store.Write(ctx, head.Workspace, func(tx *store.Tx) error { return tx.PublishHead(head) })
 }
 
+// Refusal says why this node has stopped signing a workspace's trail, if that is because it was changed.
+func (n *Notary) Refusal(workspace string) error {
+	if _, refused := n.refused.Load(workspace); refused {
+		return errContradicted
+	}
+	return nil
+}
+
+func (n *Notary) statePath(workspace, era string) string {
+	return filepath.Join(n.keyPath+".heads", url.PathEscape(workspace)+"."+era)
+}
+
+// mayBegin refuses an era that is older than one already signed in. It has no head to contradict, so whoever can write
+// to the database could go back to it with any trail.
+func (n *Notary) mayBegin(workspace, era string) error {
+	folder, name := filepath.Split(n.statePath(workspace, era))
+	files, err := os.ReadDir(folder)
+	for _, file := range files {
+		other, isState := strings.CutSuffix(file.Name(), ".json")
+		if isState && strings.HasPrefix(other, filepath.Base(n.statePath(workspace, n.key.firstEra()))) && other > name {
+			return errContradicted
+		}
+	}
+	return err
+}
+
 // extend signs the rows that have come since the last head, if they go on from it. The new head is on disk before
 // anyone sees it. The lock is for nodes that share the folder.
-func (n *Notary) extend(view *store.Reader, signer signer, path string) (state signed, err error) {
+func (n *Notary) extend(view *store.Reader, signer signer, era string) (state signed, err error) {
+	path := n.statePath(view.Workspace, era) + ".json"
 	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
 		return state, err
 	}
@@ -132,6 +166,8 @@ func (n *Notary) extend(view *store.Reader, signer signer, path string) (state s
 			return state, fmt.Errorf("%s is damaged: %w", path, err)
 		}
 	} else if !errors.Is(err, fs.ErrNotExist) {
+		return state, err
+	} else if err := n.mayBegin(view.Workspace, era); err != nil {
 		return state, err
 	}
 	before := state.Tree.Size

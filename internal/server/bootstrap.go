@@ -53,6 +53,7 @@ func (s *Server) bootstrap(ctx context.Context) error {
 	if s.notary, err = notary.Open(ctx, s.store, cmp.Or(s.config.TrailKey, notary.DefaultKeyPath(s.config.DB))); err != nil {
 		return err
 	}
+	s.people.Audit.Refusal = s.notary.Refusal
 	if s.SetupInvite, err = s.people.Accounts.Bootstrap(ctx, s.config.OwnerEmail, s.config.OwnerPassword); err != nil {
 		return fmt.Errorf("cannot make the first owner from COUNTERSIGN_OWNER_EMAIL and COUNTERSIGN_OWNER_PASSWORD: %w", err)
 	}

@@ -17,6 +17,8 @@ type database interface {
 	querier
 	// begin starts a transaction that holds the workspace's lock until it ends.
 	begin(ctx context.Context, workspace string) (transaction, error)
+	// erasePayloads is the statement that does away with payloads, up to its WHERE.
+	erasePayloads() string
 	// scour drops what copies of deleted rows it can.
 	scour(ctx context.Context) error
 	close() error

@@ -51,7 +51,8 @@ func (tx *Tx) Erase(actor string, a *Action) error {
 		return err
 	}
 	a.Erased, a.Content, a.Outcome = true, kept, Outcome{}
-	if err := tx.exec(`DELETE FROM payloads WHERE workspace = ? AND seq IN (SELECT seq FROM trail WHERE trace_id = ?)`, tx.Workspace, a.ID); err != nil {
+	if err := tx.exec(tx.store.db.erasePayloads()+` WHERE workspace = ? AND seq IN (SELECT seq FROM trail WHERE trace_id = ?)`,
+		tx.Workspace, a.ID); err != nil {
 		return err
 	}
 	if err := tx.update(`UPDATE actions SET remains = ? WHERE workspace = ? AND id = ? AND remains = ''`, remains, tx.Workspace, a.ID); err != nil {

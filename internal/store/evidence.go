@@ -5,7 +5,10 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
+
+	"github.com/go-json-experiment/json"
 
 	"github.com/countersign-gate/countersign/internal/action"
 	"github.com/countersign-gate/countersign/internal/trail"
@@ -40,6 +43,20 @@ func (r *Reader) Evidence(seq int64) (Evidence, error) {
 	return e, err
 }
 
+// SensitiveAt returns the parameters that were sensitive when a row's payload was recorded.
+func (r *Reader) SensitiveAt(e Evidence) (names []string, err error) {
+	story, err := r.Story(&Action{ID: e.Row.TraceID})
+	for _, earlier := range slices.Backward(story) {
+		// Only a row with a decision has a Content beside it.
+		if earlier.Seq <= e.Seq && earlier.Row.Decision != "" && earlier.Payload != "" {
+			var content payload[Content]
+			err = json.Unmarshal([]byte(earlier.Payload), &content)
+			return content.Data.Sensitive, err
+		}
+	}
+	return nil, err
+}
+
 // Mismatch is a place where the rest of the database disagrees with the trail.
 type Mismatch struct {
 	// Seq is the row concerned, or 0 if there is none.
@@ -54,6 +71,8 @@ type witness struct {
 	answers      []Answer
 	// approvers is who its rows say has approved the content as it stands.
 	approvers []string
+	// outcome is the row whose payload it shows as its outcome, until that is seen among its own.
+	outcome int64
 	// missing is the first row whose payload is gone.
 	missing int64
 	last    int64
@@ -81,8 +100,11 @@ var releases = map[string][]action.State{
 
 func (w *witness) hear(row trail.Row, payload, masked string) {
 	told, to := &w.told, action.State(row.State)
+	if w.outcome == row.Seq && row.Payload != "" {
+		w.outcome = 0
+	}
 	switch w.last = row.Seq; {
-	case payload == "" && row.Payload != "":
+	case payload == "" && row.Payload != "", masked == "" && row.Masked != "":
 		w.missing = cmp.Or(w.missing, row.Seq)
 	case payload != "" && trail.Digest(payload) != row.Payload, masked != "" && trail.Digest(masked) != row.Masked:
 		w.fail(row.Seq, "has a payload that does not match the digest in row %d", row.Seq)
@@ -96,10 +118,19 @@ func (w *witness) hear(row trail.Row, payload, masked string) {
 	}
 	switch row.Event {
 	case "verdict", "request.edited", "request.renewed":
-		told.Digest, told.ContentSeq, told.Approved, w.approvers = row.Digest, row.Seq, false, nil
+		told.Digest, told.ContentSeq, told.Approved = row.Digest, row.Seq, false
+		// An action that is renewed in the dead letter keeps the answers of its settled request.
+		if to == action.Held {
+			w.approvers = nil
+		}
+	case "request.reopened":
+		w.approvers = nil
 	case "request.answered":
 		w.approvers = append(w.approvers, row.Details["answer"]+" "+strings.TrimPrefix(row.Actor, "person:"))
 		told.Approved = told.Approved || to == action.Queued
+		if quorum, _ := strconv.Atoi(row.Details["quorum"]); to == action.Queued && len(w.approvers) < quorum {
+			w.fail(row.Seq, "was released in row %d with fewer approvals in the trail than its quorum", row.Seq)
+		}
 	case "dead_letter.retried":
 		told.Approved = true
 	case "attempt":
@@ -119,6 +150,9 @@ func (w *witness) conclude() *Mismatch {
 	}
 	if w.missing != 0 && !w.told.Erased {
 		w.fail(w.missing, "has lost the payload of row %d, and no row records an erasure", w.missing)
+	}
+	if w.outcome != 0 {
+		w.fail(w.last, "shows the outcome of row %d, which is not its own", w.outcome)
 	}
 	for _, answer := range w.answers {
 		if !slices.Contains(w.approvers, answer.Answer+" "+answer.By) {
@@ -149,7 +183,7 @@ func (r *Reader) CrossExamine() (*Mismatch, error) {
 
 func (r *Reader) witnesses(ctx context.Context, after string) (all []*witness, err error) {
 	err = r.q.query(ctx, `SELECT a.id, a.name, a.agent, a.delegation, a.digest, a.state, a.content_seq, a.attempts, a.approved, a.remains <> '',
-			r.answers, t.body, COALESCE(p.body, ''), COALESCE(p.masked, '')
+			a.outcome_seq, r.answers, t.body, COALESCE(p.body, ''), COALESCE(p.masked, '')
 		FROM (SELECT * FROM actions WHERE id > ? AND workspace || '' = ? ORDER BY id LIMIT 200) AS a
 		LEFT JOIN requests r ON r.id = a.id LEFT JOIN trail t ON t.trace_id = a.id
 		LEFT JOIN payloads p ON p.workspace = t.workspace AND p.seq = t.seq ORDER BY a.id, t.seq`, []any{after, r.Workspace}, func(row scanner) error {
@@ -160,7 +194,7 @@ func (r *Reader) witnesses(ctx context.Context, after string) (all []*witness, e
 		)
 		s := &w.stored
 		if err := row.Scan(&w.id, &s.Name, &s.Agent, &s.Delegation, &s.Digest, &s.State, &s.ContentSeq, &s.Attempts, &s.Approved, &s.Erased,
-			jsonOf(&w.answers), jsonOf(&told), &payload, &masked); err != nil {
+			&w.outcome, jsonOf(&w.answers), jsonOf(&told), &payload, &masked); err != nil {
 			return err
 		}
 		if len(all) == 0 || all[len(all)-1].id != w.id {
@@ -173,7 +207,7 @@ func (r *Reader) witnesses(ctx context.Context, after string) (all []*witness, e
 }
 
 func (r *Reader) missingAction() (*Mismatch, error) {
-	seq, found, err := selectOne(r.ctx, r.q, scanValue[int64], `SELECT seq FROM trail t WHERE workspace = ? AND event = 'verdict'
+	seq, found, err := selectOne(r.ctx, r.q, scanValue[int64], `SELECT seq FROM trail t WHERE workspace = ? AND trace_id <> ''
 		AND NOT EXISTS (SELECT 1 FROM actions WHERE id = t.trace_id AND workspace = t.workspace) ORDER BY seq LIMIT 1`, r.Workspace)
 	if err != nil || !found {
 		return nil, err

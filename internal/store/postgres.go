@@ -155,6 +155,8 @@ func (db *postgres) begin(ctx context.Context, workspace string) (transaction, e
 	return tx, nil
 }
 
+func (db *postgres) erasePayloads() string { return `DELETE FROM payloads` }
+
 // scour is left to PostgreSQL's own vacuum and the turnover of its log: forcing either would stop every node.
 func (db *postgres) scour(context.Context) error { return nil }
 

@@ -16,7 +16,10 @@ import (
 	_ "modernc.org/sqlite" // the driver
 )
 
-const sqliteReaders = 8
+const (
+	sqliteReaders  = 8
+	sqlitePatience = "busy_timeout(5000)"
+)
 
 // sqlite has one connection that writes, and a pool that reads.
 type sqlite struct {
@@ -85,7 +88,7 @@ func sqliteDSN(path string, pragmas ...string) string {
 	if !strings.HasPrefix(path, "/") {
 		path = "/" + path
 	}
-	query := url.Values{"_pragma": append([]string{"busy_timeout(5000)"}, pragmas...)}
+	query := url.Values{"_pragma": append([]string{sqlitePatience}, pragmas...)}
 	return (&url.URL{Scheme: "file", Path: path, RawQuery: query.Encode()}).String()
 }
 
@@ -103,12 +106,27 @@ func (db *sqlite) begin(ctx context.Context, _ string) (transaction, error) {
 	return tx, nil
 }
 
-// scour empties the log, whose older pages hold what secure_delete has zeroed in the newer ones.
-func (db *sqlite) scour(ctx context.Context) error {
+// erasePayloads zeroes rows where they lie, at the same size, and files them under a seq that no row has. A DELETE would
+// move their neighbours between pages, and leave copies of those that even secure_delete does not reach.
+func (db *sqlite) erasePayloads() string {
+	return `UPDATE payloads SET seq = ~seq, body = zeroblob(octet_length(body)), masked = zeroblob(octet_length(masked))`
+}
+
+// scour empties the log, whose older pages hold what has been zeroed in the newer ones.
+func (db *sqlite) scour(ctx context.Context) (err error) {
 	db.turn <- struct{}{}
 	defer func() { <-db.turn }()
+	// Every write waits while this waits for readers, so it gives up soon.
+	ctx = context.WithoutCancel(ctx)
+	if _, err := db.conn.ExecContext(ctx, `PRAGMA busy_timeout(50)`); err != nil {
+		return err
+	}
+	defer func() {
+		_, failure := db.conn.ExecContext(ctx, `PRAGMA `+sqlitePatience)
+		err = errors.Join(err, failure)
+	}()
 	var busy, pages, moved int
-	if err := db.conn.QueryRowContext(context.WithoutCancel(ctx), `PRAGMA wal_checkpoint(TRUNCATE)`).Scan(&busy, &pages, &moved); err != nil || busy == 0 {
+	if err := db.conn.QueryRowContext(ctx, `PRAGMA wal_checkpoint(TRUNCATE)`).Scan(&busy, &pages, &moved); err != nil || busy == 0 {
 		return err
 	}
 	return errors.New("a long read, such as a backup, keeps the database's log from being emptied")

@@ -46,6 +46,9 @@ func Digest(text string) string {
 
 // Check returns the receipt's rows if each is in the tree of the head, which the caller has opened with the key.
 func (r Receipt) Check(head Head) ([]Row, error) {
+	if r.Format != ReceiptFormat {
+		return nil, fmt.Errorf("its format is not %s", ReceiptFormat)
+	}
 	if len(r.Rows) == 0 {
 		return nil, errors.New("the receipt has no rows")
 	}
@@ -65,7 +68,7 @@ func (r Receipt) Check(head Head) ([]Row, error) {
 			proof[j], _ = tlog.ParseHash(text)
 		}
 		switch {
-		case tlog.CheckRecord(proof, head.Size, head.Root, row.Seq-1, tlog.RecordHash(hash[:])) != nil:
+		case parsed.hash != nil, tlog.CheckRecord(proof, head.Size, head.Root, row.Seq-1, tlog.RecordHash(hash[:])) != nil:
 			return nil, fmt.Errorf("row %d is not in the signed tree: it or its proof was changed", row.Seq)
 		case row.TraceID != r.TraceID:
 			return nil, fmt.Errorf("row %d belongs to another action", row.Seq)

@@ -106,7 +106,7 @@ func (v *Verifier) Report() Report {
 	next := v.rows + 1
 	switch {
 	case v.rewritten:
-		return Report{Rows: v.rows, Problem: v.problem}
+		return Report{Problem: v.problem}
 	case v.problem != "":
 		return Report{Rows: v.rows - v.before, BrokenAt: &next, Problem: fmt.Sprintf("row %d: %s", next, v.problem)}
 	case v.rows == 0:

@@ -225,6 +225,7 @@ CREATE TABLE trail (
 CREATE INDEX trail_by_action ON trail (trace_id);
 
 -- What stands beside a trail row, which holds only its salted digest. masked is empty unless it has sensitive values.
+-- On SQLite an erased one stays as zeros, under a negative seq.
 CREATE TABLE payloads (
     workspace TEXT   NOT NULL,
     seq       BIGINT NOT NULL,
