@@ -104,6 +104,9 @@ func TestASecondServerIsRefusedAndABackupIsNot(t *testing.T) {
 	Contains(t, run(exec.Command(binary, "backup", backup, "--db", w.DB)), "exit 0")
 	Contains(t, run(exec.Command(binary, "restore", backup, "--db", w.DB)), "exit 2", "nothing is overwritten")
 	Contains(t, run(exec.Command(binary, "restore", node.file, "--db", restored)), "exit 2", "not a Countersign database")
-	Contains(t, run(exec.Command(binary, "restore", backup, "--db", restored)), "exit 0", "kill switch is on", "1 unfinished action")
-	agent.At(launch(NewOn(t, restored), "30s").url()).Await(held, action.Unknown)
+	later := NewOn(t, restored)
+	Contains(t, run(exec.Command(binary, "restore", backup, "--db", restored, "--trail-key", later.TrailKey)), "exit 0", "kill switch is on", "1 unfinished action")
+	node = launch(later, "30s")
+	agent.At(node.url()).Await(held, action.Unknown)
+	node.signIn().Get("/v1/trail/head").Want(200, "countersign/acme/")
 }

@@ -7,6 +7,7 @@ import (
 	"net/url"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"testing"
 
@@ -56,11 +57,16 @@ func (w *World) dialect(sqlite, postgres string) string {
 	return sqlite
 }
 
+var changesRows = regexp.MustCompile(`INSERT INTO|UPDATE \w+ SET|DELETE FROM`)
+
 // TrySQL runs statements on the database.
 func (w *World) TrySQL(statements string) error {
 	db := w.open()
 	defer func() { _ = db.Close() }()
 	_, err := db.ExecContext(context.Background(), statements)
+	if err == nil && changesRows.MatchString(statements) {
+		w.tampered.Store(true)
+	}
 	return err
 }
 

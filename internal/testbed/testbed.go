@@ -46,6 +46,9 @@ type World struct {
 	// Owner is signed in to the first workspace.
 	Owner *Client
 	*Node
+
+	// tampered is set once the test has changed rows behind the server's back.
+	tampered atomic.Bool
 }
 
 // Node is one running server.
@@ -70,6 +73,7 @@ func NewOn(t testing.TB, db string) *World {
 		Env: map[string]string{"SHOP_AUTHORIZATION": "Bearer " + ShopSecret},
 	}
 	w.Clock.Set(time.Date(2026, time.July, 15, 14, 0, 0, 0, time.UTC))
+	t.Cleanup(func() { w.verifyAtEnd(db) })
 	return w
 }
 
