@@ -1,6 +1,8 @@
 package testbed
 
 import (
+	"os"
+	"os/exec"
 	"strings"
 	"testing"
 	"time"
@@ -67,4 +69,14 @@ func Edit(t testing.TB, file string, oldThenNew ...string) string {
 		file = strings.Replace(file, oldThenNew[i], oldThenNew[i+1], 1)
 	}
 	return file
+}
+
+// Needs skips a test whose program is missing, except in CI, where a skip would pass unseen.
+func Needs(t testing.TB, program, howToGetIt string) {
+	t.Helper()
+	if _, err := exec.LookPath(program); err != nil && os.Getenv("CI") == "true" {
+		t.Fatalf("needs %s: %s", program, howToGetIt)
+	} else if err != nil {
+		t.Skipf("needs %s: %s", program, howToGetIt)
+	}
 }

@@ -1,0 +1,135 @@
+package client_test
+
+import (
+	"bufio"
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"net/http/httptest"
+	"net/http/httputil"
+	"net/url"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"sync/atomic"
+	"testing"
+
+	"github.com/countersign-gate/countersign/client"
+	"github.com/countersign-gate/countersign/internal/action"
+	"github.com/countersign-gate/countersign/internal/inbox"
+	. "github.com/countersign-gate/countersign/internal/testbed"
+)
+
+// startFlaky returns a server's address through a proxy that loses the reply to the first proposal, and answers the
+// second with a 503.
+func startFlaky(t *testing.T) (w *World, agent *Agent, address string) {
+	t.Parallel()
+	w = Start(t, File)
+	target, err := url.Parse(w.URL)
+	Must(t, err)
+	proxy := httputil.NewSingleHostReverseProxy(target)
+	var requests atomic.Int32
+	front := httptest.NewServer(http.HandlerFunc(func(out http.ResponseWriter, r *http.Request) {
+		switch requests.Add(1) {
+		case 1:
+			proxy.ServeHTTP(httptest.NewRecorder(), r)
+			panic(http.ErrAbortHandler)
+		case 2:
+			http.Error(out, "<html>", http.StatusServiceUnavailable)
+		default:
+			proxy.ServeHTTP(out, r)
+		}
+	}))
+	t.Cleanup(front.Close)
+	return w, w.Owner.Delegate("support"), front.URL
+}
+
+func TestTheGoClient(t *testing.T) {
+	w, agent, address := startFlaky(t)
+	c := &client.Client{URL: address + "/", Key: agent.Token}
+	note, err := c.Propose(t.Context(), client.Proposal{Action: "notes.create", Parameters: map[string]string{"text": "hello"}})
+	Must(t, err)
+	Equal(t, "after a lost reply", fmt.Sprint(note.State, note.Replayed, len(w.Shop.Calls("/notes"))), "succeededtrue 1")
+
+	refund := client.Proposal{Action: "payments.refund", Parameters: map[string]any{"order_id": "W1", "amount": 100}, IdempotencyKey: "k"}
+	held, err := c.Propose(t.Context(), refund)
+	Must(t, err)
+	withdrawn, err := c.Withdraw(t.Context(), held.TraceID)
+	Must(t, err)
+	Equal(t, "state", withdrawn.State, client.Withdrawn)
+	held, err = c.Propose(t.Context(), refund)
+	Must(t, err)
+	gone, cancel := context.WithCancel(t.Context())
+	cancel()
+	_, err = c.Wait(gone, held.TraceID)
+	Equal(t, "a wait that is called off", errors.Is(err, context.Canceled), true)
+
+	w.Owner.Answer(held.TraceID, "approve", `"parameters":{"order_id":"W1","amount":40}`).Want(200)
+	done, err := c.Wait(t.Context(), held.TraceID)
+	Must(t, err)
+	Equal(t, "state", done.State, client.Succeeded)
+	Contains(t, string(done.Parameters), `"amount":40`)
+
+	_, err = c.Get(t.Context(), "../usage")
+	problem, _ := errors.AsType[*client.Problem](err)
+	Equal(t, "status", problem.Status, http.StatusNotFound)
+}
+
+// driveTools checks a client in another language, through a program that calls a tool for each line that it is sent.
+func driveTools(t *testing.T, program func() *exec.Cmd) {
+	w, agent, address := startFlaky(t)
+	cmd := program()
+	cmd.Env, cmd.Stderr = append(cmd.Environ(), "COUNTERSIGN_URL="+address, "COUNTERSIGN_KEY="+agent.Token), t.Output()
+	stdin, err := cmd.StdinPipe()
+	Must(t, err)
+	stdout, err := cmd.StdoutPipe()
+	Must(t, err)
+	Must(t, cmd.Start())
+	defer func() { Must(t, errors.Join(stdin.Close(), cmd.Wait())) }()
+	answers := bufio.NewScanner(stdout)
+	call := func(line string) string {
+		_, err := fmt.Fprintln(stdin, line)
+		Must(t, err)
+		answers.Scan()
+		return answers.Text()
+	}
+	Contains(t, call(`notes.create {"text":"hello"}`), "succeeded")
+	Equal(t, "notes after a lost reply", len(w.Shop.Calls("/notes")), 1)
+	Contains(t, call(`roles.grant {}`), "denied", "deny.scope", "do not retry")
+
+	Contains(t, call(`payments.refund {"order_id":"W1","amount":100}`), "held", "waiting for a person", "same arguments")
+	const again = `payments.refund {"amount":100,"order_id":"W1"}`
+	Contains(t, call(again), "held")
+	cards := All[inbox.Card](w.Owner, "/v1/requests")
+	Equal(t, "cards", len(cards), 1)
+	w.Owner.Approve(cards[0].TraceID)
+	agent.Await(cards[0].TraceID, action.Succeeded)
+	Contains(t, call(again), "succeeded", "result")
+	Equal(t, "refunds", len(w.Shop.Calls("/refunds")), 1)
+	Contains(t, call(again), "held")
+
+	w.Owner.Post("/v1/delegations/"+agent.Delegation+"/revoke", "").Want(200)
+	Contains(t, call(again), "refused with 401")
+}
+
+func TestThePythonClient(t *testing.T) {
+	Needs(t, "python3", "install Python 3.9 or later")
+	driveTools(t, func() *exec.Cmd {
+		cmd := exec.Command("python3", "-B", "testdata/drive.py")
+		cmd.Env = append(os.Environ(), "PYTHONPATH=python")
+		return cmd
+	})
+}
+
+func TestTheTypeScriptClient(t *testing.T) {
+	const compiler = "../node_modules/.bin/tsc"
+	Needs(t, compiler, "run npm ci")
+	driveTools(t, func() *exec.Cmd {
+		built := t.TempDir()
+		output, err := exec.Command(compiler, "--project", ".", "--noEmit", "false", "--outDir", built).CombinedOutput()
+		Equal(t, "tsc", fmt.Sprint(string(output), err), "<nil>")
+		Must(t, os.WriteFile(filepath.Join(built, "package.json"), []byte(`{"type":"module"}`), 0o600))
+		return exec.Command("node", filepath.Join(built, "testdata", "drive.js"))
+	})
+}

@@ -1,0 +1,149 @@
+"""A Countersign client for agents, in one file with no dependencies. Python 3.9 or later.
+
+A verdict is never an exception: look at an action's "state". A request that gets no answer is sent again under the
+same idempotency key, so nothing happens twice.
+"""
+
+from __future__ import annotations
+
+import http.client
+import json
+import os
+import time
+import urllib.error
+import urllib.parse
+import urllib.request
+import uuid
+from typing import Any, Callable, Mapping, Optional, TypedDict, cast
+
+_TRIES = 6
+_UNFINISHED = ("held", "queued", "executing")
+
+
+class Failure(TypedDict):
+    """Why an action that was allowed did not succeed."""
+
+    code: str
+    message: str
+
+
+class Action(TypedDict):
+    """A proposal with its verdict and its outcome so far."""
+
+    trace_id: str
+    state: str
+    decision: str
+    reason: str
+    explanation: str
+    result: Any
+    error: Optional[Failure]
+    replayed: bool
+
+
+class CountersignError(Exception):
+    """The server refused the request itself, or never answered, in which case status is 0."""
+
+    def __init__(self, status: int, detail: str, retry_after: float = 0) -> None:
+        super().__init__(detail)
+        self.status = status
+        self.retry_after = retry_after
+
+
+class _StayPut(urllib.request.HTTPRedirectHandler):
+    """A redirect would carry the key to an address that nobody chose."""
+
+    def redirect_request(self, *args: Any, **kwargs: Any) -> None:
+        return None
+
+
+class Countersign:
+    """Calls one server with one delegation's key, by default from COUNTERSIGN_URL and COUNTERSIGN_KEY."""
+
+    def __init__(self, url: str | None = None, key: str | None = None) -> None:
+        self._url = (url or os.environ.get("COUNTERSIGN_URL") or "http://127.0.0.1:7420").rstrip("/")
+        self._key = key or os.environ.get("COUNTERSIGN_KEY", "")
+        self._opener = urllib.request.build_opener(_StayPut)
+
+    def propose(
+        self,
+        action: str,
+        parameters: Mapping[str, Any],
+        *,
+        context: Mapping[str, Any] | None = None,
+        idempotency_key: str | None = None,
+    ) -> Action:
+        """Asks for an action. Give your own key if your program may restart and ask again."""
+        proposal = {
+            "action": action,
+            "parameters": dict(parameters),
+            "context": dict(context or {}),
+            "idempotency_key": idempotency_key or str(uuid.uuid4()),
+        }
+        return self._call("POST", "", json.dumps(proposal, allow_nan=False).encode())
+
+    def wait(self, trace_id: str, timeout: float | None = None) -> Action:
+        """Returns an action once it is final, or as it stands after timeout seconds. It goes on either way."""
+        end = time.monotonic() + (float("inf") if timeout is None else timeout)
+        while True:
+            started = time.monotonic()
+            milliseconds = int(1000 * max(0, min(30, end - started)))
+            action = self._call("GET", f"/{urllib.parse.quote(trace_id, safe='')}?wait={milliseconds}ms")
+            if action["state"] not in _UNFINISHED or time.monotonic() >= end:
+                return action
+            # A server that is busy or stopping answers at once.
+            time.sleep(max(0, min(started + 1, end) - time.monotonic()))
+
+    def withdraw(self, trace_id: str) -> Action:
+        """Takes back an action that is still held."""
+        return self._call("POST", f"/{urllib.parse.quote(trace_id, safe='')}/withdraw", b"")
+
+    def tool(self, action: str, wait: float = 25) -> Callable[..., str]:
+        """Returns a function for a model to call with the action's parameters as keywords.
+
+        It waits up to `wait` seconds for a person, and answers in JSON that says what happened and what to do next.
+        Calling it again with the same parameters checks on the same action, until the model has seen its end.
+        """
+        keys: dict[str, str] = {}
+
+        def call(**parameters: Any) -> str:
+            intent = json.dumps(parameters, sort_keys=True)
+            status = self.propose(action, parameters, idempotency_key=keys.setdefault(intent, str(uuid.uuid4())))
+            if status["state"] in _UNFINISHED:
+                status = self.wait(status["trace_id"], wait)
+            shown = ("state", "explanation", "result", "error", "parameters")
+            answer = {name: value for name, value in status.items() if name in shown and value is not None}
+            if status["state"] in _UNFINISHED:
+                answer["next"] = "To check on it, call this tool later with exactly the same arguments."
+            else:
+                keys.pop(intent, None)
+            return json.dumps(answer, ensure_ascii=False)
+
+        call.__name__ = action.replace(".", "_")
+        return call
+
+    def _call(self, method: str, path: str, body: bytes | None = None) -> Action:
+        for attempt in range(_TRIES - 1):
+            try:
+                return self._once(method, path, body)
+            except CountersignError as error:
+                if 0 < error.status < 500 and error.status != 429:
+                    raise
+                time.sleep(max(0.25 * 2**attempt, error.retry_after))
+        return self._once(method, path, body)
+
+    def _once(self, method: str, path: str, body: bytes | None) -> Action:
+        headers = {"Authorization": f"Bearer {self._key}", "Content-Type": "application/json"}
+        request = urllib.request.Request(f"{self._url}/v1/actions{path}", body, headers, method=method)
+        try:
+            with self._opener.open(request, timeout=75) as response:
+                return cast(Action, json.load(response))
+        except urllib.error.HTTPError as refusal:
+            with refusal:
+                try:
+                    detail = str(json.load(refusal)["detail"])
+                except (ValueError, KeyError, TypeError, OSError, http.client.HTTPException):
+                    detail = "this is not an answer of Countersign's: check the URL, and any proxy"
+            seconds = refusal.headers.get("Retry-After", "")
+            raise CountersignError(refusal.code, detail, min(int(seconds), 60) if seconds.isdigit() else 0) from None
+        except (OSError, ValueError, http.client.HTTPException) as error:
+            raise CountersignError(0, f"no answer from {self._url}: {error}") from error

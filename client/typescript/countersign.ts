@@ -1,0 +1,140 @@
+// A Countersign client for agents, in one file with no dependencies. It needs fetch: Node 20, Deno, Bun or a worker.
+//
+// A verdict is never an exception: look at an action's state. A request that gets no answer is sent again under the same
+// idempotency key, so nothing happens twice. JavaScript rounds integers above 2^53, so send those as strings.
+
+export type Json = null | boolean | number | string | Json[] | { [name: string]: Json };
+export type JsonObject = Record<string, Json>;
+
+export type State =
+  | "denied" | "held" | "rejected" | "expired" | "withdrawn"
+  | "queued" | "executing" | "succeeded" | "failed" | "unknown";
+
+/** A proposal with its verdict and its outcome so far. */
+export interface Action {
+  trace_id: string;
+  state: State;
+  decision: "permit" | "hold" | "deny";
+  reason: string;
+  /** What happened and what to do next, in words for a model. */
+  explanation: string;
+  result: Json;
+  error: { code: string; message: string } | null;
+  replayed: boolean;
+  /** Set only if a person edited them. */
+  parameters?: JsonObject;
+}
+
+/** The server refused the request itself, or never answered, in which case status is 0. */
+export class CountersignError extends Error {
+  readonly status: number;
+  readonly retryAfterMs: number;
+
+  constructor(status: number, detail: string, retryAfterMs = 0) {
+    super(detail);
+    this.status = status;
+    this.retryAfterMs = retryAfterMs;
+  }
+}
+
+const tries = 6;
+
+function unfinished(action: Action): boolean {
+  return action.state === "held" || action.state === "queued" || action.state === "executing";
+}
+
+function pause(milliseconds: number): Promise<void> {
+  return new Promise((resolve) => setTimeout(resolve, Math.max(0, milliseconds)));
+}
+
+function sortKeys(_name: string, value: Json): Json {
+  if (value === null || typeof value !== "object" || Array.isArray(value)) return value;
+  return Object.fromEntries(Object.entries(value).sort(([a], [b]) => (a < b ? -1 : 1)));
+}
+
+/** Calls one server with one delegation's key. */
+export class Countersign {
+  readonly #url: string;
+  readonly #key: string;
+
+  constructor(url: string, key: string) {
+    this.#url = url.replace(/\/+$/, "");
+    this.#key = key;
+  }
+
+  /** Asks for an action. Give your own key if your program may restart and ask again. */
+  propose(action: string, parameters: JsonObject, options: { context?: JsonObject; idempotencyKey?: string } = {}): Promise<Action> {
+    const proposal = { action, parameters, context: options.context, idempotency_key: options.idempotencyKey ?? crypto.randomUUID() };
+    return this.#call("POST", "", JSON.stringify(proposal));
+  }
+
+  /** Returns an action once it is final, or as it stands after the time-out. It goes on either way. */
+  async wait(traceId: string, timeoutMs = Infinity): Promise<Action> {
+    const end = Date.now() + timeoutMs;
+    for (;;) {
+      const started = Date.now();
+      const wait = Math.floor(Math.max(0, Math.min(30_000, end - started)));
+      const action = await this.#call("GET", `/${encodeURIComponent(traceId)}?wait=${wait}ms`);
+      if (!unfinished(action) || Date.now() >= end) return action;
+      // A server that is busy or stopping answers at once.
+      await pause(Math.min(started + 1000, end) - Date.now());
+    }
+  }
+
+  /** Takes back an action that is still held. */
+  withdraw(traceId: string): Promise<Action> {
+    return this.#call("POST", `/${encodeURIComponent(traceId)}/withdraw`);
+  }
+
+  /**
+   * Returns a function for a model to call with the action's parameters. It waits up to waitMs for a person, and answers
+   * in JSON that says what happened and what to do next. Calling it again with the same parameters checks on the same
+   * action, until the model has seen its end.
+   */
+  tool(action: string, waitMs = 25_000): (parameters: JsonObject) => Promise<string> {
+    const keys = new Map<string, string>();
+    return async (parameters) => {
+      const intent = JSON.stringify(parameters, sortKeys);
+      const idempotencyKey = keys.get(intent) ?? crypto.randomUUID();
+      keys.set(intent, idempotencyKey);
+      let status = await this.propose(action, parameters, { idempotencyKey });
+      if (unfinished(status)) status = await this.wait(status.trace_id, waitMs);
+      if (!unfinished(status)) keys.delete(intent);
+      return JSON.stringify({
+        state: status.state,
+        explanation: status.explanation,
+        result: status.result ?? undefined,
+        error: status.error ?? undefined,
+        parameters: status.parameters,
+        next: unfinished(status) ? "To check on it, call this tool later with exactly the same arguments." : undefined,
+      });
+    };
+  }
+
+  async #call(method: string, path: string, body?: string): Promise<Action> {
+    for (let attempt = 1; ; attempt++) {
+      try {
+        return await this.#once(method, path, body);
+      } catch (cause) {
+        const error = cause instanceof CountersignError ? cause : new CountersignError(0, `no answer from ${this.#url}: ${String(cause)}`);
+        if (attempt === tries || (error.status > 0 && error.status < 500 && error.status !== 429)) throw error;
+        await pause(Math.max(125 * 2 ** attempt, error.retryAfterMs));
+      }
+    }
+  }
+
+  async #once(method: string, path: string, body?: string): Promise<Action> {
+    const response = await fetch(`${this.#url}/v1/actions${path}`, {
+      method,
+      body,
+      headers: { Authorization: `Bearer ${this.#key}`, "Content-Type": "application/json" },
+      // A redirect would carry the key to an address that nobody chose.
+      redirect: "manual",
+      signal: AbortSignal.timeout(75_000),
+    });
+    if (response.status === 200) return (await response.json()) as Action;
+    const problem = (await response.json().catch(() => null)) as { detail?: string } | null;
+    const detail = problem?.detail ?? "this is not an answer of Countersign's: check the URL, and any proxy";
+    throw new CountersignError(response.status, detail, 1000 * Math.min(Number(response.headers.get("Retry-After")) || 0, 60));
+  }
+}

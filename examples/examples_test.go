@@ -1,0 +1,27 @@
+package examples_test
+
+import (
+	"fmt"
+	"os"
+	"testing"
+	"time"
+
+	"github.com/countersign-gate/countersign/internal/policytest"
+	. "github.com/countersign-gate/countersign/internal/testbed"
+	"github.com/countersign-gate/countersign/internal/workspace"
+)
+
+func TestEachExampleLoadsWithoutWarningsAndPassesItsTests(t *testing.T) {
+	for _, folder := range []string{"support", "coding"} {
+		sources, err := workspace.Read(os.DirFS("."), folder)
+		Must(t, err)
+		file, err := workspace.Load(sources...)
+		Must(t, err)
+		Equal(t, folder+": warnings", fmt.Sprint(file.Warnings), "[]")
+		results, err := policytest.Run(os.DirFS("."), folder, time.Time{})
+		Must(t, err)
+		for _, result := range results {
+			Equal(t, result.Name, fmt.Sprint(result.Failures), "[]")
+		}
+	}
+}
