@@ -99,7 +99,9 @@ type Problem struct {
 	retryAfter time.Duration
 }
 
-func (p *Problem) Error() string { return fmt.Sprintf("countersign answered %d: %s", p.Status, p.Detail) }
+func (p *Problem) Error() string {
+	return fmt.Sprintf("countersign answered %d: %s", p.Status, p.Detail)
+}
 
 // Propose asks for an action. A permit comes back with its outcome if that takes under ten seconds, and a hold at once.
 // After an error the action may exist all the same: the error names the key under which to propose it again.

@@ -83,7 +83,7 @@ func (c *client) download(ctx context.Context, q audit.ExportQuery) (io.ReadClos
 	maps.DeleteFunc(query, func(_ string, values []string) bool { return values[0] == "" })
 	export := to("GET /v1/trail/export")
 	export.path += "?" + query.Encode()
-	reply, err := c.send(ctx, export, nil, nil) //nolint:bodyclose // The caller closes it.
+	reply, err := c.send(ctx, export, nil, nil)
 	if err != nil {
 		return nil, err
 	}
