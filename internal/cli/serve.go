@@ -7,7 +7,6 @@ import (
 	"log/slog"
 	"os"
 	"path/filepath"
-	"runtime"
 	"strings"
 	"time"
 
@@ -118,9 +117,7 @@ func (a *app) logger(format string) (*slog.Logger, error) {
 func (a *app) runServer(ctx context.Context, config server.Config) error {
 	ctx, release := interruptible(ctx)
 	defer release()
-	// With a heap of a few megabytes the collector would run hundreds of times a second. This block is never touched, so
-	// it takes no memory itself, and a large heap is collected as usual.
-	defer runtime.KeepAlive(make([]byte, 24<<20))
+	paceCollector()
 	s, err := server.Open(ctx, config)
 	if err != nil {
 		return err

@@ -2,6 +2,7 @@ package decide
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"crypto/rand"
 	"maps"
@@ -89,7 +90,8 @@ func (d Decider) lookUp(ctx context.Context, c *Case) (jsontext.Value, error) {
 	}); err != nil {
 		return nil, err
 	}
-	read = d.Store.Await(ctx, file.ID, read, true, min(file.Connectors[spec.Connector].Timeout+10*time.Second, maxLookupWait))
+	wait := min(file.Connectors[spec.Connector].Timeout+10*time.Second, maxLookupWait)
+	read = cmp.Or(d.Store.Await(ctx, file.ID, read.ID, read.State, true, wait), read)
 	switch failure := read.Outcome.Error; {
 	case read.State == action.Succeeded && read.Outcome.Result.Kind() != 'n':
 		return read.Outcome.Result, nil

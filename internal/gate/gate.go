@@ -3,6 +3,7 @@
 package gate
 
 import (
+	"cmp"
 	"context"
 	"time"
 
@@ -80,7 +81,7 @@ func (g *Gate) propose(ctx context.Context, agent identity.Agent, p action.Propo
 		})
 	}
 	if a.State != action.Held {
-		a = g.store.Await(ctx, agent.Workspace, a, !replayed, min(wait, MaxWait))
+		a = cmp.Or(g.store.Await(ctx, agent.Workspace, a.ID, a.State, !replayed, min(wait, MaxWait)), a)
 	}
 	return describe(a, replayed), nil
 }

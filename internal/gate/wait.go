@@ -17,5 +17,10 @@ func (g *Gate) Status(ctx context.Context, agent identity.Agent, id string, wait
 	if err != nil {
 		return action.Status{}, err
 	}
-	return describe(g.store.Await(ctx, agent.Workspace, a, false, min(wait, MaxWait)), false), nil
+	// Only the description is kept meanwhile, since the parameters may be large.
+	status := describe(a, false)
+	if later := g.store.Await(ctx, agent.Workspace, id, status.State, false, min(wait, MaxWait)); later != nil {
+		return describe(later, false), nil
+	}
+	return status, nil
 }

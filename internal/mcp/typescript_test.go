@@ -18,14 +18,10 @@ import (
 func nodePeers(t *testing.T) (node, server string) {
 	server, err := filepath.Abs("../../node_modules/@modelcontextprotocol/server-filesystem/dist/index.js")
 	Must(t, err)
-	if node, err = exec.LookPath("node"); err == nil {
-		_, err = os.Stat(server)
-	}
-	if err != nil && os.Getenv("CI") == "true" {
-		t.Fatalf("install Node, and run `npm ci`: %v", err)
-	} else if err != nil {
-		t.Skipf("needs Node, and `npm ci`: %v", err)
-	}
+	Needs(t, "node", "install Node.js")
+	Needs(t, server, "run npm ci")
+	node, err = exec.LookPath("node")
+	Must(t, err)
 	return node, server
 }
 

@@ -5,7 +5,6 @@ import (
 	"net"
 	"net/http"
 	"net/http/httptest"
-	"os"
 	"os/exec"
 	"strings"
 	"testing"
@@ -32,9 +31,7 @@ type engine struct {
 // startOPA runs a real OPA server with no policy yet.
 func startOPA(t *testing.T) engine {
 	t.Parallel()
-	if _, err := exec.LookPath("opa"); err != nil && os.Getenv("CI") != "true" {
-		t.Skip("needs opa on PATH: go install github.com/open-policy-agent/opa@v1.22.4")
-	}
+	Needs(t, "opa", "go install github.com/open-policy-agent/opa@v1.22.4")
 	address := unusedAddress(t)
 	// The version check is the only thing that OPA reports home.
 	server := exec.CommandContext(t.Context(), "opa", "run", "--server", "--addr", address, "--skip-version-check", "--log-level", "error")

@@ -58,6 +58,7 @@ func TestReceiptsSpanTheTreesBlocks(t *testing.T) {
 			}
 		})
 		checkedReceipt(w, id)
+		w.Clock.Advance(time.Minute) // for the agent's rate
 	}
 	w.Owner.Approve(id)
 	agent.Await(id, action.Succeeded)

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"net/http"
 	"net/http/httptest"
-	"os"
 	"os/exec"
 	"regexp"
 	"strings"
@@ -155,9 +154,7 @@ func TestAStripeRefundIsCheckedAgainstItsPayment(t *testing.T) {
 
 func TestAgainstStripeMock(t *testing.T) {
 	t.Parallel()
-	if _, err := exec.LookPath("stripe-mock"); err != nil && os.Getenv("CI") != "true" {
-		t.Skip("needs stripe-mock on PATH: go install github.com/stripe/stripe-mock@v0.203.0")
-	}
+	Needs(t, "stripe-mock", "go install github.com/stripe/stripe-mock@v0.203.0")
 	mock := exec.CommandContext(t.Context(), "stripe-mock", "-http-addr", "127.0.0.1:0", "-https-addr", "127.0.0.1:0")
 	output, err := mock.StdoutPipe()
 	Must(t, err)

@@ -3,6 +3,8 @@ package store
 import (
 	"context"
 	"time"
+
+	"github.com/countersign-gate/countersign/internal/action"
 )
 
 const (
@@ -15,14 +17,14 @@ const (
 // EndWaits ends every wait, now and from now on. It is for shutting down.
 func (s *Store) EndWaits() { s.endWaits() }
 
-// Await returns the action once it is final, or else as it was last seen: a wait that runs out is not a refusal. fresh
-// says that the caller has only just committed it.
-func (s AgentStore) Await(ctx context.Context, workspace string, a *Action, fresh bool, wait time.Duration) *Action {
+// Await returns an action once it is final, or else as it last saw it: a wait that runs out is not a refusal. It returns
+// nil if it saw nothing newer than the caller, who knows it in the given state. fresh says that it was only just committed.
+func (s AgentStore) Await(ctx context.Context, workspace, id string, known action.State, fresh bool, wait time.Duration) *Action {
 	defer s.store.awaiting.Add(-1)
-	if s.store.awaiting.Add(1) > maxAwaiting || wait <= 0 || a.State.Final() {
-		return a
+	if s.store.awaiting.Add(1) > maxAwaiting || wait <= 0 || known.Final() {
+		return nil
 	}
-	finished, stop := s.store.Watch(Signal{Kind: ActionFinished, Workspace: workspace, Name: a.ID})
+	finished, stop := s.store.Watch(Signal{Kind: ActionFinished, Workspace: workspace, Name: id})
 	defer stop()
 	// It may have finished before the watch began. For a fresh action that is unlikely, so the look can wait.
 	var firstLook time.Duration
@@ -32,23 +34,33 @@ func (s AgentStore) Await(ctx context.Context, workspace string, a *Action, fres
 	deadline, look := time.NewTimer(wait), time.NewTimer(firstLook)
 	defer deadline.Stop()
 	defer look.Stop()
-	for last := false; !last && !a.State.Final(); look.Reset(lookAgain) {
+	var latest *Action
+	for last := false; !last && !known.Final(); look.Reset(lookAgain) {
 		select {
 		case done := <-finished:
 			if done != nil {
 				return done
 			}
 		case <-look.C:
+			if s.Read(ctx, workspace).isStill(id, known) {
+				continue
+			}
 		case <-deadline.C:
 			last = true
 		case <-s.store.waits.Done():
 			last = true
 		case <-ctx.Done():
-			return a
+			return latest
 		}
-		if latest, err := s.Read(ctx, workspace).Action(a.ID); err == nil {
-			a = latest
+		if a, err := s.Read(ctx, workspace).Action(id); err == nil {
+			latest, known = a, a.State
 		}
 	}
-	return a
+	return latest
+}
+
+// isStill spares thousands of waiters from reading their whole actions at every look.
+func (r *Reader) isStill(id string, known action.State) bool {
+	state, _, err := selectOne(r.ctx, r.q, scanValue[action.State], `SELECT state FROM actions WHERE id = ? AND workspace = ?`, id, r.Workspace)
+	return err == nil && state == known
 }

@@ -61,7 +61,8 @@ func openSQLite(ctx context.Context, path string, alongside bool) (_ *sqlite, er
 	if db.conn, err = db.writers.Conn(ctx); err != nil {
 		return nil, err
 	}
-	if db.readers, err = sql.Open("sqlite", sqliteDSN(path, "query_only(1)")); err != nil {
+	// Every commit empties a reader's cache, so a large one only takes memory.
+	if db.readers, err = sql.Open("sqlite", sqliteDSN(path, "query_only(1)", "cache_size(-400)")); err != nil {
 		return nil, err
 	}
 	db.readers.SetMaxOpenConns(sqliteReaders)

@@ -71,12 +71,16 @@ func Edit(t testing.TB, file string, oldThenNew ...string) string {
 	return file
 }
 
-// Needs skips a test whose program is missing, except in CI, where a skip would pass unseen.
-func Needs(t testing.TB, program, howToGetIt string) {
+// Needs skips a test whose program on PATH, or whose file, is missing. In CI it fails, since a skip would pass unseen.
+func Needs(t testing.TB, name, howToGetIt string) {
 	t.Helper()
-	if _, err := exec.LookPath(program); err != nil && os.Getenv("CI") == "true" {
-		t.Fatalf("needs %s: %s", program, howToGetIt)
+	_, err := exec.LookPath(name)
+	if strings.Contains(name, "/") {
+		_, err = os.Stat(name)
+	}
+	if err != nil && os.Getenv("CI") == "true" {
+		t.Fatalf("needs %s: %s", name, howToGetIt)
 	} else if err != nil {
-		t.Skipf("needs %s: %s", program, howToGetIt)
+		t.Skipf("needs %s: %s", name, howToGetIt)
 	}
 }

@@ -83,13 +83,15 @@ func (w *World) UnguardTrail() {
 		`DROP TRIGGER trail_no_change ON trail`))
 }
 
-// Dump returns every value in every table as text.
+// Dump returns every value in every table as text, but for the signed heads, which change by themselves.
 func (w *World) Dump() string {
 	w.T.Helper()
 	var all []string
 	for _, table := range w.Values(w.dialect(`SELECT name FROM sqlite_master WHERE type = 'table'`,
 		`SELECT tablename FROM pg_tables WHERE schemaname = current_schema()`)) {
-		all = append(all, w.Values(`SELECT * FROM `+table)...)
+		if table != "heads" {
+			all = append(all, w.Values(`SELECT * FROM `+table)...)
+		}
 	}
 	return strings.Join(all, "\n")
 }

@@ -130,8 +130,8 @@ func (w *World) Run(config server.Config) *Node {
 		if err := <-stopped; err != nil {
 			w.T.Errorf("the server stopped with %v", err)
 		}
-		if w.T.Failed() {
-			w.T.Logf("server log:\n%s", w.Log)
+		if log := w.Log.String(); w.T.Failed() {
+			w.T.Logf("the end of the server's log:\n%s", log[max(len(log)-4000, 0):])
 		}
 	})}
 	w.T.Cleanup(node.Stop)

@@ -29,10 +29,10 @@ const findFaults = `async root => {
 func (b *tab) faults(root string) []string {
 	b.t.Helper()
 	if !eval[bool](b, `"axe" in window`) {
-		axe, err := os.ReadFile("../../node_modules/axe-core/axe.min.js")
-		if err != nil {
-			missing(b.t, "axe-core: run `npm ci` at the root of the repository")
-		}
+		const path = "../../node_modules/axe-core/axe.min.js"
+		Needs(b.t, path, "run npm ci")
+		axe, err := os.ReadFile(path)
+		Must(b.t, err)
 		eval[bool](b, string(axe)+"\n;true")
 	}
 	return eval[[]string](b, "("+findFaults+")("+root+")")

@@ -1,6 +1,7 @@
 package web_test
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"os"
@@ -27,15 +28,6 @@ var closeBrowser = func() {}
 func TestMain(m *testing.M) {
 	m.Run()
 	closeBrowser()
-}
-
-// missing skips a test for want of a tool, except in CI, where a skip would pass unseen.
-func missing(t *testing.T, what string) {
-	t.Helper()
-	if os.Getenv("CI") == "true" {
-		t.Fatal("needs " + what)
-	}
-	t.Skip("needs " + what)
 }
 
 func chromiumPath() string {
@@ -76,9 +68,7 @@ type tab struct {
 
 func newTab(t *testing.T, w *World) *tab {
 	t.Helper()
-	if chromiumPath() == "" {
-		missing(t, "Chromium on PATH, as chromium, chromium-browser or google-chrome")
-	}
+	Needs(t, cmp.Or(chromiumPath(), "chromium"), "install Chromium or Chrome")
 	browser, err := sharedBrowser()
 	Must(t, err)
 	ctx, closeTab := chromedp.NewContext(browser, chromedp.WithNewBrowserContext())

@@ -50,9 +50,7 @@ func (b *tab) copyAll() (copied []string) {
 
 func TestFromTheSetUpLinkToAFirstAnswer(t *testing.T) {
 	t.Parallel()
-	if _, err := exec.LookPath("curl"); err != nil {
-		missing(t, "curl on PATH")
-	}
+	Needs(t, "curl", "install it")
 	w, link := startEmpty(t)
 	b := newTab(t, w)
 	b.open(link)
