@@ -1,5 +1,6 @@
 import js from "@eslint/js";
 import globals from "globals";
+import typescript from "typescript-eslint";
 
 export default [
   {
@@ -8,4 +9,5 @@ export default [
   },
   { files: ["internal/web/static/*.js"], languageOptions: { globals: globals.browser } },
   { files: ["internal/mcp/testdata/*.js"], languageOptions: { globals: globals.node } },
+  ...typescript.configs.strict.map((config) => ({ ...config, files: ["client/**/*.ts"] })),
 ];

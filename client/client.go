@@ -27,12 +27,14 @@ const (
 	requestTimeout = 75 * time.Second
 )
 
+var stayPut = &http.Client{CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }}
+
 // Client calls one server with one delegation's key. It is safe for concurrent use.
 type Client struct {
 	// URL is the server's, such as http://127.0.0.1:7420.
 	URL string
 	Key string
-	// HTTP is [http.DefaultClient] if it is nil.
+	// HTTP is optional. Without it no redirect is followed, so that the key goes only to URL.
 	HTTP *http.Client
 }
 
@@ -80,6 +82,8 @@ type Action struct {
 	Error       *Failure        `json:"error"`
 	// Replayed says that the key had been used for this before.
 	Replayed bool `json:"replayed"`
+	// Governed is false where the server runs the local gate, which permits everything.
+	Governed bool `json:"governed"`
 	// Parameters is set only if a person edited them.
 	Parameters json.RawMessage `json:"parameters,omitempty"`
 }
@@ -146,6 +150,9 @@ func (c *Client) Withdraw(ctx context.Context, traceID string) (Action, error) {
 }
 
 func (c *Client) call(ctx context.Context, method, path string, body []byte) (Action, error) {
+	if server, err := url.Parse(c.URL); err != nil || server.Host == "" {
+		return Action{}, fmt.Errorf("the client's URL is %q: set it to the server's, such as http://127.0.0.1:7420", c.URL)
+	}
 	for try := 1; ; try++ {
 		action, err := c.once(ctx, method, path, body)
 		wait := firstPause << (try - 1)
@@ -154,8 +161,11 @@ func (c *Client) call(ctx context.Context, method, path string, body []byte) (Ac
 				return action, err
 			}
 		}
-		if err == nil || try == tries || pause(ctx, wait) != nil {
+		if err == nil || try == tries {
 			return action, err
+		}
+		if ended := pause(ctx, wait); ended != nil {
+			return action, errors.Join(ended, err)
 		}
 	}
 }
@@ -169,7 +179,7 @@ func (c *Client) once(ctx context.Context, method, path string, body []byte) (ac
 	}
 	request.Header.Set("Authorization", "Bearer "+c.Key)
 	request.Header.Set("Content-Type", "application/json")
-	response, err := cmp.Or(c.HTTP, http.DefaultClient).Do(request)
+	response, err := cmp.Or(c.HTTP, stayPut).Do(request)
 	if err != nil {
 		return action, err
 	}

@@ -50,7 +50,8 @@ func TestTheGoClient(t *testing.T) {
 	c := &client.Client{URL: address + "/", Key: agent.Token}
 	note, err := c.Propose(t.Context(), client.Proposal{Action: "notes.create", Parameters: map[string]string{"text": "hello"}})
 	Must(t, err)
-	Equal(t, "after a lost reply", fmt.Sprint(note.State, note.Replayed, len(w.Shop.Calls("/notes"))), "succeededtrue 1")
+	Equal(t, "after a lost reply", fmt.Sprintf("%s %t %t", note.State, note.Replayed, note.Governed), "succeeded true true")
+	Equal(t, "notes", len(w.Shop.Calls("/notes")), 1)
 
 	refund := client.Proposal{Action: "payments.refund", Parameters: map[string]any{"order_id": "W1", "amount": 100}, IdempotencyKey: "k"}
 	held, err := c.Propose(t.Context(), refund)
@@ -74,6 +75,8 @@ func TestTheGoClient(t *testing.T) {
 	_, err = c.Get(t.Context(), "../usage")
 	problem, _ := errors.AsType[*client.Problem](err)
 	Equal(t, "status", problem.Status, http.StatusNotFound)
+	_, err = new(client.Client).Get(t.Context(), held.TraceID)
+	Contains(t, fmt.Sprint(err), "set it to the server's")
 }
 
 // driveTools checks a client in another language, through a program that calls a tool for each line that it is sent.
@@ -96,6 +99,11 @@ func driveTools(t *testing.T, program func() *exec.Cmd) {
 	}
 	Contains(t, call(`notes.create {"text":"hello"}`), "succeeded")
 	Equal(t, "notes after a lost reply", len(w.Shop.Calls("/notes")), 1)
+	w.Shop.Next("/notes", HangUp)
+	for range 2 {
+		Contains(t, call(`notes.create {"text":"lost"}`), `"unknown"`)
+	}
+	Equal(t, "notes after an unknown outcome", len(w.Shop.Calls("/notes")), 2)
 	Contains(t, call(`roles.grant {}`), "denied", "deny.scope", "do not retry")
 
 	Contains(t, call(`payments.refund {"order_id":"W1","amount":100}`), "held", "waiting for a person", "same arguments")

@@ -38,6 +38,7 @@ class Action(TypedDict):
     result: Any
     error: Optional[Failure]
     replayed: bool
+    governed: bool
 
 
 class CountersignError(Exception):
@@ -61,7 +62,9 @@ class Countersign:
 
     def __init__(self, url: str | None = None, key: str | None = None) -> None:
         self._url = (url or os.environ.get("COUNTERSIGN_URL") or "http://127.0.0.1:7420").rstrip("/")
-        self._key = key or os.environ.get("COUNTERSIGN_KEY", "")
+        self._key = (key or os.environ.get("COUNTERSIGN_KEY") or "").strip()
+        if not self._url.startswith(("http://", "https://")):
+            raise ValueError(f"{self._url!r} is not a server's URL, such as http://127.0.0.1:7420")
         self._opener = urllib.request.build_opener(_StayPut)
 
     def propose(
@@ -114,7 +117,7 @@ class Countersign:
             answer = {name: value for name, value in status.items() if name in shown and value is not None}
             if status["state"] in _UNFINISHED:
                 answer["next"] = "To check on it, call this tool later with exactly the same arguments."
-            else:
+            elif status["state"] != "unknown":  # That one may have happened, so it is never proposed anew.
                 keys.pop(intent, None)
             return json.dumps(answer, ensure_ascii=False)
 

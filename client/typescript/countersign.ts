@@ -21,6 +21,8 @@ export interface Action {
   result: Json;
   error: { code: string; message: string } | null;
   replayed: boolean;
+  /** False where the server runs the local gate, which permits everything. */
+  governed: boolean;
   /** Set only if a person edited them. */
   parameters?: JsonObject;
 }
@@ -58,8 +60,9 @@ export class Countersign {
   readonly #key: string;
 
   constructor(url: string, key: string) {
+    if (!/^https?:\/\//.test(url)) throw new TypeError(`"${url}" is not a server's URL, such as http://127.0.0.1:7420`);
     this.#url = url.replace(/\/+$/, "");
-    this.#key = key;
+    this.#key = key.trim();
   }
 
   /** Asks for an action. Give your own key if your program may restart and ask again. */
@@ -99,7 +102,8 @@ export class Countersign {
       keys.set(intent, idempotencyKey);
       let status = await this.propose(action, parameters, { idempotencyKey });
       if (unfinished(status)) status = await this.wait(status.trace_id, waitMs);
-      if (!unfinished(status)) keys.delete(intent);
+      // An unknown action may have happened, so it is never proposed anew.
+      if (!unfinished(status) && status.state !== "unknown") keys.delete(intent);
       return JSON.stringify({
         state: status.state,
         explanation: status.explanation,

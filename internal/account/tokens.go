@@ -17,7 +17,7 @@ type Token struct {
 	Token       string                `json:"token,omitempty" doc:"Shown once, when it is made."`
 	Name        string                `json:"name"`
 	Permissions []identity.Permission `json:"permissions" nullable:"false"`
-	Maker       string                `json:"maker" doc:"The id of the person whose role bounds it."`
+	Maker       string                `json:"created_by" doc:"The id of the person whose role bounds it."`
 	CreatedAt   time.Time             `json:"created_at"`
 }
 

@@ -24,7 +24,7 @@ type Explanation struct {
 	Reason     string           `json:"reason"`
 	Enforced   action.Decision  `json:"enforced"`
 	Facts      action.Facts     `json:"facts"`
-	State      policy.State     `json:"state" doc:"What the engine was handed."`
+	State      policy.State     `json:"given" doc:"What the engine was handed."`
 	Layers     []policy.Finding `json:"layers" nullable:"false"`
 }
 

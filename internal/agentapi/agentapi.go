@@ -32,7 +32,7 @@ type withdrawInput struct {
 func Register(api *httpapi.API, g *gate.Gate) {
 	door := httpapi.Door[identity.Agent]{API: api, Tag: "Agent key", Authenticate: g.Authenticate}
 
-	propose := httpapi.Route{ID: "propose", Pattern: "POST /v1/actions", Summary: "Propose an action. Every verdict is a 200.", RawBody: true}
+	propose := httpapi.Route{ID: "propose-action", Pattern: "POST /v1/actions", Summary: "Propose an action. Every verdict is a 200.", RawBody: true}
 	proposing := door
 	proposing.Authenticate = g.Recognize
 	httpapi.Handle(proposing, propose, func(ctx context.Context, agent identity.Agent, in *proposeInput) (action.Status, error) {
@@ -56,7 +56,7 @@ func Register(api *httpapi.API, g *gate.Gate) {
 			}
 			return g.Status(ctx, agent, in.TraceID, wait)
 		})
-	httpapi.Handle(door, httpapi.Route{ID: "withdraw", Pattern: "POST /v1/actions/{trace_id}/withdraw", Summary: "Take a request back"},
+	httpapi.Handle(door, httpapi.Route{ID: "withdraw-action", Pattern: "POST /v1/actions/{trace_id}/withdraw", Summary: "Take a request back"},
 		func(ctx context.Context, agent identity.Agent, in *withdrawInput) (action.Status, error) {
 			return g.Withdraw(ctx, agent, in.TraceID)
 		})

@@ -50,7 +50,6 @@ func Main() int {
 
 func (a *app) root() *cobra.Command {
 	root := &cobra.Command{Use: "countersign", Long: about, Example: example, SilenceErrors: true, SilenceUsage: true}
-	root.CompletionOptions.HiddenDefaultCmd = true
 	root.PersistentFlags().BoolVar(&a.json, "json", false, "print the answer as JSON")
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error { return misuse(cmd, "%v", err) })
 	root.Args, root.RunE = noOtherCommand, func(cmd *cobra.Command, _ []string) error { return cmd.Help() }

@@ -8,8 +8,6 @@ import (
 	"io"
 	"log/slog"
 	"net/http"
-	"path"
-	"reflect"
 	"strings"
 
 	"github.com/danielgtaylor/huma/v2"
@@ -50,43 +48,6 @@ func New(log *slog.Logger) *API {
 	Describe[jsontext.Value, stdjson.RawMessage](api)
 	Describe[action.Amount, AmountSchema](api)
 	return api
-}
-
-// schemaName keeps apart the types that share a name in different packages.
-func schemaName(t reflect.Type, hint string) string {
-	for t.Kind() == reflect.Pointer {
-		t = t.Elem()
-	}
-	prefixes := map[string]string{"store": "Recorded", "strictyaml": "File", "backtest": "Backtest", "policy": "Engine"}
-	return prefixes[path.Base(t.PkgPath())] + huma.DefaultSchemaNamer(t, hint)
-}
-
-// Describe has the OpenAPI document describe the type T as it would As.
-func Describe[T, As any](api *API) {
-	api.huma.OpenAPI().Components.Schemas.RegisterTypeAlias(reflect.TypeFor[T](), reflect.TypeFor[As]())
-}
-
-// AmountSchema describes an amount of money.
-type AmountSchema struct{}
-
-// Schema implements [huma.SchemaProvider].
-func (AmountSchema) Schema(huma.Registry) *huma.Schema {
-	return &huma.Schema{
-		Description: `A plain decimal, such as "19.99". It is always a string in a reply.`,
-		OneOf:       []*huma.Schema{{Type: huma.TypeString}, {Type: huma.TypeNumber}},
-	}
-}
-
-// SchemaOf returns a reference to the schema of T.
-func SchemaOf[T any](api *API) *huma.Schema {
-	return api.huma.OpenAPI().Components.Schemas.Schema(reflect.TypeFor[T](), true, "")
-}
-
-// Operation returns a registered route's entry in the OpenAPI document, for what its types cannot say.
-func (api *API) Operation(route Route) *huma.Operation {
-	method, routePath, _ := strings.Cut(route.Pattern, " ")
-	item := api.huma.OpenAPI().Paths[routePath]
-	return map[string]*huma.Operation{http.MethodGet: item.Get, http.MethodPost: item.Post, http.MethodPut: item.Put}[method]
 }
 
 func (api *API) ServeHTTP(w http.ResponseWriter, r *http.Request) {

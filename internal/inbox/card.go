@@ -30,7 +30,7 @@ type Card struct {
 	Context    jsontext.Value  `json:"context" doc:"The agent's own claim. Nobody has checked it."`
 	Record     jsontext.Value  `json:"record,omitzero" doc:"What the lookup found. The digest covers it."`
 	Target     string          `json:"target" doc:"The connector's address and the operation."`
-	Via        string          `json:"via,omitempty" doc:"The connector's type."`
+	Via        string          `json:"connector_type,omitempty"`
 	Risks      []action.Risk   `json:"risks" nullable:"false"`
 	To         []Recipient     `json:"to" nullable:"false"`
 	Changes    []action.Record `json:"changes" nullable:"false"`
@@ -66,7 +66,7 @@ type Recipient struct {
 	Address string `json:"address"`
 	Outside bool   `json:"outside"`
 	// First marks an outsider to whom this delegation had not written.
-	First bool `json:"first"`
+	First bool `json:"first_message"`
 }
 
 // dealer makes cards, and reads what they share once.

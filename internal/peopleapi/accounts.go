@@ -34,11 +34,11 @@ func (d doors) accounts(s *account.Service) {
 		func(ctx context.Context, by caller, in *pageInput) (paging.List[account.Person], error) {
 			return s.People(ctx, by, in.Query)
 		})
-	httpapi.Handle(d.people, route{ID: "invite", Pattern: "POST /v1/people", Summary: "Invite a person"},
+	httpapi.Handle(d.people, route{ID: "invite-person", Pattern: "POST /v1/people", Summary: "Invite a person"},
 		func(ctx context.Context, by person, in *bodyInput[account.Invitation]) (account.Person, error) {
 			return s.Invite(ctx, by, in.Body)
 		})
-	httpapi.Handle(d.people, route{ID: "set-role", Pattern: "PATCH /v1/people/{id}", Summary: "Change a person's role"},
+	httpapi.Handle(d.people, route{ID: "change-person", Pattern: "PATCH /v1/people/{id}", Summary: "Change a person's role"},
 		func(ctx context.Context, by person, in *roleInput) (account.Person, error) {
 			return s.SetRole(ctx, by, in.ID, in.Body.Role)
 		})

@@ -27,7 +27,7 @@ type rotateInput struct {
 
 func (d doors) delegations(s *delegation.Service) {
 	httpapi.Describe[delegation.AmountPatch, httpapi.AmountSchema](d.callers.API)
-	httpapi.Handle(d.callers, route{ID: "delegate", Pattern: "POST /v1/delegations", Summary: "Hand a job to an agent"},
+	httpapi.Handle(d.callers, route{ID: "create-delegation", Pattern: "POST /v1/delegations", Summary: "Hand a job to an agent"},
 		func(ctx context.Context, by caller, in *bodyInput[delegation.Order]) (delegation.Delegation, error) {
 			return s.Create(ctx, by, in.Body)
 		})
@@ -44,20 +44,20 @@ func (d doors) delegations(s *delegation.Service) {
 			return s.Patch(ctx, by, in.ID, in.Body)
 		})
 	for _, step := range []struct {
-		verb, summary string
-		state         store.DelegationState
+		id, verb, summary string
+		state             store.DelegationState
 	}{
-		{"pause", "Pause a delegation: its proposals are denied", store.Paused},
-		{"resume", "Resume a paused delegation", store.Running},
-		{"done", "Finish a delegation: its requests are withdrawn and its key ends", store.Done},
-		{"revoke", "Revoke a delegation: as done, and what it has queued is stopped too", store.Revoked},
+		{"pause-delegation", "pause", "Pause a delegation: its proposals are denied", store.Paused},
+		{"resume-delegation", "resume", "Resume a paused delegation", store.Running},
+		{"mark-delegation-done", "done", "Finish a delegation: its requests are withdrawn and its key ends", store.Done},
+		{"revoke-delegation", "revoke", "Revoke a delegation: as done, and what it has queued is stopped too", store.Revoked},
 	} {
-		httpapi.Handle(d.callers, route{ID: step.verb + "-delegation", Pattern: "POST /v1/delegations/{id}/" + step.verb, Summary: step.summary},
+		httpapi.Handle(d.callers, route{ID: step.id, Pattern: "POST /v1/delegations/{id}/" + step.verb, Summary: step.summary},
 			func(ctx context.Context, by caller, in *idInput) (delegation.Delegation, error) {
 				return s.SetState(ctx, by, in.ID, step.state)
 			})
 	}
-	httpapi.Handle(d.callers, route{ID: "rotate-key", Pattern: "POST /v1/delegations/{id}/rotate", Summary: "Give a delegation a new key"},
+	httpapi.Handle(d.callers, route{ID: "rotate-delegation-key", Pattern: "POST /v1/delegations/{id}/rotate", Summary: "Give a delegation a new key"},
 		func(ctx context.Context, by caller, in *rotateInput) (rotated delegation.Delegation, err error) {
 			overlap := delegation.DefaultOverlap
 			if in.Body != nil && in.Body.Overlap != "" {

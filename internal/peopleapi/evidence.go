@@ -32,7 +32,7 @@ type versionInput struct {
 }
 
 func (d doors) evidence(s *admin.Service) {
-	replay := route{ID: "backtest", Pattern: "POST /v1/backtest", Summary: "Replay the history under a candidate file, as JSON Lines",
+	replay := route{ID: "run-backtest", Pattern: "POST /v1/backtest", Summary: "Replay the history under a candidate file, as JSON Lines",
 		MaxBody: workspace.MaxBytes, RawBody: true}
 	httpapi.HandleRaw(d.callers, replay, func(ctx context.Context, by caller, in *backtestInput) (*huma.StreamResponse, error) {
 		// huma reuses the body's buffer once this returns.
@@ -46,7 +46,7 @@ func (d doors) evidence(s *admin.Service) {
 		jsonLinesType: {Schema: httpapi.SchemaOf[backtest.Event](d.callers.API)},
 	}
 
-	httpapi.Handle(d.callers, route{ID: "shadow-report", Pattern: "GET /v1/shadow", Summary: "Report what each shadowed rule would have done"},
+	httpapi.Handle(d.callers, route{ID: "list-shadow-findings", Pattern: "GET /v1/shadow", Summary: "Report what each shadowed rule would have done"},
 		func(ctx context.Context, by caller, in *shadowInput) (list paging.List[store.ShadowFinding], err error) {
 			findings, err := s.Shadows(ctx, by, in.From)
 			if err != nil {
@@ -54,11 +54,11 @@ func (d doors) evidence(s *admin.Service) {
 			}
 			return paging.Of(findings, in.Query)
 		})
-	httpapi.Handle(d.callers, route{ID: "explain", Pattern: "GET /v1/explain/{trace_id}", Summary: "Say what each layer said of a past proposal"},
+	httpapi.Handle(d.callers, route{ID: "explain-action", Pattern: "GET /v1/explain/{trace_id}", Summary: "Say what each layer said of a past proposal"},
 		func(ctx context.Context, by caller, in *traceInput) (admin.Explanation, error) {
 			return s.Explain(ctx, by, in.TraceID)
 		})
-	httpapi.Handle(d.callers, route{ID: "imagine", Pattern: "POST /v1/explain", Summary: "Say what each layer would say of an imagined proposal"},
+	httpapi.Handle(d.callers, route{ID: "explain-proposal", Pattern: "POST /v1/explain", Summary: "Say what each layer would say of an imagined proposal"},
 		func(ctx context.Context, by caller, in *bodyInput[admin.Question]) (admin.Explanation, error) {
 			return s.Imagine(ctx, by, in.Body)
 		})
@@ -78,7 +78,7 @@ func (d doors) evidence(s *admin.Service) {
 		func(ctx context.Context, by caller, in *idInput) (admin.Suggestion, error) {
 			return s.Insight(ctx, by, in.ID)
 		})
-	httpapi.Handle(d.people, route{ID: "accept-suggestion", Pattern: "POST /v1/insights/{id}/accept", Summary: "Add a suggested rule to the file"},
+	httpapi.Handle(d.people, route{ID: "accept-insight", Pattern: "POST /v1/insights/{id}/accept", Summary: "Add a suggested rule to the file"},
 		func(ctx context.Context, by person, in *idInput) (admin.Applied, error) {
 			return s.AcceptSuggestion(ctx, by, in.ID)
 		})

@@ -48,11 +48,11 @@ func (d doors) inbox(s *inbox.Inbox) {
 		func(ctx context.Context, by caller, in *traceInput) (inbox.Card, error) {
 			return s.Request(ctx, by, in.TraceID)
 		})
-	httpapi.Handle(d.people, route{ID: "answer", Pattern: "POST /v1/requests/{trace_id}/answer", Summary: "Approve or reject a request"},
+	httpapi.Handle(d.people, route{ID: "answer-request", Pattern: "POST /v1/requests/{trace_id}/answer", Summary: "Approve or reject a request"},
 		func(ctx context.Context, by person, in *answerInput) (inbox.Card, error) {
 			return s.Answer(ctx, by, in.TraceID, in.Body)
 		})
-	httpapi.Handle(d.people, route{ID: "reveal", Pattern: "POST /v1/requests/{trace_id}/reveal", Summary: "Get a request with its sensitive values"},
+	httpapi.Handle(d.people, route{ID: "reveal-request", Pattern: "POST /v1/requests/{trace_id}/reveal", Summary: "Get a request with its sensitive values"},
 		func(ctx context.Context, by person, in *traceInput) (inbox.Card, error) {
 			return s.Reveal(ctx, by, in.TraceID)
 		})
@@ -72,7 +72,7 @@ func (d doors) inbox(s *inbox.Inbox) {
 		func(ctx context.Context, by caller, in *pageInput) (paging.List[inbox.Task], error) {
 			return s.Tasks(ctx, by, in.Query)
 		})
-	httpapi.Handle(d.people, route{ID: "close-task", Pattern: "POST /v1/tasks/{trace_id}/done", Summary: "Mark a to-do as done"},
+	httpapi.Handle(d.people, route{ID: "mark-task-done", Pattern: "POST /v1/tasks/{trace_id}/done", Summary: "Mark a to-do as done"},
 		func(ctx context.Context, by person, in *traceInput) (inbox.Task, error) {
 			return s.CloseTask(ctx, by, in.TraceID)
 		})
@@ -81,15 +81,15 @@ func (d doors) inbox(s *inbox.Inbox) {
 		func(ctx context.Context, by caller, in *pageInput) (paging.List[inbox.Card], error) {
 			return s.DeadLetter(ctx, by, in.Query)
 		})
-	httpapi.Handle(d.people, route{ID: "retry", Pattern: "POST /v1/dead-letter/{trace_id}/retry", Summary: "Try an action again"},
+	httpapi.Handle(d.people, route{ID: "retry-dead-letter", Pattern: "POST /v1/dead-letter/{trace_id}/retry", Summary: "Try an action again"},
 		func(ctx context.Context, by person, in *retryInput) (inbox.Card, error) {
 			return s.Retry(ctx, by, in.TraceID, in.Body != nil && in.Body.AcceptDuplicate)
 		})
-	httpapi.Handle(d.people, route{ID: "mark-done", Pattern: "POST /v1/dead-letter/{trace_id}/done", Summary: "Record that an action did happen"},
+	httpapi.Handle(d.people, route{ID: "mark-dead-letter-done", Pattern: "POST /v1/dead-letter/{trace_id}/done", Summary: "Record that an action did happen"},
 		func(ctx context.Context, by person, in *remarkInput) (inbox.Card, error) {
 			return s.MarkDone(ctx, by, in.TraceID, in.note())
 		})
-	httpapi.Handle(d.people, route{ID: "dismiss", Pattern: "POST /v1/dead-letter/{trace_id}/dismiss", Summary: "Leave an action as it is"},
+	httpapi.Handle(d.people, route{ID: "dismiss-dead-letter", Pattern: "POST /v1/dead-letter/{trace_id}/dismiss", Summary: "Leave an action as it is"},
 		func(ctx context.Context, by person, in *remarkInput) (inbox.Card, error) {
 			return s.Dismiss(ctx, by, in.TraceID, in.note())
 		})

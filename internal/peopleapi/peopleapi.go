@@ -2,6 +2,8 @@
 package peopleapi
 
 import (
+	"github.com/danielgtaylor/huma/v2"
+
 	"github.com/countersign-gate/countersign/internal/account"
 	"github.com/countersign-gate/countersign/internal/admin"
 	"github.com/countersign-gate/countersign/internal/audit"
@@ -64,4 +66,13 @@ func Register(api *httpapi.API, s Services) {
 	d.delegations(s.Delegations)
 	d.inbox(s.Inbox)
 	d.trail(s.Audit)
+}
+
+// repliesWithText corrects the OpenAPI document for a route whose reply is not JSON.
+func (d doors) repliesWithText(r route, mediaTypes ...string) {
+	content := map[string]*huma.MediaType{}
+	for _, mediaType := range mediaTypes {
+		content[mediaType] = &huma.MediaType{Schema: &huma.Schema{Type: huma.TypeString}}
+	}
+	d.callers.API.Operation(r).Responses["200"].Content = content
 }

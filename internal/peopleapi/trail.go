@@ -29,7 +29,7 @@ type searchInput struct {
 type exportInput struct{ audit.ExportQuery }
 
 func (d doors) trail(s *audit.Service) {
-	httpapi.Handle(d.callers, route{ID: "search-trail", Pattern: "GET /v1/trail", Summary: "Get a page of the trail"},
+	httpapi.Handle(d.callers, route{ID: "list-trail", Pattern: "GET /v1/trail", Summary: "Get a page of the trail"},
 		func(ctx context.Context, by caller, in *searchInput) (paging.List[jsontext.Value], error) {
 			return s.Search(ctx, by, in.TrailFilter, in.Query)
 		})
@@ -44,7 +44,7 @@ func (d doors) trail(s *audit.Service) {
 			}
 		}}, err
 	})
-	d.repliesWithText(export, jsonLinesType)
+	d.repliesWithText(export, jsonLinesType, "text/csv")
 	httpapi.Handle(d.callers, route{ID: "verify-trail", Pattern: "GET /v1/trail/verify", Summary: "Verify the trail"},
 		func(ctx context.Context, by caller, _ *noInput) (audit.Verification, error) { return s.Verify(ctx, by) })
 
@@ -55,7 +55,7 @@ func (d doors) trail(s *audit.Service) {
 		{"head", "Get the signed head", func(h store.SignedHead) string { return h.Text }},
 		{"key", "Get the verifier key of the signed head", func(h store.SignedHead) string { return h.Key + "\n" }},
 	} {
-		get := route{ID: "get-" + part.name, Pattern: "GET /v1/trail/" + part.name, Summary: part.summary}
+		get := route{ID: "get-trail-" + part.name, Pattern: "GET /v1/trail/" + part.name, Summary: part.summary}
 		httpapi.HandleRaw(d.callers, get, func(ctx context.Context, by caller, _ *noInput) (*textOutput, error) {
 			head, err := s.Head(ctx, by)
 			return &textOutput{"text/plain; charset=utf-8", []byte(part.of(head))}, err
@@ -66,6 +66,6 @@ func (d doors) trail(s *audit.Service) {
 		func(ctx context.Context, by caller, in *traceInput) (trail.Receipt, error) {
 			return s.Receipt(ctx, by, in.TraceID)
 		})
-	httpapi.HandleEmpty(d.people, route{ID: "erase", Pattern: "POST /v1/trail/actions/{trace_id}/erase", Summary: "Erase a settled action's payloads"},
+	httpapi.HandleEmpty(d.people, route{ID: "erase-action", Pattern: "POST /v1/trail/actions/{trace_id}/erase", Summary: "Erase a settled action's payloads"},
 		func(ctx context.Context, by person, in *traceInput) error { return s.Erase(ctx, by, in.TraceID) })
 }

@@ -5,8 +5,6 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/danielgtaylor/huma/v2"
-
 	"github.com/countersign-gate/countersign/internal/action"
 	"github.com/countersign-gate/countersign/internal/admin"
 	"github.com/countersign-gate/countersign/internal/fault"
@@ -48,7 +46,7 @@ func (d doors) workspace(s *admin.Service) {
 	})
 	d.repliesWithText(getFile, yamlType)
 	httpapi.HandleRaw(d.callers,
-		route{ID: "apply", Pattern: "PUT /v1/workspace", Summary: "Apply a workspace file", MaxBody: workspace.MaxBytes, RawBody: true},
+		route{ID: "apply-workspace", Pattern: "PUT /v1/workspace", Summary: "Apply a workspace file", MaxBody: workspace.MaxBytes, RawBody: true},
 		func(ctx context.Context, by caller, in *applyInput) (*applyOutput, error) {
 			if err := by.May(identity.Apply); err != nil {
 				return nil, err
@@ -81,9 +79,4 @@ func (d doors) workspace(s *admin.Service) {
 		})
 	httpapi.HandleEmpty(d.people, route{ID: "stop-campaign", Pattern: "DELETE /v1/campaigns/{name}", Summary: "Stop a campaign, or lift the kill switch"},
 		func(ctx context.Context, by person, in *nameInput) error { return s.StopCampaign(ctx, by, in.Name) })
-}
-
-// repliesWithText corrects the OpenAPI document for a route whose reply is not JSON.
-func (d doors) repliesWithText(r route, mediaType string) {
-	d.callers.API.Operation(r).Responses["200"].Content = map[string]*huma.MediaType{mediaType: {Schema: &huma.Schema{Type: huma.TypeString}}}
 }

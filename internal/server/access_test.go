@@ -1,27 +1,34 @@
 package server_test
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/countersign-gate/countersign/internal/account"
 	"github.com/countersign-gate/countersign/internal/action"
+	"github.com/countersign-gate/countersign/internal/store"
 	. "github.com/countersign-gate/countersign/internal/testbed"
 )
 
-// access says who gets past each route's door. The callers are: - nobody, k an agent key, r d a tokens with only read,
-// delegate or apply, and U M A O an auditor, a member, an admin and an owner.
+// everyCaller is: - nobody, x X a dead key and a dead session, k an agent key, r d a tokens with only read, delegate or
+// apply, and U M A O an auditor, a member, an admin and an owner.
+const everyCaller = "-xXkrdaUMAO"
+
+// access says who gets past each route's door.
 var access = map[string]struct{ allowed, body string }{
 	"POST /v1/actions":                     {"k", `{"action":"orders.get","parameters":{"order_id":"1"},"idempotency_key":"t"}`},
 	"GET /v1/actions/{trace_id}":           {"k", ""},
 	"POST /v1/actions/{trace_id}/withdraw": {"k", ""},
 	"POST /v1/usage":                       {"k", `{"amount":"1","idempotency_key":"u"}`},
 
-	"POST /v1/signin":         {"-krdaUMAO", `{"email":"x","password":""}`},
-	"POST /v1/invites/accept": {"-krdaUMAO", `{}`},
+	"POST /v1/signin":         {everyCaller, `{"email":"x","password":""}`},
+	"POST /v1/invites/accept": {everyCaller, `{}`},
 	"GET /v1/people":          {"rUMAO", ""},
 	"POST /v1/people":         {"AO", `{"email":"new@acme.example","role":"member"}`},
 	"PATCH /v1/people/{id}":   {"AO", `{"role":"member"}`},
@@ -80,59 +87,100 @@ var access = map[string]struct{ allowed, body string }{
 	"GET /v1/trail/verify":                     {"rUMAO", ""},
 }
 
-func TestEveryRouteAdmitsOnlyItsCallers(t *testing.T) {
+// estate is a workspace with one of everything, beside a rival's.
+type estate struct {
+	*World
+	agent *Agent
+	// ids has a thing for each family of routes.
+	ids    map[string]string
+	routes []string
+}
+
+func newEstate(t *testing.T) estate {
 	t.Parallel()
 	w := Start(t, File, Edit(t, File, "id: acme", "id: rival"))
-	type document struct {
-		Paths map[string]map[string]struct{} `json:"paths"`
-	}
-	var routes []string
-	for path, methods := range As[document](w.Client("").Get("/openapi.json").Want(200, `"openapi":"3.1`)).Paths {
-		for method := range methods {
-			routes = append(routes, strings.ToUpper(method)+" "+path)
-		}
-	}
-	slices.Sort(routes)
-	Equal(t, "routes", fmt.Sprint(routes), fmt.Sprint(slices.Sorted(maps.Keys(access))))
-	routes = append(slices.DeleteFunc(routes, func(r string) bool { return r == "POST /v1/signout" }), "POST /v1/signout")
-
 	agent := w.Owner.Delegate("support")
-	callers := map[rune]*Client{
-		'-': w.Client(""), 'k': agent.Client, 'O': w.Owner,
-		'r': w.Owner.NewToken(`["read"]`), 'd': w.Owner.NewToken(`["delegate"]`), 'a': w.Owner.NewToken(`["apply"]`),
-		'U': w.Owner.Invite("u@acme.example", "auditor"), 'M': w.Owner.Invite("m@acme.example", "member"), 'A': w.Owner.Invite("a@acme.example", "admin"),
-	}
-	rival := w.SignIn(OwnerEmail, "rival")
-	rivalAgent := rival.Delegate("support")
-	ids := map[string]string{
+	held := agent.Expect(action.Held, "floor.money", "payments.refund", refund).TraceID
+	w.Clock.Advance(day + time.Hour)
+	w.Owner = w.SignIn(OwnerEmail, "acme")
+	Eventually(t, "an insight", func() bool { return len(All[store.Insight](w.Owner, "/v1/insights")) == 1 })
+	w.Shop.Next("/notes", HangUp)
+	w.Owner.Post("/v1/campaigns", `{"name":"acmes_own","then":"hold","agents":["buyer"]}`).Want(200)
+	e := estate{World: w, agent: agent, ids: map[string]string{
+		"actions": held, "requests": held, "explain": held, "trail": held, "agents": "support", "campaigns": "acmes_own", "workspace": "1",
+		"dead-letter": agent.Expect(action.Unknown, "policy.write", "notes.create", note).TraceID,
+		"tasks":       agent.Propose("tasks.create", `{"title":"Call Ann"}`).TraceID,
 		"people":      As[account.Person](w.Owner.Post("/v1/people", `{"email":"x@acme.example","role":"member"}`)).ID,
 		"tokens":      As[account.Token](w.Owner.Post("/v1/tokens", `{"name":"t","permissions":["read"]}`)).ID,
-		"insights":    "none",
+		"insights":    All[store.Insight](w.Owner, "/v1/insights")[0].ID,
 		"delegations": w.Owner.NewAgent("support", "{}").Delegation,
+	}}
+	// What ends a thing or a session comes after what needs it.
+	ends := func(route string) int {
+		return slices.IndexFunc([]string{"/done", "/dismiss", "/revoke", "DELETE", "/signout"}, func(word string) bool { return strings.Contains(route, word) })
 	}
-	held := agent.Expect(action.Held, "floor.money", "payments.refund", refund).TraceID
+	e.routes = slices.SortedFunc(maps.Keys(access), func(a, b string) int { return cmp.Or(ends(a)-ends(b), strings.Compare(a, b)) })
+	return e
+}
 
-	for _, route := range routes {
-		method, pattern, _ := strings.Cut(route, " ")
-		path := strings.NewReplacer("{id}", ids[strings.Split(pattern, "/")[2]], "{trace_id}", held, "{name}", "support", "{version}", "1").Replace(pattern)
-		rule := access[route]
-		if strings.Contains(pattern, "id}") {
-			outsider := rival
-			if rule.allowed == "k" {
-				outsider = rivalAgent.Client
+func (e estate) call(by *Client, route string) Reply {
+	method, pattern, _ := strings.Cut(route, " ")
+	return by.Do(method, regexp.MustCompile(`\{\w+\}`).ReplaceAllString(pattern, e.ids[strings.Split(pattern, "/")[2]]), access[route].body)
+}
+
+func TestEveryRouteAdmitsOnlyItsCallers(t *testing.T) {
+	e := newEstate(t)
+	described := newDescription(e.World)
+	Equal(t, "routes", fmt.Sprint(described.routes), fmt.Sprint(slices.Sorted(maps.Keys(access))))
+	revoked, signedOut := e.Owner.NewAgent("support", "{}"), e.SignIn(OwnerEmail, "acme")
+	e.Owner.Post("/v1/delegations/"+revoked.Delegation+"/revoke", "").Want(200)
+	signedOut.Post("/v1/signout", "").Want(204)
+	callers := map[rune]*Client{
+		'-': e.Client(""), 'x': revoked.Client, 'X': signedOut, 'k': e.agent.Client, 'O': e.Owner,
+		'r': e.Owner.NewToken(`["read"]`), 'd': e.Owner.NewToken(`["delegate"]`), 'a': e.Owner.NewToken(`["apply"]`),
+		'U': e.Owner.Invite("u@acme.example", "auditor"), 'M': e.Owner.Invite("m@acme.example", "member"), 'A': e.Owner.Invite("a@acme.example", "admin"),
+	}
+	for _, route := range e.routes {
+		for _, kind := range everyCaller {
+			reply, refusal := e.call(callers[kind], route), 403
+			if strings.ContainsRune("-xX", kind) {
+				refusal = 401
 			}
-			outsider.Do(method, path, rule.body).Want(404)
-		}
-		for _, kind := range "-krdaUMAO" {
-			reply := callers[kind].Do(method, path, rule.body)
-			switch {
-			case strings.ContainsRune(rule.allowed, kind):
-				if reply.Status == 401 || reply.Status == 403 || reply.Status >= 500 || reply.Status == 0 {
-					t.Errorf("%s as %c: refused with %d: %s", route, kind, reply.Status, reply.Body)
-				}
-			case kind == '-' && reply.Status != 401, kind != '-' && reply.Status != 403:
+			admitted := strings.ContainsRune(access[route].allowed, kind)
+			if admitted && (reply.Status == 401 || reply.Status == 403 || reply.Status >= 500 || reply.Status == 0) || !admitted && reply.Status != refusal {
 				t.Errorf("%s as %c: got %d: %s", route, kind, reply.Status, reply.Body)
 			}
+			described.check(route, reply)
 		}
 	}
+}
+
+func TestPromise9NoRouteReachesAnotherWorkspace(t *testing.T) {
+	e := newEstate(t)
+	rival := e.SignIn(OwnerEmail, "rival")
+	agent, token := rival.Delegate("support").Client, rival.NewToken(`["read","delegate","apply"]`)
+	sibling := e.Owner.NewAgent("support", "{}").Client
+	before := e.Owner.Get("/v1/trail/export").Want(200).Body
+	for _, route := range e.routes {
+		outsiders, allowed := []*Client{rival}, access[route].allowed
+		// An agent's name and a version's number mean something in the rival's workspace too.
+		namesOurs := strings.Contains(route, "id}") || route == "DELETE /v1/campaigns/{name}"
+		switch {
+		case allowed == "k" && namesOurs:
+			outsiders = []*Client{agent, sibling}
+		case allowed == "k":
+			outsiders = []*Client{agent}
+		case strings.ContainsAny(allowed, "rda"):
+			outsiders = []*Client{token, rival}
+		}
+		for _, outsider := range outsiders {
+			if reply := e.call(outsider, route); namesOurs {
+				reply.Want(404)
+			} else {
+				Lacks(t, reply.Body, e.ids["actions"], e.ids["dead-letter"], e.ids["tasks"], e.ids["people"], e.ids["tokens"], e.ids["insights"],
+					e.ids["delegations"], e.ids["campaigns"], `"acme"`, "id: acme", "countersign/acme")
+			}
+		}
+	}
+	Equal(t, "our trail", e.Owner.Get("/v1/trail/export").Body, before)
 }

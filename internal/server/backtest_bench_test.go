@@ -59,7 +59,7 @@ func copyShift(w *World, first, delegation string, copies int) {
 		INSERT INTO trail SELECT workspace, seq + ahead, at + n * 3600000000, event, trace_id || '-' || n, agent, decision, hash,
 			replace(replace(replace(body, '"seq":' || seq, '"seq":' || (seq + ahead)), trace_id, trace_id || '-' || n), '$delegation', '$delegation-' || n)
 			FROM copies CROSS JOIN shift;
-		INSERT INTO payloads SELECT workspace, seq + ahead, replace(body, 'COPY', n) FROM copies CROSS JOIN beside;
+		INSERT INTO payloads SELECT workspace, seq + ahead, replace(body, 'COPY', n), masked FROM copies CROSS JOIN beside;
 		UPDATE workspaces SET head_seq = (SELECT MAX(seq) FROM trail)`))
 }
 

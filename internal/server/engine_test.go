@@ -2,7 +2,6 @@ package server_test
 
 import (
 	"fmt"
-	"net"
 	"net/http"
 	"net/http/httptest"
 	"os/exec"
@@ -15,13 +14,6 @@ import (
 )
 
 // unusedAddress returns a loopback address that the test has just let go of.
-func unusedAddress(t *testing.T) string {
-	listener, err := new(net.ListenConfig).Listen(t.Context(), "tcp", "127.0.0.1:0")
-	Must(t, err)
-	Must(t, listener.Close())
-	return listener.Addr().String()
-}
-
 type engine struct {
 	*Client
 	url  string
@@ -32,7 +24,7 @@ type engine struct {
 func startOPA(t *testing.T) engine {
 	t.Parallel()
 	Needs(t, "opa", "go install github.com/open-policy-agent/opa@v1.22.4")
-	address := unusedAddress(t)
+	address := UnusedAddress(t)
 	// The version check is the only thing that OPA reports home.
 	server := exec.CommandContext(t.Context(), "opa", "run", "--server", "--addr", address, "--skip-version-check", "--log-level", "error")
 	Must(t, server.Start())

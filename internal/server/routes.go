@@ -39,6 +39,7 @@ func (s *Server) routes() http.Handler {
 	api := httpapi.New(s.config.Log)
 	agentapi.Register(api, s.gate)
 	peopleapi.Register(api, s.people)
+	api.Finish()
 	mux := http.NewServeMux()
 	mux.Handle("/v1/", api)
 	mux.Handle("/openapi.json", api)

@@ -33,7 +33,7 @@ type Insight struct {
 	Delegation string      `json:"delegation,omitempty"`
 	// Rule is the permit rule that a suggestion offers, as an item of the file's rules.
 	Rule string    `json:"rule,omitempty"`
-	At   time.Time `json:"at"`
+	At   time.Time `json:"created_at"`
 	// Subject keeps one cause from raising a second insight while the first stands.
 	Subject string `json:"-"`
 

@@ -37,8 +37,8 @@ type Policy struct {
 // Version is one stored workspace file.
 type Version struct {
 	Number int       `json:"version"`
-	At     time.Time `json:"at"`
-	Author string    `json:"author"`
+	At     time.Time `json:"applied_at"`
+	Author string    `json:"applied_by"`
 }
 
 // compiledFile is found by digest, not number, since a number is used again after a rollback.

@@ -3,6 +3,7 @@ package testbed
 import (
 	"fmt"
 	"io"
+	"net"
 	"net/http"
 	"net/http/httptest"
 	"slices"
@@ -94,4 +95,12 @@ func Stall(t testing.TB) (answer http.HandlerFunc, release func()) {
 		case <-r.Context().Done():
 		}
 	}, release
+}
+
+// UnusedAddress returns a loopback address on which nothing listens.
+func UnusedAddress(t testing.TB) string {
+	listener, err := new(net.ListenConfig).Listen(t.Context(), "tcp", "127.0.0.1:0")
+	Must(t, err)
+	Must(t, listener.Close())
+	return listener.Addr().String()
 }

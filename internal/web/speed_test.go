@@ -22,13 +22,16 @@ func BenchmarkPages(b *testing.B) {
 			w.Clock.Advance(time.Second)
 		}
 	}
-	// Copies of a real verdict are the right size. They break the chain, which these pages do not check.
+	// Copies of a real verdict are the right size. They break the chain, which these pages do not check, so nothing signs it.
+	w.Stop()
 	w.SQL(fmt.Sprintf(`WITH RECURSIVE n(seq) AS (SELECT head_seq + 1 FROM workspaces UNION ALL SELECT seq + 1 FROM n WHERE seq < %[1]d),
 			model AS MATERIALIZED (SELECT * FROM trail WHERE event = 'verdict' ORDER BY seq DESC LIMIT 1)
 		INSERT INTO trail (workspace, seq, at, event, trace_id, agent, decision, hash, body)
 		SELECT workspace, n.seq, at, event, printf('%%032d', n.seq / 4), agent, decision, hash, body FROM n, model;
 		UPDATE workspaces SET head_seq = %[1]d`, rows))
 	Equal(b, "trail rows", trailRows(w), fmt.Sprint(rows))
+	w.TrailKey += ".lost"
+	w.Restart(File)
 
 	owner := visitorOf(w, w.Owner)
 	for _, page := range []struct{ name, path, shows string }{
