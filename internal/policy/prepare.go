@@ -2,6 +2,7 @@ package policy
 
 import (
 	"fmt"
+	"sync"
 
 	"github.com/go-json-experiment/json/jsontext"
 
@@ -26,6 +27,8 @@ type Prepared struct {
 	failed    *action.Match
 	inScope   bool
 	variables workspace.Variables
+	// context is parsed only for a rule that reads it. It is nil if the agent sent none.
+	context func() (*workspace.Document, error)
 	// refused and leaked are the details of deny.destination and deny.boundary, where those apply.
 	refused, leaked string
 	// findings holds the rules that match, fail, or have to wait for the time.
@@ -82,9 +85,7 @@ func (p *Prepared) describe(proposal action.Proposal, lookup jsontext.Value) err
 	p.inScope = p.Agent.InScope(p.Action.Name)
 	p.variables = workspace.Variables{Params: params, Action: p.Action.Name, Agent: p.Agent.Name}
 	if len(proposal.Context) > 0 {
-		if p.variables.Context, err = workspace.NewDocument(proposal.Context); err != nil {
-			return fmt.Errorf("the context cannot be read: %w", err)
-		}
+		p.context = sync.OnceValues(func() (*workspace.Document, error) { return workspace.NewDocument(proposal.Context) })
 	}
 	if p.Action.Lookup != nil && p.inScope {
 		if p.LookupParameters, err = p.Action.Lookup.Parameters(params); err != nil {

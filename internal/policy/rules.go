@@ -54,31 +54,35 @@ func (p *Prepared) run(rule *workspace.Rule, v *workspace.Variables) finding {
 	if rule.If != nil && p.Action.Lookup != nil && !p.inScope && rule.If.ReadsLookup() {
 		return f
 	}
-	f.own, f.err = holds(rule.If, v)
+	f.own, f.err = p.holds(rule.If, v)
 	if within := p.Agent.Within; within != nil && f.err == nil && within.NamedBy(rule.Agents) {
 		f.within = f.own
 		if rule.If != nil && rule.If.ReadsAgent() {
 			as := *v
 			as.Agent = within.Name
-			f.within, f.err = holds(rule.If, &as)
+			f.within, f.err = p.holds(rule.If, &as)
 		}
 	}
 	return f
 }
 
 // holds keeps a context from lifting an objection: a condition that is true without the context stays true.
-func holds(condition *workspace.Expression, v *workspace.Variables) (bool, error) {
+func (p *Prepared) holds(condition *workspace.Expression, without *workspace.Variables) (matches bool, err error) {
 	if condition == nil {
 		return true, nil
 	}
-	matches, err := condition.Holds(v)
-	if matches || err != nil || v.Context == nil || !condition.ReadsContext() {
+	if p.context == nil || !condition.ReadsContext() {
+		return condition.Holds(without)
+	}
+	with := *without
+	if with.Context, err = p.context(); err != nil {
+		return false, fmt.Errorf("the context cannot be read: %w", err)
+	}
+	if matches, err = condition.Holds(&with); matches || err != nil {
 		return matches, err
 	}
-	without := *v
-	without.Context = nil
 	// An error here only says that the rule needs a field of the context, which the agent did send.
-	matches, _ = condition.Holds(&without)
+	matches, _ = condition.Holds(without)
 	return matches, nil
 }
 
