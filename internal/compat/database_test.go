@@ -31,7 +31,8 @@ const (
 	letter = `{"to":"ann@customer.example","subject":"Your order","body":"Café ☕"}`
 )
 
-// live leaves something in every table, and writes all that stands outside the database to folder.
+// live leaves something in every table but the outbox, and writes all that stands outside the database to folder. The
+// keys and tokens there open nothing else.
 func live(t *testing.T, w *World, folder string) {
 	Must(t, os.Mkdir(folder, 0o755))
 	w.TrailKey = filepath.Join(folder, "trail.key")
@@ -52,7 +53,7 @@ func live(t *testing.T, w *World, folder string) {
 
 	w.Shop.Next("/notes", Respond(200, `{"id":"mine"}`), HangUp)
 	agent.Send("", "note", "notes.create", `{"text":"first"}`).Want(200, `"succeeded"`)
-	agent.Expect(action.Unknown, "policy.write", "notes.create", `{"text":"lost"}`)
+	agent.Expect(action.Unknown, "rule.trial", "notes.create", `{"text":"lost"}`)
 	agent.Propose("tasks.create", `{"title":"Call Ann"}`)
 	w.Approved(agent, action.Succeeded, "messaging.send", letter)
 	paid := w.Approved(agent, action.Succeeded, "payments.refund", `{"order_id":"A-2","amount":500,"card":"4242424242424242"}`).TraceID

@@ -1,0 +1,78 @@
+# Every key that a workspace file can have. Each release keeps a copy, so add new keys here.
+version: 1
+workspace: {id: every, name: Every key, timezone: Europe/Berlin, currency: EUR, shadow: false, precedence: strictest}
+
+connectors:
+  shop:
+    type: http
+    url: https://shop.acme.example
+    timeout: 10s
+    backoff: 500ms
+    deduplicates: 1d
+    headers: {Authorization: {env: SHOP_AUTHORIZATION}, X-Store: berlin}
+  mail: {type: smtp, url: "smtps://mail.acme.example", from: help@acme.example, username: help, password: {file: /run/secrets/mail}}
+  files: {type: mcp, command: [files-server, /srv], env: {FILES_TOKEN: {env: FILES_TOKEN}}}
+  crm: {type: mcp, url: "https://crm.acme.example/mcp", headers: {Authorization: {env: CRM_AUTHORIZATION}}}
+  chat: {type: slack, token: {env: SLACK_TOKEN}, url: "https://slack.acme.example/api"}
+  stripe: {type: stripe, key: {env: STRIPE_KEY}, url: "https://stripe.acme.example"}
+
+actions:
+  messaging.send: {connector: mail, operation: send}
+  chat.post: {connector: chat, operation: post}
+  payments.get: {connector: stripe, operation: payment}
+  payments.refund: {connector: stripe, operation: refund}
+  orders.get: {connector: shop, operation: "GET /orders/{id}", risk: read}
+  orders.cancel:
+    description: Cancel an order.
+    summary: '"Cancel " + params.id'
+    connector: shop
+    operation: POST /orders/{id}/cancel
+    risk: [spend, destructive]
+    floor: [money]
+    schema: {type: object, required: [id], properties: {id: {type: string}, iban: {type: string}, tell: {type: boolean, default: false}}}
+    lookup: {action: orders.get, with: {id: params.id}, optional: false, show: [total]}
+    cost: {amount: lookup.total, unit: minor, currency: "'EUR'"}
+    changes: {kind: order, id: params.id}
+    sensitive: [iban]
+  stamps.buy: {connector: shop, operation: POST /stamps, risk: spend, cost: {amount: params.price, unit: major}}
+  hooks.call: {connector: shop, operation: POST /calls, risk: external_send, to: params.url}
+  drafts.create: {connector: crm, operation: create_draft, risk: write, draft: true}
+  files.write:
+    connector: files
+    operation: write_file
+    risk: write
+    creates: {kind: file, id: params.path}
+    when:
+      - {if: '!under(params.path, "/srv/scratch")', risk: destructive, changes: {kind: file, id: params.path}}
+      - {if: 'under(params.path, "/srv/www")', floor: [publish], creates: {kind: page, id: params.path}}
+  org.change: {connector: crm, operation: change_org, risk: admin, floor: [permissions, integration, commitment, other_workspace]}
+
+boundaries:
+  inside: [acme.example, "*.acme.example", "#support"]
+  keep_inside: {iban: 'DE\d{20}'}
+
+engine: {type: opa, url: "http://opa.acme.example/v1/data/countersign/verdict", timeout: 500ms}
+retention: {payloads: 90d}
+notify: {email: mail, slack: {connector: chat, channel: "#approvals"}}
+webhooks:
+  - url: https://hooks.acme.example/countersign
+    secret: {env: WEBHOOK_SECRET}
+    events: [request.created, request.escalated, request.answered, action.finished, delegation.paused, insight.created, trail.head]
+
+agents:
+  clerk:
+    scopes: ["*"]
+    destinations: [customer.example]
+    hours: {days: [mon, tue, wed, thu, fri], from: "08:00", to: "18:00", timezone: Europe/London}
+    risks: {read: permit, write: permit, external_send: permit, spend: hold, destructive: hold, admin: deny}
+    budget: {cap: 100.50, per: week}
+    shadow: false
+    rate: 50
+  guest: {within: clerk, scopes: [orders.get, files.write]}
+
+rules:
+  - {name: cheap_stamps, actions: [stamps.buy], agents: [clerk], if: cost.amount <= 5, then: permit}
+  - {name: large, if: cost != null && cost.amount > 50, then: hold, approvers: [["role:owner", ann@acme.example]], quorum: 2}
+  - {name: trial, actions: [chat.post], if: size(to) > 0 && "write" in risks && agent != action && now.getFullYear() > 2000, then: deny, shadow: true}
+
+approvals: {approvers: [[delegator], ["role:member", "role:admin"]], insight_after: 1h, escalate_after: 1d, expire_after: 3d, pause: false}
