@@ -122,8 +122,13 @@ func (r *Reader) Fields(n *Node) []Field {
 // Object reports whether the node is a mapping. Any key but the given ones is a problem.
 func (r *Reader) Object(n *Node, keys ...string) bool {
 	for _, field := range r.Fields(n) {
-		if !slices.Contains(keys, field.Key.Text) && !r.Full() {
-			r.Fail(field.Key, fmt.Sprintf("unknown key %q", Clip(field.Key.Text)), Suggest(field.Key.Text, keys))
+		switch key := field.Key.Text; {
+		case slices.Contains(keys, key) || r.Full():
+		case n.Flow && field.Value.Kind == Null && key != "" && strings.Trim(key, "0123456789.") == "":
+			r.Fail(field.Key, fmt.Sprintf("inside braces a comma ends the value, so %q reads as a key", Clip(key)),
+				"write the number with no comma, as in 1000.50")
+		default:
+			r.Fail(field.Key, fmt.Sprintf("unknown key %q", Clip(key)), Suggest(key, keys))
 		}
 	}
 	return n != nil && n.Kind == Mapping

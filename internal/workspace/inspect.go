@@ -31,7 +31,7 @@ type read struct {
 	guarded int
 }
 
-// comparison is a variable that is compared with, or searched for, a constant string.
+// comparison is a variable, or a field such as cost.currency, that is compared with, or searched for, a constant string.
 type comparison struct{ variable, text string }
 
 func (i *inspection) uses(variable string) bool {
@@ -95,13 +95,27 @@ func (i *inspection) call(call ast.CallExpr) error {
 				others = others[0].AsList().Elements()
 			}
 			for _, other := range others {
-				if text, constant := constantText(other); constant && arg.Kind() == ast.IdentKind {
-					i.comparisons = append(i.comparisons, comparison{arg.AsIdent(), text})
+				if text, constant := constantText(other); constant {
+					i.comparisons = append(i.comparisons, comparison{dotted(arg), text})
 				}
 			}
 		}
 	}
 	return nil
+}
+
+// dotted names a variable or one of its fields, and gives "" for any other expression.
+func dotted(e ast.Expr) string {
+	switch {
+	case e.Kind() == ast.IdentKind:
+		return e.AsIdent()
+	case e.Kind() == ast.SelectKind:
+		return dotted(e.AsSelect().Operand()) + "." + e.AsSelect().FieldName()
+	case e.Kind() == ast.CallKind && e.AsCall().FunctionName() == operators.Index:
+		key, _ := constantText(e.AsCall().Args()[1])
+		return dotted(e.AsCall().Args()[0]) + "." + key
+	}
+	return ""
 }
 
 func constantText(e ast.Expr) (string, bool) {

@@ -74,7 +74,8 @@ func TestAFileCannotSilentlyMeanSomethingElse(t *testing.T) {
 		{"agents:\n  a:\n    destinations:\n      - *.x.example", "put quotes around"},
 		{"agents: {a: {destinations: [“x.example”]}}", "curly quote"},
 		{"agents:\n  a:\n    budget:\n      per: day\n      cap: 1,000.00", "comma is ambiguous"},
-		{"agents: {a: {budget: {cap: 1,000.00, per: day}}}", `"000.00"`},
+		{"agents: {a: {budget: {cap: 1,000.00, per: day}}}", `a comma ends the value, so "000.00" reads as a key (write the number with no comma`},
+		{"agents: {a: {budget: {per: day, cap: 19,99}}}", "a comma ends the value"},
 		{"agents: {a: {hours: {from: 9am}}}", "24-hour clock"},
 		{"agents: {a: {hours: {from: 9:00, to: 09:00}}}", "all day or never"},
 		{"agents: {a: {hours: {days: [mon-fri]}}}", "not a day"},
@@ -102,6 +103,11 @@ func TestAFileCannotSilentlyMeanSomethingElse(t *testing.T) {
 		{mailRule("if: cost.amout > 1"), `did you mean "amount"?`},
 		{mailRule("if: agent == 'supportt'"), `did you mean "support"?`},
 		{mailRule(`if: '"spnd" in risks'`), `did you mean "spend"?`},
+		{mailRule("if: cost.currency == 'usd'"), `write "USD"`},
+		{mailRule(`if: 'cost["currency"] in ["USD", "eur"]'`), `write "EUR"`},
+		{mailRule(`if: '"$" != cost.currency'`), "not a currency"},
+		{mailRule(`if: '"Ann@X.example" in to'`), `write "ann@x.example"`},
+		{mailRule(`if: 'to == ["https://x.example/a"]'`), `write "x.example"`},
 		{mailRule("if: params.body.matches(params.subject)"), "constant pattern"},
 		{mailRule(`if: ""`), "empty"},
 		{mailRule("agents: []"), "covers nothing"},
@@ -141,6 +147,13 @@ func TestAFileCannotSilentlyMeanSomethingElse(t *testing.T) {
 	}
 	_, err := load("")
 	wantError(t, "an empty file", err, `w.yaml:1:1: the file has no "version"`)
+}
+
+func TestAComparisonThatCanHoldLoads(t *testing.T) {
+	f := mustLoad(t, base+mailRule(`if: 'cost.currency == "EUR" || "ann@x.example" in to || "#Support" in to || params.to == "Ann@X.example"'`))
+	if len(f.Rules) != 1 || len(f.Warnings) != 0 {
+		t.Errorf("got %d rules and the warnings %v", len(f.Rules), f.Warnings)
+	}
 }
 
 func TestPromise7TheFileHoldsNoCredential(t *testing.T) {

@@ -100,21 +100,46 @@ func (f *File) checkCondition(e *Expression, covered []*Action) error {
 	if err := e.checkCondition(); err != nil {
 		return err
 	}
-	risks := map[string]bool{}
-	for _, risk := range action.Risks() {
-		risks[string(risk)] = true
-	}
 	for _, c := range e.comparisons {
-		switch {
-		case c.variable == varAction && f.Actions[c.text] == nil:
-			return unknown("action", c.text, f.Actions)
-		case c.variable == varAgent && f.Agents[c.text] == nil:
-			return unknown("agent", c.text, f.Agents)
-		case c.variable == varRisks && !risks[c.text]:
-			return unknown("risk", c.text, risks)
+		if err := f.checkComparison(c); err != nil {
+			return err
 		}
 	}
 	return e.checkAgainst(covered)
+}
+
+// checkComparison refuses a constant that the variable can never hold.
+func (f *File) checkComparison(c comparison) error {
+	switch c.variable {
+	case varAction:
+		if f.Actions[c.text] == nil {
+			return unknown("action", c.text, f.Actions)
+		}
+	case varAgent:
+		if f.Agents[c.text] == nil {
+			return unknown("agent", c.text, f.Agents)
+		}
+	case varRisks:
+		risks := map[string]bool{}
+		for _, risk := range action.Risks() {
+			risks[string(risk)] = true
+		}
+		if !risks[c.text] {
+			return unknown("risk", c.text, risks)
+		}
+	case varCost + ".currency":
+		code, err := action.ParseCurrency(c.text)
+		if err == nil && code != c.text {
+			return fmt.Errorf("cost.currency is in capitals, so it is never %s: write %s", quote(c.text), quote(code))
+		}
+		return err
+	case varTo:
+		if parsed, _ := action.ParseDestinations(c.text); len(parsed) == 1 && parsed[0].Normal != c.text {
+			return fmt.Errorf("to holds addresses in lower case and URLs as their hosts, so it never holds %s: write %s",
+				quote(c.text), quote(parsed[0].Normal))
+		}
+	}
+	return nil
 }
 
 // CheckCampaign says what is wrong with a campaign that a person is about to start.
