@@ -9,13 +9,11 @@ import (
 	"encoding/hex"
 	"errors"
 	"fmt"
-	"hash"
 	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
 
-	"github.com/countersign-gate/countersign/internal/action"
 	"github.com/countersign-gate/countersign/internal/fault"
 	"github.com/countersign-gate/countersign/internal/identity"
 	"github.com/countersign-gate/countersign/internal/trail"
@@ -141,77 +139,6 @@ func (s *Store) Write(ctx context.Context, workspace string, change func(*Tx) er
 // WriteWanting is [Store.Write] with a hint.
 func (s *Store) WriteWanting(ctx context.Context, workspace string, want Want, change func(*Tx) error) error {
 	return s.submit(ctx, workspace, want, change, false)
-}
-
-// ForAgents returns the handle that the agents' side gets.
-func (s *Store) ForAgents() AgentStore { return AgentStore{s} }
-
-// AgentStore is a handle on the store that cannot approve, execute or administer anything.
-type AgentStore struct{ store *Store }
-
-// Read is [Store.Read].
-func (s AgentStore) Read(ctx context.Context, workspace string) *Reader {
-	return s.store.Read(ctx, workspace)
-}
-
-// Credential is [Store.Credential].
-func (s AgentStore) Credential(ctx context.Context, secret string) (Credential, error) {
-	return s.store.Credential(ctx, secret)
-}
-
-// Now is [Store.Now].
-func (s AgentStore) Now() time.Time { return s.store.Now() }
-
-// Write is [Store.Write], but refuses at once when too many changes are waiting. People and the executor are never
-// refused, so that the kill switch works under any load.
-func (s AgentStore) Write(ctx context.Context, workspace string, change func(*AgentTx) error) error {
-	return s.WriteWanting(ctx, workspace, Want{}, change)
-}
-
-// WriteWanting is [AgentStore.Write] with a hint.
-func (s AgentStore) WriteWanting(ctx context.Context, workspace string, want Want, change func(*AgentTx) error) error {
-	return s.store.submit(ctx, workspace, want, func(tx *Tx) error { return change(&tx.AgentTx) }, true)
-}
-
-// Reader reads one workspace. Nothing of another can be reached through it.
-type Reader struct {
-	Workspace string
-	Now       time.Time
-
-	ctx   context.Context
-	q     querier
-	store *Store
-	memo  memo
-}
-
-// memo saves reading the same row for every change in a transaction. Whatever writes a row forgets it here.
-type memo struct {
-	header      *header
-	campaigns   *[]Campaign
-	people      []PersonRecord
-	agents      map[string]AgentRecord
-	delegations map[string]Delegation
-	mac         hash.Hash
-	liveKeys    map[string]bool
-	ledger      map[string]*string
-	spent       map[spendQuery]action.Amount
-	// freeKeys and actions are prefetched. An action serves once, since its reader may change it.
-	freeKeys map[string]bool
-	actions  map[string]*Action
-}
-
-func memoized[K comparable, V any](memo *map[K]V, key K, read func() (V, error)) (V, error) {
-	if value, known := (*memo)[key]; known {
-		return value, nil
-	}
-	value, err := read()
-	if err == nil {
-		if *memo == nil {
-			*memo = map[K]V{}
-		}
-		(*memo)[key] = value
-	}
-	return value, err
 }
 
 // NewID makes an id of 32 hex digits: the time, so that indexes grow at their end, then 80 random bits.
