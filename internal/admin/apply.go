@@ -110,3 +110,34 @@ func (s *Service) ApplyAtStart(ctx context.Context, file *workspace.File) error 
 	}
 	return err
 }
+
+// Load reads a candidate for the caller's workspace.
+func Load(caller identity.Caller, source []byte) (*workspace.File, error) {
+	file, err := workspace.Load(workspace.Source{Name: "workspace", Data: source})
+	if err != nil {
+		return nil, fault.New(fault.Invalid, "the file does not load, so the last version stays in force:\n%v", err)
+	}
+	if id := caller.Principal().Workspace; file.ID != id {
+		return nil, fault.New(fault.Forbidden, "the file is for the workspace %q, and you are in %q: set workspace.id to %[2]s, "+
+			"or add a workspace with serve --apply", file.ID, id)
+	}
+	return file, nil
+}
+
+// Versions lists the latest versions of the file, newest first.
+func (s *Service) Versions(ctx context.Context, caller identity.Caller, page paging.Query) (paging.List[store.Version], error) {
+	view, err := s.Store.ReadAs(ctx, caller)
+	if err != nil {
+		return paging.List[store.Version]{}, err
+	}
+	return view.Versions(page)
+}
+
+// Source returns the text of one version of the file.
+func (s *Service) Source(ctx context.Context, caller identity.Caller, version int) ([]byte, error) {
+	view, err := s.Store.ReadAs(ctx, caller)
+	if err != nil {
+		return nil, err
+	}
+	return view.Source(version)
+}

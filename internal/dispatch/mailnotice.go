@@ -1,7 +1,6 @@
 package dispatch
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -13,23 +12,7 @@ import (
 	"github.com/countersign-gate/countersign/internal/dispatch/internal/connector"
 	"github.com/countersign-gate/countersign/internal/store"
 	"github.com/countersign-gate/countersign/internal/visible"
-	"github.com/countersign-gate/countersign/internal/workspace"
 )
-
-// wording says in a headline and some lines what a request is. Each is one line, whatever the agent wrote.
-func wording(current store.Policy, notice store.Notice, a *store.Action) (headline string, lines []string) {
-	content := a.Masked(current.File).Content
-	headline = a.Agent + " asks: " + visible.Escape(cmp.Or(content.Facts.Summary, a.Name))
-	if notice.Event == workspace.RequestEscalated {
-		headline = "Still waiting. " + headline
-	}
-	for _, match := range content.Verdict.Matched {
-		if !match.Shadow {
-			lines = append(lines, "- "+visible.Escape(match.Detail))
-		}
-	}
-	return headline, append(lines, "", "Nothing happens unless a person approves by "+a.Request.ExpiresAt.In(current.Location).Format("Mon 2 Jan, 15:04 MST")+".")
-}
 
 // sendMail tells one person of a request, unless it has been settled meanwhile or is no longer theirs to answer.
 func (d *Dispatcher) sendMail(ctx context.Context, view *store.Reader, current store.Policy, _ string, notice store.Notice) (delivery, error) {

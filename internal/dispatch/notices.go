@@ -1,12 +1,15 @@
 package dispatch
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"time"
 
 	"github.com/countersign-gate/countersign/internal/dispatch/internal/connector"
 	"github.com/countersign-gate/countersign/internal/store"
+	"github.com/countersign-gate/countersign/internal/visible"
+	"github.com/countersign-gate/countersign/internal/workspace"
 )
 
 const noticeTimeout = 20 * time.Second
@@ -87,4 +90,19 @@ func (d *Dispatcher) deliver(lane store.Lane, notice store.Notice) error {
 		// That one notice was given up must not hide that the webhook is now off.
 		return tx.Raise(store.Insight{Kind: store.NoticeFailed, Subject: message, Message: message})
 	})
+}
+
+// wording says in a headline and some lines what a request is. Each is one line, whatever the agent wrote.
+func wording(current store.Policy, notice store.Notice, a *store.Action) (headline string, lines []string) {
+	content := a.Masked(current.File).Content
+	headline = a.Agent + " asks: " + visible.Escape(cmp.Or(content.Facts.Summary, a.Name))
+	if notice.Event == workspace.RequestEscalated {
+		headline = "Still waiting. " + headline
+	}
+	for _, match := range content.Verdict.Matched {
+		if !match.Shadow {
+			lines = append(lines, "- "+visible.Escape(match.Detail))
+		}
+	}
+	return headline, append(lines, "", "Nothing happens unless a person approves by "+a.Request.ExpiresAt.In(current.Location).Format("Mon 2 Jan, 15:04 MST")+".")
 }

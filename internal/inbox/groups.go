@@ -60,22 +60,3 @@ func (dl *dealer) group(id string, page paging.Query) (group Group, err error) {
 	group.Tasks, err = paging.Map(filed, taskOf)
 	return group, err
 }
-
-// Timeline lists a delegation's actions, newest first.
-func (in *Inbox) Timeline(ctx context.Context, caller identity.Caller, delegation string, page paging.Query) (paging.List[Card], error) {
-	return in.list(ctx, caller, func(r *store.Reader) (paging.List[*store.Action], error) { return r.ActionsOf(delegation, page) })
-}
-
-// LatestOf returns what an agent has done lately, newest first.
-func (in *Inbox) LatestOf(ctx context.Context, caller identity.Caller, agent string, limit int) (paging.List[Card], error) {
-	return in.list(ctx, caller, func(r *store.Reader) (paging.List[*store.Action], error) { return r.LatestOf(agent, limit) })
-}
-
-// Workload counts what waits for people.
-func (in *Inbox) Workload(ctx context.Context, caller identity.Caller) (store.Workload, error) {
-	view, err := in.Store.ReadAs(ctx, caller)
-	if err != nil {
-		return store.Workload{}, err
-	}
-	return view.Workload()
-}

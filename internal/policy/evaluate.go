@@ -141,3 +141,13 @@ func (e *evaluation) hold(layer action.Layer, rule, detail string) {
 func (e *evaluation) deny(layer action.Layer, rule, detail string) {
 	e.object(action.Match{Layer: layer, Rule: rule, Effect: action.Deny, Detail: detail})
 }
+
+// Ungoverned is the local gate's verdict: a permit for every valid proposal.
+func Ungoverned(p *Prepared) action.Verdict {
+	v := action.Verdict{Decision: action.Permit, Reason: LocalGate}
+	if p.failed != nil {
+		v.Decision, v.Reason, v.Matched = action.Deny, p.failed.Rule, []action.Match{*p.failed}
+	}
+	v.Enforced, v.EnforcedReason = v.Decision, v.Reason
+	return v
+}

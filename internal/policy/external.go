@@ -1,19 +1,6 @@
 package policy
 
-import (
-	"slices"
-
-	"github.com/countersign-gate/countersign/internal/action"
-)
-
-// The rules of the external engine's failures, beside [EngineError], that of the local gate, and that of the gateway's own
-// permit for a lookup.
-const (
-	EngineTimeout     = "engine.timeout"
-	EngineUnreachable = "engine.unreachable"
-	LocalGate         = "gate.local"
-	LookupPermit      = "gate.lookup"
-)
+import "github.com/countersign-gate/countersign/internal/action"
 
 // External is what the external engine said, or how it failed.
 type External struct {
@@ -47,50 +34,4 @@ func (e *evaluation) external() {
 	if e.all.first.Effect != action.Deny {
 		e.all.first = m
 	}
-}
-
-// Ungoverned is the local gate's verdict: a permit for every valid proposal.
-func Ungoverned(p *Prepared) action.Verdict {
-	v := action.Verdict{Decision: action.Permit, Reason: LocalGate}
-	if p.failed != nil {
-		v.Decision, v.Reason, v.Matched = action.Deny, p.failed.Rule, []action.Match{*p.failed}
-	}
-	v.Enforced, v.EnforcedReason = v.Decision, v.Reason
-	return v
-}
-
-// Finding is what one layer said of a proposal.
-type Finding struct {
-	Layer action.Layer `json:"layer"`
-	// Outcome is the layer's strictest enforced objection, or else "passed" or "not_reached".
-	Outcome string         `json:"outcome" enum:"passed,hold,deny,not_reached"`
-	Matched []action.Match `json:"matched" nullable:"false"`
-}
-
-// ByLayer sorts a verdict's objections into the layers, in order. asked says whether an external engine was.
-func ByLayer(v action.Verdict, asked bool) []Finding {
-	layers := []action.Layer{action.LayerChecks, action.LayerFloor, action.LayerDenies, action.LayerToggles, action.LayerPolicy, action.LayerBudget}
-	if asked {
-		layers = append(layers, action.LayerEngine)
-	}
-	stopped := v.Reason == LocalGate || v.Reason == LookupPermit || slices.ContainsFunc(v.Matched, func(m action.Match) bool {
-		return m.Layer == action.LayerChecks && m.Rule != LimitOpenRequests
-	})
-	findings := make([]Finding, len(layers))
-	for i, layer := range layers {
-		f := Finding{Layer: layer, Outcome: "passed"}
-		if stopped && i > 0 {
-			f.Outcome = "not_reached"
-		}
-		for _, m := range v.Matched {
-			if m.Layer != layer {
-				continue
-			}
-			if f.Matched = append(f.Matched, m); !m.Shadow && f.Outcome != string(action.Deny) {
-				f.Outcome = string(m.Effect)
-			}
-		}
-		findings[i] = f
-	}
-	return findings
 }

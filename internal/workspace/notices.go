@@ -84,3 +84,13 @@ func (l *loader) connectorOfType(n *node, kind string) string {
 		return name, nil
 	})
 }
+
+// SlackNotify is the channel that is told of requests.
+type SlackNotify struct{ Connector, Channel string }
+
+func (l *loader) slackNotify(n *node) SlackNotify {
+	if !l.Object(n, "connector", "channel") {
+		return SlackNotify{}
+	}
+	return SlackNotify{l.connectorOfType(l.Require(n, "connector"), Slack), l.Text(l.Require(n, "channel"))}
+}

@@ -114,13 +114,3 @@ func stripeDecimals(currency string) (decimals int, step action.Amount, err erro
 		return 2, hundredth, nil
 	}
 }
-
-// SlackNotify is the channel that is told of requests.
-type SlackNotify struct{ Connector, Channel string }
-
-func (l *loader) slackNotify(n *node) SlackNotify {
-	if !l.Object(n, "connector", "channel") {
-		return SlackNotify{}
-	}
-	return SlackNotify{l.connectorOfType(l.Require(n, "connector"), Slack), l.Text(l.Require(n, "channel"))}
-}

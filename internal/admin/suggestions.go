@@ -1,0 +1,72 @@
+package admin
+
+import (
+	"context"
+
+	"github.com/countersign-gate/countersign/internal/backtest"
+	"github.com/countersign-gate/countersign/internal/fault"
+	"github.com/countersign-gate/countersign/internal/identity"
+	"github.com/countersign-gate/countersign/internal/store"
+	"github.com/countersign-gate/countersign/internal/workspace"
+)
+
+// Suggestion is an insight, with the backtest of its rule if it offers one.
+type Suggestion struct {
+	store.Insight
+	Backtest *backtest.Summary `json:"backtest,omitzero"`
+}
+
+// Insight returns one insight. A suggested rule is tried on the history as it is now.
+func (s *Service) Insight(ctx context.Context, caller identity.Caller, id string) (suggestion Suggestion, err error) {
+	view, err := s.Store.ReadAs(ctx, caller)
+	if err != nil {
+		return suggestion, err
+	}
+	if suggestion.Insight, err = view.Insight(id); err != nil || suggestion.Rule == "" {
+		return suggestion, err
+	}
+	candidate, err := withRule(view, suggestion.Insight)
+	if err != nil {
+		return suggestion, err
+	}
+	summary, err := s.replay(view, candidate, func(backtest.Event) error { return nil })
+	suggestion.Backtest = &summary
+	return suggestion, err
+}
+
+func withRule(r *store.Reader, insight store.Insight) (*workspace.File, error) {
+	if insight.Rule == "" {
+		return nil, fault.New(fault.Conflict, "this insight offers no rule")
+	}
+	current, err := r.Policy()
+	if err != nil {
+		return nil, err
+	}
+	file, err := workspace.Load(workspace.Source{Name: "workspace", Data: current.Text()},
+		workspace.Source{Name: "the suggestion", Data: []byte("# Suggested by Countersign, from people's approvals.\nrules:\n" + insight.Rule)})
+	if err != nil {
+		return nil, fault.New(fault.Conflict, "the rule no longer fits the workspace file, so dismiss it:\n%v", err)
+	}
+	return file, nil
+}
+
+// AcceptSuggestion adds a suggested rule to the file, in a person's name.
+func (s *Service) AcceptSuggestion(ctx context.Context, by identity.Person, id string) (applied Applied, err error) {
+	err = s.Store.WriteAs(ctx, by, identity.Admin, func(tx *store.Tx) error {
+		insight, err := tx.Insight(id)
+		if err != nil {
+			return err
+		}
+		file, err := withRule(&tx.Reader, insight)
+		if err != nil {
+			return err
+		}
+		if err := tx.CloseInsight(by, "insight.accepted", insight); err != nil {
+			return err
+		}
+		applied = Applied{Changed: true, Warnings: file.Warnings}
+		applied.Version, err = tx.StoreVersion(by.Actor(), file)
+		return err
+	})
+	return applied, err
+}
