@@ -10,6 +10,8 @@ import (
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/countersign-gate/countersign/internal/visible"
 )
 
 // Limits on a proposal.
@@ -140,14 +142,7 @@ func fieldError(err error) error {
 }
 
 // clip keeps an error from echoing a megabyte of the input.
-func clip(text string) string {
-	const most = 200
-	text = strings.TrimPrefix(text, "jsontext: ")
-	if len(text) <= most {
-		return text
-	}
-	return strings.ToValidUTF8(text[:most], "") + "…"
-}
+func clip(text string) string { return visible.Clip(strings.TrimPrefix(text, "jsontext: "), 200) }
 
 // IsFrom reports whether the proposal's own agent_id and tenant_id, where it has them, are the given ones.
 func (p Proposal) IsFrom(workspace, agent string) bool {

@@ -12,6 +12,7 @@ import (
 	"github.com/countersign-gate/countersign/internal/dispatch/internal/connector"
 	"github.com/countersign-gate/countersign/internal/store"
 	"github.com/countersign-gate/countersign/internal/telemetry"
+	"github.com/countersign-gate/countersign/internal/visible"
 	"github.com/countersign-gate/countersign/internal/workspace"
 )
 
@@ -86,10 +87,7 @@ func (d *Dispatcher) call(ctx context.Context, space string, spec *workspace.Con
 }
 
 func clip(message string) string {
-	if len(message) > maxMessageBytes {
-		message = message[:maxMessageBytes] + "…"
-	}
-	return strings.ToValidUTF8(message, "")
+	return strings.ToValidUTF8(visible.Clip(message, maxMessageBytes), "")
 }
 
 // conclude ends an action or queues its next try, which is due after wait.

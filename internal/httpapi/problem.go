@@ -12,6 +12,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/countersign-gate/countersign/internal/fault"
+	"github.com/countersign-gate/countersign/internal/visible"
 )
 
 // ProblemPrefix comes before a [fault.Kind] in a problem's type.
@@ -51,10 +52,7 @@ var statusOf = map[fault.Kind]int{
 
 // ProblemOf gives a refusal its status.
 func ProblemOf(refusal *fault.Error) *Problem {
-	status, detail := statusOf[refusal.Kind], refusal.Message
-	if len(detail) > maxDetailBytes {
-		detail = strings.ToValidUTF8(detail[:maxDetailBytes], "") + "…"
-	}
+	status, detail := statusOf[refusal.Kind], visible.Clip(refusal.Message, maxDetailBytes)
 	return &Problem{
 		Type: ProblemPrefix + string(refusal.Kind), Title: http.StatusText(status), Status: status, Detail: detail,
 		State: refusal.State, retryAfter: refusal.RetryAfter,

@@ -5,16 +5,11 @@ import (
 	"strings"
 
 	"github.com/countersign-gate/countersign/internal/action"
+	"github.com/countersign-gate/countersign/internal/visible"
 )
 
 // clip keeps a detail short, whatever the agent sent.
-func clip(text string) string {
-	const most = 120
-	if len(text) <= most {
-		return text
-	}
-	return strings.ToValidUTF8(text[:most], "") + "…"
-}
+func clip(text string) string { return visible.Clip(text, 120) }
 
 func quote(text string) string { return strconv.Quote(clip(text)) }
 

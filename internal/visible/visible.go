@@ -1,4 +1,4 @@
-// Package visible finds the characters that could make text look like something that it is not.
+// Package visible makes text fit to show: it finds the characters that could disguise it, clips it and quotes it.
 package visible
 
 import (

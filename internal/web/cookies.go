@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/countersign-gate/countersign/internal/account"
+	"github.com/countersign-gate/countersign/internal/visible"
 )
 
 const (
@@ -54,10 +55,7 @@ type flash struct {
 }
 
 func (s *Site) setFlash(w http.ResponseWriter, f flash) {
-	if len(f.Text) > maxFlashBytes {
-		f.Text = strings.ToValidUTF8(f.Text[:maxFlashBytes], "") + "…"
-	}
-	value := base64.RawURLEncoding.EncodeToString([]byte(f.Text))
+	value := base64.RawURLEncoding.EncodeToString([]byte(visible.Clip(f.Text, maxFlashBytes)))
 	if f.Bad {
 		value = "!" + value
 	}
