@@ -242,12 +242,6 @@ func (r *Reader) DeadLetter(page paging.Query) (paging.List[*Action], error) {
 	return r.pageOfActions(page, 0, selectActions+`a.dead_letter AND a.seq > ? ORDER BY a.seq LIMIT ?`, r.Workspace)
 }
 
-// pageOfActions runs a query whose last two arguments are the cursor's position and the limit.
 func (r *Reader) pageOfActions(page paging.Query, start int64, sql string, args ...any) (paging.List[*Action], error) {
-	position, err := page.Position(start)
-	if err != nil {
-		return paging.List[*Action]{}, err
-	}
-	items, err := selectAll(r.ctx, r.q, r.scanAction, sql, append(args, position, page.Size()+1)...)
-	return paging.Cut(items, page, func(a *Action) int64 { return a.Seq }), err
+	return selectPage(r, page, start, r.scanAction, func(a *Action) int64 { return a.Seq }, sql, args...)
 }

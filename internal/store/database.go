@@ -10,6 +10,8 @@ import (
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/countersign-gate/countersign/internal/paging"
 )
 
 // database is all that differs between the dialects. The SQL is shared, with ? for each argument.
@@ -71,6 +73,18 @@ func selectOne[T any](ctx context.Context, q querier, scan func(scanner) (T, err
 		return item, false, err
 	}
 	return items[0], true, nil
+}
+
+// selectPage runs a query whose last two arguments are the cursor's position, or start for none, and the limit.
+func selectPage[T any](r *Reader, page paging.Query, start int64, scan func(scanner) (T, error), position func(T) int64,
+	sql string, args ...any,
+) (paging.List[T], error) {
+	from, err := page.Position(start)
+	if err != nil {
+		return paging.List[T]{}, err
+	}
+	items, err := selectAll(r.ctx, r.q, scan, sql, append(args, from, page.Size()+1)...)
+	return paging.Cut(items, page, position), err
 }
 
 // scanValue reads a row of one column.

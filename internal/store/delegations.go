@@ -70,13 +70,8 @@ func (r *Reader) Delegation(id string) (Delegation, error) {
 
 // Delegations lists delegations, newest first.
 func (r *Reader) Delegations(page paging.Query) (paging.List[Delegation], error) {
-	before, err := page.Position(math.MaxInt64)
-	if err != nil {
-		return paging.List[Delegation]{}, err
-	}
-	items, err := selectAll(r.ctx, r.q, scanDelegation, selectDelegations+`seq < ? ORDER BY seq DESC LIMIT ?`,
-		r.Workspace, before, page.Size()+1)
-	return paging.Cut(items, page, func(d Delegation) int64 { return d.Seq }), err
+	return selectPage(r, page, math.MaxInt64, scanDelegation, func(d Delegation) int64 { return d.Seq },
+		selectDelegations+`seq < ? ORDER BY seq DESC LIMIT ?`, r.Workspace)
 }
 
 // CreateDelegation stores a running delegation, and returns it with its key.

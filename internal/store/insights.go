@@ -49,12 +49,8 @@ func scanInsight(row scanner) (i Insight, err error) {
 
 // Insights lists the insights that stand, newest first.
 func (r *Reader) Insights(page paging.Query) (paging.List[Insight], error) {
-	before, err := page.Position(math.MaxInt64)
-	if err != nil {
-		return paging.List[Insight]{}, err
-	}
-	items, err := selectAll(r.ctx, r.q, scanInsight, selectInsights+`seq < ? ORDER BY seq DESC LIMIT ?`, r.Workspace, before, page.Size()+1)
-	return paging.Cut(items, page, func(i Insight) int64 { return i.seq }), err
+	return selectPage(r, page, math.MaxInt64, scanInsight, func(i Insight) int64 { return i.seq },
+		selectInsights+`seq < ? ORDER BY seq DESC LIMIT ?`, r.Workspace)
 }
 
 // Raise records an insight, unless one of its kind and subject stands.

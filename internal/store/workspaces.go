@@ -194,13 +194,10 @@ func joinParts(parts []string) []byte {
 
 // Versions lists the versions of the file, newest first.
 func (r *Reader) Versions(page paging.Query) (paging.List[Version], error) {
-	before, err := page.Position(math.MaxInt64)
-	if err != nil {
-		return paging.List[Version]{}, err
-	}
-	items, err := selectAll(r.ctx, r.q, func(row scanner) (v Version, err error) {
+	scan := func(row scanner) (v Version, err error) {
 		err = row.Scan(&v.Number, asTime{&v.At}, &v.Author)
 		return v, err
-	}, `SELECT version, at, author FROM versions WHERE workspace = ? AND version < ? ORDER BY version DESC LIMIT ?`, r.Workspace, before, page.Size()+1)
-	return paging.Cut(items, page, func(v Version) int64 { return int64(v.Number) }), err
+	}
+	return selectPage(r, page, math.MaxInt64, scan, func(v Version) int64 { return int64(v.Number) },
+		`SELECT version, at, author FROM versions WHERE workspace = ? AND version < ? ORDER BY version DESC LIMIT ?`, r.Workspace)
 }
