@@ -17,12 +17,8 @@ import (
 	"github.com/countersign-gate/countersign/internal/store"
 )
 
-const (
-	// LookupReason is the rule behind the gateway's own permit for a lookup.
-	LookupReason = policy.LookupPermit
-	// maxLookupWait keeps a verdict within the minute that clients wait for a reply.
-	maxLookupWait = 45 * time.Second
-)
+// maxLookupWait keeps a verdict within the minute that clients wait for a reply.
+const maxLookupWait = 45 * time.Second
 
 // NeedsLookup reports whether the case lacks its lookup's result.
 func (c *Case) NeedsLookup() bool { return c.prepared.NeedsLookup() }
@@ -73,7 +69,7 @@ func (d Decider) lookUp(ctx context.Context, c *Case) (jsontext.Value, error) {
 		Key: c.proposal.IdempotencyKey, Parameters: parameters, Facts: action.Facts{Risks: []action.Risk{action.Read}, Summary: "Look up a record for " + c.proposal.Action},
 		Target: file.Target(spec.Name), Via: file.Connectors[spec.Connector].Type, Nonce: rand.Text(), Version: c.Policy.Version,
 		Sensitive: spec.Sensitive,
-		Verdict:   action.Verdict{Decision: action.Permit, Reason: LookupReason, Enforced: action.Permit, EnforcedReason: LookupReason},
+		Verdict:   action.Verdict{Decision: action.Permit, Reason: policy.LookupPermit, Enforced: action.Permit, EnforcedReason: policy.LookupPermit},
 	}}
 	err := c.passOnSecrecy(&read.Content)
 	if err != nil {

@@ -1,11 +1,11 @@
 package dispatch
 
 import (
-	"slices"
 	"time"
 
 	"github.com/countersign-gate/countersign/internal/action"
 	"github.com/countersign-gate/countersign/internal/dispatch/internal/connector"
+	"github.com/countersign-gate/countersign/internal/policy"
 	"github.com/countersign-gate/countersign/internal/store"
 	"github.com/countersign-gate/countersign/internal/workspace"
 )
@@ -84,21 +84,12 @@ func obstacle(r *store.Reader, current store.Policy, a *store.Action) (*action.F
 	switch {
 	case delegation.State == store.Revoked || agent == nil:
 		return &action.Failure{Code: "delegation.revoked", Message: "Its delegation was revoked."}, nil
-	case on && covers(killSwitch.Campaign, agent):
-		return &action.Failure{Code: "campaign.kill_switch", Message: "The kill switch was on."}, nil
+	case on && agent.NamedBy(killSwitch.Agents):
+		return &action.Failure{Code: policy.KillSwitch, Message: "The kill switch was on."}, nil
 	case spec == nil || spec.Connector != a.Connector || current.Target(a.Name) != a.Content.Target:
 		return &action.Failure{Code: "catalog.changed", Message: "The workspace file no longer sends this action where it was allowed to go."}, nil
 	case !a.AcceptDuplicate && a.CouldRepeat(current, r.Now):
 		return &action.Failure{Code: action.CodeUnknown, Message: "An earlier try may have worked, and the service no longer remembers its key."}, nil
 	}
 	return nil, nil
-}
-
-func covers(killSwitch action.Campaign, agent *workspace.Agent) bool {
-	for ; agent != nil; agent = agent.Within {
-		if len(killSwitch.Agents) == 0 || slices.Contains(killSwitch.Agents, agent.Name) || slices.Contains(killSwitch.Agents, "*") {
-			return true
-		}
-	}
-	return false
 }

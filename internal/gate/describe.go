@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/countersign-gate/countersign/internal/action"
+	"github.com/countersign-gate/countersign/internal/policy"
 	"github.com/countersign-gate/countersign/internal/store"
 )
 
@@ -79,9 +80,9 @@ func explainDenial(a *store.Action) string {
 	switch reason := a.Content.Verdict.EnforcedReason; {
 	case strings.HasPrefix(reason, "invalid."):
 		advice = "correct the proposal and send it again"
-	case reason == "deny.hours":
+	case reason == policy.DenyHours:
 		advice = "propose it again within the agent's hours"
-	case reason == "limit.open_requests":
+	case reason == policy.LimitOpenRequests:
 		advice = "wait until some of the open requests are answered"
 	}
 	return fmt.Sprintf("Denied (%s), and nothing was done; %s.", because(a.Content.Verdict), advice)

@@ -8,10 +8,10 @@ import (
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 
-	"github.com/countersign-gate/countersign/internal/decide"
 	"github.com/countersign-gate/countersign/internal/fault"
 	"github.com/countersign-gate/countersign/internal/inbox"
 	"github.com/countersign-gate/countersign/internal/paging"
+	"github.com/countersign-gate/countersign/internal/policy"
 	"github.com/countersign-gate/countersign/internal/store"
 	"github.com/countersign-gate/countersign/internal/trail"
 )
@@ -47,7 +47,7 @@ func actorName(actor string) string {
 
 // What names the event. Nobody proposes a lookup.
 func (e entry) What() string {
-	if e.Event == "verdict" && e.Reason == decide.LookupReason {
+	if e.Event == "verdict" && e.Reason == policy.LookupPermit {
 		return word(e.Reason)
 	}
 	return word(e.Event)

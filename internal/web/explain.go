@@ -8,10 +8,10 @@ import (
 
 	"github.com/countersign-gate/countersign/internal/action"
 	"github.com/countersign-gate/countersign/internal/admin"
-	"github.com/countersign-gate/countersign/internal/decide"
 	"github.com/countersign-gate/countersign/internal/delegation"
 	"github.com/countersign-gate/countersign/internal/fault"
 	"github.com/countersign-gate/countersign/internal/paging"
+	"github.com/countersign-gate/countersign/internal/policy"
 )
 
 // explainPage is the two questions as they were typed, and the answer to one of them.
@@ -38,7 +38,7 @@ var layerNames = map[action.Layer]layerName{
 func (explainPage) Layer(layer action.Layer) layerName { return layerNames[layer] }
 
 // IsLookup reports whether the answer is about a read that no layer judged.
-func (p explainPage) IsLookup() bool { return p.Answer.Reason == decide.LookupReason }
+func (p explainPage) IsLookup() bool { return p.Answer.Reason == policy.LookupPermit }
 
 // Fields lists the parameters that were judged.
 func (p explainPage) Fields() []field { return fields(p.Answer.Parameters, nil) }
