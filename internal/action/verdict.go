@@ -1,5 +1,7 @@
 package action
 
+import "slices"
+
 // Decision is the engine's answer. Only [Permit] releases anything, so the zero value is safe.
 type Decision string
 
@@ -9,6 +11,14 @@ const (
 	Hold   Decision = "hold"
 	Deny   Decision = "deny"
 )
+
+// Decisions lists the answers, from least to most strict.
+func Decisions() []Decision { return []Decision{Permit, Hold, Deny} }
+
+// StricterThan reports whether d lets less happen than other.
+func (d Decision) StricterThan(other Decision) bool {
+	return slices.Index(Decisions(), d) > slices.Index(Decisions(), other)
+}
 
 // Layer is the part of the engine that a rule belongs to.
 type Layer string

@@ -2,7 +2,6 @@ package backtest
 
 import (
 	"errors"
-	"slices"
 
 	"github.com/countersign-gate/countersign/internal/action"
 	"github.com/countersign-gate/countersign/internal/policy"
@@ -17,10 +16,6 @@ const (
 	missingLookup = "it needs a lookup that was not made at the time"
 	missingAnswer = "it needs the external engine, which was not asked at the time"
 )
-
-func strictness(d action.Decision) int {
-	return slices.Index([]action.Decision{action.Permit, action.Hold, action.Deny}, d)
-}
 
 func (r *run) verdict(row store.Past) error {
 	content, err := store.PayloadOf[store.Content](row)
@@ -98,10 +93,10 @@ func (l *ledger) enter(row store.Past, d deed, was, now action.Decision) {
 
 func (r *run) changed(c Change) error {
 	r.summary.Changed++
-	switch by := strictness(c.Now.Enforced) - strictness(c.Was.Enforced); {
-	case by < 0:
+	switch {
+	case c.Was.Enforced.StricterThan(c.Now.Enforced):
 		r.summary.Looser++
-	case by > 0:
+	case c.Now.Enforced.StricterThan(c.Was.Enforced):
 		r.summary.Tighter++
 	}
 	kind := Shift{Action: c.Action, Was: c.Was, Now: c.Now}

@@ -69,7 +69,7 @@ func (c *Client) Ask(ctx context.Context, engine workspace.Engine, input Input) 
 	}
 	if err := json.Unmarshal(body, &reply); err == nil && reply.Result == nil {
 		return failed(policy.EngineError, "has no result for this: the rule is undefined, or the URL names the wrong document")
-	} else if err != nil || !slices.Contains([]action.Decision{action.Permit, action.Hold, action.Deny}, reply.Result.Decision) {
+	} else if err != nil || !slices.Contains(action.Decisions(), reply.Result.Decision) {
 		return failed(policy.EngineError, "gave a result that is not {decision, reason} with permit, hold or deny")
 	}
 	said := policy.External{Decision: reply.Result.Decision, Rule: "external." + cmp.Or(reply.Result.Reason, "unnamed")}

@@ -45,7 +45,7 @@ func (c *comparison) introduce(a *workspace.Agent) string {
 	for _, risk := range action.Risks() {
 		by[a.Risks[risk]] = append(by[a.Risks[risk]], string(risk))
 	}
-	for _, decision := range strictness() {
+	for _, decision := range action.Decisions() {
 		if len(by[decision]) > 0 {
 			text += "; " + string(decision) + " for " + join(by[decision])
 		}
@@ -127,18 +127,10 @@ func (c *comparison) hours(who string, was, is *workspace.Hours) {
 	c.say(direction, "%s may now work at these hours: %s (before: %s).", who, hoursText(is), hoursText(was))
 }
 
-func strictness() []action.Decision {
-	return []action.Decision{action.Permit, action.Hold, action.Deny}
-}
-
-func softens(was, is action.Decision) bool {
-	return slices.Index(strictness(), is) < slices.Index(strictness(), was)
-}
-
 func (c *comparison) risks(who string, was, is *workspace.Agent) {
 	for _, risk := range action.Risks() {
 		if before, after := was.Risks[risk], is.Risks[risk]; before != after {
-			c.say(looserIf(softens(before, after)), "%s now gets a %s for the risk %s (before: %s).", who, after, risk, before)
+			c.say(looserIf(before.StricterThan(after)), "%s now gets a %s for the risk %s (before: %s).", who, after, risk, before)
 		}
 	}
 }

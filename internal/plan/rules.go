@@ -81,7 +81,7 @@ func (c *comparison) rule(who string, was, is *workspace.Rule) {
 		c.say(reach(is, true), "%s leaves shadow mode and is enforced. It %s.", who, describe(is))
 	}
 	if was.Then != is.Then {
-		direction := looserIf(softens(was.Then, is.Then))
+		direction := looserIf(was.Then.StricterThan(is.Then))
 		if was.Shadow || is.Shadow {
 			direction = Other
 		}

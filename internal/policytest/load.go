@@ -143,7 +143,7 @@ func (l *loader) object(n *node) jsontext.Value {
 }
 
 func (l *loader) decision(n *node) action.Decision {
-	return strictyaml.OneOf(&l.Reader, n, action.Permit, action.Hold, action.Deny)
+	return strictyaml.OneOf(&l.Reader, n, action.Decisions()...)
 }
 
 func (l *loader) expect(n *node) expectation {

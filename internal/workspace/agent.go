@@ -215,7 +215,7 @@ func (l *loader) risks(n *node) map[action.Risk]action.Decision {
 }
 
 func (l *loader) decision(n *node) action.Decision {
-	return strictyaml.OneOf(&l.Reader, n, action.Permit, action.Hold, action.Deny)
+	return strictyaml.OneOf(&l.Reader, n, action.Decisions()...)
 }
 
 func (l *loader) hours(n *node) *Hours {
