@@ -34,6 +34,5 @@ func (d *Dispatcher) sendMail(ctx context.Context, view *store.Reader, current s
 	if err != nil {
 		return delivery{}, err
 	}
-	answer := d.call(ctx, view.Workspace, spec, connector.Call{TraceID: notice.ID, Operation: "send", Parameters: parameters, To: []string{notice.To}})
-	return delivery{Answer: answer, failed: answer.Outcome != connector.Done, final: answer.Outcome == connector.Refused}, nil
+	return d.sendThrough(ctx, view.Workspace, spec, connector.Call{TraceID: notice.ID, Operation: "send", Parameters: parameters, To: []string{notice.To}}), nil
 }

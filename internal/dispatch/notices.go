@@ -92,6 +92,12 @@ func (d *Dispatcher) deliver(lane store.Lane, notice store.Notice) error {
 	})
 }
 
+// sendThrough sends a notice through one of the workspace's connectors.
+func (d *Dispatcher) sendThrough(ctx context.Context, space string, spec *workspace.Connector, call connector.Call) delivery {
+	answer := d.call(ctx, space, spec, call)
+	return delivery{Answer: answer, failed: answer.Outcome != connector.Done, final: answer.Outcome == connector.Refused}
+}
+
 // wording says in a headline and some lines what a request is. Each is one line, whatever the agent wrote.
 func wording(current store.Policy, notice store.Notice, a *store.Action) (headline string, lines []string) {
 	content := a.Masked(current.File).Content

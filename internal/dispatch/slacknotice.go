@@ -33,6 +33,5 @@ func (d *Dispatcher) sendSlack(ctx context.Context, view *store.Reader, current 
 	if err != nil {
 		return delivery{}, err
 	}
-	answer := d.call(ctx, view.Workspace, spec, connector.Call{TraceID: notice.ID, Operation: "post", Parameters: parameters, To: []string{to.Channel}})
-	return delivery{Answer: answer, failed: answer.Outcome != connector.Done, final: answer.Outcome == connector.Refused}, nil
+	return d.sendThrough(ctx, view.Workspace, spec, connector.Call{TraceID: notice.ID, Operation: "post", Parameters: parameters, To: []string{to.Channel}}), nil
 }

@@ -38,6 +38,11 @@ func Refuse(cause error) Answer {
 	return Answer{Outcome: Refused, Message: "nothing was sent: " + cause.Error()}
 }
 
+// DoneUnkept answers a call that had its effect, but whose result cannot be kept.
+func DoneUnkept(cause error) Answer {
+	return Answer{Outcome: Done, Message: "the action was done, but its result was not kept: " + cause.Error()}
+}
+
 // AnswerError answers for a request through a [Transport] that got no response.
 func AnswerError(err error) Answer {
 	unsent := NothingSent(err)
@@ -57,11 +62,11 @@ func AnswerError(err error) Answer {
 
 // AnswerResponse reads a response into an answer. The caller closes the body.
 func AnswerResponse(response *http.Response) Answer {
-	outcome := StatusOutcome(response.StatusCode)
+	outcome := statusOutcome(response.StatusCode)
 	if outcome == Done {
 		result, err := readResult(response)
 		if err != nil {
-			return Answer{Outcome: Done, Message: "the action was done, but its result was not kept: " + err.Error()}
+			return DoneUnkept(err)
 		}
 		return Answer{Outcome: Done, Result: result}
 	}
@@ -83,8 +88,8 @@ func Text(message string) string {
 	return strings.ToValidUTF8(message[:min(len(message), MaxMessageBytes)], "")
 }
 
-// StatusOutcome says what an HTTP status tells about the effect.
-func StatusOutcome(status int) Outcome {
+// statusOutcome says what an HTTP status tells about the effect.
+func statusOutcome(status int) Outcome {
 	switch {
 	case status/100 == 2:
 		return Done
@@ -114,18 +119,19 @@ func RetryAfter(header http.Header, now time.Time) time.Duration {
 	return min(max(until.Sub(now), 0), maxRetryAfter)
 }
 
-var errTooLarge = fmt.Errorf("it is over %d MiB; ask for less at a time", MaxResultBytes>>20)
+// ErrTooLarge is why a result over [MaxResultBytes] is not kept.
+var ErrTooLarge = fmt.Errorf("it is over %d MiB; ask for less at a time", MaxResultBytes>>20)
 
 func readResult(response *http.Response) (jsontext.Value, error) {
 	if response.ContentLength > MaxResultBytes {
-		return nil, errTooLarge
+		return nil, ErrTooLarge
 	}
 	body, err := io.ReadAll(io.LimitReader(response.Body, MaxResultBytes+1))
 	switch {
 	case err != nil:
 		return nil, fmt.Errorf("the reply was cut off (%w)", err)
 	case len(body) > MaxResultBytes:
-		return nil, errTooLarge
+		return nil, ErrTooLarge
 	}
 	body = bytes.TrimPrefix(body, []byte("\ufeff"))
 	contentType := strings.ToLower(response.Header.Get("Content-Type"))
@@ -140,7 +146,7 @@ func readResult(response *http.Response) (jsontext.Value, error) {
 	// The only error is for bytes that are not UTF-8, and those are replaced.
 	quoted, _ := jsontext.AppendQuote(nil, body)
 	if len(quoted) > MaxResultBytes {
-		return nil, errTooLarge
+		return nil, ErrTooLarge
 	}
 	return quoted, nil
 }

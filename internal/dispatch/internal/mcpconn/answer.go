@@ -91,7 +91,7 @@ func answerResult(reply message) connector.Answer {
 	case result.IsError:
 		return connector.Answer{Outcome: connector.Refused, Result: kept, Message: cmp.Or(textOf(reply.Result), "the tool reported an error")}
 	case err != nil:
-		return connector.Answer{Outcome: connector.Done, Message: "the action was done, but its result was not kept: " + err.Error()}
+		return connector.DoneUnkept(err)
 	default:
 		return connector.Answer{Outcome: connector.Done, Result: kept}
 	}
@@ -101,7 +101,7 @@ func answerResult(reply message) connector.Answer {
 func keep(reply message) (jsontext.Value, error) {
 	result := reply.Result
 	if reply.skimmed || len(result) > connector.MaxResultBytes {
-		return nil, fmt.Errorf("it is over %d MiB; ask for less at a time", connector.MaxResultBytes>>20)
+		return nil, connector.ErrTooLarge
 	}
 	if result.IsValid() {
 		return result, nil
