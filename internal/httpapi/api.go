@@ -72,11 +72,11 @@ func (api *API) noRoute(w http.ResponseWriter, r *http.Request) {
 		}
 	}
 	if len(allowed) == 0 {
-		ProblemOf(fault.New(fault.NotFound, "there is no such route: /openapi.json lists them")).Write(w)
+		problemOf(fault.New(fault.NotFound, "there is no such route: /openapi.json lists them")).Write(w)
 		return
 	}
 	w.Header().Set("Allow", strings.Join(allowed, ", "))
-	ProblemOf(fault.New(fault.WrongMethod, "this route takes %s", strings.Join(allowed, " or "))).Write(w)
+	problemOf(fault.New(fault.WrongMethod, "this route takes %s", strings.Join(allowed, " or "))).Write(w)
 }
 
 // Refuse turns any error into the problem that a caller may see, and logs what is held back.
@@ -85,7 +85,7 @@ func Refuse(ctx context.Context, log *slog.Logger, err error) *Problem {
 	if !whole && ctx.Err() == nil {
 		log.ErrorContext(ctx, "request failed", "error", err)
 	}
-	return ProblemOf(refusal)
+	return problemOf(refusal)
 }
 
 // Bearer returns the credential in an Authorization header.

@@ -50,8 +50,8 @@ var statusOf = map[fault.Kind]int{
 	fault.Unavailable:     http.StatusServiceUnavailable,
 }
 
-// ProblemOf gives a refusal its status.
-func ProblemOf(refusal *fault.Error) *Problem {
+// problemOf gives a refusal its status.
+func problemOf(refusal *fault.Error) *Problem {
 	status, detail := statusOf[refusal.Kind], visible.Clip(refusal.Message, maxDetailBytes)
 	return &Problem{
 		Type: ProblemPrefix + string(refusal.Kind), Title: http.StatusText(status), Status: status, Detail: detail,
@@ -108,6 +108,6 @@ func init() {
 		if status == http.StatusRequestEntityTooLarge {
 			kind, message = fault.TooLarge, "the body is too large: a workspace file may be 8 MiB, and anything else 1 MiB"
 		}
-		return ProblemOf(fault.New(kind, "%s", message))
+		return problemOf(fault.New(kind, "%s", message))
 	}
 }

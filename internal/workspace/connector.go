@@ -82,7 +82,7 @@ func (l *loader) connectors(section *node) {
 		l.Object(n, append([]string{"type", "timeout", "backoff"}, types[c.Type].keys...)...)
 		c.Timeout = cmp.Or(strictyaml.Read(&l.Reader, n.Get("timeout"), parsePositiveDuration), 30*time.Second)
 		if backoff := n.Get("backoff"); backoff != nil {
-			c.Backoff = strictyaml.Read(&l.Reader, backoff, parseDuration)
+			c.Backoff = strictyaml.Read(&l.Reader, backoff, ParseDuration)
 		}
 		types[c.Type].load(l, c, n)
 	}
@@ -96,7 +96,7 @@ var (
 
 func (l *loader) httpConnector(c *Connector, n *node) {
 	c.URL = l.url(l.Require(n, "url"), "http", "https")
-	c.Deduplicates = strictyaml.Read(&l.Reader, n.Get("deduplicates"), parseDuration)
+	c.Deduplicates = strictyaml.Read(&l.Reader, n.Get("deduplicates"), ParseDuration)
 	c.Headers = map[string]Value{}
 	reserved := []string{"Connection", "Content-Length", "Host", "Idempotency-Key", "Transfer-Encoding"}
 	for _, field := range l.Fields(n.Get("headers")) {

@@ -43,7 +43,8 @@ func parseActionName(text string) (string, error) {
 	return text, nil
 }
 
-func parseDuration(text string) (time.Duration, error) {
+// ParseDuration reads a duration as the file writes them: in ms, s, m, h or d.
+func ParseDuration(text string) (time.Duration, error) {
 	if text == "0" {
 		return 0, nil
 	}
@@ -69,7 +70,7 @@ func parseDuration(text string) (time.Duration, error) {
 }
 
 func parsePositiveDuration(text string) (time.Duration, error) {
-	length, err := parseDuration(text)
+	length, err := ParseDuration(text)
 	if err == nil && length == 0 {
 		return 0, fmt.Errorf("%s leaves no time at all: write a longer duration, or leave the key out", quote(text))
 	}

@@ -80,14 +80,6 @@ func (t *Transport) RoundTrip(request *http.Request) (*http.Response, error) {
 	return response, err
 }
 
-// Client returns a client over the transport that follows no redirects, for libraries that want one.
-func (t *Transport) Client() *http.Client {
-	return &http.Client{
-		Transport:     t,
-		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
-	}
-}
-
 // Close lets go of the idle connections.
 func (t *Transport) Close() { t.inner.CloseIdleConnections() }
 

@@ -128,7 +128,7 @@ func TestNothingSentIsNotDone(t *testing.T) {
 			}
 		}
 		s.Close()
-		response, err := s.transport.Client().Do(s.request(t.Context(), t, http.MethodPost, "/?key=s3cret"))
+		response, err := (&http.Client{Transport: s.transport}).Do(s.request(t.Context(), t, http.MethodPost, "/?key=s3cret"))
 		if err == nil {
 			_ = response.Body.Close()
 			t.Fatal("a closed server answered")
@@ -156,13 +156,8 @@ func TestATimeOutAfterSendingIsUnknown(t *testing.T) {
 func TestRedirectsAreNotFollowed(t *testing.T) {
 	overBoth(t, func(t *testing.T, s *service) {
 		s.expect(t, http.MethodPost, "/moved", connector.Refused)
-		response, err := s.transport.Client().Do(s.request(t.Context(), t, http.MethodPost, "/moved"))
-		if err != nil {
-			t.Fatal(err)
-		}
-		defer func() { _ = response.Body.Close() }()
-		if response.StatusCode != http.StatusTemporaryRedirect || s.requests.Load() != 2 {
-			t.Errorf("status %d after %d requests", response.StatusCode, s.requests.Load())
+		if got := s.requests.Load(); got != 1 {
+			t.Errorf("%d requests arrived", got)
 		}
 	})
 }

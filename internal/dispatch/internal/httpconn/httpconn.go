@@ -111,8 +111,5 @@ func (a *api) request(ctx context.Context, call connector.Call) (*http.Request, 
 	if body != nil {
 		setDefault(request.Header, "Content-Type", "application/json")
 	}
-	if host := a.header.Get("Host"); host != "" {
-		request.Host = host
-	}
 	return request, nil
 }
