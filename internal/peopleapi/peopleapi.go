@@ -62,7 +62,7 @@ func Register(api *httpapi.API, s Services) {
 	}
 	d.accounts(s.Accounts)
 	d.workspace(s.Admin)
-	d.evidence(s.Admin)
+	d.tuning(s.Admin)
 	d.delegations(s.Delegations)
 	d.inbox(s.Inbox)
 	d.trail(s.Audit)

@@ -23,6 +23,10 @@ type fileOutput struct {
 	Body        []byte
 }
 
+type versionInput struct {
+	Version int `path:"version"`
+}
+
 type applyInput struct {
 	IfMatch string `header:"If-Match" doc:"The ETag of the version that this one replaces. Required."`
 	RawBody []byte `contentType:"application/yaml"`
@@ -59,6 +63,17 @@ func (d doors) workspace(s *admin.Service) {
 			applied, err := s.Apply(ctx, by, in.RawBody, version)
 			return &applyOutput{ETag: etag(applied.Version), Body: applied}, err
 		})
+
+	httpapi.Handle(d.callers, route{ID: "list-versions", Pattern: "GET /v1/workspace/versions", Summary: "List the file's versions, newest first"},
+		func(ctx context.Context, by caller, in *pageInput) (paging.List[store.Version], error) {
+			return s.Versions(ctx, by, in.Query)
+		})
+	version := route{ID: "get-version", Pattern: "GET /v1/workspace/versions/{version}", Summary: "Get one version of the file"}
+	httpapi.HandleRaw(d.callers, version, func(ctx context.Context, by caller, in *versionInput) (*fileOutput, error) {
+		source, err := s.Source(ctx, by, in.Version)
+		return &fileOutput{ETag: etag(in.Version), ContentType: yamlType, Body: source}, err
+	})
+	d.repliesWithText(version, yamlType)
 
 	httpapi.Handle(d.callers, route{ID: "list-agents", Pattern: "GET /v1/agents", Summary: "List agents"},
 		func(ctx context.Context, by caller, in *pageInput) (paging.List[admin.Agent], error) {

@@ -27,11 +27,8 @@ type shadowInput struct {
 	From time.Time `query:"from" doc:"Count from this time on; by default, from the start."`
 }
 
-type versionInput struct {
-	Version int `path:"version"`
-}
-
-func (d doors) evidence(s *admin.Service) {
+// tuning adds the routes that show what the rules do, and what others would.
+func (d doors) tuning(s *admin.Service) {
 	replay := route{ID: "run-backtest", Pattern: "POST /v1/backtest", Summary: "Replay the history under a candidate file, as JSON Lines",
 		MaxBody: workspace.MaxBytes, RawBody: true}
 	httpapi.HandleRaw(d.callers, replay, func(ctx context.Context, by caller, in *backtestInput) (*huma.StreamResponse, error) {
@@ -62,17 +59,6 @@ func (d doors) evidence(s *admin.Service) {
 		func(ctx context.Context, by caller, in *bodyInput[admin.Question]) (admin.Explanation, error) {
 			return s.Imagine(ctx, by, in.Body)
 		})
-
-	httpapi.Handle(d.callers, route{ID: "list-versions", Pattern: "GET /v1/workspace/versions", Summary: "List the file's versions, newest first"},
-		func(ctx context.Context, by caller, in *pageInput) (paging.List[store.Version], error) {
-			return s.Versions(ctx, by, in.Query)
-		})
-	version := route{ID: "get-version", Pattern: "GET /v1/workspace/versions/{version}", Summary: "Get one version of the file"}
-	httpapi.HandleRaw(d.callers, version, func(ctx context.Context, by caller, in *versionInput) (*fileOutput, error) {
-		source, err := s.Source(ctx, by, in.Version)
-		return &fileOutput{ETag: etag(in.Version), ContentType: yamlType, Body: source}, err
-	})
-	d.repliesWithText(version, yamlType)
 
 	httpapi.Handle(d.callers, route{ID: "get-insight", Pattern: "GET /v1/insights/{id}", Summary: "Get an insight, with the backtest of the rule that it offers"},
 		func(ctx context.Context, by caller, in *idInput) (admin.Suggestion, error) {
