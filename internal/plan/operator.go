@@ -17,6 +17,7 @@ func (c *comparison) operatorPart() {
 	c.actions()
 	c.boundaries()
 	c.engine()
+	c.retention()
 	c.notices()
 	if len(c.changes) == start {
 		c.say(Other, "The operator's part is written in another way, so applying this takes an operator.")
@@ -144,6 +145,18 @@ func (c *comparison) engine() {
 	default:
 		c.differs("The external engine", was.URL, is.URL)
 		c.differs("The external engine's timeout", span(was.Timeout), span(is.Timeout))
+	}
+}
+
+func (c *comparison) retention() {
+	switch was, is := c.old.Retention, c.next.Retention; {
+	case was == is:
+	case is == 0:
+		c.say(Other, "An action's content is now kept for ever (before: %s).", span(was))
+	case was == 0:
+		c.say(Other, "An action's content is now erased for good %s after it settles (before: kept for ever).", span(is))
+	default:
+		c.say(Other, "An action's content is now erased for good %s after it settles (before: %s).", span(is), span(was))
 	}
 }
 

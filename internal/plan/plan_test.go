@@ -101,6 +101,7 @@ func TestEachChangeHasItsDirectionBothWays(t *testing.T) {
 		{`{key: 'sk_\w+'}`, "{}", looser, tighter, "may now leave"},
 		{"sk_", "pk_", other, other, "pk_"},
 		{"engine:", "#", looser, tighter, "no longer asked"},
+		{"notify:", "retention: {payloads: 1d}\nnotify:", other, other, "erased for good 1d after it settles (before: kept for ever)"},
 		{"env: HOOK", "env: NEW", other, other, "the variable NEW"},
 		{"notify:", "#", other, other, "from mail to none"},
 	} {
