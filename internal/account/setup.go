@@ -130,7 +130,9 @@ func (s *Service) Accept(ctx context.Context, acceptance Acceptance) (session Se
 	if err == nil && first {
 		_, err = s.Bootstrap(ctx, "", "")
 	}
-	s.throttle.succeeded(person.Email)
+	if accounts, _ := s.store.PeopleByEmail(ctx, person.Email); err == nil && len(accounts) == 1 {
+		s.throttle.clear(person.Email)
+	}
 	return session, err
 }
 

@@ -54,6 +54,7 @@ func (s *Service) SignIn(ctx context.Context, try SignIn) (session Session, err 
 	if err := s.throttle.begin(email, s.store.Now()); err != nil {
 		return session, err
 	}
+	accounts := len(people)
 	people = slices.DeleteFunc(people, func(p store.PersonRecord) bool { return try.Workspace != "" && p.Workspace != try.Workspace })
 	if len(people) == 0 {
 		people = []store.PersonRecord{{}}
@@ -62,7 +63,11 @@ func (s *Service) SignIn(ctx context.Context, try SignIn) (session Session, err 
 	if len(people) == 0 {
 		return session, fault.New(fault.Unauthenticated, "the address or the password is wrong")
 	}
-	s.throttle.succeeded(email)
+	if len(people) == accounts {
+		s.throttle.clear(email)
+	} else {
+		s.throttle.succeeded(email)
+	}
 	if len(people) > 1 {
 		var workspaces []string
 		for _, person := range people {

@@ -50,7 +50,18 @@ func (t *throttle) begin(email string, now time.Time) error {
 	return nil
 }
 
+// succeeded takes back the try that begin counted. Whoever invites an address can set its password in their own
+// workspace, so that must not clear the guesses at its other accounts.
 func (t *throttle) succeeded(email string) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if f := t.failures[email]; f.count > 0 {
+		t.failures[email] = failures{f.count - 1, f.last}
+	}
+}
+
+// clear forgets an address's failures, for someone who has opened every account that it has.
+func (t *throttle) clear(email string) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	delete(t.failures, email)

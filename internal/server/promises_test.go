@@ -261,3 +261,20 @@ func TestPromise9WorkspacesAreApart(t *testing.T) {
 	rival.Post("/v1/invites/accept", fmt.Sprintf(`{"invite":%q,"password":"chosen by the rival"}`, invite)).Want(200)
 	rival.Post("/v1/signin", `{"email":"ann@acme.example","password":"chosen by the rival","workspace":"acme"}`).Want(401)
 }
+
+func TestPromise9AnotherWorkspaceCannotClearFailedSignIns(t *testing.T) {
+	t.Parallel()
+	w := Start(t, File, Edit(t, File, "id: acme", "id: rival"))
+	const ann = "ann@acme.example"
+	w.Owner.Invite(ann, "admin")
+	guess := func() Reply {
+		return w.Client("").Post("/v1/signin", fmt.Sprintf(`{"email":%q,"password":"a wrong guess","workspace":"acme"}`, ann))
+	}
+	for range 4 {
+		guess().Want(401)
+	}
+	w.SignIn(OwnerEmail, "rival").Invite(ann, "member")
+	w.SignIn(ann, "rival")
+	guess().Want(401)
+	guess().Want(429)
+}
