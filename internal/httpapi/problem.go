@@ -12,6 +12,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/countersign-gate/countersign/internal/fault"
+	"github.com/countersign-gate/countersign/internal/visible"
 )
 
 // ProblemPrefix comes before a [fault.Kind] in a problem's type.
@@ -49,12 +50,9 @@ var statusOf = map[fault.Kind]int{
 	fault.Unavailable:     http.StatusServiceUnavailable,
 }
 
-// ProblemOf gives a refusal its status.
-func ProblemOf(refusal *fault.Error) *Problem {
-	status, detail := statusOf[refusal.Kind], refusal.Message
-	if len(detail) > maxDetailBytes {
-		detail = strings.ToValidUTF8(detail[:maxDetailBytes], "") + "…"
-	}
+// problemOf gives a refusal its status.
+func problemOf(refusal *fault.Error) *Problem {
+	status, detail := statusOf[refusal.Kind], visible.Clip(refusal.Message, maxDetailBytes)
 	return &Problem{
 		Type: ProblemPrefix + string(refusal.Kind), Title: http.StatusText(status), Status: status, Detail: detail,
 		State: refusal.State, retryAfter: refusal.RetryAfter,
@@ -110,6 +108,6 @@ func init() {
 		if status == http.StatusRequestEntityTooLarge {
 			kind, message = fault.TooLarge, "the body is too large: a workspace file may be 8 MiB, and anything else 1 MiB"
 		}
-		return ProblemOf(fault.New(kind, "%s", message))
+		return problemOf(fault.New(kind, "%s", message))
 	}
 }
