@@ -1,6 +1,7 @@
 package account
 
 import (
+	"cmp"
 	"crypto/rand"
 	"crypto/subtle"
 	"encoding/base64"
@@ -26,11 +27,18 @@ const (
 )
 
 // hasher runs argon2id two at a time, so that a flood of sign-ins cannot take all the memory.
-type hasher chan struct{}
+type hasher struct {
+	turns     chan struct{}
+	memoryKiB uint32
+}
+
+func newHasher(memoryKiB uint32) hasher {
+	return hasher{make(chan struct{}, 2), cmp.Or(memoryKiB, argonMemoryKiB)}
+}
 
 func (h hasher) derive(password string, salt []byte, memory, passes uint32) []byte {
-	h <- struct{}{}
-	defer func() { <-h }()
+	h.turns <- struct{}{}
+	defer func() { <-h.turns }()
 	// Keyboards compose the same accented letter in different ways.
 	return argon2.IDKey([]byte(norm.NFKC.String(password)), salt, passes, memory, 1, argonKeyBytes)
 }
@@ -42,8 +50,8 @@ func (h hasher) hash(password string) (string, error) {
 	}
 	salt := []byte(rand.Text())
 	encode := base64.RawStdEncoding.EncodeToString
-	return strings.Join([]string{"", "argon2id", "v=19", fmt.Sprintf(argonSettings, argonMemoryKiB, argonPasses),
-		encode(salt), encode(h.derive(password, salt, argonMemoryKiB, argonPasses))}, "$"), nil
+	return strings.Join([]string{"", "argon2id", "v=19", fmt.Sprintf(argonSettings, h.memoryKiB, argonPasses),
+		encode(salt), encode(h.derive(password, salt, h.memoryKiB, argonPasses))}, "$"), nil
 }
 
 // matches takes as long for an account without a password as for one with, so that timing shows nothing.
@@ -51,7 +59,7 @@ func (h hasher) matches(stored, password string) bool {
 	var memory, passes uint32
 	parts := strings.Split(stored, "$")
 	if len(parts) != 6 {
-		h.derive(password, nil, argonMemoryKiB, argonPasses)
+		h.derive(password, nil, h.memoryKiB, argonPasses)
 		return false
 	}
 	_, settingsErr := fmt.Sscanf(parts[3], argonSettings, &memory, &passes)

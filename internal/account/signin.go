@@ -22,9 +22,9 @@ type Service struct {
 	throttle throttle
 }
 
-// New makes the service.
-func New(s *store.Store) *Service {
-	return &Service{store: s, hasher: make(hasher, 2), throttle: throttle{failures: map[string]failures{}}}
+// New makes the service. passwordKiB is the memory that hashing a new password takes, or 0 for the recommended.
+func New(s *store.Store, passwordKiB uint32) *Service {
+	return &Service{store: s, hasher: newHasher(passwordKiB), throttle: throttle{failures: map[string]failures{}}}
 }
 
 // SignIn asks for a session.

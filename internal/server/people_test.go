@@ -38,6 +38,16 @@ func TestTheFirstStartNeedsNothing(t *testing.T) {
 	Equal(t, "to-dos", len(All[inbox.Task](owner, "/v1/tasks")), 0)
 }
 
+func TestPasswordsAreHashedAtTheRecommendedStrength(t *testing.T) {
+	t.Parallel()
+	w := New(t)
+	config := w.Config(File)
+	config.PasswordKiB = 0
+	w.Node = w.Run(config)
+	w.SignIn(OwnerEmail, "acme")
+	Contains(t, w.Dump(), "$argon2id$v=19$m=19456,t=2,p=1$")
+}
+
 func TestFailedSignInsAreSlowedAndSessionsEnd(t *testing.T) {
 	t.Parallel()
 	w := Start(t, File)

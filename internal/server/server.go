@@ -55,6 +55,8 @@ type Config struct {
 	MaxQueued int
 	// MCPWait is how long a call over MCP waits for an outcome, if not the default.
 	MCPWait time.Duration
+	// PasswordKiB is the memory that hashing a password takes, if not the recommended. Only tests lower it.
+	PasswordKiB uint32
 
 	Log       *slog.Logger
 	Now       func() time.Time
@@ -100,7 +102,7 @@ func Open(ctx context.Context, config Config) (_ *Server, err error) {
 	s.gate = gate.New(s.store.ForAgents(), decider, s.telemetry)
 	s.dispatcher = dispatch.New(s.store, secret.NewKeeper(config.LookupEnv), config.Log, s.telemetry)
 	s.people = peopleapi.Services{
-		Accounts:    account.New(s.store),
+		Accounts:    account.New(s.store, config.PasswordKiB),
 		Admin:       &admin.Service{Store: s.store, Decider: decider, Log: config.Log, CanRun: s.dispatcher.CanRun},
 		Audit:       &audit.Service{Store: s.store},
 		Delegations: &delegation.Service{Store: s.store},

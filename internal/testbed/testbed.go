@@ -99,7 +99,9 @@ func (w *World) Config(files ...string) server.Config {
 	w.T.Helper()
 	config := server.Config{
 		DB: w.DB, TrailKey: w.TrailKey, Listen: "127.0.0.1:0", OwnerEmail: OwnerEmail, OwnerPassword: Password, Now: w.Clock.Now,
-		Log: slog.New(slog.NewTextHandler(w.Log, &slog.HandlerOptions{Level: slog.LevelDebug})),
+		// At full strength, hashing passwords is a third of the suite's time.
+		PasswordKiB: 64,
+		Log:         slog.New(slog.NewTextHandler(w.Log, &slog.HandlerOptions{Level: slog.LevelDebug})),
 		LookupEnv: func(name string) (string, bool) {
 			value, set := w.Env[name]
 			return value, set

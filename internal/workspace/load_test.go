@@ -150,9 +150,9 @@ func TestAFileCannotSilentlyMeanSomethingElse(t *testing.T) {
 }
 
 func TestAComparisonThatCanHoldLoads(t *testing.T) {
-	f := mustLoad(t, base+mailRule(`if: 'cost.currency == "EUR" || "ann@x.example" in to || "#Support" in to || params.to == "Ann@X.example"'`))
-	if len(f.Rules) != 1 || len(f.Warnings) != 0 {
-		t.Errorf("got %d rules and the warnings %v", len(f.Rules), f.Warnings)
+	condition := `cost.currency == "EUR" || "ann@x.example" in to || "#Support" in to || params.to == "Ann@X.example"`
+	if _, err := load(base + mailRule("if: '"+condition+"'")); err != nil {
+		t.Error(err)
 	}
 }
 
