@@ -52,7 +52,7 @@ func (s *Service) Apply(ctx context.Context, caller identity.Caller, source []by
 		return applied, err
 	}
 	person, _ := caller.(identity.Person)
-	err = s.Store.Write(ctx, file.ID, func(tx *store.Tx) error {
+	err = s.Store.WriteWith(ctx, caller, identity.Apply, func(tx *store.Tx) error {
 		current, err := tx.Policy()
 		switch {
 		case err != nil:

@@ -75,7 +75,7 @@ func (s *Service) Create(ctx context.Context, caller identity.Caller, order Orde
 	if err := fault.CheckLine("title", order.Title, maxTitleRunes); err != nil {
 		return created, err
 	}
-	err = s.Store.Write(ctx, caller.Principal().Workspace, func(tx *store.Tx) error {
+	err = s.Store.WriteWith(ctx, caller, identity.Delegate, func(tx *store.Tx) error {
 		agent, err := tx.Agent(order.Agent)
 		if fault.Is(err, fault.NotFound) {
 			return fault.New(fault.Invalid, "%v", err)
@@ -165,11 +165,8 @@ func checkLive(d store.Delegation) error {
 
 // change lets the delegator, an admin or an owner take one step.
 func (s *Service) change(ctx context.Context, caller identity.Caller, id string, step func(*store.Tx, store.Delegation) error) (changed Delegation, err error) {
-	if err := caller.May(identity.Delegate); err != nil {
-		return changed, err
-	}
 	by := caller.Principal()
-	err = s.Store.Write(ctx, by.Workspace, func(tx *store.Tx) error {
+	err = s.Store.WriteWith(ctx, caller, identity.Delegate, func(tx *store.Tx) error {
 		d, err := tx.Delegation(id)
 		if err != nil {
 			return err

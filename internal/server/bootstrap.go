@@ -28,6 +28,7 @@ func (s *Server) bootstrap(ctx context.Context) error {
 			return err
 		}
 		files = []*workspace.File{starter}
+		s.config.Log.Info("no workspace file was given, so this is the starter workspace: to use your own, add --apply PATH")
 	}
 	given := map[string]bool{}
 	for _, file := range files {

@@ -1,7 +1,11 @@
 package server_test
 
 import (
+	"bufio"
 	"fmt"
+	"io"
+	"net"
+	"net/http"
 	"strings"
 	"testing"
 	"time"
@@ -24,6 +28,7 @@ func TestTheFirstStartNeedsNothing(t *testing.T) {
 	setUp := func(password string) Reply {
 		return w.Client("").Post("/v1/invites/accept", fmt.Sprintf(`{"invite":%q,"email":"Olga@Acme.example","password":%q}`, w.SetupInvite, password))
 	}
+	Contains(t, w.Log.String(), "the starter workspace", "--apply PATH")
 	setUp("short").Want(400, "at least 8")
 	setUp(Password).Want(200, `"operator":true`)
 	setUp(Password).Want(401)
@@ -36,6 +41,42 @@ func TestTheFirstStartNeedsNothing(t *testing.T) {
 	owner.Post("/v1/tasks/"+id+"/done", "").Want(200)
 	owner.Post("/v1/tasks/"+id+"/done", "").Want(409)
 	Equal(t, "to-dos", len(All[inbox.Task](owner, "/v1/tasks")), 0)
+}
+
+func TestADemotionBindsARequestThatIsOnItsWay(t *testing.T) {
+	t.Parallel()
+	w := Start(t, File)
+	adam := w.Owner.Invite("adam@acme.example", "admin")
+	setRole := func(role string) {
+		w.Owner.Do("PATCH", "/v1/people/adam@acme.example", `{"role":"`+role+`"}`).Want(200)
+	}
+	for route, body := range map[string]string{
+		"POST /v1/delegations": `{"agent":"support","title":"t"}`,
+		"PATCH /v1/delegations/" + w.Owner.NewAgent("support", "{}").Delegation: `{"title":"t"}`,
+		"POST /v1/campaigns": `{"name":"audit","then":"hold"}`,
+		"PUT /v1/workspace":  w.Fill(File) + "\n# changed\n",
+	} {
+		setRole("admin")
+		conn, err := net.Dial("tcp", strings.TrimPrefix(w.URL, "http://"))
+		Must(t, err)
+		replies := bufio.NewReader(conn)
+		status := func(send string) int {
+			_, err := io.WriteString(conn, send)
+			Must(t, err)
+			reply, err := http.ReadResponse(replies, nil)
+			Must(t, err)
+			Must(t, reply.Body.Close())
+			return reply.StatusCode
+		}
+		// The server asks for the body once it has identified the caller.
+		asked := status(fmt.Sprintf("%s HTTP/1.1\r\nHost: x\r\nAuthorization: Bearer %s\r\nIf-Match: \"1\"\r\nExpect: 100-continue\r\nContent-Length: %d\r\n\r\n",
+			route, adam.Token, len(body)))
+		setRole("auditor")
+		if got := status(body); asked != http.StatusContinue || got != http.StatusForbidden {
+			t.Errorf("%s: got %d and then %d, want 100 and then 403", route, asked, got)
+		}
+		Must(t, conn.Close())
+	}
 }
 
 func TestPasswordsAreHashedAtTheRecommendedStrength(t *testing.T) {

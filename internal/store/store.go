@@ -120,6 +120,18 @@ func (s *Store) WriteAs(ctx context.Context, by identity.Person, least identity.
 	if err := by.Require(least); err != nil {
 		return err
 	}
+	return s.writeInRole(ctx, by.Account, change)
+}
+
+// WriteWith is [Store.WriteAs] for a person or a token that needs a permission.
+func (s *Store) WriteWith(ctx context.Context, caller identity.Caller, permission identity.Permission, change func(*Tx) error) error {
+	if err := caller.May(permission); err != nil {
+		return err
+	}
+	return s.writeInRole(ctx, caller.Principal(), change)
+}
+
+func (s *Store) writeInRole(ctx context.Context, by identity.Account, change func(*Tx) error) error {
 	return s.Write(ctx, by.Workspace, func(tx *Tx) error {
 		if now, err := tx.Person(by.ID); fault.Is(err, fault.NotFound) || err == nil && now.Role != by.Role {
 			return fault.New(fault.Forbidden, "your role has just changed: try again")
