@@ -98,7 +98,10 @@ func (l *loader) httpConnector(c *Connector, n *node) {
 	c.URL = l.url(l.Require(n, "url"), "http", "https")
 	c.Deduplicates = strictyaml.Read(&l.Reader, n.Get("deduplicates"), ParseDuration)
 	c.Headers = map[string]Value{}
-	reserved := []string{"Connection", "Content-Length", "Host", "Idempotency-Key", "Transfer-Encoding"}
+	reserved := []string{"Accept-Encoding", "Connection", "Content-Length", "Host", "Idempotency-Key", "Transfer-Encoding"}
+	if c.Type == MCP {
+		reserved = append(reserved, "Accept", "Content-Type", "Last-Event-Id", "Mcp-Method", "Mcp-Name", "Mcp-Protocol-Version", "Mcp-Session-Id")
+	}
 	for _, field := range l.Fields(n.Get("headers")) {
 		name := textproto.CanonicalMIMEHeaderKey(field.Key.Text)
 		switch _, twice := c.Headers[name]; {

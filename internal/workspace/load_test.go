@@ -137,6 +137,11 @@ func TestAFileCannotSilentlyMeanSomethingElse(t *testing.T) {
 		{"actions: {x: {connector: shop, operation: 'GET /{b}', risk: read, schema: {properties: {a: {}}}}}", `no parameter "b"`},
 		{"actions: {x: {connector: shop, operation: /x, risk: read}}", "not an HTTP operation"},
 		{"actions: {tasks.create: {connector: shop, operation: GET /x, risk: read}}", "built in"},
+		{"connectors: {c: {type: http, url: 'https://x.example', headers: {accept-encoding: br}}}", "sets the header Accept-Encoding itself"},
+		{"connectors: {c: {type: http, url: 'https://x.example', headers: {idempotency-key: {env: K}}}}", "sets the header Idempotency-Key itself"},
+		{"connectors: {c: {type: http, url: 'https://x.example', headers: {X Team: a}}}", "cannot name a header"},
+		{"connectors: {c: {type: http, url: 'https://x.example', headers: {X-Team: a, x-team: b}}}", "set twice"},
+		{"connectors: {c: {type: mcp, url: 'https://x.example', headers: {Content-Type: text/plain}}}", "sets the header Content-Type itself"},
 		{"connectors: {c: {type: carrier_pigeon}}", "choose from http, mcp, slack, smtp, stripe"},
 	} {
 		_, err := load(base + c[0])

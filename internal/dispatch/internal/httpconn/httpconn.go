@@ -6,12 +6,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"net/http"
 	"net/url"
-	"slices"
-
-	"golang.org/x/net/http/httpguts"
 
 	"github.com/countersign-gate/countersign/internal/dispatch/internal/connector"
 )
@@ -42,33 +38,12 @@ func New(config Config) (connector.Connector, error) {
 	if _, err := url.ParseQuery(base.RawQuery); err != nil {
 		return nil, errors.New("url has a query that does not parse: percent-encode its % and ; signs")
 	}
-	header, err := fixedHeader(config.Headers)
+	header, err := connector.FixedHeader(config.Headers)
 	if err != nil {
 		return nil, err
 	}
-	return &api{base: base, header: header, transport: connector.NewTransport(nil)}, nil
-}
-
-func fixedHeader(configured map[string]string) (http.Header, error) {
-	header := http.Header{}
-	for _, name := range slices.Sorted(maps.Keys(configured)) {
-		canonical := http.CanonicalHeaderKey(name)
-		switch {
-		case !httpguts.ValidHeaderFieldName(name):
-			return nil, fmt.Errorf("%q is not a header name: use letters, digits and hyphens", name)
-		case !httpguts.ValidHeaderFieldValue(configured[name]):
-			return nil, fmt.Errorf("header %s holds a line break or another control character: put its value on one line", name)
-		case canonical == "Idempotency-Key", canonical == "Content-Length", canonical == "Transfer-Encoding",
-			canonical == "Accept-Encoding":
-			return nil, fmt.Errorf("header %s is set by the gateway for each request: remove it", name)
-		case header[canonical] != nil:
-			return nil, fmt.Errorf("header %s is set twice, in different capitals: keep one", canonical)
-		}
-		header.Set(canonical, configured[name])
-	}
 	setDefault(header, "Accept", "application/json, */*;q=0.8")
-	setDefault(header, "User-Agent", "countersign")
-	return header, nil
+	return &api{base: base, header: header, transport: connector.NewTransport(nil)}, nil
 }
 
 func setDefault(header http.Header, name, value string) {

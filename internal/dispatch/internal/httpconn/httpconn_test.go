@@ -239,10 +239,7 @@ func TestNewRefusesWithoutQuotingSecrets(t *testing.T) {
 		{httpconn.Config{URL: base + ":s3cret"}, "https://host"},
 		{httpconn.Config{URL: "http://ann:s3cret@127.0.0.1"}, "Authorization"},
 		{httpconn.Config{URL: base + "?s3cret=%"}, "percent-encode"},
-		{httpconn.Config{URL: base, Headers: map[string]string{"X Key": "s3cret"}}, "header name"},
 		{httpconn.Config{URL: base, Headers: map[string]string{"X-Key": "s3cret\r\nA: b"}}, "one line"},
-		{httpconn.Config{URL: base, Headers: map[string]string{"idempotency-key": "s3cret"}}, "remove it"},
-		{httpconn.Config{URL: base, Headers: map[string]string{"X-Key": "s3cret", "x-key": "b"}}, "twice"},
 	} {
 		if _, err := httpconn.New(c.config); err == nil || !strings.Contains(err.Error(), c.want) || strings.Contains(err.Error(), "s3cret") {
 			t.Errorf("%+v: got %v", c.config, err)

@@ -2,29 +2,22 @@ package mcpconn
 
 import (
 	"encoding/base64"
-	"fmt"
 	"maps"
 	"net/http"
-	"slices"
 	"strconv"
 	"strings"
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 	"golang.org/x/net/http/httpguts"
+
+	"github.com/countersign-gate/countersign/internal/dispatch/internal/connector"
 )
 
 func fixedHeader(configured map[string]string) (http.Header, error) {
-	header := http.Header{"User-Agent": {"countersign"}}
-	reserved := []string{"Accept", "Accept-Encoding", "Content-Type", "Last-Event-Id", "Mcp-Method", "Mcp-Name", "Mcp-Protocol-Version", sessionHeader}
-	for _, name := range slices.Sorted(maps.Keys(configured)) {
-		switch {
-		case !httpguts.ValidHeaderFieldValue(configured[name]):
-			return nil, fmt.Errorf("header %s holds a line break or another control character: put its value on one line", name)
-		case slices.Contains(reserved, http.CanonicalHeaderKey(name)):
-			return nil, fmt.Errorf("header %s is set by the gateway for each request: remove it", name)
-		}
-		header.Set(name, configured[name])
+	header, err := connector.FixedHeader(configured)
+	if err != nil {
+		return nil, err
 	}
 	header.Set("Accept", "application/json, text/event-stream")
 	header.Set("Content-Type", "application/json")
