@@ -113,7 +113,11 @@ func (a *app) verifyExport(export io.Reader, size int64, flags verifyFlags) erro
 	default:
 		result.NotChecked = ""
 	}
-	return a.showVerification(result)
+	err = a.showVerification(result)
+	if err == nil && verifier.Head != nil && !a.json {
+		a.stdout.field("Signed", fmt.Sprintf("It agrees with the head of %s at row %d.", verifier.Head.Origin, verifier.Head.Size))
+	}
+	return err
 }
 
 func openHead(signed []byte, keyPath string) (trail.Head, error) {

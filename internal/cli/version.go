@@ -3,9 +3,10 @@ package cli
 import (
 	"context"
 	"runtime"
-	"runtime/debug"
 
 	"github.com/spf13/cobra"
+
+	"github.com/countersign-gate/countersign/internal/server"
 )
 
 func (a *app) version() *cobra.Command {
@@ -13,10 +14,7 @@ func (a *app) version() *cobra.Command {
 		build := struct {
 			Version string `json:"version"`
 			Go      string `json:"go"`
-		}{"(devel)", runtime.Version()}
-		if info, ok := debug.ReadBuildInfo(); ok && info.Main.Version != "" {
-			build.Version = info.Main.Version
-		}
+		}{server.Version(), runtime.Version()}
 		return a.showf(build, "countersign %s, built with %s", build.Version, build.Go)
 	})
 }

@@ -12,7 +12,6 @@ import (
 	"log/slog"
 	"net/http"
 	"net/url"
-	"runtime/debug"
 	"strings"
 	"time"
 
@@ -38,6 +37,7 @@ const instructions = "These tools act through Countersign, which checks every ca
 type Config struct {
 	Gate      *gate.Gate
 	PublicURL *url.URL
+	Version   string
 	// Wait is how long one call waits for an outcome.
 	Wait time.Duration
 	Log  *slog.Logger
@@ -54,7 +54,7 @@ func New(config Config) http.Handler {
 	d := &door{Config: config}
 	capabilities := &sdk.ServerCapabilities{Tools: &sdk.ToolCapabilities{}}
 	capabilities.AddExtension(tasksExtension, nil)
-	server := sdk.NewServer(&sdk.Implementation{Name: "countersign", Version: version()}, &sdk.ServerOptions{
+	server := sdk.NewServer(&sdk.Implementation{Name: "countersign", Version: config.Version}, &sdk.ServerOptions{
 		Instructions: instructions, Capabilities: capabilities,
 		SetCacheable: func(_ context.Context, _ sdk.Request, c *sdk.Cacheable) { c.CacheScope = cacheScope },
 	})
@@ -65,13 +65,6 @@ func New(config Config) http.Handler {
 		Stateless: true, JSONResponse: true, DisableLocalhostProtection: true,
 	})
 	return d
-}
-
-func version() string {
-	if info, ok := debug.ReadBuildInfo(); ok && info.Main.Version != "" {
-		return info.Main.Version
-	}
-	return "(devel)"
 }
 
 func (d *door) ServeHTTP(w http.ResponseWriter, r *http.Request) {

@@ -44,7 +44,7 @@ func (s *Server) routes() http.Handler {
 	mux.Handle("/v1/", api)
 	mux.Handle("/openapi.json", api)
 	mux.Handle("/mcp", mcp.New(mcp.Config{
-		Gate: s.gate, PublicURL: s.Site.PublicURL, Wait: cmp.Or(s.config.MCPWait, mcp.DefaultWait), Log: s.config.Log,
+		Gate: s.gate, PublicURL: s.Site.PublicURL, Version: Version(), Wait: cmp.Or(s.config.MCPWait, mcp.DefaultWait), Log: s.config.Log,
 	}))
 	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { _, _ = fmt.Fprintln(w, "ok") })
 	mux.HandleFunc("GET /readyz", s.ready)

@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/countersign-gate/countersign/internal/visible"
 )
 
 // Kind is the shape of a node.
@@ -223,10 +225,4 @@ func OneOf[T ~string](r *Reader, n *Node, options ...T) T {
 }
 
 // Clip shortens text that a message quotes.
-func Clip(text string) string {
-	const most = 200
-	if len(text) <= most {
-		return text
-	}
-	return strings.ToValidUTF8(text[:most], "") + "…"
-}
+func Clip(text string) string { return visible.Clip(text, 200) }
