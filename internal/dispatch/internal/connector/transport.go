@@ -27,7 +27,7 @@ const (
 	maxHeaderBytes = 1 << 20
 )
 
-var errReplyLost = errors.New("the connection was lost before the reply came")
+var errReplyLost = errors.New("the connection was lost")
 
 // Transport is an [http.RoundTripper] that puts a request on the wire at most once, and whose errors say whether it
 // did: see [NothingSent]. It reuses connections. It speaks only HTTP/1.1, where a connection's bytes belong to one
