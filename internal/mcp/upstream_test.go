@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/countersign-gate/countersign/internal/action"
+	"github.com/countersign-gate/countersign/internal/server"
 	. "github.com/countersign-gate/countersign/internal/testbed"
 )
 
@@ -62,6 +63,7 @@ func TestWhatAPersonSaidFollowsAnUpstreamsResult(t *testing.T) {
 
 // BenchmarkPermittedRead takes turns at calling an upstream directly and through /mcp, and reports the medians.
 func BenchmarkPermittedRead(b *testing.B) {
+	server.PaceCollector()
 	up := newUpstream(b, `{"content":[{"type":"text","text":"`+strings.Repeat("x", 200)+`"}]}`)
 	w := start(b, long, up.file(b))
 	agent := w.Owner.Delegate("trusted")

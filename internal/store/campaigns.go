@@ -26,9 +26,9 @@ func (r *Reader) Campaigns() ([]Campaign, error) {
 		if err != nil {
 			return nil, err
 		}
-		r.memo.campaigns = new(slices.DeleteFunc(all, func(c Campaign) bool { return !c.InForce(r.Now) }))
+		r.memo.campaigns = &all
 	}
-	return *r.memo.campaigns, nil
+	return slices.DeleteFunc(slices.Clone(*r.memo.campaigns), func(c Campaign) bool { return !c.InForce(r.Now) }), nil
 }
 
 // Campaign returns the campaign of that name, if it is in force.

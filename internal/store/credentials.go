@@ -57,11 +57,11 @@ var errDeadCredential = fault.New(fault.Unauthenticated, "the credential is unkn
 
 // CheckKey refuses an agent whose key has ended, as it does with its delegation.
 func (r *Reader) CheckKey(agent identity.Agent) error {
-	live, err := memoized(&r.memo.liveKeys, agent.KeyHash, func() (bool, error) {
-		_, found, err := selectOne(r.ctx, r.q, scanCredential, selectCredentials+`hash = ?`, micros(r.Now), []byte(agent.KeyHash))
-		return found, err
+	end, err := memoized(&r.memo.keyEnds, agent.KeyHash, func() (*int64, error) {
+		end, _, err := selectOne(r.ctx, r.q, scanValue[*int64], `SELECT expires_at FROM credentials WHERE hash = ?`, []byte(agent.KeyHash))
+		return end, err
 	})
-	if err == nil && !live {
+	if err == nil && (end == nil || *end != 0 && *end <= micros(r.Now)) {
 		return errDeadCredential
 	}
 	return err
@@ -108,6 +108,7 @@ func (tx *Tx) issue(c Credential) (Credential, string, error) {
 
 // Revoke ends one credential, and records it as the given event.
 func (tx *Tx) Revoke(by identity.Person, event, id string) error {
+	tx.memo.keyEnds = nil
 	if err := tx.exec(`DELETE FROM credentials WHERE workspace = ? AND id = ?`, tx.Workspace, id); err != nil {
 		return err
 	}
@@ -116,6 +117,6 @@ func (tx *Tx) Revoke(by identity.Person, event, id string) error {
 
 // RevokeAll ends an owner's credentials of one kind, as part of a change that has its own trail row.
 func (tx *Tx) RevokeAll(owner string, kind identity.Kind) error {
-	tx.memo.liveKeys = nil
+	tx.memo.keyEnds = nil
 	return tx.exec(`DELETE FROM credentials WHERE workspace = ? AND owner = ? AND kind = ?`, tx.Workspace, owner, string(kind))
 }

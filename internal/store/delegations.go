@@ -116,7 +116,7 @@ func (tx *Tx) recordSettings(d Delegation, event string, by identity.Caller) (to
 // RotateKey gives a delegation a new key. Its other keys work for overlap longer, at most.
 func (tx *Tx) RotateKey(by identity.Caller, d Delegation, overlap time.Duration) (string, error) {
 	end := micros(tx.Now.Add(overlap))
-	tx.memo.liveKeys = nil
+	tx.memo.keyEnds = nil
 	if err := tx.exec(`UPDATE credentials SET expires_at = ? WHERE workspace = ? AND owner = ? AND (expires_at = 0 OR expires_at > ?)`,
 		end, tx.Workspace, d.ID, end); err != nil {
 		return "", err

@@ -102,6 +102,7 @@ func (tx *AgentTx) insertAction(a *Action) error {
 		return err
 	}
 	delete(tx.memo.freeKeys, string(a.keyHash))
+	tx.memo.keep(a)
 	return tx.insert(`INSERT INTO actions (workspace, id, seq, delegation, agent, agent_id, name, proposed_at, intent_hash, key_hash,
 		connector, state, digest, content_seq, reservation, tries_left,
 		outcome_seq, approved, attempts, uncertain, accept_duplicate, first_try_at, due_at, dead_letter)
@@ -179,9 +180,9 @@ func (tx *AgentTx) saveAction(a *Action) error {
 	if err != nil {
 		return err
 	}
-	delete(tx.memo.actions, a.ID)
 	from := a.storedState
 	a.storedState = a.State
+	tx.memo.keep(a)
 	return tx.update(`UPDATE actions SET state = ?, connector = ?, digest = ?, content_seq = ?, outcome_seq = ?,
 		approved = ?, reservation = ?, attempts = ?, tries_left = ?, uncertain = ?, accept_duplicate = ?, first_try_at = ?,
 		due_at = ?, dead_letter = ? WHERE workspace = ? AND id = ? AND state = ?`,

@@ -20,7 +20,10 @@ type Want struct {
 
 // prefetch reads what a batch wants into the memo. On PostgreSQL that saves a round trip for each change.
 func (tx *Tx) prefetch(batch []*change) error {
-	var keys, ids []any
+	var (
+		keys []any
+		ids  []string
+	)
 	for _, c := range batch {
 		if c.want.ActionID != "" {
 			ids = append(ids, c.want.ActionID)
@@ -38,7 +41,7 @@ func (tx *Tx) prefetch(batch []*change) error {
 		}
 		keys = append(keys, hash)
 	}
-	tx.memo.freeKeys, tx.memo.actions = map[string]bool{}, map[string]*Action{}
+	tx.memo.freeKeys = map[string]bool{}
 	for chunk := range inChunks(keys) {
 		taken, err := selectAll(tx.ctx, tx.q, scanValue[[]byte], `SELECT key_hash FROM actions WHERE key_hash`+inPrefetched, chunk...)
 		if err != nil {
@@ -51,7 +54,17 @@ func (tx *Tx) prefetch(batch []*change) error {
 			delete(tx.memo.freeKeys, string(hash))
 		}
 	}
-	for chunk := range inChunks(ids) {
+	return tx.prefetchActions(ids)
+}
+
+func (tx *Tx) prefetchActions(ids []string) error {
+	var missing []any
+	for _, id := range ids {
+		if tx.memo.actions[id] == nil {
+			missing = append(missing, id)
+		}
+	}
+	for chunk := range inChunks(missing) {
 		actions, err := selectAll(tx.ctx, tx.q, tx.scanAction, selectActionsByID+inPrefetched, append([]any{tx.Workspace}, chunk...)...)
 		if err != nil {
 			return err

@@ -63,8 +63,22 @@ func (s *Store) LapsedLeases(ctx context.Context) ([]Due, error) {
 
 // DueActions returns up to limit of a connector's actions that are ready to be tried, oldest first.
 func (tx *Tx) DueActions(connector string, limit int) ([]*Action, error) {
-	return selectAll(tx.ctx, tx.q, tx.scanAction, selectActions+`a.state = 'queued' AND a.connector = ? AND a.due_at <= ?
-		ORDER BY a.due_at, a.seq LIMIT ?`, tx.Workspace, connector, micros(tx.Now), limit)
+	ids, err := selectAll(tx.ctx, tx.q, scanValue[string], `SELECT id FROM actions
+		WHERE workspace = ? AND state = 'queued' AND connector = ? AND due_at <= ? ORDER BY due_at, seq LIMIT ?`,
+		tx.Workspace, connector, micros(tx.Now), limit)
+	if err != nil {
+		return nil, err
+	}
+	if err := tx.prefetchActions(ids); err != nil {
+		return nil, err
+	}
+	due := make([]*Action, len(ids))
+	for i, id := range ids {
+		if due[i], err = tx.Action(id); err != nil {
+			return nil, err
+		}
+	}
+	return due, nil
 }
 
 // Claim records a try before it is made, with a lease. A crash after this leaves an attempt with no outcome.

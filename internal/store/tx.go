@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/rand"
 	"encoding/hex"
+	"time"
 
 	"github.com/countersign-gate/countersign/internal/action"
 	"github.com/countersign-gate/countersign/internal/trail"
@@ -16,6 +17,8 @@ type AgentTx struct {
 	writes   int
 	headSeq  int64
 	head     string
+	revision int64
+	memoBorn time.Time
 	rows     []trail.Row
 	signals  []Signal
 	finished []*Action
@@ -25,7 +28,7 @@ type AgentTx struct {
 // Tx is a transaction on one workspace, which holds its lock.
 type Tx struct{ AgentTx }
 
-func (s *Store) begin(ctx context.Context, workspace string) (*Tx, error) {
+func (s *Store) begin(ctx context.Context, workspace string, last handover) (*Tx, error) {
 	sql, err := s.db.begin(ctx, workspace)
 	if err != nil {
 		return nil, err
@@ -36,16 +39,18 @@ func (s *Store) begin(ctx context.Context, workspace string) (*Tx, error) {
 		sql.rollback()
 		return nil, err
 	}
-	tx.Now, tx.headSeq, tx.head = s.Now(), header.headSeq, header.headHash
+	tx.Now, tx.headSeq, tx.head, tx.revision = s.Now(), header.headSeq, header.headHash, header.revision
+	tx.takeOver(last)
 	return tx, nil
 }
 
 // finish commits. A crash before it leaves nothing, and nobody has been told of anything.
 func (tx *Tx) finish() error {
 	err := tx.saveTallies()
-	if err == nil && len(tx.rows) > 0 {
-		err = tx.update(`UPDATE workspaces SET head_seq = ?, head_hash = ? WHERE id = ? AND head_seq = ?`,
-			tx.headSeq, tx.head, tx.Workspace, tx.rows[0].Seq-1)
+	if err == nil && tx.writes > 0 {
+		tx.revision++
+		err = tx.update(`UPDATE workspaces SET head_seq = ?, head_hash = ?, revision = ? WHERE id = ? AND head_seq = ?`,
+			tx.headSeq, tx.head, tx.revision, tx.Workspace, tx.headSeq-int64(len(tx.rows)))
 	}
 	if err != nil {
 		tx.sql.rollback()

@@ -23,6 +23,7 @@ type header struct {
 	hashKey       []byte
 	headSeq       int64
 	headHash      string
+	revision      int64
 	version       int
 	fileDigest    string
 	appliedDigest string
@@ -66,8 +67,8 @@ func (r *Reader) header() (*header, error) {
 	}
 	h, found, err := selectOne(r.ctx, r.q, func(row scanner) (*header, error) {
 		h := &header{}
-		return h, row.Scan(&h.hashKey, &h.headSeq, &h.headHash, &h.version, &h.fileDigest, &h.appliedDigest)
-	}, `SELECT hash_key, head_seq, head_hash, version, file_digest, applied_digest FROM workspaces WHERE id = ?`, r.Workspace)
+		return h, row.Scan(&h.hashKey, &h.headSeq, &h.headHash, &h.revision, &h.version, &h.fileDigest, &h.appliedDigest)
+	}, `SELECT hash_key, head_seq, head_hash, revision, version, file_digest, applied_digest FROM workspaces WHERE id = ?`, r.Workspace)
 	if err == nil && !found {
 		return nil, fault.New(fault.NotFound, "there is no workspace %q", r.Workspace)
 	}

@@ -22,10 +22,12 @@ const (
 	writeTimeout = 10 * time.Second
 )
 
-// writer is one workspace's queue of changes. It exists, with one goroutine, while there are any. Store.mu guards it.
+// writer is one workspace's queue of changes. It exists, with one goroutine, until it has been idle for [memoLife].
 type writer struct {
-	// urgent holds the changes of people and the executor, which go before the agents'.
+	// urgent holds the changes of people and the executor, which go before the agents'. Store.mu guards both.
 	urgent, waiting []*change
+	arrived         chan struct{}
+	last            handover
 }
 
 type change struct {
@@ -61,7 +63,7 @@ func (s *Store) enqueue(workspace string, c *change, fromAgent bool) error {
 	}
 	w := s.writers[workspace]
 	if w == nil {
-		w = &writer{}
+		w = &writer{arrived: make(chan struct{}, 1)}
 		s.writers[workspace] = w
 		s.writing.Go(func() { s.drain(workspace, w) })
 	}
@@ -73,14 +75,19 @@ func (s *Store) enqueue(workspace string, c *change, fromAgent bool) error {
 	default:
 		return fault.New(fault.Unavailable, "too many proposals are waiting to be recorded: try again shortly").After(time.Second)
 	}
+	select {
+	case w.arrived <- struct{}{}:
+	default:
+	}
 	return nil
 }
 
-// drain commits batches until the queue is empty. Whatever arrives during one commit shares the next.
+// drain commits batches until no more come. Whatever arrives during one commit shares the next.
 func (s *Store) drain(workspace string, w *writer) {
-	for {
+	for idle := false; ; {
 		s.mu.Lock()
-		if len(w.urgent)+len(w.waiting) == 0 {
+		empty := len(w.urgent)+len(w.waiting) == 0
+		if empty && idle {
 			delete(s.writers, workspace)
 			s.mu.Unlock()
 			return
@@ -88,9 +95,20 @@ func (s *Store) drain(workspace string, w *writer) {
 		batch := take(take(nil, &w.urgent, maxBatch), &w.waiting, maxProposals)
 		s.mu.Unlock()
 		for len(batch) > 0 {
-			batch = s.commit(workspace, batch)
+			batch = s.commit(workspace, w, batch)
 		}
+		idle = empty && !w.awaitChange(s.waits)
 	}
+}
+
+func (w *writer) awaitChange(ctx context.Context) bool {
+	select {
+	case <-w.arrived:
+		return true
+	case <-time.After(memoLife):
+	case <-ctx.Done():
+	}
+	return false
 }
 
 func take(batch []*change, queue *[]*change, most int) []*change {
@@ -106,10 +124,12 @@ func take(batch []*change, queue *[]*change, most int) []*change {
 
 // commit runs a batch in one transaction, and only then answers its callers. A change that fails after it has written
 // spoils the transaction: commit rolls back, answers that one, and returns the others to be run again.
-func (s *Store) commit(workspace string, batch []*change) (again []*change) {
+func (s *Store) commit(workspace string, w *writer, batch []*change) (again []*change) {
 	ctx, cancel := context.WithTimeout(context.Background(), writeTimeout)
 	defer cancel()
-	tx, err := s.begin(ctx, workspace)
+	tx, err := s.begin(ctx, workspace, w.last)
+	// The transaction changes the memo, so only its commit makes that true again.
+	w.last = handover{}
 	if err != nil {
 		answer(batch, err)
 		return nil
@@ -134,7 +154,9 @@ func (s *Store) commit(workspace string, batch []*change) (again []*change) {
 			return slices.Delete(batch, i, i+1)
 		}
 	}
-	err = tx.finish()
+	if err = tx.finish(); err == nil {
+		w.last = tx.handOn()
+	}
 	if tx.writes > 0 {
 		s.writeFailed.Store(err != nil)
 	}

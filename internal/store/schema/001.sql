@@ -6,12 +6,13 @@ CREATE TABLE settings (
     value TEXT NOT NULL
 );
 
--- Locking a workspace's row is what serialises every change to it.
+-- Locking a workspace's row is what serialises every change to it. revision counts the commits that changed anything.
 CREATE TABLE workspaces (
     id             TEXT PRIMARY KEY,
     hash_key       BYTEA  NOT NULL,
     head_seq       BIGINT NOT NULL,
     head_hash      TEXT   NOT NULL,
+    revision       BIGINT NOT NULL DEFAULT 0,
     version        BIGINT NOT NULL,
     file_digest    TEXT   NOT NULL,
     applied_digest TEXT   NOT NULL

@@ -1,4 +1,4 @@
-package cli
+package server
 
 import (
 	"os"
@@ -15,9 +15,9 @@ const (
 	smallestHeap = 4 << 20
 )
 
-// paceCollector sets the collector's percentage now and after each collection, unless the operator has. Left at 100, it
+// PaceCollector sets the collector's percentage now and after each collection, unless the operator has. Left at 100, it
 // collects a small heap hundreds of times a second, and lets a large one double.
-func paceCollector() {
+func PaceCollector() {
 	if os.Getenv("GOGC") != "" || os.Getenv("GOMEMLIMIT") != "" {
 		return
 	}
