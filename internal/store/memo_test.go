@@ -88,7 +88,12 @@ func TestChangingAnActionWithoutStoringItChangesNothing(t *testing.T) {
 		f := setUp(t, location)
 		Must(t, f.write(f.propose("a", action.Permit, `{}`)))
 		read := func(tx *store.Tx) (*store.Action, error) { return tx.Action("a") }
+		underLock(f, func(tx *store.Tx) (*store.Action, error) {
+			a, err := read(tx)
+			return a, errors.Join(err, tx.Claim(a, time.Minute))
+		}).TriesLeft = 99
+		Equal(t, "after its writer changed it", underLock(f, read).TriesLeft, store.Tries-1)
 		underLock(f, read).TriesLeft = 99
-		Equal(t, "tries left", underLock(f, read).TriesLeft, store.Tries)
+		Equal(t, "after a reader changed it", underLock(f, read).TriesLeft, store.Tries-1)
 	})
 }

@@ -89,7 +89,10 @@ func (w *World) Dump() string {
 	var all []string
 	for _, table := range w.Values(w.dialect(`SELECT name FROM sqlite_master WHERE type = 'table'`,
 		`SELECT tablename FROM pg_tables WHERE schemaname = current_schema()`)) {
-		if table != "heads" {
+		// Signing a head, which happens at any moment, changes its table and the workspace's revision.
+		if table == "workspaces" {
+			all = append(all, w.Values(`SELECT id, hash_key, head_seq, head_hash, version, file_digest, applied_digest FROM workspaces`)...)
+		} else if table != "heads" {
 			all = append(all, w.Values(`SELECT * FROM `+table)...)
 		}
 	}
