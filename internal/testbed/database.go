@@ -83,13 +83,12 @@ func (w *World) UnguardTrail() {
 		`DROP TRIGGER trail_no_change ON trail`))
 }
 
-// Dump returns every value in every table as text, but for the signed heads, which change by themselves.
+// Dump returns every value in every table as text, but for the signed heads and the revision, which signing changes at any moment.
 func (w *World) Dump() string {
 	w.T.Helper()
 	var all []string
 	for _, table := range w.Values(w.dialect(`SELECT name FROM sqlite_master WHERE type = 'table'`,
 		`SELECT tablename FROM pg_tables WHERE schemaname = current_schema()`)) {
-		// Signing a head, which happens at any moment, changes its table and the workspace's revision.
 		if table == "workspaces" {
 			all = append(all, w.Values(`SELECT id, hash_key, head_seq, head_hash, version, file_digest, applied_digest FROM workspaces`)...)
 		} else if table != "heads" {
