@@ -90,9 +90,10 @@ func addManual(folder string) error {
 	for _, name := range []string{"docs", "examples/support", "examples/coding", "client/python", "client/typescript"} {
 		errs = append(errs, os.CopyFS(filepath.Join(folder, name), os.DirFS(name)))
 	}
-	for _, name := range []string{"README.md", "LICENSE"} {
+	for _, name := range []string{"README.md", "CONTRIBUTING.md", "LICENSE", "client/example_test.go", "bench/workspace.yaml", "bench/policy.rego"} {
 		text, err := os.ReadFile(name)
-		errs = append(errs, err, os.WriteFile(filepath.Join(folder, name), text, 0o644))
+		to := filepath.Join(folder, name)
+		errs = append(errs, err, os.MkdirAll(filepath.Dir(to), 0o755), os.WriteFile(to, text, 0o644))
 	}
 	return errors.Join(errs...)
 }
