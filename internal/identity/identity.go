@@ -99,6 +99,8 @@ type Caller interface {
 type Person struct {
 	Account
 	Session string
+	// Seen is the trail's last row when the page that they act on was drawn. It is 0 if they act through the API.
+	Seen int64
 }
 
 // Principal returns the person's own account.

@@ -22,6 +22,9 @@ const (
 	NoticeFailed      InsightKind = "notice.failed"
 	ConnectorChanged  InsightKind = "connector.changed"
 	TrailContradicted InsightKind = "trail.contradicted"
+	ActionStopped     InsightKind = "action.stopped"
+	DelegatorRemoved  InsightKind = "delegator.removed"
+	RuleFailed        InsightKind = "rule.failed"
 )
 
 // Insight is something that a person should know of. Its message holds no payload.

@@ -12,7 +12,7 @@ import (
 )
 
 // schemaVersion is the last migration. Migration N is schema/00N.sql, then schema/00N.DIALECT.sql where there is one.
-const schemaVersion = 1
+const schemaVersion = 5
 
 //go:embed schema
 var schema embed.FS
