@@ -48,35 +48,24 @@ func (s *Service) StartCampaign(ctx context.Context, by identity.Person, campaig
 		if err != nil {
 			return err
 		}
-		started = store.Campaign{Campaign: campaign, StartedBy: by.Email, StartedAt: tx.Now}
-		running := slices.IndexFunc(all, func(c store.Campaign) bool { return c.Name == campaign.Name })
+		others := slices.DeleteFunc(all, func(c store.Campaign) bool { return c.Name == action.KillSwitch })
 		switch {
-		case killSwitch && running >= 0:
-			started.Campaign = widen(all[running].Campaign, campaign)
-		case running >= 0:
+		case killSwitch:
+		case slices.ContainsFunc(others, func(c store.Campaign) bool { return c.Name == campaign.Name }):
 			return fault.New(fault.Conflict, "the campaign %q is running: stop it first, or choose another name", campaign.Name)
-		case !killSwitch && len(all) >= maxCampaigns:
+		case len(others) >= maxCampaigns:
 			return fault.New(fault.Conflict, "%d campaigns are running: stop one, or move some into the file's rules", maxCampaigns)
 		}
-		return tx.StartCampaign(by, started.Campaign)
+		if err := tx.StartCampaign(by, campaign); err != nil {
+			return err
+		}
+		started, _, err = tx.Campaign(campaign.Name)
+		return err
 	})
 	return started, err
 }
 
-// widen joins two pulls of the kill switch, so that pulling it again can never lift any of it.
-func widen(on, again action.Campaign) action.Campaign {
-	if len(on.Agents) == 0 || len(again.Agents) == 0 {
-		on.Agents = nil
-	} else {
-		on.Agents = slices.Compact(slices.Sorted(slices.Values(slices.Concat(on.Agents, again.Agents))))
-	}
-	if again.Until.IsZero() || !on.Until.IsZero() && again.Until.After(on.Until) {
-		on.Until = again.Until
-	}
-	return on
-}
-
-// StopCampaign ends a campaign, or lifts the kill switch.
+// StopCampaign ends a campaign, or lifts every pull of the kill switch.
 func (s *Service) StopCampaign(ctx context.Context, by identity.Person, name string) error {
 	return s.Store.WriteAs(ctx, by, identity.Admin, func(tx *store.Tx) error {
 		if _, running, err := tx.Campaign(name); err != nil {

@@ -157,7 +157,7 @@ func (tx *Tx) stopAfterRestore() error {
 		tx.Workspace, string(identity.Session), string(identity.Invite)); err != nil {
 		return err
 	}
-	return tx.startCampaign(identity.Operator, identity.Operator, action.Campaign{Name: action.KillSwitch})
+	return tx.pull(identity.Operator, Pull{By: identity.Operator})
 }
 
 // doubt marks an action that may have been approved, retried or run after the backup was made.
