@@ -25,11 +25,12 @@ type Status struct {
 	Error           *Failure       `json:"error"`
 	Edited          bool           `json:"edited,omitzero" doc:"A person changed the parameters."`
 	Parameters      jsontext.Value `json:"parameters,omitzero" doc:"The parameters as a person changed them."`
+	Notes           []Note         `json:"notes,omitempty" doc:"What people wrote with their steps, oldest first."`
 
 	// The rest is for doors other than the HTTP API. Via is the connector's type.
 	Via string `json:"-"`
-	// Note is the note that Explanation ends with, if there is one.
-	Note string `json:"-"`
+	// Remark is Countersign's own note, which Explanation ends with, if there is one.
+	Remark string `json:"-"`
 	// Joinable says that identical calls without a key may join this action.
 	Joinable   bool      `json:"-"`
 	ProposedAt time.Time `json:"-"`

@@ -40,7 +40,7 @@ func (d *Dispatcher) claimActions(id store.Lane, room int) (jobs []job, more boo
 			if stop, err := obstacle(&tx.Reader, current, a); err != nil {
 				return err
 			} else if stop != nil {
-				if err := tx.Finish(a, stoppedState(a), store.Outcome{Error: stop}); err != nil {
+				if err := tx.Stop(a, *stop); err != nil {
 					return err
 				}
 				continue
@@ -61,13 +61,6 @@ func (d *Dispatcher) claimActions(id store.Lane, room int) (jobs []job, more boo
 		return nil, false, err
 	}
 	return jobs, more, nil
-}
-
-func stoppedState(a *store.Action) action.State {
-	if a.Uncertain && !a.Content.Facts.OnlyReads() {
-		return action.Unknown
-	}
-	return action.Denied
 }
 
 // obstacle says what, if anything, has come between an action's release and its next try.

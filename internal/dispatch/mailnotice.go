@@ -8,31 +8,47 @@ import (
 
 	"github.com/go-json-experiment/json"
 
-	"github.com/countersign-gate/countersign/internal/action"
 	"github.com/countersign-gate/countersign/internal/dispatch/internal/connector"
+	"github.com/countersign-gate/countersign/internal/fault"
 	"github.com/countersign-gate/countersign/internal/store"
 	"github.com/countersign-gate/countersign/internal/visible"
 )
 
-// sendMail tells one person of a request, unless it has been settled meanwhile or is no longer theirs to answer.
+// sendMail tells one person of an action, unless that no longer concerns them.
 func (d *Dispatcher) sendMail(ctx context.Context, view *store.Reader, current store.Policy, _ string, notice store.Notice) (delivery, error) {
 	spec := current.Connectors[current.Notify.Email]
 	a, err := view.Action(notice.News.TraceID)
-	if err != nil || spec == nil || a.State != action.Held {
+	if err != nil || spec == nil || outdated(notice, a) {
 		return delivery{}, err
 	}
-	panel, err := view.Panel(a)
-	if err != nil || !slices.Contains(panel.Deciders(a.Request.Routing), notice.To) || a.Request.ApprovedBy(notice.To) {
+	if concerned, err := concerns(view, notice, a); err != nil || !concerned {
 		return delivery{}, err
 	}
 	headline, lines := wording(current, notice, a)
+	invitation := "Read it and answer here:"
+	if notice.News.Kind == store.ActionStopped {
+		invitation = "Read it here:"
+	}
 	parameters, err := json.Marshal(map[string]string{
 		"to":      notice.To,
 		"subject": fmt.Sprintf("[%s] %s", visible.Escape(current.Name), headline),
-		"body":    headline + "\n\n" + strings.Join(lines, "\n") + "\n\nRead it and answer here:\n" + notice.News.URL + "\n",
+		"body":    headline + "\n\n" + strings.Join(lines, "\n") + "\n\n" + invitation + "\n" + notice.News.URL + "\n",
 	})
 	if err != nil {
 		return delivery{}, err
 	}
 	return d.sendThrough(ctx, view.Workspace, spec, connector.Call{TraceID: notice.ID, Operation: "send", Parameters: parameters, To: []string{notice.To}}), nil
+}
+
+// concerns reports whether a mail's recipient is still a member, and for a request whether it waits for their answer.
+func concerns(view *store.Reader, notice store.Notice, a *store.Action) (bool, error) {
+	if notice.News.Kind == store.ActionStopped {
+		_, err := view.Person(notice.To)
+		if fault.Is(err, fault.NotFound) {
+			return false, nil
+		}
+		return err == nil, err
+	}
+	panel, err := view.Panel(a)
+	return slices.Contains(panel.Deciders(a.Request.Routing), notice.To) && !a.Request.ApprovedBy(notice.To), err
 }

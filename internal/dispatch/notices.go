@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/countersign-gate/countersign/internal/action"
 	"github.com/countersign-gate/countersign/internal/dispatch/internal/connector"
 	"github.com/countersign-gate/countersign/internal/store"
 	"github.com/countersign-gate/countersign/internal/visible"
@@ -98,10 +99,22 @@ func (d *Dispatcher) sendThrough(ctx context.Context, space string, spec *worksp
 	return delivery{Answer: answer, failed: answer.Outcome != connector.Done, final: answer.Outcome == connector.Refused}
 }
 
-// wording says in a headline and some lines what a request is. Each is one line, whatever the agent wrote.
+// outdated reports whether a notice tells of a request that has been settled, or a stopped action that has moved on.
+func outdated(notice store.Notice, a *store.Action) bool {
+	if notice.News.Kind == store.ActionStopped {
+		return a.State != notice.News.State
+	}
+	return a.State != action.Held
+}
+
+// wording says in a headline and some lines what a notice is about. Each is one line, whatever the agent wrote.
 func wording(current store.Policy, notice store.Notice, a *store.Action) (headline string, lines []string) {
 	content := a.Masked(current.File).Content
-	headline = a.Agent + " asks: " + visible.Escape(cmp.Or(content.Facts.Summary, a.Name))
+	summary := visible.Escape(cmp.Or(content.Facts.Summary, a.Name))
+	if notice.News.Kind == store.ActionStopped {
+		return "Stopped after approval: " + summary, []string{visible.Escape(notice.News.Message)}
+	}
+	headline = a.Agent + " asks: " + summary
 	if notice.Event == workspace.RequestEscalated {
 		headline = "Still waiting. " + headline
 	}

@@ -7,7 +7,6 @@ import (
 
 	"github.com/go-json-experiment/json"
 
-	"github.com/countersign-gate/countersign/internal/action"
 	"github.com/countersign-gate/countersign/internal/dispatch/internal/connector"
 	"github.com/countersign-gate/countersign/internal/store"
 )
@@ -15,12 +14,12 @@ import (
 // slackPreviewRunes is the most that Slack shows of one text.
 const slackPreviewRunes = 3000
 
-// sendSlack tells a channel of a request, unless it has been settled meanwhile.
+// sendSlack tells a channel of a request or a stopped action.
 func (d *Dispatcher) sendSlack(ctx context.Context, view *store.Reader, current store.Policy, _ string, notice store.Notice) (delivery, error) {
 	to := current.Notify.Slack
 	spec := current.Connectors[to.Connector]
 	a, err := view.Action(notice.News.TraceID)
-	if err != nil || spec == nil || a.State != action.Held {
+	if err != nil || spec == nil || outdated(notice, a) {
 		return delivery{}, err
 	}
 	headline, lines := wording(current, notice, a)

@@ -19,7 +19,7 @@ func describe(a *store.Action, replayed bool) action.Status {
 		ActiveCampaigns: verdict.Campaigns, Shadow: verdict.Shadow, Enforced: verdict.Enforced, Governed: !a.Content.Ungoverned,
 		Explanation: explain(a), Matched: verdict.Matched, State: a.State, Replayed: replayed, Attempts: a.Attempts,
 		Result: a.Outcome.Result, Error: a.Outcome.Error,
-		Via: a.Content.Via, Note: a.Outcome.Note, Joinable: mayJoin(a), ProposedAt: a.ProposedAt,
+		Via: a.Content.Via, Notes: a.Outcome.Notes, Remark: a.Outcome.Remark(), Joinable: mayJoin(a), ProposedAt: a.ProposedAt,
 	}
 	if a.State.Final() {
 		status.FinishedAt = a.FinishedAt()
@@ -66,8 +66,12 @@ func explain(a *store.Action) string {
 	if a.Content.Ungoverned {
 		text += " This server is ungoverned: no rule was checked."
 	}
-	if a.Outcome.Note != "" {
-		text += " Note: " + a.Outcome.Note
+	for _, note := range a.Outcome.Notes {
+		// Quoted, so that no note can pass for another person's.
+		text += fmt.Sprintf(" Note from %s, who %s: %q.", note.By, note.Step.Past(), note.Text)
+	}
+	if remark := a.Outcome.Remark(); remark != "" {
+		text += " Note: " + remark
 	}
 	return text
 }

@@ -19,10 +19,11 @@ const maxNoteRunes = 2000
 
 // Answer is a person's word on a request.
 type Answer struct {
-	Answer     string         `json:"answer" enum:"approve,reject"`
-	Digest     string         `json:"digest" doc:"The digest of the request as it was shown."`
-	Note       string         `json:"note,omitempty" doc:"The agent is told this."`
-	Parameters jsontext.Value `json:"parameters,omitzero" doc:"With approve, an edit: these take the place of all the parameters."`
+	Answer       string         `json:"answer" enum:"approve,reject"`
+	Digest       string         `json:"digest" doc:"The digest of the request as it was shown."`
+	Note         string         `json:"note,omitempty" doc:"The agent is told this."`
+	Parameters   jsontext.Value `json:"parameters,omitzero" doc:"With approve, an edit: these take the place of all the parameters."`
+	EditedDigest string         `json:"edited_digest,omitempty" doc:"With parameters, the digest of the edit as it was reviewed. If it would now differ, nothing is released."`
 }
 
 // Answer records a person's word. An approval is evaluated again under today's file, and the one that meets the quorum
@@ -46,6 +47,9 @@ func (in *Inbox) Answer(ctx context.Context, by identity.Person, id string, answ
 	switch {
 	case answer.Answer == store.Approve:
 		return in.release(ctx, m, answer.Parameters, func(tx *store.Tx, a *store.Action, routing store.Routing) error {
+			if answer.EditedDigest != "" && answer.EditedDigest != a.Digest {
+				return fault.New(fault.Changed, "what your edit would do has changed since you reviewed it: review it again")
+			}
 			a.Request.Routing = routing
 			return approve(tx, by, a, answer.Note)
 		})

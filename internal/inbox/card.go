@@ -46,12 +46,14 @@ type Card struct {
 	Approvers   []string       `json:"approvers" nullable:"false" doc:"Who can decide now."`
 	Answers     []store.Answer `json:"answers" nullable:"false"`
 	Quorum      int            `json:"quorum,omitzero" doc:"How many different people must approve."`
+	Approvals   int            `json:"approvals" doc:"How many of the approvals count today."`
 	EscalatesAt time.Time      `json:"escalates_at,omitzero" doc:"When it moves to the next step, or else pauses its delegation."`
 	ExpiresAt   time.Time      `json:"expires_at,omitzero"`
 
 	Attempts int             `json:"attempts"`
 	Error    *action.Failure `json:"error"`
-	Note     string          `json:"note,omitempty"`
+	Note     string          `json:"note,omitempty" doc:"The latest note. On a rejected request, only the rejection's."`
+	Notes    []action.Note   `json:"notes" nullable:"false" doc:"Every note that a person wrote, oldest first."`
 	Result   jsontext.Value  `json:"result,omitzero" doc:"Left out of lists."`
 	Erased   bool            `json:"erased,omitzero" doc:"Its parameters, context and result are gone."`
 	// DeadLetter and OpenTask say that something is left for a person to do.
@@ -60,6 +62,16 @@ type Card struct {
 
 	mask action.Mask
 }
+
+// MayApprove reports whether the person can approve the request as it stands. One whose approval is waiting for others
+// cannot, though they can still edit or reject.
+func (c Card) MayApprove(email string) bool {
+	approved := slices.ContainsFunc(c.Answers, func(answer store.Answer) bool { return answer.By == email })
+	return slices.Contains(c.Approvers, email) && (!approved || c.Approvals >= c.Quorum)
+}
+
+// Remark returns Note unless it is among Notes: it is then Countersign's own, as on a result that it could not keep.
+func (c Card) Remark() string { return action.Unattributed(c.Note, c.Notes) }
 
 // Recipient is one destination, marked for a person's attention.
 type Recipient struct {
@@ -108,7 +120,10 @@ func (dl *dealer) bareCard(a *store.Action) (Card, error) {
 		Parameters: content.Parameters, Original: content.Original, Context: content.Context, Record: content.Record, Target: content.Target, Via: content.Via, Risks: content.Facts.Risks,
 		To: recipients(content), Changes: content.Facts.Changes, Cost: content.Facts.Cost,
 		Decision: content.Verdict.Decision, Reason: content.Verdict.Reason, Enforced: content.Verdict.Enforced, Matched: content.Verdict.Matched,
-		Attempts: a.Attempts, Error: a.Outcome.Error, Note: a.Outcome.Note, DeadLetter: a.DeadLetter, Erased: a.Erased,
+		Attempts: a.Attempts, Error: a.Outcome.Error, Note: a.Outcome.Note, Notes: a.Outcome.Notes, DeadLetter: a.DeadLetter, Erased: a.Erased,
+	}
+	if card.Note == "" && len(card.Notes) > 0 && a.State != action.Rejected {
+		card.Note = card.Notes[len(card.Notes)-1].Text
 	}
 	if card.Summary == "" {
 		card.Summary = a.Name
@@ -129,6 +144,11 @@ func (dl *dealer) bareCard(a *store.Action) (Card, error) {
 	routing := a.Request.Routing
 	if card.Approvers = panel.Deciders(routing); routing.EscalateAt.Before(card.ExpiresAt) {
 		card.EscalatesAt = routing.EscalateAt
+	}
+	for _, answer := range card.Answers {
+		if slices.Contains(card.Approvers, answer.By) {
+			card.Approvals++
+		}
 	}
 	if _, known := dl.budgets[d.ID]; !known {
 		dl.budgets[d.ID], err = decide.Budgets(dl.view, d)

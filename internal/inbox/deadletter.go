@@ -16,9 +16,19 @@ func inDeadLetter(_ *store.Reader, a *store.Action) error {
 	return fault.New(fault.Settled, "this action is not in the dead letter: its state is %s", a.State).WithState(string(a.State))
 }
 
+// Retry is a person's word that a dead-letter action should be tried again.
+type Retry struct {
+	AcceptDuplicate bool   `json:"accept_duplicate,omitzero" doc:"Needed where the effect might happen twice."`
+	Note            string `json:"note,omitempty" doc:"The agent is told this."`
+}
+
 // Retry releases a dead-letter action again. It is evaluated and reserved as an approval is. One whose effect might
 // repeat needs acceptDuplicate.
-func (in *Inbox) Retry(ctx context.Context, by identity.Person, id string, acceptDuplicate bool) (Card, error) {
+func (in *Inbox) Retry(ctx context.Context, by identity.Person, id string, retry Retry) (Card, error) {
+	acceptDuplicate := retry.AcceptDuplicate
+	if err := checkNote(retry.Note); err != nil {
+		return Card{}, err
+	}
 	if err := by.Require(identity.Admin); err != nil {
 		return Card{}, err
 	}
@@ -38,7 +48,7 @@ func (in *Inbox) Retry(ctx context.Context, by identity.Person, id string, accep
 			if err := reserve(tx, by, a); err != nil {
 				return err
 			}
-			return tx.Retry(by, a, acceptDuplicate)
+			return tx.Retry(by, a, acceptDuplicate, retry.Note)
 		}
 		// A retry must not stand in for approvals that it never had.
 		request, err := decide.Route(&tx.Reader, a)
@@ -46,7 +56,7 @@ func (in *Inbox) Retry(ctx context.Context, by identity.Person, id string, accep
 			return err
 		}
 		request.Routing.Quorum = routing.Quorum
-		return tx.Reopen(by, a, request, acceptDuplicate)
+		return tx.Reopen(by, a, request, acceptDuplicate, retry.Note)
 	})
 }
 

@@ -36,6 +36,17 @@ func (in *Inbox) Action(ctx context.Context, caller identity.Caller, id string) 
 	return in.one(ctx, caller, id, (*store.Reader).Action)
 }
 
+// AsShown returns an action's masked card with the content that it had under a digest. Its state and answers are today's.
+func (in *Inbox) AsShown(ctx context.Context, caller identity.Caller, id, digest string) (Card, error) {
+	return in.one(ctx, caller, id, func(r *store.Reader, id string) (*store.Action, error) {
+		a, err := r.Action(id)
+		if err == nil {
+			a, _, err = r.AsShown(a, digest)
+		}
+		return a, err
+	})
+}
+
 func (in *Inbox) one(ctx context.Context, caller identity.Caller, id string, fetch func(*store.Reader, string) (*store.Action, error)) (Card, error) {
 	view, err := in.Store.ReadAs(ctx, caller)
 	if err != nil {

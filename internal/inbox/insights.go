@@ -1,7 +1,9 @@
 package inbox
 
 import (
+	"cmp"
 	"context"
+	"slices"
 
 	"github.com/countersign-gate/countersign/internal/identity"
 	"github.com/countersign-gate/countersign/internal/paging"
@@ -17,10 +19,23 @@ func (in *Inbox) Insights(ctx context.Context, caller identity.Caller, page pagi
 	return view.Insights(page)
 }
 
-// DismissInsight takes an insight away.
+// StoppedFor returns the newest insights about actions that the person approved or retried, and that were then stopped.
+func (in *Inbox) StoppedFor(ctx context.Context, person identity.Person) ([]store.Insight, error) {
+	const newest = 5
+	view, err := in.Store.ReadAs(ctx, person)
+	if err != nil {
+		return nil, err
+	}
+	return view.StoppedFor(person.Email, newest)
+}
+
+// DismissInsight takes an insight away, for an admin or someone whom it is for.
 func (in *Inbox) DismissInsight(ctx context.Context, by identity.Person, id string) error {
-	return in.Store.WriteAs(ctx, by, identity.Admin, func(tx *store.Tx) error {
+	return in.Store.WriteAs(ctx, by, identity.Auditor, func(tx *store.Tx) error {
 		insight, err := tx.Insight(id)
+		if !slices.Contains(insight.For, by.Email) {
+			err = cmp.Or(by.Require(identity.Admin), err)
+		}
 		if err != nil {
 			return err
 		}

@@ -166,8 +166,7 @@ func rejudge(r *store.Reader, c *decide.Case, a *store.Action) (*store.Action, e
 		return nil, err
 	}
 	today.Content.First, today.Content.Original = new(a.Content.FirstVerdict()), a.Content.Original
-	// What was sensitive stays so, even if the action has left the file.
-	today.Content.Sensitive = slices.Compact(slices.Sorted(slices.Values(slices.Concat(a.Content.Sensitive, today.Content.Sensitive))))
+	today.Content.HideAlso(a.Content)
 	if deny, denied := today.Masked(nil).Content.Verdict.Blocker(); denied {
 		return &today, blocked(a, "this cannot run while %s denies it. %s", deny.Rule, deny.Detail)
 	}

@@ -149,7 +149,7 @@ func asObject(value jsontext.Value) jsontext.Value {
 
 // aside is what must be said beside a result: that a person edited the call, or left a note.
 func aside(status action.Status) string {
-	if !status.Edited && status.Note == "" {
+	if !status.Edited && status.Remark == "" && len(status.Notes) == 0 {
 		return ""
 	}
 	return explanation(status)

@@ -1,6 +1,7 @@
 package peopleapi
 
 import (
+	"cmp"
 	"context"
 
 	"github.com/countersign-gate/countersign/internal/httpapi"
@@ -14,13 +15,9 @@ type answerInput struct {
 	Body    inbox.Answer
 }
 
-type retry struct {
-	AcceptDuplicate bool `json:"accept_duplicate,omitzero" doc:"Needed where the effect might happen twice."`
-}
-
 type retryInput struct {
 	TraceID string `path:"trace_id"`
-	Body    *retry
+	Body    *inbox.Retry
 }
 
 type remark struct {
@@ -83,7 +80,7 @@ func (d doors) inbox(s *inbox.Inbox) {
 		})
 	httpapi.Handle(d.people, route{ID: "retry-dead-letter", Pattern: "POST /v1/dead-letter/{trace_id}/retry", Summary: "Try an action again"},
 		func(ctx context.Context, by person, in *retryInput) (inbox.Card, error) {
-			return s.Retry(ctx, by, in.TraceID, in.Body != nil && in.Body.AcceptDuplicate)
+			return s.Retry(ctx, by, in.TraceID, *cmp.Or(in.Body, &inbox.Retry{}))
 		})
 	httpapi.Handle(d.people, route{ID: "mark-dead-letter-done", Pattern: "POST /v1/dead-letter/{trace_id}/done", Summary: "Record that an action did happen"},
 		func(ctx context.Context, by person, in *remarkInput) (inbox.Card, error) {

@@ -89,7 +89,7 @@ func TestAnEditEndsEarlierApprovals(t *testing.T) {
 	ann.Answer(id, "approve", `"note":"300 is right"`).Want(200)
 	bo.Answer(id, "approve", editTo(`{"order_id":"W1","amount":20000}`)).Want(200, `"state":"held"`)
 	Equal(t, "answers", len(ann.Card(id).Answers), 1)
-	Lacks(t, agent.Status(id).Explanation, "300 is right")
+	Contains(t, agent.Status(id).Explanation, `ann@acme.example, who approved it: "300 is right"`)
 	ann.Post("/v1/requests/"+id+"/answer", fmt.Sprintf(`{"answer":"approve","digest":%q}`, seen)).Want(409, "problem:changed")
 	ann.Approve(id)
 	agent.Await(id, action.Succeeded)

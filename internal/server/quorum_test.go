@@ -59,7 +59,8 @@ func TestOneRejectionSettlesAQuorum(t *testing.T) {
 	id := agent.Propose("payments.refund", largeRefund).TraceID
 	ann.Answer(id, "approve", `"note":"Looks fine"`).Want(200)
 	bo.Answer(id, "reject").Want(200)
-	Lacks(t, agent.Await(id, action.Rejected).Explanation, "Looks fine")
+	Contains(t, agent.Await(id, action.Rejected).Explanation, `ann@acme.example, who approved it: "Looks fine"`)
+	Equal(t, "the reason", bo.Card(id).Note, "")
 	w.Owner.Answer(id, "approve").Want(409, "bo@acme.example rejected")
 }
 

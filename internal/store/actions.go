@@ -68,9 +68,11 @@ type Content struct {
 	// Original is the first frozen parameters, where a person has edited them.
 	Original  jsontext.Value `json:"original,omitzero"`
 	Sensitive []string       `json:"sensitive,omitempty"`
-	Context   jsontext.Value `json:"context,omitzero"`
-	Key       string         `json:"idempotency_key"`
-	Facts     action.Facts   `json:"facts"`
+	// Replaced holds the sensitive parameters of other versions, which notes and errors may repeat.
+	Replaced []jsontext.Value `json:"replaced,omitempty"`
+	Context  jsontext.Value   `json:"context,omitzero"`
+	Key      string           `json:"idempotency_key"`
+	Facts    action.Facts     `json:"facts"`
 	// LookedUp names the read that was made and Lookup is its result, of which the card shows Record.
 	LookedUp   string         `json:"looked_up,omitempty"`
 	Lookup     jsontext.Value `json:"lookup,omitzero"`
@@ -105,9 +107,14 @@ func (c Content) FirstVerdict() action.Verdict {
 type Outcome struct {
 	Result jsontext.Value  `json:"result,omitzero"`
 	Error  *action.Failure `json:"error,omitzero"`
-	// Note is a remark for the agent: a person's, or the gateway's on a result that it could not keep.
+	// Note is what was said with this step: by a person, or by the gateway, as on a result that it could not keep.
 	Note string `json:"note,omitempty"`
+	// Notes is all that people have said so far. Each outcome takes over those of the one before.
+	Notes []action.Note `json:"notes,omitempty"`
 }
+
+// Remark returns Note unless it is among Notes.
+func (o Outcome) Remark() string { return action.Unattributed(o.Note, o.Notes) }
 
 // Lapsed reports whether the action's request has run out without that being recorded yet.
 func (a *Action) Lapsed() bool { return a.storedState == action.Held && a.State == action.Expired }
@@ -171,11 +178,7 @@ func (r *Reader) AsProposed(id string) (*Action, error) {
 		return a, err
 	}
 	sensitive := a.Content.Sensitive
-	first, _, err := selectOne(r.ctx, r.q, func(row scanner) (p payload[Content], err error) {
-		err = row.Scan(jsonOf(&p))
-		return p, err
-	}, `SELECT body FROM payloads WHERE workspace = ? AND seq = ?`, r.Workspace, a.Seq)
-	a.Content = first.Data
+	a.Content, err = r.contentAt(a.Seq)
 	a.Content.Sensitive = sensitive
 	return a, err
 }

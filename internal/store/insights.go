@@ -34,6 +34,7 @@ type Insight struct {
 	Message    string      `json:"message"`
 	TraceID    string      `json:"trace_id,omitempty"`
 	Delegation string      `json:"delegation,omitempty"`
+	For        []string    `json:"for,omitempty" doc:"Those who approved or retried a stopped action. They may dismiss it."`
 	// Rule is the permit rule that a suggestion offers, as an item of the file's rules.
 	Rule string    `json:"rule,omitempty"`
 	At   time.Time `json:"created_at"`
@@ -77,6 +78,12 @@ func (tx *AgentTx) raise(insight Insight) error {
 		tx.Workspace, insight.ID, tx.headSeq, string(insight.Kind), insight.Subject, body); err != nil {
 		return err
 	}
+	for _, email := range insight.For {
+		if err := tx.exec(`INSERT INTO insight_people (workspace, email, kind, seq, subject) VALUES (?, ?, ?, ?, ?)`,
+			tx.Workspace, email, string(insight.Kind), tx.headSeq, insight.Subject); err != nil {
+			return err
+		}
+	}
 	return tx.announce(workspace.InsightCreated, News{TraceID: insight.TraceID, Delegation: insight.Delegation, Kind: insight.Kind, Message: insight.Message})
 }
 
@@ -84,6 +91,9 @@ func (tx *AgentTx) raise(insight Insight) error {
 func (tx *Tx) Resolve(kind InsightKind, subject string) error { return tx.resolve(kind, subject) }
 
 func (tx *AgentTx) resolve(kind InsightKind, subject string) error {
+	if err := tx.exec(`DELETE FROM insight_people WHERE workspace = ? AND kind = ? AND subject = ?`, tx.Workspace, string(kind), subject); err != nil {
+		return err
+	}
 	return tx.exec(`DELETE FROM insights WHERE workspace = ? AND kind = ? AND subject = ?`, tx.Workspace, string(kind), subject)
 }
 

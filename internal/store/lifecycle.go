@@ -118,7 +118,8 @@ func orNull(hash []byte) any {
 	return hash
 }
 
-// move takes an action to another state, with all that follows from it, and records row. An outcome replaces the last.
+// move takes an action to another state, with all that follows from it, and records row. An outcome replaces the last,
+// but for its notes.
 func (tx *AgentTx) move(a *Action, to action.State, row trail.Row, outcome *Outcome) error {
 	if !slices.Contains(nextStates[a.storedState], to) {
 		return fmt.Errorf("action %s cannot go from %s to %s", a.ID, a.storedState, to)
@@ -129,6 +130,11 @@ func (tx *AgentTx) move(a *Action, to action.State, row trail.Row, outcome *Outc
 	}
 	if a.storedState == action.Held {
 		if err := tx.settleRequest(a); err != nil {
+			return err
+		}
+	}
+	if a.storedState == action.Unknown {
+		if err := tx.resolve(ActionStopped, a.ID); err != nil {
 			return err
 		}
 	}
@@ -163,7 +169,12 @@ func (tx *AgentTx) recordOutcome(a *Action, row trail.Row, outcome *Outcome) err
 	if outcome == nil {
 		return tx.record(row)
 	}
-	err := recordWith(tx, row, *outcome, a.Mask(nil))
+	earlier, err := tx.Notes(a)
+	if err != nil {
+		return err
+	}
+	outcome.Notes = slices.Concat(earlier, outcome.Notes)
+	err = recordWith(tx, row, *outcome, a.Mask(nil))
 	a.Outcome, a.outcomeSeq = *outcome, tx.headSeq
 	return err
 }

@@ -1,7 +1,11 @@
 package store
 
 import (
+	"bytes"
+	"maps"
 	"slices"
+
+	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/countersign-gate/countersign/internal/action"
 	"github.com/countersign-gate/countersign/internal/workspace"
@@ -13,7 +17,32 @@ func (a *Action) Mask(file *workspace.File) action.Mask {
 	if file != nil && file.Actions[a.Name] != nil {
 		names = slices.Concat(names, file.Actions[a.Name].Sensitive)
 	}
-	return action.NewMask(names, a.Content.Parameters, a.Content.Original, a.Content.Inherited)
+	return action.NewMask(names, a.Content.versions()...)
+}
+
+func (c Content) versions() []jsontext.Value {
+	return append([]jsontext.Value{c.Parameters, c.Original, c.Inherited}, c.Replaced...)
+}
+
+// HideAlso makes the content's mask cover all that another version's does. What was sensitive stays so, even if the
+// action has left the file or an edit has replaced the value.
+func (c *Content) HideAlso(other Content) {
+	c.Sensitive = slices.Compact(slices.Sorted(slices.Values(slices.Concat(c.Sensitive, other.Sensitive))))
+	if len(c.Sensitive) == 0 {
+		return
+	}
+	own := action.Members(c.Parameters)
+	for _, version := range other.versions() {
+		members := action.Members(version)
+		maps.DeleteFunc(members, func(name string, value jsontext.Value) bool {
+			return !slices.Contains(c.Sensitive, name) || bytes.Equal(own[name], value)
+		})
+		// These members were frozen before, so they can be again.
+		hidden, _ := action.Object(members)
+		if len(members) > 0 && !slices.ContainsFunc(c.Replaced, func(known jsontext.Value) bool { return bytes.Equal(known, hidden) }) {
+			c.Replaced = append(slices.Clip(c.Replaced), hidden)
+		}
+	}
 }
 
 // Masked returns a copy of the action for showing, with its sensitive values hidden. file may be nil.
@@ -56,7 +85,7 @@ func (c Content) Masked(mask action.Mask) Content {
 	c.Facts.Summary, c.Facts.To, c.Facts.Outside = mask.Text(c.Facts.Summary), texts(c.Facts.To), texts(c.Facts.Outside)
 	c.Facts.Changes, c.State.Created, c.State.Contacted = records(c.Facts.Changes), records(c.State.Created), texts(c.State.Contacted)
 	// With the nonce, a short value could be guessed from the digest.
-	c.Nonce, c.Inherited = "", nil
+	c.Nonce, c.Inherited, c.Replaced = "", nil, nil
 	if c.First != nil {
 		c.First = new(verdict(*c.First))
 	}
@@ -65,7 +94,10 @@ func (c Content) Masked(mask action.Mask) Content {
 
 // Masked returns the outcome with what mask covers hidden.
 func (o Outcome) Masked(mask action.Mask) Outcome {
-	o.Result, o.Note = mask.JSON(o.Result), mask.Text(o.Note)
+	o.Result, o.Note, o.Notes = mask.JSON(o.Result), mask.Text(o.Note), slices.Clone(o.Notes)
+	for i := range o.Notes {
+		o.Notes[i].Text = mask.Text(o.Notes[i].Text)
+	}
 	if o.Error != nil {
 		o.Error = &action.Failure{Code: o.Error.Code, Message: mask.Text(o.Error.Message)}
 	}

@@ -79,23 +79,35 @@ func (tx *AgentTx) ask(event workspace.Event, a *Action) error {
 	return tx.mail(event, a)
 }
 
+// mail tells those who are asked, and have not approved yet.
 func (tx *AgentTx) mail(event workspace.Event, a *Action) error {
 	current, err := tx.Policy()
+	if err != nil {
+		return err
+	}
+	var asked []string
+	if current.Notify.Email != "" {
+		panel, err := tx.Panel(a)
+		if err != nil {
+			return err
+		}
+		asked = slices.DeleteFunc(panel.Asked(a.Request.Routing), a.Request.ApprovedBy)
+	}
+	return tx.tell(asked, Letter{Event: event, News: a.news()})
+}
+
+// tell posts a letter to Slack, and by mail to each of the people, as far as the file has those channels.
+func (tx *AgentTx) tell(people []string, letter Letter) error {
+	current, err := tx.Policy()
 	if err == nil && current.Notify.Slack.Connector != "" {
-		err = tx.post(SlackChannel, Letter{Event: event, News: a.news()})
+		err = tx.post(SlackChannel, letter)
 	}
 	if err != nil || current.Notify.Email == "" {
 		return err
 	}
-	panel, err := tx.Panel(a)
-	if err != nil {
-		return err
-	}
-	for _, address := range panel.Asked(a.Request.Routing) {
-		if !a.Request.ApprovedBy(address) {
-			if err := tx.post(EmailChannel, Letter{Event: event, News: a.news(), To: address}); err != nil {
-				return err
-			}
+	for _, letter.To = range people {
+		if err := tx.post(EmailChannel, letter); err != nil {
+			return err
 		}
 	}
 	return nil

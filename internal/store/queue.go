@@ -111,9 +111,6 @@ func (tx *AgentTx) finishAction(a *Action, state action.State, outcome Outcome) 
 	if outcome.Error != nil {
 		row.Reason = outcome.Error.Code
 	}
-	if outcome.Note == "" {
-		outcome.Note = a.Outcome.Note
-	}
 	if state == action.Succeeded {
 		if err := tx.noteEffects(a, outcome.Result); err != nil {
 			return err
@@ -123,20 +120,20 @@ func (tx *AgentTx) finishAction(a *Action, state action.State, outcome Outcome) 
 }
 
 // Retry releases a dead-letter action again in a person's name. It must bring its reservation.
-func (tx *Tx) Retry(by identity.Person, a *Action, acceptDuplicate bool) error {
+func (tx *Tx) Retry(by identity.Person, a *Action, acceptDuplicate bool, note string) error {
 	a.Approved, a.TriesLeft, a.AcceptDuplicate, a.DueAt = true, Tries, acceptDuplicate, zeroTime
 	row := a.row("dead_letter.retried", by.Actor())
 	row.Digest = a.Digest
 	if acceptDuplicate {
 		row.Details = map[string]string{"accept_duplicate": "true"}
 	}
-	return tx.move(a, action.Queued, row, &Outcome{})
+	return tx.move(a, action.Queued, row, tx.noted(by, action.StepRetry, note))
 }
 
 // Reopen puts a dead-letter action that lacks approval back in the Inbox.
-func (tx *Tx) Reopen(by identity.Person, a *Action, request *Request, acceptDuplicate bool) error {
+func (tx *Tx) Reopen(by identity.Person, a *Action, request *Request, acceptDuplicate bool, note string) error {
 	a.Request, a.AcceptDuplicate = request, acceptDuplicate
-	if err := tx.move(a, action.Held, a.row("request.reopened", by.Actor()), &Outcome{}); err != nil {
+	if err := tx.move(a, action.Held, a.row("request.reopened", by.Actor()), tx.noted(by, action.StepRetry, note)); err != nil {
 		return err
 	}
 	return tx.openRequest(a)
@@ -147,13 +144,14 @@ func (tx *Tx) MarkDone(by identity.Person, a *Action, note string) error {
 	if err := tx.noteEffects(a, nil); err != nil {
 		return err
 	}
-	return tx.move(a, action.Succeeded, a.row("dead_letter.done", by.Actor()), &Outcome{Note: note})
+	return tx.move(a, action.Succeeded, a.row("dead_letter.done", by.Actor()), tx.noted(by, action.StepDone, note))
 }
 
 // Dismiss takes an action out of the dead letter and leaves its state as it is.
 func (tx *Tx) Dismiss(by identity.Person, a *Action, note string) error {
-	a.DeadLetter = false
-	if err := tx.recordOutcome(a, a.row("dead_letter.dismissed", by.Actor()), &Outcome{Error: a.Outcome.Error, Note: note}); err != nil {
+	outcome := tx.noted(by, action.StepDismiss, note)
+	a.DeadLetter, outcome.Error = false, a.Outcome.Error
+	if err := tx.recordOutcome(a, a.row("dead_letter.dismissed", by.Actor()), outcome); err != nil {
 		return err
 	}
 	return tx.saveAction(a)

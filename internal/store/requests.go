@@ -114,7 +114,11 @@ func (tx *AgentTx) Withdraw(by identity.Agent, a *Action) error {
 }
 
 func (tx *AgentTx) withdraw(actor string, a *Action, why string) error {
-	return tx.move(a, action.Withdrawn, a.row("request.withdrawn", actor), noted(why))
+	var outcome *Outcome
+	if why != "" {
+		outcome = &Outcome{Note: why}
+	}
+	return tx.move(a, action.Withdrawn, a.row("request.withdrawn", actor), outcome)
 }
 
 // Approve records the approval that meets a request's quorum, and releases the action. It must bring its reservation.
@@ -133,8 +137,6 @@ func (tx *Tx) Reject(by identity.Person, a *Action, note string) error {
 	if err := errors.Join(tx.noteRejection(a), tx.noteObjection(a)); err != nil {
 		return err
 	}
-	// An earlier approver's note must not pass for the reason.
-	a.Outcome, a.outcomeSeq = Outcome{}, 0
 	return tx.answer(by, a, Reject, action.Rejected, note)
 }
 
@@ -146,15 +148,20 @@ func (tx *Tx) answer(by identity.Person, a *Action, answer string, to action.Sta
 	if request.Routing.Quorum > 1 {
 		row.Details["quorum"] = fmt.Sprint(request.Routing.Quorum)
 	}
+	// An answer without a note still replaces an outcome that has one, which must not pass for its reason.
+	var outcome *Outcome
+	if note != "" || a.Outcome.Note != "" {
+		outcome = tx.noted(by, action.Step(answer), note)
+	}
 	var err error
 	if to == action.Held {
-		if err = tx.recordOutcome(a, row, noted(note)); err == nil {
+		if err = tx.recordOutcome(a, row, outcome); err == nil {
 			err = tx.saveHeld(a)
 		}
 	} else {
 		tx.tally(TallyAnswered, 1)
 		tx.tally(TallyAnswerSeconds, int64(max(tx.Now.Sub(request.OpenedAt), 0)/time.Second))
-		err = tx.move(a, to, row, noted(note))
+		err = tx.move(a, to, row, outcome)
 	}
 	if err != nil {
 		return err
@@ -193,7 +200,7 @@ func (tx *Tx) replaceContent(event string, by identity.Person, a *Action) error 
 	if a.State != action.Held {
 		return tx.saveAction(a)
 	}
-	a.Request.Answers, a.Outcome, a.outcomeSeq = nil, Outcome{}, 0
+	a.Request.Answers = nil
 	if err := tx.saveHeld(a); err != nil || a.Request.Routing.Quorum < 2 {
 		return err
 	}
@@ -215,11 +222,4 @@ func (tx *Tx) Reroute(by identity.Person, a *Action) error {
 // NoteReveal records that a person has looked at an action's sensitive values.
 func (tx *Tx) NoteReveal(by identity.Person, a *Action) error {
 	return tx.record(a.row("request.revealed", by.Actor()))
-}
-
-func noted(note string) *Outcome {
-	if note == "" {
-		return nil
-	}
-	return &Outcome{Note: note}
 }

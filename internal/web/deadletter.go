@@ -3,6 +3,7 @@ package web
 import (
 	"github.com/countersign-gate/countersign/internal/action"
 	"github.com/countersign-gate/countersign/internal/fault"
+	"github.com/countersign-gate/countersign/internal/inbox"
 )
 
 func (s *Site) deadLetterPages() {
@@ -16,7 +17,7 @@ func (s *Site) deadLetterPages() {
 		return v.Render(page, "Dead letter", cards)
 	})
 	s.Handle("POST /dead-letter/{id}/retry", func(v *Visit) error {
-		card, err := s.Inbox.Retry(v.Context(), v.Person, v.id(), v.Form("accept_duplicate") != "")
+		card, err := s.Inbox.Retry(v.Context(), v.Person, v.id(), inbox.Retry{AcceptDuplicate: v.Form("accept_duplicate") != "", Note: v.Form("note")})
 		if fault.Is(err, fault.Conflict) {
 			return fault.New(fault.Conflict, "this may already have happened. Check with the service, and tick the box if you still want to send it again")
 		}
