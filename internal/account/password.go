@@ -43,10 +43,17 @@ func (h hasher) derive(password string, salt []byte, memory, passes uint32) []by
 	return argon2.IDKey([]byte(norm.NFKC.String(password)), salt, passes, memory, 1, argonKeyBytes)
 }
 
+func checkPassword(password string) error {
+	if utf8.RuneCountInString(password) < minPasswordRunes || len(password) > maxPasswordBytes {
+		return fault.New(fault.Invalid, "a password has at least %d characters and at most %d bytes", minPasswordRunes, maxPasswordBytes)
+	}
+	return nil
+}
+
 // hash checks a new password and returns it as a PHC string.
 func (h hasher) hash(password string) (string, error) {
-	if utf8.RuneCountInString(password) < minPasswordRunes || len(password) > maxPasswordBytes {
-		return "", fault.New(fault.Invalid, "a password has at least %d characters and at most %d bytes", minPasswordRunes, maxPasswordBytes)
+	if err := checkPassword(password); err != nil {
+		return "", err
 	}
 	salt := []byte(rand.Text())
 	encode := base64.RawStdEncoding.EncodeToString

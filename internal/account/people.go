@@ -2,7 +2,6 @@ package account
 
 import (
 	"context"
-	"slices"
 	"time"
 
 	"github.com/countersign-gate/countersign/internal/fault"
@@ -11,33 +10,46 @@ import (
 	"github.com/countersign-gate/countersign/internal/store"
 )
 
-const inviteLife = 7 * 24 * time.Hour
-
 // Person is someone in a workspace.
 type Person struct {
 	identity.Account
-	Invited bool   `json:"invited" doc:"True until they accept."`
-	Invite  string `json:"invite,omitempty" doc:"Pass this on to them. It is shown once, and works once within 7 days."`
+	Invited         bool      `json:"invited" doc:"True until they accept."`
+	Invite          string    `json:"invite,omitempty" doc:"An invitation or a reset link's secret, to pass on to them. It is shown once, and works once."`
+	InviteExpiresAt time.Time `json:"invite_expires_at,omitzero" doc:"When their invitation, or the reset link in this reply, expires or expired."`
+	InviteExpired   bool      `json:"invite_expired" doc:"Their invitation has expired or been ended: invite them again."`
+	PublicURL       string    `json:"public_url,omitempty" doc:"With invite, the server's --public-url if it has one. The link is that, then /join?invite= and the invite."`
 }
 
-// Invitation asks for a person to be added.
-type Invitation struct {
-	Email string        `json:"email"`
-	Role  identity.Role `json:"role" enum:"auditor,member,admin,owner"`
-}
-
-func describePerson(p store.PersonRecord) (Person, error) {
-	return Person{Account: p.Account, Invited: p.Password == ""}, nil
+func describePerson(p store.PersonRecord) Person {
+	return Person{Account: p.Account, Invited: p.Password == ""}
 }
 
 // People lists the workspace's people by address.
 func (s *Service) People(ctx context.Context, caller identity.Caller, page paging.Query) (paging.List[Person], error) {
-	return listAll(ctx, s, caller, page, (*store.Reader).People, describePerson)
+	return listAll(ctx, s, caller, page, peopleOf)
 }
 
-func listAll[Stored, Shown any](ctx context.Context, s *Service, caller identity.Caller, page paging.Query,
-	fetch func(*store.Reader) ([]Stored, error), describe func(Stored) (Shown, error),
-) (list paging.List[Shown], err error) {
+func peopleOf(r *store.Reader) (people []Person, err error) {
+	invites, err := r.Invites()
+	if err != nil {
+		return nil, err
+	}
+	expiries := map[string]time.Time{}
+	for _, invite := range invites {
+		expiries[invite.Owner] = invite.ExpiresAt
+	}
+	stored, err := r.People()
+	for _, record := range stored {
+		person := describePerson(record)
+		if person.Invited {
+			person.InviteExpiresAt, person.InviteExpired = expiries[person.ID], !expiries[person.ID].After(r.Now)
+		}
+		people = append(people, person)
+	}
+	return people, err
+}
+
+func listAll[T any](ctx context.Context, s *Service, caller identity.Caller, page paging.Query, fetch func(*store.Reader) ([]T, error)) (list paging.List[T], err error) {
 	view, err := s.store.ReadAs(ctx, caller)
 	if err != nil {
 		return list, err
@@ -46,106 +58,95 @@ func listAll[Stored, Shown any](ctx context.Context, s *Service, caller identity
 	if err != nil {
 		return list, err
 	}
-	stored, err := paging.Of(all, page)
-	if err != nil {
-		return list, err
+	return paging.Of(all, page)
+}
+
+// PersonChange changes a person. What it leaves out stays as it is.
+type PersonChange struct {
+	Role     identity.Role
+	Operator *bool
+}
+
+// SetRole changes a person's role. Below admin they stop being an operator, and as an auditor their delegations pause.
+func (s *Service) SetRole(ctx context.Context, by identity.Person, id string, role identity.Role) (Person, error) {
+	return s.Change(ctx, by, id, PersonChange{Role: role})
+}
+
+// SetOperator makes a person an operator, or ends that.
+func (s *Service) SetOperator(ctx context.Context, by identity.Person, id string, operator bool) (Person, error) {
+	return s.Change(ctx, by, id, PersonChange{Operator: &operator})
+}
+
+// Change is [Service.SetRole] and then [Service.SetOperator], both or neither.
+func (s *Service) Change(ctx context.Context, by identity.Person, id string, change PersonChange) (changed Person, err error) {
+	if change == (PersonChange{}) {
+		return changed, fault.New(fault.Invalid, "there is nothing to change: give a role among %q, or operator", identity.Roles())
 	}
-	return paging.Map(stored, describe)
-}
-
-// mayManage lets admins manage members and auditors, and owners everyone.
-func mayManage(by identity.Person, roles ...identity.Role) error {
-	for _, role := range roles {
-		if !slices.Contains(identity.Roles(), role) {
-			return fault.New(fault.Invalid, "a role is one of %q", identity.Roles())
+	err = s.manage(ctx, by, id, func(tx *store.Tx, person store.PersonRecord, may rules) error {
+		if change.Role != "" {
+			if err := may.setRole(change.Role); err != nil {
+				return err
+			}
+			if err := saveRole(tx, by.Actor(), &person, change.Role); err != nil {
+				return err
+			}
 		}
-		if role.AtLeast(identity.Admin) && by.Role != identity.Owner {
-			return fault.New(fault.Forbidden, "only an owner manages owners and admins")
+		if may.target = describePerson(person); change.Operator != nil {
+			if err := may.setOperator(*change.Operator); err != nil {
+				return err
+			}
+			if err := saveOperator(tx, by.Actor(), &person, *change.Operator); err != nil {
+				return err
+			}
 		}
-	}
-	return nil
-}
-
-// Invite adds a person and returns their invitation. Inviting again someone who has not accepted replaces it.
-func (s *Service) Invite(ctx context.Context, by identity.Person, invitation Invitation) (invited Person, err error) {
-	err = s.store.WriteAs(ctx, by, identity.Admin, func(tx *store.Tx) error {
-		email, err := parseEmail(invitation.Email)
-		if err != nil {
-			return err
-		}
-		person, err := tx.Person(email)
-		switch {
-		case fault.Is(err, fault.NotFound):
-			person.Account = identity.Account{Workspace: tx.Workspace, ID: store.NewID(tx.Now), Email: email, Role: invitation.Role}
-		case err != nil:
-			return err
-		case person.Password != "":
-			return fault.New(fault.Conflict, "%s is in this workspace already: change their role instead", email)
-		}
-		if err := mayManage(by, person.Role, invitation.Role); err != nil {
-			return err
-		}
-		person.Role = invitation.Role
-		if err := tx.SavePerson(by.Actor(), "person.invited", person); err != nil {
-			return err
-		}
-		invited = Person{Account: person.Account, Invited: true}
-		invited.Invite, err = issueInvite(tx, by.Actor(), person.ID, inviteLife)
-		return err
-	})
-	return invited, err
-}
-
-func issueInvite(tx *store.Tx, actor, personID string, life time.Duration) (string, error) {
-	// Each node prints a set-up invitation of its own, and must not end the others'.
-	if personID != "" {
-		if err := tx.RevokeAll(personID, identity.Invite); err != nil {
-			return "", err
-		}
-	}
-	_, secret, err := tx.Issue(actor, "invite.issued", store.Credential{Kind: identity.Invite, Owner: personID, ExpiresAt: tx.Now.Add(life)})
-	return secret, err
-}
-
-// SetRole changes a person's role.
-func (s *Service) SetRole(ctx context.Context, by identity.Person, id string, role identity.Role) (changed Person, err error) {
-	err = s.manage(ctx, by, id, role, func(tx *store.Tx, person store.PersonRecord) error {
-		if person.Password == "" {
-			return fault.New(fault.Conflict, "%s has not accepted yet, and whoever invited them may still hold the invitation: "+
-				"invite them again with the new role", person.Email)
-		}
-		person.Role = role
-		changed = Person{Account: person.Account}
-		return tx.SavePerson(by.Actor(), "person.role_changed", person)
+		changed = describePerson(person)
+		return endStaleLinks(tx, by.Actor())
 	})
 	return changed, err
 }
 
-// Remove removes a person, with their sessions, tokens and invitation.
-func (s *Service) Remove(ctx context.Context, by identity.Person, id string) error {
-	return s.manage(ctx, by, id, identity.Auditor, func(tx *store.Tx, person store.PersonRecord) error { return tx.RemovePerson(by, person) })
+func saveRole(tx *store.Tx, actor string, person *store.PersonRecord, role identity.Role) error {
+	couldDelegate := person.Role.AtLeast(identity.Member)
+	person.Role, person.Operator = role, person.Operator && role.AtLeast(identity.Admin)
+	if err := tx.SavePerson(actor, "person.role_changed", *person); err != nil || !couldDelegate || role.AtLeast(identity.Member) {
+		return err
+	}
+	return tx.PauseDelegationsOf(person.ID)
 }
 
-// manage takes a step that leaves a person with the given role or none, unless that would leave no owner.
-func (s *Service) manage(ctx context.Context, by identity.Person, id string, role identity.Role, step func(*store.Tx, store.PersonRecord) error) error {
+func saveOperator(tx *store.Tx, actor string, person *store.PersonRecord, operator bool) error {
+	if person.Operator == operator {
+		return nil
+	}
+	person.Operator = operator
+	return tx.SavePerson(actor, "person.operator_changed", *person)
+}
+
+// Remove removes a person. It ends their sessions, their tokens and the links for or from them, and pauses their
+// delegations.
+func (s *Service) Remove(ctx context.Context, by identity.Person, id string) error {
+	return s.manage(ctx, by, id, func(tx *store.Tx, person store.PersonRecord, may rules) error {
+		if err := may.remove(); err != nil {
+			return err
+		}
+		if err := tx.RemovePerson(by, person); err != nil {
+			return err
+		}
+		return endStaleLinks(tx, by.Actor())
+	})
+}
+
+// manage takes a step on a person under the lock, with the rules as they then stand.
+func (s *Service) manage(ctx context.Context, by identity.Person, id string, step func(*store.Tx, store.PersonRecord, rules) error) error {
 	return s.store.WriteAs(ctx, by, identity.Admin, func(tx *store.Tx) error {
 		person, err := tx.Person(id)
 		if err != nil {
 			return err
 		}
-		if err := mayManage(by, person.Role, role); err != nil {
-			return err
-		}
-		people, err := tx.People()
+		everyone, err := peopleOf(&tx.Reader)
 		if err != nil {
 			return err
 		}
-		otherOwner := func(p store.PersonRecord) bool {
-			return p.ID != person.ID && p.Role == identity.Owner && p.Password != ""
-		}
-		if role != identity.Owner && !slices.ContainsFunc(people, otherOwner) {
-			return fault.New(fault.Conflict, "%s is the last owner: make someone else an owner first", person.Email)
-		}
-		return step(tx, person)
+		return step(tx, person, rules{by.Account, describePerson(person), everyone})
 	})
 }

@@ -3,6 +3,7 @@ package account
 
 import (
 	"context"
+	"log/slog"
 	"net/mail"
 	"slices"
 	"strings"
@@ -19,12 +20,13 @@ const sessionLife = 12 * time.Hour
 type Service struct {
 	store    *store.Store
 	hasher   hasher
-	throttle throttle
+	throttle *throttle
+	failures *failureLog
 }
 
 // New makes the service. passwordKiB is the memory that hashing a new password takes, or 0 for the recommended.
-func New(s *store.Store, passwordKiB uint32) *Service {
-	return &Service{store: s, hasher: newHasher(passwordKiB), throttle: throttle{failures: map[string]failures{}}}
+func New(s *store.Store, passwordKiB uint32, log *slog.Logger) *Service {
+	return &Service{store: s, hasher: newHasher(passwordKiB), throttle: newThrottle(maxThrottled), failures: newFailureLog(log)}
 }
 
 // SignIn asks for a session.
@@ -39,47 +41,75 @@ type Session struct {
 	Token     string           `json:"token"`
 	ExpiresAt time.Time        `json:"expires_at"`
 	Person    identity.Account `json:"person"`
+	Reset     bool             `json:"reset,omitzero" doc:"True if it began with a reset of the password."`
+	Tokens    []Token          `json:"tokens,omitempty" nullable:"false" doc:"After a reset, the person's API tokens, which still work. Revoke any that someone else may have made."`
 }
+
+var errWrongPassword = fault.New(fault.Unauthenticated, "the address or the password is wrong")
 
 // SignIn checks a password and starts a session.
 func (s *Service) SignIn(ctx context.Context, try SignIn) (session Session, err error) {
 	email, err := parseEmail(try.Email)
 	if err != nil {
-		return session, err
+		return session, s.failSignIn(ctx, try.Workspace, nil, err)
 	}
-	people, err := s.store.PeopleByEmail(ctx, email)
+	accounts, err := s.store.PeopleByEmail(ctx, email)
 	if err != nil {
 		return session, err
 	}
+	tried := slices.DeleteFunc(slices.Clone(accounts), func(p store.PersonRecord) bool { return try.Workspace != "" && p.Workspace != try.Workspace })
 	if err := s.throttle.begin(email, s.store.Now()); err != nil {
-		return session, err
+		return session, s.failSignIn(ctx, try.Workspace, tried, err)
 	}
-	accounts := len(people)
-	people = slices.DeleteFunc(people, func(p store.PersonRecord) bool { return try.Workspace != "" && p.Workspace != try.Workspace })
-	if len(people) == 0 {
-		people = []store.PersonRecord{{}}
-	}
-	people = slices.DeleteFunc(people, func(p store.PersonRecord) bool { return !s.hasher.matches(p.Password, try.Password) })
-	if len(people) == 0 {
-		return session, fault.New(fault.Unauthenticated, "the address or the password is wrong")
-	}
-	if len(people) == accounts {
+	opened := s.openedBy(try.Password, tried)
+	switch len(opened) {
+	case 0:
+		return session, s.failSignIn(ctx, try.Workspace, tried, errWrongPassword)
+	case len(accounts):
 		s.throttle.clear(email)
-	} else {
+	default:
 		s.throttle.succeeded(email)
 	}
-	if len(people) > 1 {
+	if len(opened) > 1 {
 		var workspaces []string
-		for _, person := range people {
+		for _, person := range opened {
 			workspaces = append(workspaces, person.Workspace)
 		}
 		return session, fault.New(fault.Invalid, "you have several workspaces (%s): name one as workspace", strings.Join(workspaces, ", "))
 	}
-	err = s.store.Write(ctx, people[0].Workspace, func(tx *store.Tx) (err error) {
-		session, err = startSession(tx, people[0].Account)
+	err = s.store.Write(ctx, opened[0].Workspace, func(tx *store.Tx) error {
+		// The password may have been changed, or the person removed, while it was being checked.
+		person, err := tx.Person(opened[0].ID)
+		if fault.Is(err, fault.NotFound) || err == nil && person.Password != opened[0].Password {
+			return errWrongPassword
+		} else if err != nil {
+			return err
+		}
+		session, err = startSession(tx, person.Account)
 		return err
 	})
+	if fault.Is(err, fault.Unauthenticated) {
+		return session, s.failSignIn(ctx, try.Workspace, opened, err)
+	}
 	return session, err
+}
+
+// openedBy returns the accounts that have the password. It takes as long for no account as for one, or for the
+// operator's copies of one.
+func (s *Service) openedBy(password string, accounts []store.PersonRecord) (opened []store.PersonRecord) {
+	if len(accounts) == 0 {
+		s.hasher.matches("", password)
+	}
+	matches := map[string]bool{}
+	for _, account := range accounts {
+		if _, checked := matches[account.Password]; !checked {
+			matches[account.Password] = s.hasher.matches(account.Password, password)
+		}
+		if matches[account.Password] {
+			opened = append(opened, account)
+		}
+	}
+	return opened
 }
 
 func startSession(tx *store.Tx, account identity.Account) (Session, error) {
@@ -90,7 +120,7 @@ func startSession(tx *store.Tx, account identity.Account) (Session, error) {
 
 // SignOut ends the person's session.
 func (s *Service) SignOut(ctx context.Context, person identity.Person) error {
-	return s.store.Write(ctx, person.Workspace, func(tx *store.Tx) error { return tx.Revoke(person, "person.signed_out", person.Session) })
+	return s.store.Write(ctx, person.Workspace, func(tx *store.Tx) error { return tx.Revoke(person.Actor(), "person.signed_out", person.Session) })
 }
 
 // Caller returns the person or API token that a credential belongs to, with the role that they have now.

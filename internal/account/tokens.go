@@ -27,13 +27,21 @@ type TokenOrder struct {
 	Permissions []identity.Permission `json:"permissions" enum:"read,delegate,apply" nullable:"false"`
 }
 
-func describeToken(c store.Credential) (Token, error) {
-	return Token{ID: c.ID, Name: c.Name, Permissions: c.Permissions, Maker: c.Owner, CreatedAt: c.CreatedAt}, nil
+func describeToken(c store.Credential) Token {
+	return Token{ID: c.ID, Name: c.Name, Permissions: c.Permissions, Maker: c.Owner, CreatedAt: c.CreatedAt}
 }
 
 // Tokens lists the workspace's tokens.
 func (s *Service) Tokens(ctx context.Context, caller identity.Caller, page paging.Query) (paging.List[Token], error) {
-	return listAll(ctx, s, caller, page, (*store.Reader).Tokens, describeToken)
+	return listAll(ctx, s, caller, page, tokensOf)
+}
+
+func tokensOf(r *store.Reader) (tokens []Token, err error) {
+	stored, err := r.Tokens()
+	for _, credential := range stored {
+		tokens = append(tokens, describeToken(credential))
+	}
+	return tokens, err
 }
 
 // CreateToken makes a token whose permissions lie within its maker's role.
@@ -57,9 +65,9 @@ func (s *Service) CreateToken(ctx context.Context, by identity.Person, order Tok
 		if err != nil {
 			return err
 		}
-		token, err = describeToken(credential)
+		token = describeToken(credential)
 		token.Token = secret
-		return err
+		return nil
 	})
 	return token, err
 }
@@ -80,6 +88,6 @@ func (s *Service) RevokeToken(ctx context.Context, by identity.Person, id string
 				return err
 			}
 		}
-		return tx.Revoke(by, "token.revoked", id)
+		return tx.Revoke(by.Actor(), "token.revoked", id)
 	})
 }

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"os"
 	"strings"
 	"time"
@@ -111,7 +112,7 @@ func (a *app) recoverOwner() *cobra.Command {
 	cmd := command("recover EMAIL", "Let someone who is locked out set a new password", func(ctx context.Context, args []string) (err error) {
 		var invite string
 		if err := alongside(ctx, location, func(s *store.Store) error {
-			invite, err = account.New(s, 0).Recover(ctx, args[0], space)
+			invite, err = account.New(s, 0, slog.Default()).Recover(ctx, args[0], space)
 			return err
 		}); err != nil {
 			return err

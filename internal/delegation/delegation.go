@@ -27,17 +27,19 @@ type Service struct {
 
 // Delegation is a job that a person has handed to an agent.
 type Delegation struct {
-	ID           string                `json:"id"`
-	Key          string                `json:"key,omitempty" doc:"The agent's key. It is shown once, when it is made."`
-	State        store.DelegationState `json:"state" enum:"running,waiting_on_you,paused,done,revoked"`
-	Agent        string                `json:"agent"`
-	Title        string                `json:"title"`
-	Delegator    string                `json:"delegator"`
-	Toggles      action.Toggles        `json:"toggles"`
-	OpenRequests int                   `json:"open_requests"`
-	Spent        action.Money          `json:"spent" doc:"Spent and reserved over its life."`
-	Budgets      []decide.Budget       `json:"budgets" nullable:"false"`
-	CreatedAt    time.Time             `json:"created_at"`
+	ID               string                `json:"id"`
+	Key              string                `json:"key,omitempty" doc:"The agent's key. It is shown once, when it is made."`
+	State            store.DelegationState `json:"state" enum:"running,waiting_on_you,paused,done,revoked"`
+	Agent            string                `json:"agent"`
+	Title            string                `json:"title"`
+	Delegator        string                `json:"delegator"`
+	DelegatorID      string                `json:"-"`
+	DelegatorRemoved bool                  `json:"delegator_removed" doc:"It is paused because its delegator was removed or made an auditor. An admin can take it over or end it."`
+	Toggles          action.Toggles        `json:"toggles"`
+	OpenRequests     int                   `json:"open_requests"`
+	Spent            action.Money          `json:"spent" doc:"Spent and reserved over its life."`
+	Budgets          []decide.Budget       `json:"budgets" nullable:"false"`
+	CreatedAt        time.Time             `json:"created_at"`
 }
 
 // Order asks for a delegation.
@@ -50,7 +52,7 @@ type Order struct {
 func describe(r *store.Reader, d store.Delegation) (Delegation, error) {
 	view := Delegation{
 		ID: d.ID, State: d.State, Agent: d.Agent, Title: d.Title, Delegator: d.DelegatorEmail, Toggles: d.Toggles,
-		OpenRequests: d.OpenRequests, CreatedAt: d.CreatedAt,
+		DelegatorID: d.DelegatorID, DelegatorRemoved: d.DelegatorRemoved, OpenRequests: d.OpenRequests, CreatedAt: d.CreatedAt,
 	}
 	if d.State == store.Running && d.OpenRequests > 0 {
 		view.State = store.WaitingOnYou
@@ -129,6 +131,9 @@ func (s *Service) SetState(ctx context.Context, caller identity.Caller, id strin
 		if d.State == state {
 			return nil
 		}
+		if state == store.Running && d.DelegatorRemoved {
+			return errNoDelegator(d)
+		}
 		// A finished delegation can still be revoked, which stops whatever it has queued.
 		if state != store.Revoked {
 			if err := checkLive(d); err != nil {
@@ -149,11 +154,39 @@ func (s *Service) Rotate(ctx context.Context, caller identity.Caller, id string,
 		if err := checkLive(d); err != nil {
 			return err
 		}
+		if d.DelegatorRemoved {
+			return errNoDelegator(d)
+		}
 		key, err = tx.RotateKey(caller, d, overlap)
 		return err
 	})
 	rotated.Key = key
 	return rotated, err
+}
+
+// TakeOver makes an admin the delegator of a delegation that has lost its own, and resumes it under a new key.
+func (s *Service) TakeOver(ctx context.Context, by identity.Person, id string) (Delegation, error) {
+	if err := by.Require(identity.Admin); err != nil {
+		return Delegation{}, err
+	}
+	var key string
+	taken, err := s.change(ctx, by, id, func(tx *store.Tx, d store.Delegation) (err error) {
+		if err := checkLive(d); err != nil {
+			return err
+		}
+		if !d.DelegatorRemoved {
+			return fault.New(fault.Conflict, "this delegation has a delegator, %s, so there is nothing to take over: resume it, or rotate its key", d.DelegatorEmail)
+		}
+		key, err = tx.TakeOver(by, d)
+		return err
+	})
+	taken.Key = key
+	return taken, err
+}
+
+func errNoDelegator(d store.Delegation) error {
+	return fault.New(fault.Conflict, "its delegator, %s, was removed or made an auditor, and may still hold its key: "+
+		"take it over, which gives it a new key, or end it", d.DelegatorEmail)
 }
 
 func checkLive(d store.Delegation) error {

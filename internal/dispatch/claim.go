@@ -79,6 +79,8 @@ func obstacle(r *store.Reader, current store.Policy, a *store.Action) (*action.F
 		return &action.Failure{Code: "delegation.revoked", Message: "Its delegation was revoked."}, nil
 	case on && agent.NamedBy(killSwitch.Agents):
 		return &action.Failure{Code: policy.KillSwitch, Message: "The kill switch was on."}, nil
+	case delegation.RestsOnRemovedDelegator(a):
+		return &action.Failure{Code: "delegator.removed", Message: "Its delegator was removed or made an auditor."}, nil
 	case spec == nil || spec.Connector != a.Connector || current.Target(a.Name) != a.Content.Target:
 		return &action.Failure{Code: "catalog.changed", Message: "The workspace file no longer sends this action where it was allowed to go."}, nil
 	case !a.AcceptDuplicate && a.CouldRepeat(current, r.Now):

@@ -10,7 +10,12 @@ import (
 )
 
 type roleChange struct {
-	Role identity.Role `json:"role" enum:"auditor,member,admin,owner"`
+	Role     identity.Role `json:"role,omitempty" enum:"auditor,member,admin,owner"`
+	Operator *bool         `json:"operator,omitempty" doc:"Only an operator changes this."`
+}
+
+type personInput struct {
+	ID string `path:"id" doc:"The person's id or address."`
 }
 
 type roleInput struct {
@@ -25,7 +30,11 @@ func (d doors) accounts(s *account.Service) {
 		})
 	httpapi.HandleEmpty(d.people, route{ID: "sign-out", Pattern: "POST /v1/signout", Summary: "End this session"},
 		func(ctx context.Context, by person, _ *noInput) error { return s.SignOut(ctx, by) })
-	httpapi.Handle(d.open, route{ID: "accept-invite", Pattern: "POST /v1/invites/accept", Summary: "Accept an invitation, and sign in"},
+	httpapi.HandleEmpty(d.people, route{ID: "change-password", Pattern: "POST /v1/password", Summary: "Change your password, and end your other sessions"},
+		func(ctx context.Context, by person, in *bodyInput[account.PasswordChange]) error {
+			return s.ChangePassword(ctx, by, in.Body)
+		})
+	httpapi.Handle(d.open, route{ID: "accept-invite", Pattern: "POST /v1/invites/accept", Summary: "Accept an invitation or a reset link, and sign in"},
 		func(ctx context.Context, _ nobody, in *bodyInput[account.Acceptance]) (account.Session, error) {
 			return s.Accept(ctx, in.Body)
 		})
@@ -38,9 +47,13 @@ func (d doors) accounts(s *account.Service) {
 		func(ctx context.Context, by person, in *bodyInput[account.Invitation]) (account.Person, error) {
 			return s.Invite(ctx, by, in.Body)
 		})
-	httpapi.Handle(d.people, route{ID: "change-person", Pattern: "PATCH /v1/people/{id}", Summary: "Change a person's role"},
+	httpapi.Handle(d.people, route{ID: "change-person", Pattern: "PATCH /v1/people/{id}", Summary: "Change a person's role, or whether they are an operator"},
 		func(ctx context.Context, by person, in *roleInput) (account.Person, error) {
-			return s.SetRole(ctx, by, in.ID, in.Body.Role)
+			return s.Change(ctx, by, in.ID, account.PersonChange(in.Body))
+		})
+	httpapi.Handle(d.people, route{ID: "reset-password", Pattern: "POST /v1/people/{id}/reset", Summary: "Issue a link that sets a new password"},
+		func(ctx context.Context, by person, in *personInput) (account.Person, error) {
+			return s.IssueReset(ctx, by, in.ID)
 		})
 	httpapi.HandleEmpty(d.people, route{ID: "remove-person", Pattern: "DELETE /v1/people/{id}", Summary: "Remove a person or an invitation"},
 		func(ctx context.Context, by person, in *idInput) error { return s.Remove(ctx, by, in.ID) })

@@ -57,6 +57,11 @@ func (d doors) delegations(s *delegation.Service) {
 				return s.SetState(ctx, by, in.ID, step.state)
 			})
 	}
+	httpapi.Handle(d.people, route{ID: "take-over-delegation", Pattern: "POST /v1/delegations/{id}/take-over",
+		Summary: "Take over a delegation whose delegator was removed: it resumes with a new key"},
+		func(ctx context.Context, by person, in *idInput) (delegation.Delegation, error) {
+			return s.TakeOver(ctx, by, in.ID)
+		})
 	httpapi.Handle(d.callers, route{ID: "rotate-delegation-key", Pattern: "POST /v1/delegations/{id}/rotate", Summary: "Give a delegation a new key"},
 		func(ctx context.Context, by caller, in *rotateInput) (rotated delegation.Delegation, err error) {
 			overlap := delegation.DefaultOverlap

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"strings"
 
 	"github.com/countersign-gate/countersign/internal/notary"
 	"github.com/countersign-gate/countersign/internal/store"
@@ -13,6 +14,7 @@ import (
 )
 
 // bootstrap applies the files from the command line, or the starter to an empty database, and sees to a first owner.
+// It saves where the server is reached, for the links that the command line prints.
 func (s *Server) bootstrap(ctx context.Context) error {
 	if err := s.claimGate(ctx); err != nil {
 		return err
@@ -58,7 +60,7 @@ func (s *Server) bootstrap(ctx context.Context) error {
 	if s.SetupInvite, err = s.people.Accounts.Bootstrap(ctx, s.config.OwnerEmail, s.config.OwnerPassword); err != nil {
 		return fmt.Errorf("cannot make the first owner from COUNTERSIGN_OWNER_EMAIL and COUNTERSIGN_OWNER_PASSWORD: %w", err)
 	}
-	return nil
+	return s.store.SaveURLs(ctx, strings.TrimRight(s.config.PublicURL, "/"), s.localURL())
 }
 
 func (s *Server) claimGate(ctx context.Context) error {

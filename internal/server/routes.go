@@ -18,11 +18,14 @@ import (
 	"github.com/countersign-gate/countersign/internal/web"
 )
 
+// localURL is where the server listens. One on every address is reached at loopback by whoever runs it.
+func (s *Server) localURL() string {
+	return strings.NewReplacer("//[::]:", "//127.0.0.1:", "//0.0.0.0:", "//127.0.0.1:").Replace(s.URL)
+}
+
 // openSite works out the public URL, and makes the pages for it.
 func (s *Server) openSite() error {
-	// A server on every address is reached at loopback by whoever runs it.
-	local := strings.NewReplacer("//[::]:", "//127.0.0.1:", "//0.0.0.0:", "//127.0.0.1:").Replace(s.URL)
-	s.PublicURL = strings.TrimRight(cmp.Or(s.config.PublicURL, local), "/")
+	s.PublicURL = strings.TrimRight(cmp.Or(s.config.PublicURL, s.localURL()), "/")
 	public, err := url.Parse(s.PublicURL)
 	if err != nil || public.Scheme != "http" && public.Scheme != "https" || public.Host == "" || public.User != nil ||
 		strings.ContainsAny(s.PublicURL, "?#% ") {

@@ -102,7 +102,7 @@ func Open(ctx context.Context, config Config) (_ *Server, err error) {
 	s.gate = gate.New(s.store.ForAgents(), decider, s.telemetry)
 	s.dispatcher = dispatch.New(s.store, secret.NewKeeper(config.LookupEnv), config.Log, s.telemetry)
 	s.people = peopleapi.Services{
-		Accounts:    account.New(s.store, config.PasswordKiB),
+		Accounts:    account.New(s.store, config.PasswordKiB, config.Log),
 		Admin:       &admin.Service{Store: s.store, Decider: decider, Log: config.Log, CanRun: s.dispatcher.CanRun},
 		Audit:       &audit.Service{Store: s.store},
 		Delegations: &delegation.Service{Store: s.store},
@@ -137,6 +137,8 @@ func (s *Server) Run(ctx context.Context) error {
 	running.Go(func() { s.every(ctx, "sweep the queue", s.dispatcher.Sweep) })
 	running.Go(func() { s.every(ctx, "review the connectors", s.dispatcher.Upkeep) })
 	running.Go(func() { s.every(ctx, "meet deadlines", s.people.Inbox.MeetDeadlines) })
+	running.Go(func() { s.every(ctx, "record paused delegations", s.store.RecordPauses) })
+	running.Go(func() { s.every(ctx, "record failed sign-ins", s.people.Accounts.RecordFailures) })
 	running.Go(func() { s.every(ctx, "sign heads", s.notary.Sign) })
 	running.Go(func() { s.every(ctx, "erase old payloads", s.people.Audit.Retain) })
 	running.Go(func() {
@@ -158,6 +160,7 @@ func (s *Server) Run(ctx context.Context) error {
 	s.dispatcher.Drain(patience)
 	s.store.EndWaits()
 	running.Wait()
+	s.people.Accounts.FlushFailures(patience)
 	// The last rows get a head too. A failure has been logged on every tick.
 	_ = s.notary.Sign(patience)
 	return errors.Join(serveErr, s.close())

@@ -10,13 +10,16 @@ import (
 	"github.com/countersign-gate/countersign/internal/trail"
 )
 
-// Credential is an agent key, an API token, a session or an invitation. Only its hash is stored.
+// Credential is an agent key, an API token, a session or an invitation. Only its hash is stored. A reset link is an
+// invitation for someone who has a password.
 type Credential struct {
 	ID        string
 	Workspace string
 	Kind      identity.Kind
 	// Owner is the delegation's id for an agent key, else the person's. The set-up invitation has none.
 	Owner string
+	// Issuer is the id of the person who issued an invitation. It is empty if the server's command line did.
+	Issuer string
 	// Name is the agent's name for an agent key, and a token's own.
 	Name        string
 	Permissions []identity.Permission
@@ -24,29 +27,24 @@ type Credential struct {
 	ExpiresAt   time.Time
 }
 
-const selectCredentials = `SELECT id, workspace, kind, owner, name, permissions, created_at, expires_at FROM credentials
-	WHERE (expires_at = 0 OR expires_at > ?) AND `
+const (
+	selectAnyCredentials = `SELECT id, workspace, kind, owner, issuer, name, permissions, created_at, expires_at FROM credentials WHERE `
+	selectCredentials    = selectAnyCredentials + `(expires_at = 0 OR expires_at > ?) AND `
+	// The kind is spelled out so that the partial index is used.
+	selectInvites = selectAnyCredentials + `kind = '` + string(identity.Invite) + `' AND `
+)
 
 func scanCredential(row scanner) (c Credential, err error) {
-	err = row.Scan(&c.ID, &c.Workspace, &c.Kind, &c.Owner, &c.Name, jsonOf(&c.Permissions), asTime{&c.CreatedAt}, asTime{&c.ExpiresAt})
+	err = row.Scan(&c.ID, &c.Workspace, &c.Kind, &c.Owner, &c.Issuer, &c.Name, jsonOf(&c.Permissions), asTime{&c.CreatedAt}, asTime{&c.ExpiresAt})
 	return c, err
 }
 
 // Credential finds the live credential that a caller presented.
 func (s *Store) Credential(ctx context.Context, secret string) (Credential, error) {
-	return findCredential(ctx, s.db, s.Now(), secret)
-}
-
-// Credential is [Store.Credential] under the lock, for a credential that may be used only once.
-func (tx *Tx) Credential(secret string) (Credential, error) {
-	return findCredential(tx.ctx, tx.q, tx.Now, secret)
-}
-
-func findCredential(ctx context.Context, q querier, now time.Time, secret string) (Credential, error) {
 	if secret == "" {
 		return Credential{}, fault.New(fault.Unauthenticated, "no credential was sent: add the header Authorization: Bearer KEY")
 	}
-	credential, found, err := selectOne(ctx, q, scanCredential, selectCredentials+`hash = ?`, micros(now), identity.Hash(secret))
+	credential, found, err := selectOne(ctx, s.db, scanCredential, selectCredentials+`hash = ?`, micros(s.Now()), identity.Hash(secret))
 	if err == nil && !found {
 		return credential, errDeadCredential
 	}
@@ -71,6 +69,21 @@ func (r *Reader) CheckKey(agent identity.Agent) error {
 func (r *Reader) Tokens() ([]Credential, error) {
 	return selectAll(r.ctx, r.q, scanCredential, selectCredentials+`workspace = ? AND kind = ? ORDER BY id`,
 		micros(r.Now), r.Workspace, string(identity.APIToken))
+}
+
+// Invite finds the invitation that someone presented, even if it has expired.
+func (s *Store) Invite(ctx context.Context, secret string) (Credential, bool, error) {
+	return selectOne(ctx, s.db, scanCredential, selectInvites+`hash = ?`, identity.Hash(secret))
+}
+
+// Invite is [Store.Invite] for one workspace, and so can be called under its lock.
+func (r *Reader) Invite(secret string) (Credential, bool, error) {
+	return selectOne(r.ctx, r.q, scanCredential, selectInvites+`hash = ? AND workspace = ?`, identity.Hash(secret), r.Workspace)
+}
+
+// Invites lists the workspace's unused invitations, the expired ones too. A person has at most one.
+func (r *Reader) Invites() ([]Credential, error) {
+	return selectAll(r.ctx, r.q, scanCredential, selectInvites+`workspace = ?`, r.Workspace)
 }
 
 // Issue stores a new credential, records it as the given event, and returns it with its secret.
@@ -101,22 +114,28 @@ func (tx *Tx) issue(c Credential) (Credential, string, error) {
 		tx.Workspace, c.Owner, micros(tx.Now)); err != nil {
 		return c, "", err
 	}
-	return c, secret, tx.exec(`INSERT INTO credentials (hash, id, workspace, kind, owner, name, permissions, created_at, expires_at)
-		VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)`,
-		hash, c.ID, c.Workspace, string(c.Kind), c.Owner, c.Name, permissions, micros(c.CreatedAt), micros(c.ExpiresAt))
+	return c, secret, tx.exec(`INSERT INTO credentials (hash, id, workspace, kind, owner, issuer, name, permissions, created_at, expires_at)
+		VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)`,
+		hash, c.ID, c.Workspace, string(c.Kind), c.Owner, c.Issuer, c.Name, permissions, micros(c.CreatedAt), micros(c.ExpiresAt))
 }
 
 // Revoke ends one credential, and records it as the given event.
-func (tx *Tx) Revoke(by identity.Person, event, id string) error {
+func (tx *Tx) Revoke(actor, event, id string) error {
 	tx.memo.keyEnds = nil
 	if err := tx.exec(`DELETE FROM credentials WHERE workspace = ? AND id = ?`, tx.Workspace, id); err != nil {
 		return err
 	}
-	return tx.record(trail.Row{Event: event, Actor: by.Actor(), Subject: id})
+	return tx.record(trail.Row{Event: event, Actor: actor, Subject: id})
 }
 
 // RevokeAll ends an owner's credentials of one kind, as part of a change that has its own trail row.
 func (tx *Tx) RevokeAll(owner string, kind identity.Kind) error {
 	tx.memo.keyEnds = nil
 	return tx.exec(`DELETE FROM credentials WHERE workspace = ? AND owner = ? AND kind = ?`, tx.Workspace, owner, string(kind))
+}
+
+// RevokeOtherSessions ends all of a person's sessions but the one that they act in.
+func (tx *Tx) RevokeOtherSessions(person identity.Person) error {
+	return tx.exec(`DELETE FROM credentials WHERE workspace = ? AND owner = ? AND kind = ? AND id <> ?`,
+		tx.Workspace, person.ID, string(identity.Session), person.Session)
 }

@@ -36,20 +36,30 @@ type Delegation struct {
 	Title          string
 	DelegatorID    string
 	DelegatorEmail string
-	State          DelegationState
-	Toggles        action.Toggles
-	OpenRequests   int
+	// DelegatorRemoved says that it has not ended, and that its delegator has been removed or made an auditor.
+	DelegatorRemoved bool
+	State            DelegationState
+	Toggles          action.Toggles
+	OpenRequests     int
 	// RejectedAt is the last rejection, which saves looking for one on every proposal.
 	RejectedAt time.Time
 	CreatedAt  time.Time
+
+	storedState DelegationState
 }
 
 const selectDelegations = `SELECT id, seq, agent, agent_id, title, delegator_id, delegator_email, state, toggles,
-	open_requests, rejected_at, created_at FROM delegations WHERE workspace = ? AND `
+	open_requests, rejected_at, created_at,
+	NOT EXISTS (SELECT 1 FROM people WHERE people.id = delegator_id AND people.role <> 'auditor') FROM delegations WHERE workspace = ? AND `
 
+// scanDelegation reads a delegation that has lost its delegator as paused, whether or not that is recorded yet.
 func scanDelegation(row scanner) (d Delegation, err error) {
-	err = row.Scan(&d.ID, &d.Seq, &d.Agent, &d.AgentID, &d.Title, &d.DelegatorID, &d.DelegatorEmail, &d.State,
-		jsonOf(&d.Toggles), &d.OpenRequests, asTime{&d.RejectedAt}, asTime{&d.CreatedAt})
+	err = row.Scan(&d.ID, &d.Seq, &d.Agent, &d.AgentID, &d.Title, &d.DelegatorID, &d.DelegatorEmail, &d.storedState,
+		jsonOf(&d.Toggles), &d.OpenRequests, asTime{&d.RejectedAt}, asTime{&d.CreatedAt}, &d.DelegatorRemoved)
+	d.State, d.DelegatorRemoved = d.storedState, d.DelegatorRemoved && !d.storedState.Ended()
+	if d.DelegatorRemoved {
+		d.State = Paused
+	}
 	return d, err
 }
 
@@ -78,7 +88,7 @@ func (r *Reader) Delegations(page paging.Query) (paging.List[Delegation], error)
 func (tx *Tx) CreateDelegation(by identity.Caller, agent AgentRecord, title string, toggles action.Toggles) (Delegation, string, error) {
 	d := Delegation{
 		ID: NewID(tx.Now), Seq: tx.headSeq + 1, Agent: agent.Name, AgentID: agent.ID, Title: title, State: Running, Toggles: toggles,
-		DelegatorID: by.Principal().ID, DelegatorEmail: by.Principal().Email, CreatedAt: tx.Now,
+		DelegatorID: by.Principal().ID, DelegatorEmail: by.Principal().Email, CreatedAt: tx.Now, storedState: Running,
 	}
 	stored, err := tx.recordSettings(d, "delegation.created", by)
 	if err != nil {
@@ -153,7 +163,7 @@ func (tx *Tx) SetDelegationState(actor string, d Delegation, state DelegationSta
 func (tx *AgentTx) moveDelegation(actor string, d Delegation, state DelegationState) error {
 	delete(tx.memo.delegations, d.ID)
 	if err := tx.update(`UPDATE delegations SET state = ? WHERE workspace = ? AND id = ? AND state = ?`,
-		string(state), tx.Workspace, d.ID, string(d.State)); err != nil {
+		string(state), tx.Workspace, d.ID, string(d.storedState)); err != nil {
 		return err
 	}
 	event := "delegation." + string(state)
@@ -165,6 +175,9 @@ func (tx *AgentTx) moveDelegation(actor string, d Delegation, state DelegationSt
 	}
 	if state == Paused {
 		return tx.announce(workspace.DelegationPaused, News{Agent: d.Agent, Delegation: d.ID})
+	}
+	if err := tx.resolve(DelegatorRemoved, d.ID); err != nil {
+		return err
 	}
 	return tx.resolve(PausedUnanswered, d.ID)
 }

@@ -2,6 +2,8 @@ package store
 
 import (
 	"context"
+	"strconv"
+	"time"
 
 	"github.com/countersign-gate/countersign/internal/fault"
 	"github.com/countersign-gate/countersign/internal/identity"
@@ -13,12 +15,14 @@ import (
 type PersonRecord struct {
 	identity.Account
 	Password string
+	// PasswordAt is when the password was chosen, where that is known.
+	PasswordAt time.Time
 }
 
-const selectPeople = `SELECT workspace, id, email, role, operator, password FROM people WHERE `
+const selectPeople = `SELECT workspace, id, email, role, operator, password, password_at FROM people WHERE `
 
 func scanPerson(row scanner) (p PersonRecord, err error) {
-	err = row.Scan(&p.Workspace, &p.ID, &p.Email, &p.Role, &p.Operator, &p.Password)
+	err = row.Scan(&p.Workspace, &p.ID, &p.Email, &p.Role, &p.Operator, &p.Password, asTime{&p.PasswordAt})
 	return p, err
 }
 
@@ -27,9 +31,10 @@ func (s *Store) PeopleByEmail(ctx context.Context, email string) ([]PersonRecord
 	return selectAll(ctx, s.db, scanPerson, selectPeople+`email = ? ORDER BY workspace`, email)
 }
 
-// Operator finds one of the operator's accounts.
+// Operator finds the operator of longest standing. Of their accounts it gives the one whose password is the latest.
 func (s *Store) Operator(ctx context.Context) (PersonRecord, bool, error) {
-	return selectOne(ctx, s.db, scanPerson, selectPeople+`operator ORDER BY id LIMIT 1`)
+	return selectOne(ctx, s.db, scanPerson, selectPeople+`operator AND email =
+		(SELECT email FROM people WHERE operator AND role IN ('admin', 'owner') ORDER BY id LIMIT 1) ORDER BY password_at DESC, id LIMIT 1`)
 }
 
 // People lists the workspace's people by address.
@@ -56,23 +61,54 @@ func (r *Reader) Person(idOrEmail string) (PersonRecord, error) {
 
 // SavePerson adds or changes a person, and records it as the given event.
 func (tx *Tx) SavePerson(actor, event string, p PersonRecord) error {
-	tx.memo.people = nil
-	if err := tx.exec(`INSERT INTO people (workspace, id, email, role, operator, password) VALUES (?, ?, ?, ?, ?, ?)
-		ON CONFLICT (id) DO UPDATE SET role = excluded.role, password = excluded.password`,
-		tx.Workspace, p.ID, p.Email, string(p.Role), p.Operator, p.Password); err != nil {
+	tx.memo.people, tx.memo.delegations = nil, nil
+	if err := tx.exec(`INSERT INTO people (workspace, id, email, role, operator, password, password_at) VALUES (?, ?, ?, ?, ?, ?, ?)
+		ON CONFLICT (id) DO UPDATE SET role = excluded.role, operator = excluded.operator, password = excluded.password, password_at = excluded.password_at`,
+		tx.Workspace, p.ID, p.Email, string(p.Role), p.Operator, p.Password, micros(p.PasswordAt)); err != nil {
 		return err
 	}
-	return tx.record(trail.Row{Event: event, Actor: actor, Subject: p.Email, Details: map[string]string{"role": string(p.Role)}})
+	return tx.record(trail.Row{Event: event, Actor: actor, Subject: p.Email,
+		Details: map[string]string{"role": string(p.Role), "operator": strconv.FormatBool(p.Operator)}})
 }
 
-// RemovePerson removes a person with their sessions, tokens and invitations.
+// RemovePerson removes a person with their sessions, tokens and invitation, and pauses their delegations.
 func (tx *Tx) RemovePerson(by identity.Person, p PersonRecord) error {
-	tx.memo.people = nil
+	tx.memo.people, tx.memo.delegations = nil, nil
 	if err := tx.update(`DELETE FROM people WHERE workspace = ? AND id = ?`, tx.Workspace, p.ID); err != nil {
 		return err
 	}
 	if err := tx.exec(`DELETE FROM credentials WHERE workspace = ? AND owner = ?`, tx.Workspace, p.ID); err != nil {
 		return err
 	}
-	return tx.record(trail.Row{Event: "person.removed", Actor: by.Actor(), Subject: p.Email})
+	if err := tx.record(trail.Row{Event: "person.removed", Actor: by.Actor(), Subject: p.Email}); err != nil {
+		return err
+	}
+	return tx.PauseDelegationsOf(p.ID)
+}
+
+// checkCaller refuses a caller whose role, standing as operator, session or token has gone since they were identified.
+func (tx *Tx) checkCaller(caller identity.Caller) error {
+	by := caller.Principal()
+	now, err := tx.Person(by.ID)
+	if fault.Is(err, fault.NotFound) || err == nil && (now.Role != by.Role || by.Operator && !now.Operator) {
+		return fault.New(fault.Forbidden, "your role has just changed: try again")
+	} else if err != nil {
+		return err
+	}
+	var credential string
+	switch caller := caller.(type) {
+	case identity.Person:
+		credential = caller.Session
+	case identity.Token:
+		credential = caller.ID
+	}
+	if credential == "" {
+		return nil
+	}
+	_, found, err := selectOne(tx.ctx, tx.q, scanValue[string], `SELECT id FROM credentials WHERE workspace = ? AND owner = ? AND id = ?`,
+		tx.Workspace, by.ID, credential)
+	if err == nil && !found {
+		return errDeadCredential
+	}
+	return err
 }

@@ -4,6 +4,32 @@ import "context"
 
 const upsertSetting = `INSERT INTO settings (name, value) VALUES (?, ?) ON CONFLICT (name) DO UPDATE SET value = excluded.value`
 
+const (
+	publicURLSetting = "public_url"
+	listenURLSetting = "listen_url"
+)
+
+// SaveURLs remembers where the server that started last is reached. public is empty unless it was given one.
+func (s *Store) SaveURLs(ctx context.Context, public, listening string) error {
+	if err := s.setSetting(ctx, publicURLSetting, public); err != nil {
+		return err
+	}
+	return s.setSetting(ctx, listenURLSetting, listening)
+}
+
+// PublicURL returns the server's --public-url, if it has one.
+func (s *Store) PublicURL(ctx context.Context) (string, error) {
+	return s.setting(ctx, publicURLSetting)
+}
+
+// ServerURL returns the server's public URL, or else where it listens. It is empty if no server has saved them.
+func (s *Store) ServerURL(ctx context.Context) (string, error) {
+	if public, err := s.PublicURL(ctx); err != nil || public != "" {
+		return public, err
+	}
+	return s.setting(ctx, listenURLSetting)
+}
+
 func (s *Store) setting(ctx context.Context, name string) (string, error) {
 	value, _, err := selectOne(ctx, s.db, scanValue[string], `SELECT value FROM settings WHERE name = ?`, name)
 	return value, err

@@ -14,7 +14,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/countersign-gate/countersign/internal/fault"
 	"github.com/countersign-gate/countersign/internal/identity"
 	"github.com/countersign-gate/countersign/internal/trail"
 )
@@ -115,12 +114,12 @@ func (s *Store) ReadAs(ctx context.Context, caller identity.Caller) (*Reader, er
 }
 
 // WriteAs is [Store.Write] for a person who needs a role. The role is checked under the lock, so that someone who has
-// just been demoted or removed changes nothing.
+// just been demoted, removed or signed out changes nothing.
 func (s *Store) WriteAs(ctx context.Context, by identity.Person, least identity.Role, change func(*Tx) error) error {
 	if err := by.Require(least); err != nil {
 		return err
 	}
-	return s.writeInRole(ctx, by.Account, change)
+	return s.writeInRole(ctx, by, change)
 }
 
 // WriteWith is [Store.WriteAs] for a person or a token that needs a permission.
@@ -128,14 +127,12 @@ func (s *Store) WriteWith(ctx context.Context, caller identity.Caller, permissio
 	if err := caller.May(permission); err != nil {
 		return err
 	}
-	return s.writeInRole(ctx, caller.Principal(), change)
+	return s.writeInRole(ctx, caller, change)
 }
 
-func (s *Store) writeInRole(ctx context.Context, by identity.Account, change func(*Tx) error) error {
-	return s.Write(ctx, by.Workspace, func(tx *Tx) error {
-		if now, err := tx.Person(by.ID); fault.Is(err, fault.NotFound) || err == nil && now.Role != by.Role {
-			return fault.New(fault.Forbidden, "your role has just changed: try again")
-		} else if err != nil {
+func (s *Store) writeInRole(ctx context.Context, caller identity.Caller, change func(*Tx) error) error {
+	return s.Write(ctx, caller.Principal().Workspace, func(tx *Tx) error {
+		if err := tx.checkCaller(caller); err != nil {
 			return err
 		}
 		return change(tx)

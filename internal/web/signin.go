@@ -4,7 +4,6 @@ import (
 	"net/http"
 
 	"github.com/countersign-gate/countersign/internal/account"
-	"github.com/countersign-gate/countersign/internal/identity"
 )
 
 const maxSignInBytes = 16 << 10
@@ -13,7 +12,7 @@ type signInForm struct{ Email, Workspace, Next string }
 
 type joinForm struct {
 	Invite, Email string
-	Invitee       identity.Account
+	Invitee       account.Invitee
 }
 
 func (s *Site) signInPages() {
