@@ -24,7 +24,7 @@ var (
 	agentSide = []string{"agentapi", "mcp", "gate"}
 	// beyondAgents is what the agents' side must not reach, by any route.
 	beyondAgents = []string{"dispatch", "secret", "inbox", "admin", "account", "delegation"}
-	pure         = []string{"policy", "action", "workspace", "trail"}
+	pure         = []string{"approval", "policy", "action", "workspace", "trail"}
 	// impure matches the standard packages that reach outside the process.
 	impure = regexp.MustCompile(`^(os|os/.*|net|net/http.*|net/smtp|syscall|database/.*|log|log/.*|io/ioutil|math/rand.*|crypto/rand)$`)
 	// forbiddenNames are the clock for pure packages, and the store's full handle for the agents' side.

@@ -2,34 +2,85 @@ package decide
 
 import (
 	"slices"
+	"time"
 
+	"github.com/countersign-gate/countersign/internal/action"
+	"github.com/countersign-gate/countersign/internal/approval"
+	"github.com/countersign-gate/countersign/internal/policy"
 	"github.com/countersign-gate/countersign/internal/store"
+	"github.com/countersign-gate/countersign/internal/workspace"
 )
 
-// Route makes the request for an action that has been held. It starts at the first step that has anyone in it.
+// Route makes the request for an action that has just been held. It starts at the first step that has anyone in it.
 func Route(r *store.Reader, a *store.Action) (*store.Request, error) {
 	current, err := r.Policy()
 	if err != nil {
 		return nil, err
 	}
-	approvals := current.Approvals
-	request := &store.Request{OpenedAt: r.Now, ExpiresAt: r.Now.Add(approvals.ExpireAfter)}
-	request.Routing, err = Reroute(r, store.Routing{InsightAt: r.Now.Add(approvals.InsightAfter), EscalateAt: r.Now.Add(approvals.EscalateAfter)}, a)
-	return request, err
+	panel, err := r.Panel(a)
+	return NewRequest(current, panel.Route(approval.Routing{}, rulesOf(current, a.Content.Verdict)), r.Now), err
 }
 
-// Reroute gives a routing the approvers and the quorum that a's verdict calls for. Its deadlines stay.
-func Reroute(r *store.Reader, routing store.Routing, a *store.Action) (store.Routing, error) {
+// NewRequest makes a request with a routing's approvers, whose deadlines run from now.
+func NewRequest(current store.Policy, routing approval.Routing, now time.Time) *store.Request {
+	approvals := current.Approvals
+	routing.InsightAt, routing.EscalateAt, routing.Paused = now.Add(approvals.InsightAfter), now.Add(approvals.EscalateAfter), false
+	return &store.Request{OpenedAt: now, ExpiresAt: now.Add(approvals.ExpireAfter), Routing: routing}
+}
+
+// Routing returns a request's routing under today's rules, whether or not that has been stored. It makes no lookup.
+func Routing(r *store.Reader, a *store.Action) (approval.Routing, approval.Panel, error) {
+	routing := a.Request.Routing
 	current, err := r.Policy()
 	if err != nil {
-		return routing, err
-	}
-	var steps [][]string
-	if steps, routing.Quorum = current.ApproversFor(a.Content.Verdict); slices.EqualFunc(steps, routing.Steps, slices.Equal) {
-		return routing, nil
+		return routing, approval.Panel{}, err
 	}
 	panel, err := r.Panel(a)
-	routing.Steps = steps
-	routing.Step, _ = panel.NextStep(steps, 0)
-	return routing, err
+	if err == nil && (routing.Version != current.Version || approversVaryWithTime(current.Actions[a.Name])) {
+		routing = panel.Route(routing, StoredRules(current, a, r.Now))
+	}
+	return routing, panel, err
+}
+
+func approversVaryWithTime(spec *workspace.Action) bool {
+	return spec != nil && slices.ContainsFunc(spec.Rules, func(rule *workspace.Rule) bool {
+		return (rule.Approvers != nil || rule.Quorum > 0) && rule.If != nil && rule.If.ReadsNow()
+	})
+}
+
+// StoredRules returns what a file says about who approves an action, going by the lookup that is stored with it.
+func StoredRules(current store.Policy, a *store.Action, now time.Time) approval.Rules {
+	agent, proposal := current.Agents[a.Agent], action.Proposal{Action: a.Name, Parameters: a.Content.Parameters, Context: a.Content.Context}
+	prepared := policy.Prepare(current.File, agent, proposal, nil)
+	if prepared.NeedsLookup() && a.Content.LookedUp == LookupCall(prepared) {
+		prepared = policy.Prepare(current.File, agent, proposal, a.Content.Lookup)
+	}
+	return runRules(current, prepared, a, now)
+}
+
+// Rules returns what the case's file says about who approves it. The case must come from [Decider.Reopen].
+func (c *Case) Rules(now time.Time) approval.Rules {
+	return runRules(c.Policy, c.prepared, c.earlier, now)
+}
+
+// runRules evaluates without the state, in which the kill switch would keep the rules from running. Where they still
+// cannot all run, those that matched before are taken to match.
+func runRules(current store.Policy, prepared *policy.Prepared, earlier *store.Action, now time.Time) approval.Rules {
+	verdict := policy.Evaluate(prepared, policy.State{Answering: true}, now)
+	partial := slices.ContainsFunc(verdict.Matched, func(m action.Match) bool {
+		failed := m.Layer == action.LayerPolicy && m.Rule == policy.EngineError && !m.Shadow
+		// Outside the agent's scopes no lookup is made, and the rules that read it are skipped.
+		return m.Layer == action.LayerChecks || failed || m.Rule == policy.DenyScope && prepared.Action.Lookup != nil
+	})
+	if partial {
+		verdict.Matched = slices.Concat(verdict.Matched, earlier.Content.Verdict.Matched)
+	}
+	rules := rulesOf(current, verdict)
+	rules.Partial = partial
+	return rules
+}
+
+func rulesOf(current store.Policy, verdict action.Verdict) approval.Rules {
+	steps, quorum := current.ApproversFor(verdict)
+	return approval.Rules{Version: current.Version, Steps: steps, Quorum: quorum, Default: approval.SameSteps(steps, current.Approvals.Approvers)}
 }

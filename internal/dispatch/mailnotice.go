@@ -8,6 +8,7 @@ import (
 
 	"github.com/go-json-experiment/json"
 
+	"github.com/countersign-gate/countersign/internal/decide"
 	"github.com/countersign-gate/countersign/internal/dispatch/internal/connector"
 	"github.com/countersign-gate/countersign/internal/fault"
 	"github.com/countersign-gate/countersign/internal/store"
@@ -49,6 +50,6 @@ func concerns(view *store.Reader, notice store.Notice, a *store.Action) (bool, e
 		}
 		return err == nil, err
 	}
-	panel, err := view.Panel(a)
-	return slices.Contains(panel.Deciders(a.Request.Routing), notice.To) && !a.Request.ApprovedBy(notice.To), err
+	routing, panel, err := decide.Routing(view, a)
+	return slices.Contains(panel.Deciders(routing), notice.To) && !a.Request.ApprovedBy(notice.To), err
 }

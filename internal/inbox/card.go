@@ -2,12 +2,14 @@ package inbox
 
 import (
 	"bytes"
+	"cmp"
 	"slices"
 	"time"
 
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/countersign-gate/countersign/internal/action"
+	"github.com/countersign-gate/countersign/internal/approval"
 	"github.com/countersign-gate/countersign/internal/decide"
 	"github.com/countersign-gate/countersign/internal/store"
 )
@@ -66,8 +68,8 @@ type Card struct {
 // MayApprove reports whether the person can approve the request as it stands. One whose approval is waiting for others
 // cannot, though they can still edit or reject.
 func (c Card) MayApprove(email string) bool {
-	approved := slices.ContainsFunc(c.Answers, func(answer store.Answer) bool { return answer.By == email })
-	return slices.Contains(c.Approvers, email) && (!approved || c.Approvals >= c.Quorum)
+	met := approval.Routing{Quorum: c.Quorum}.Met(c.Approvals)
+	return slices.Contains(c.Approvers, email) && (met || !approval.ApprovedBy(c.Answers, email))
 }
 
 // Remark returns Note unless it is among Notes: it is then Countersign's own, as on a result that it could not keep.
@@ -81,88 +83,94 @@ type Recipient struct {
 	First bool `json:"first_message"`
 }
 
-// dealer makes cards, and reads what they share once.
-type dealer struct {
+// cardBuilder makes cards, and reads what they share once.
+type cardBuilder struct {
 	view    *store.Reader
 	budgets map[string][]decide.Budget
 }
 
-func newDealer(view *store.Reader) *dealer {
-	return &dealer{view: view, budgets: map[string][]decide.Budget{}}
+func newCardBuilder(view *store.Reader) *cardBuilder {
+	return &cardBuilder{view: view, budgets: map[string][]decide.Budget{}}
 }
 
 // card makes the card of an action, with its sensitive values masked.
-func (dl *dealer) card(a *store.Action) (Card, error) {
-	current, err := dl.view.Policy()
+func (b *cardBuilder) card(a *store.Action) (Card, error) {
+	current, err := b.view.Policy()
 	if err != nil {
 		return Card{}, err
 	}
-	card, err := dl.bareCard(a.Masked(current.File))
-	card.mask = a.Mask(current.File)
-	// Masked addresses all look alike, so their marks come from the real ones.
-	card.To = recipients(a.Content)
-	for i := range card.To {
-		card.To[i].Address = card.mask.Text(card.To[i].Address)
-	}
-	card.Masked = !card.mask.Empty() && !bytes.Equal(card.Parameters, a.Content.Parameters)
-	return card, err
+	return b.cardWith(a, a.Mask(current.File))
 }
 
-func (dl *dealer) bareCard(a *store.Action) (Card, error) {
-	d, err := dl.view.DelegationOf(a)
+func (b *cardBuilder) cardWith(a *store.Action, mask action.Mask) (Card, error) {
+	d, err := b.view.DelegationOf(a)
 	if err != nil {
 		return Card{}, err
 	}
-	content := a.Content
-	card := Card{
-		TraceID: a.ID, State: a.State, Digest: a.Digest, Action: a.Name, Summary: content.Facts.Summary, Agent: a.Agent,
-		Delegation: d.ID, DelegationTitle: d.Title, ProposedAt: a.ProposedAt,
-		Parameters: content.Parameters, Original: content.Original, Context: content.Context, Record: content.Record, Target: content.Target, Via: content.Via, Risks: content.Facts.Risks,
-		To: recipients(content), Changes: content.Facts.Changes, Cost: content.Facts.Cost,
-		Decision: content.Verdict.Decision, Reason: content.Verdict.Reason, Enforced: content.Verdict.Enforced, Matched: content.Verdict.Matched,
-		Attempts: a.Attempts, Error: a.Outcome.Error, Note: a.Outcome.Note, Notes: a.Outcome.Notes, DeadLetter: a.DeadLetter, Erased: a.Erased,
+	content, outcome := a.Content, store.Outcome{Error: a.Outcome.Error, Note: a.Outcome.Note}
+	if outcome.Notes, err = b.view.Notes(a); err != nil {
+		return Card{}, err
 	}
+	if !mask.Empty() {
+		content, outcome = content.Masked(mask), outcome.Masked(mask)
+	}
+	card := Card{
+		TraceID: a.ID, State: a.State, Digest: a.Digest, Action: a.Name, Summary: cmp.Or(content.Facts.Summary, a.Name), Agent: a.Agent,
+		Delegation: d.ID, DelegationTitle: d.Title, ProposedAt: a.ProposedAt,
+		Parameters: content.Parameters, Original: content.Original, Masked: !bytes.Equal(content.Parameters, a.Content.Parameters),
+		Context: content.Context, Record: content.Record, Target: content.Target, Via: content.Via, Risks: content.Facts.Risks,
+		To: recipients(a.Content, mask), Changes: content.Facts.Changes, Cost: content.Facts.Cost,
+		Decision: content.Verdict.Decision, Reason: content.Verdict.Reason, Enforced: content.Verdict.Enforced, Matched: content.Verdict.Matched,
+		Attempts: a.Attempts, Error: outcome.Error, Note: outcome.Note, Notes: outcome.Notes, DeadLetter: a.DeadLetter, Erased: a.Erased,
+		mask: mask,
+	}
+	// An approver's note must not pass for the reason of a rejection.
 	if card.Note == "" && len(card.Notes) > 0 && a.State != action.Rejected {
 		card.Note = card.Notes[len(card.Notes)-1].Text
 	}
-	if card.Summary == "" {
-		card.Summary = a.Name
-	}
-	if a.Request != nil {
-		card.Answers, card.Quorum, card.ExpiresAt = a.Request.Answers, a.Request.Routing.Quorum, a.Request.ExpiresAt
-	}
 	if a.Name == action.CreateTask {
-		card.OpenTask, err = dl.view.TaskOpen(a.ID)
+		card.OpenTask, err = b.view.TaskOpen(a.ID)
 	}
-	if err != nil || a.State != action.Held {
+	if err != nil || a.Request == nil {
 		return card, err
 	}
-	panel, err := dl.view.Panel(a)
-	if err != nil {
-		return card, err
+	card.Answers, card.Quorum, card.ExpiresAt = a.Request.Answers, a.Request.Routing.Quorum, a.Request.ExpiresAt
+	if a.State != action.Held && !a.DeadLetter {
+		card.Approvals = len(slices.DeleteFunc(slices.Clone(card.Answers), func(answer store.Answer) bool { return answer.Answer != store.Approve }))
+		return card, nil
 	}
-	routing := a.Request.Routing
-	if card.Approvers = panel.Deciders(routing); routing.EscalateAt.Before(card.ExpiresAt) {
-		card.EscalatesAt = routing.EscalateAt
-	}
-	for _, answer := range card.Answers {
-		if slices.Contains(card.Approvers, answer.By) {
-			card.Approvals++
-		}
-	}
-	if _, known := dl.budgets[d.ID]; !known {
-		dl.budgets[d.ID], err = decide.Budgets(dl.view, d)
-	}
-	card.Budgets = dl.budgets[d.ID]
+	err = b.addToday(&card, a, d)
 	return card, err
 }
 
-func recipients(content store.Content) []Recipient {
+// addToday adds what today's rules ask of a request that can still be released.
+func (b *cardBuilder) addToday(card *Card, a *store.Action, d store.Delegation) error {
+	routing, panel, err := decide.Routing(b.view, a)
+	if err != nil {
+		return err
+	}
+	request, err := b.view.ApprovalRequest(a)
+	card.Quorum, card.Approvals = routing.Quorum, len(panel.Counted(routing, request.Answers))
+	if err != nil || a.State != action.Held {
+		return err
+	}
+	if card.Approvers = panel.Deciders(routing); routing.EscalateAt.Before(card.ExpiresAt) {
+		card.EscalatesAt = routing.EscalateAt
+	}
+	if _, known := b.budgets[d.ID]; !known {
+		b.budgets[d.ID], err = decide.Budgets(b.view, d)
+	}
+	card.Budgets = b.budgets[d.ID]
+	return err
+}
+
+// recipients takes the real addresses, since masked ones all look alike.
+func recipients(content store.Content, mask action.Mask) []Recipient {
 	var list []Recipient
 	for _, address := range content.Facts.To {
 		outside := slices.Contains(content.Facts.Outside, address)
 		first := outside && content.Facts.Has(action.ExternalSend) && !slices.Contains(content.State.Contacted, address)
-		list = append(list, Recipient{Address: address, Outside: outside, First: first})
+		list = append(list, Recipient{Address: mask.Text(address), Outside: outside, First: first})
 	}
 	return list
 }

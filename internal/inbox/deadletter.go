@@ -1,6 +1,7 @@
 package inbox
 
 import (
+	"cmp"
 	"context"
 
 	"github.com/countersign-gate/countersign/internal/decide"
@@ -9,69 +10,47 @@ import (
 	"github.com/countersign-gate/countersign/internal/store"
 )
 
-func inDeadLetter(_ *store.Reader, a *store.Action) error {
-	if a.DeadLetter {
-		return nil
-	}
-	return fault.New(fault.Settled, "this action is not in the dead letter: its state is %s", a.State).WithState(string(a.State))
-}
-
 // Retry is a person's word that a dead-letter action should be tried again.
 type Retry struct {
 	AcceptDuplicate bool   `json:"accept_duplicate,omitzero" doc:"Needed where the effect might happen twice."`
 	Note            string `json:"note,omitempty" doc:"The agent is told this."`
 }
 
-// Retry releases a dead-letter action again. It is evaluated and reserved as an approval is. One whose effect might
-// repeat needs acceptDuplicate.
+// Retry releases a dead-letter action again, or puts it back in the Inbox if it lacks the approvals that today's rules
+// ask for. It is evaluated and reserved as an approval is. One whose effect might repeat needs AcceptDuplicate.
 func (in *Inbox) Retry(ctx context.Context, by identity.Person, id string, retry Retry) (Card, error) {
-	acceptDuplicate := retry.AcceptDuplicate
-	if err := checkNote(retry.Note); err != nil {
+	if err := cmp.Or(by.Require(identity.Admin), checkNote(retry.Note)); err != nil {
 		return Card{}, err
 	}
-	if err := by.Require(identity.Admin); err != nil {
-		return Card{}, err
-	}
-	check := func(r *store.Reader, a *store.Action) error {
-		if err := inDeadLetter(r, a); err != nil {
-			return err
-		}
-		current, err := r.Policy()
-		if err == nil && !acceptDuplicate && a.CouldRepeat(current, r.Now) {
-			return fault.New(fault.Conflict, "this may already have happened, and a retry could do it twice: "+
-				"check with the service, then mark it done, or retry with accept_duplicate").WithState(string(a.State))
-		}
+	return in.submit(ctx, submission{by: by, id: id, note: retry.Note, retry: true, acceptDuplicate: retry.AcceptDuplicate})
+}
+
+func checkRetry(r *store.Reader, by identity.Person, a *store.Action, acceptDuplicate bool) error {
+	if err := checkDeadLetter(r, by, a); err != nil {
 		return err
 	}
-	return in.release(ctx, move{by, identity.Admin, id, check}, nil, func(tx *store.Tx, a *store.Action, routing store.Routing) error {
-		if a.Approved || a.Request == nil && routing.Quorum == 1 {
-			if err := reserve(tx, by, a); err != nil {
-				return err
-			}
-			return tx.Retry(by, a, acceptDuplicate, retry.Note)
-		}
-		// A retry must not stand in for approvals that it never had.
-		request, err := decide.Route(&tx.Reader, a)
-		if err != nil {
-			return err
-		}
-		request.Routing.Quorum = routing.Quorum
-		return tx.Reopen(by, a, request, acceptDuplicate, retry.Note)
-	})
+	current, err := r.Policy()
+	if err == nil && !acceptDuplicate && a.CouldRepeat(current, r.Now) {
+		return refuse(fault.Conflict, a, "this may already have happened, and a retry could do it twice: "+
+			"check with the service, then mark it done, or retry with accept_duplicate")
+	}
+	return err
 }
 
 // MarkDone records that a dead-letter action did happen, or was done by hand.
 func (in *Inbox) MarkDone(ctx context.Context, by identity.Person, id, note string) (Card, error) {
-	return in.closeDead(ctx, by, id, note, func(tx *store.Tx, by identity.Person, a *store.Action, note string) error {
-		d, err := tx.Delegation(a.Delegation)
-		if err == nil && !a.Reservation.Held {
-			err = decide.Reserve(&tx.AgentTx, d, a)
-		}
-		if err != nil {
-			return err
-		}
-		return tx.MarkDone(by, a, note)
-	})
+	return in.closeDead(ctx, by, id, note, markDone)
+}
+
+func markDone(tx *store.Tx, by identity.Person, a *store.Action, note string) error {
+	d, err := tx.Delegation(a.Delegation)
+	if err == nil && !a.Reservation.Held {
+		err = decide.Reserve(&tx.AgentTx, d, a)
+	}
+	if err != nil {
+		return err
+	}
+	return tx.MarkDone(by, a, note)
 }
 
 // Dismiss takes an action out of the dead letter as it is.
@@ -81,9 +60,23 @@ func (in *Inbox) Dismiss(ctx context.Context, by identity.Person, id, note strin
 
 func (in *Inbox) closeDead(ctx context.Context, by identity.Person, id, note string,
 	how func(*store.Tx, identity.Person, *store.Action, string) error,
-) (Card, error) {
+) (card Card, err error) {
 	if err := checkNote(note); err != nil {
-		return Card{}, err
+		return card, err
 	}
-	return in.change(ctx, move{by, identity.Admin, id, inDeadLetter}, func(tx *store.Tx, a *store.Action) error { return how(tx, by, a, note) })
+	err = in.Store.WriteAs(ctx, by, identity.Admin, func(tx *store.Tx) error {
+		a, err := tx.Action(id)
+		if err != nil {
+			return err
+		}
+		if err := cmp.Or(checkDeadLetter(&tx.Reader, by, a), checkRoomForNote(a, note)); err != nil {
+			return err
+		}
+		if err := how(tx, by, a, note); err != nil {
+			return err
+		}
+		card, err = newCardBuilder(&tx.Reader).card(a)
+		return err
+	})
+	return card, err
 }

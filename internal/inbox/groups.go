@@ -29,8 +29,8 @@ func (in *Inbox) Groups(ctx context.Context, caller identity.Caller, page, each 
 	if err != nil {
 		return groups, err
 	}
-	dealer := newDealer(view)
-	return paging.Map(ids, func(id string) (Group, error) { return dealer.group(id, each) })
+	builder := newCardBuilder(view)
+	return paging.Map(ids, func(id string) (Group, error) { return builder.group(id, each) })
 }
 
 // Group returns a page of what one delegation has waiting.
@@ -39,21 +39,21 @@ func (in *Inbox) Group(ctx context.Context, caller identity.Caller, delegation s
 	if err != nil {
 		return Group{}, err
 	}
-	return newDealer(view).group(delegation, page)
+	return newCardBuilder(view).group(delegation, page)
 }
 
-func (dl *dealer) group(id string, page paging.Query) (group Group, err error) {
-	if group.Delegation, err = dl.view.Delegation(id); err != nil {
+func (b *cardBuilder) group(id string, page paging.Query) (group Group, err error) {
+	if group.Delegation, err = b.view.Delegation(id); err != nil {
 		return group, err
 	}
-	held, err := dl.view.OpenRequestsOf(group.Delegation, page)
+	held, err := b.view.OpenRequestsOf(group.Delegation, page)
 	if err != nil {
 		return group, err
 	}
-	if group.Requests, err = paging.Map(held, dl.card); err != nil {
+	if group.Requests, err = paging.Map(held, b.card); err != nil {
 		return group, err
 	}
-	filed, err := dl.view.OpenTasksOf(group.Delegation, paging.Query{Limit: page.Limit})
+	filed, err := b.view.OpenTasksOf(group.Delegation, paging.Query{Limit: page.Limit})
 	if err != nil {
 		return group, err
 	}

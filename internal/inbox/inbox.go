@@ -36,7 +36,7 @@ func (in *Inbox) Action(ctx context.Context, caller identity.Caller, id string) 
 	return in.one(ctx, caller, id, (*store.Reader).Action)
 }
 
-// AsShown returns an action's masked card with the content that it had under a digest. Its state and answers are today's.
+// AsShown returns an action's masked card with the content that it had under a digest. Its state and answers are as they stand.
 func (in *Inbox) AsShown(ctx context.Context, caller identity.Caller, id, digest string) (Card, error) {
 	return in.one(ctx, caller, id, func(r *store.Reader, id string) (*store.Action, error) {
 		a, err := r.Action(id)
@@ -56,7 +56,7 @@ func (in *Inbox) one(ctx context.Context, caller identity.Caller, id string, fet
 	if err != nil {
 		return Card{}, err
 	}
-	card, err := newDealer(view).card(a)
+	card, err := newCardBuilder(view).card(a)
 	card.Result = a.Outcome.Masked(card.mask).Result
 	return card, err
 }
@@ -78,7 +78,7 @@ func (in *Inbox) list(ctx context.Context, caller identity.Caller, fetch func(*s
 	if err != nil {
 		return paging.List[Card]{}, err
 	}
-	return paging.Map(actions, newDealer(view).card)
+	return paging.Map(actions, newCardBuilder(view).card)
 }
 
 // Timeline lists a delegation's actions, newest first.

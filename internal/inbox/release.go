@@ -2,13 +2,12 @@ package inbox
 
 import (
 	"bytes"
-	"cmp"
 	"context"
-	"slices"
 
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/countersign-gate/countersign/internal/action"
+	"github.com/countersign-gate/countersign/internal/approval"
 	"github.com/countersign-gate/countersign/internal/decide"
 	"github.com/countersign-gate/countersign/internal/fault"
 	"github.com/countersign-gate/countersign/internal/identity"
@@ -16,161 +15,206 @@ import (
 	"github.com/countersign-gate/countersign/internal/store"
 )
 
-// move is one thing that a person does to one action.
-type move struct {
-	by    identity.Person
-	least identity.Role
-	id    string
-	// check refuses an action that is in no state for it.
-	check func(*store.Reader, *store.Action) error
+// submission is an approval, an edit, the preview of an edit, or a retry: all that can let an action run.
+type submission struct {
+	by       identity.Person
+	id, note string
+
+	// digest is that of the request as it was shown. edit is nil unless the parameters were replaced.
+	digest, editedDigest string
+	edit                 jsontext.Value
+	preview              bool
+
+	retry, acceptDuplicate bool
 }
 
-// change takes a step under the lock, and returns the action's card.
-func (in *Inbox) change(ctx context.Context, m move, step func(*store.Tx, *store.Action) error) (card Card, err error) {
-	err = in.Store.WriteAs(ctx, m.by, m.least, func(tx *store.Tx) error {
-		a, err := tx.Action(m.id)
+// result is what a submission's transaction came to. A refusal here, unlike an error, lets the transaction commit.
+type result struct {
+	card    Card
+	refusal error
+}
+
+// submit prepares a submission outside the lock, where lookups are made, and decides it under the lock.
+func (in *Inbox) submit(ctx context.Context, s submission) (Card, error) {
+	var done result
+	err := decide.Settle(func() error {
+		standing, edited, err := in.prepare(ctx, s)
 		if err != nil {
 			return err
 		}
-		if err := m.check(&tx.Reader, a); err != nil {
+		return in.Store.WriteAs(ctx, s.by, identity.Member, func(tx *store.Tx) (err error) {
+			done, err = s.apply(tx, standing, edited)
 			return err
-		}
-		if err := step(tx, a); err != nil {
-			return err
-		}
-		card, err = newDealer(&tx.Reader).card(a)
-		return err
-	})
-	return card, err
-}
-
-// release is change for a step that may let an action run, with its parameters edited unless edit is nil. The action
-// is judged again first, and the step is told who must approve it today. If it would no longer do what was shown, its
-// card is renewed instead, and the person is told to look again.
-func (in *Inbox) release(ctx context.Context, m move, edit jsontext.Value, step func(*store.Tx, *store.Action, store.Routing) error) (card Card, err error) {
-	var (
-		renewed bool
-		refusal error
-	)
-	err = decide.Settle(func() error {
-		h, err := in.prepare(ctx, m, edit)
-		if err != nil {
-			return err
-		}
-		card, err = in.change(ctx, m, func(tx *store.Tx, a *store.Action) error {
-			var routing store.Routing
-			if routing, renewed, err = h.judge(tx, m.by, a); err != nil || renewed {
-				return err
-			}
-			if refusal = handedOver(&tx.Reader, m.by, a, routing); fault.Is(refusal, fault.Forbidden) {
-				return tx.Reroute(m.by, a)
-			} else if refusal != nil {
-				return refusal
-			}
-			return step(tx, a, routing)
 		})
-		return err
 	})
-	if err == nil && renewed {
-		err = fault.New(fault.Changed, "what this would do has changed since it was shown, so nothing was released: read it again, then decide").
-			WithState(string(card.State))
-	}
-	return card, cmp.Or(err, refusal)
-}
-
-// handedOver refuses a person whom today's rules no longer ask. The new routing must be kept in spite of the refusal,
-// or those who are asked instead could not answer either.
-func handedOver(r *store.Reader, by identity.Person, a *store.Action, today store.Routing) error {
-	if a.State != action.Held || sameSteps(a.Request.Routing.Steps, today.Steps) {
-		return nil
-	}
-	a.Request.Routing = today
-	_, err := checkDecider(r, by, a)
-	return err
-}
-
-func sameSteps(a, b [][]string) bool { return slices.EqualFunc(a, b, slices.Equal) }
-
-// hearing is an action prepared to be judged again, as it stands and, unless that is nil, as edited.
-type hearing struct{ standing, edited *decide.Case }
-
-func (in *Inbox) prepare(ctx context.Context, m move, edit jsontext.Value) (h hearing, err error) {
-	view := in.Store.Read(ctx, m.by.Workspace)
-	a, err := view.Action(m.id)
 	if err != nil {
-		return h, err
+		return Card{}, err
 	}
-	if err := m.check(view, a); err != nil {
-		return h, err
-	}
-	if h.standing, err = in.Decider.Reopen(ctx, m.by.Workspace, a, a.Content.Parameters); err != nil || edit == nil {
-		return h, err
-	}
-	if edit, err = a.Mask(h.standing.Policy.File).Unmask(edit, a.Content.Parameters); err != nil || bytes.Equal(edit, a.Content.Parameters) {
-		return h, err
-	}
-	h.edited, err = in.Decider.Reopen(ctx, m.by.Workspace, a, edit)
-	return h, err
+	return done.card, done.refusal
 }
 
-func (h hearing) judge(tx *store.Tx, by identity.Person, a *store.Action) (routing store.Routing, renewed bool, err error) {
-	today, err := rejudge(&tx.Reader, h.standing, a)
-	// An edit may be the very thing that lifts a deny.
-	if err != nil && (h.edited == nil || !fault.Is(err, fault.Blocked)) {
-		return routing, false, err
+// prepare works out the action's facts under today's file, as it stands and, unless that is nil, as edited.
+func (in *Inbox) prepare(ctx context.Context, s submission) (standing, edited *decide.Case, err error) {
+	view := in.Store.Read(ctx, s.by.Workspace)
+	a, err := view.Action(s.id)
+	if err == nil && !s.retry {
+		err = in.admit(ctx, view, s.by, a)
 	}
-	save := tx.Renew
-	renewed = today != nil && today.Digest != a.Digest && (err == nil || today.Content.Target != a.Content.Target)
-	if h.edited != nil && !renewed {
-		if today, err = rejudge(&tx.Reader, h.edited, a); err != nil {
-			return routing, false, err
-		}
-		if save = tx.Edit; today.Content.Original == nil {
-			today.Content.Original = a.Content.Parameters
-		}
+	if err == nil {
+		err = s.check(view, a)
 	}
-	if a.Request != nil {
-		routing = a.Request.Routing
+	if err != nil {
+		return nil, nil, err
 	}
-	before := routing
-	if routing, err = decide.Reroute(&tx.Reader, routing, today); err != nil {
-		return routing, false, err
+	if standing, err = in.Decider.Reopen(ctx, s.by.Workspace, a, a.Content.Parameters); err != nil || s.edit == nil {
+		return standing, nil, err
 	}
-	if today.Digest == a.Digest {
-		// Waiting until a rule about the time of day no longer matches must not lower the quorum, or drop its approvers.
-		if today.Content.Version == a.Content.Version {
-			routing.Quorum = max(routing.Quorum, before.Quorum)
-			if before.Steps != nil && sameSteps(routing.Steps, h.standing.Policy.Approvals.Approvers) {
-				routing.Steps, routing.Step = before.Steps, before.Step
-			}
-		}
-		return routing, false, nil
+	edit, err := a.Mask(standing.Policy.File).Unmask(s.edit, a.Content.Parameters)
+	if err == nil && !bytes.Equal(edit, a.Content.Parameters) {
+		edited, err = in.Decider.Reopen(ctx, s.by.Workspace, a, edit)
 	}
-	if *a = *today; a.Request != nil {
-		a.Request.Routing = routing
-	}
-	return routing, renewed, save(by, a)
+	return standing, edited, err
 }
 
-// rejudge returns a copy of the action as it is judged now. It is there even if a deny blocks it.
-func rejudge(r *store.Reader, c *decide.Case, a *store.Action) (*store.Action, error) {
+// check refuses an action that is in no state for the submission.
+func (s submission) check(r *store.Reader, a *store.Action) error {
+	if err := checkRoomForNote(a, s.note); err != nil {
+		return err
+	}
+	if s.retry {
+		return checkRetry(r, s.by, a, s.acceptDuplicate)
+	}
+	return checkOpen(r, a, s.digest)
+}
+
+// apply evaluates the action, has [approval.Decide] say what follows, and writes that.
+func (s submission) apply(tx *store.Tx, standingCase, editedCase *decide.Case) (done result, err error) {
+	shown, err := tx.Action(s.id)
+	if err == nil {
+		err = s.check(&tx.Reader, shown)
+	}
+	if err != nil {
+		return done, err
+	}
+	request, err := tx.ApprovalRequest(shown)
+	if err != nil {
+		return done, err
+	}
+	standing, err := evaluate(&tx.Reader, standingCase, shown)
+	if err != nil {
+		return done, err
+	}
+	today, subject := approval.Today{Standing: standing.Evaluation}, standing
+	if editedCase != nil {
+		if subject, err = evaluate(&tx.Reader, editedCase, shown); err != nil {
+			return done, err
+		}
+		today.Edited = &subject.Evaluation
+	}
+	d := approval.Decide(request, today, approval.Reply{By: s.by.Email, Retry: s.retry, EditedDigest: s.editedDigest})
+
+	a, file := shown, standingCase.Policy
+	if d.Edited {
+		if a = subject.action; a.Content.Original == nil {
+			a.Content.Original = shown.Content.Parameters
+		}
+	} else {
+		subject = standing
+	}
+	switch {
+	case d.Outcome == approval.Renew:
+		a, done.refusal = standing.action, changed(shown, standing.action, file, nil)
+		err = tx.Renew(s.by, a, d.Routing)
+	case d.Outcome == approval.Reroute:
+		done.refusal, err = refusal(d, subject, file), tx.Reroute(s.by.Actor(), a, d.Routing)
+	case s.preview && !d.Edited && d.Reason != approval.Denied && d.Reason != approval.NotAnApprover:
+		err = fault.New(fault.Invalid, "nothing was changed")
+	case d.Outcome == approval.Refuse:
+		err = refusal(d, subject, file)
+	case s.preview:
+		a = previewOf(a, shown, d.Routing)
+	case s.retry && d.Outcome == approval.Wait:
+		reopened := decide.NewRequest(file, d.Routing, tx.Now)
+		reopened.Answers = d.Approvals
+		err = tx.Reopen(s.by, a, reopened, s.acceptDuplicate, s.note)
+	case d.Outcome == approval.Wait:
+		err = s.approveInPart(tx, a, d)
+	case d.Outcome == approval.Release:
+		err = s.release(tx, a, d)
+	}
+	if err == nil {
+		done.card, err = newCardBuilder(&tx.Reader).card(a)
+	}
+	return done, err
+}
+
+func (s submission) approveInPart(tx *store.Tx, a *store.Action, d approval.Decision) (err error) {
+	if d.Edited {
+		err = tx.Edit(s.by, a, d.Routing)
+	} else {
+		err = tx.Reroute(s.by.Actor(), a, d.Routing)
+	}
+	if err != nil {
+		return err
+	}
+	return tx.ApproveInPart(s.by, a, d, s.note)
+}
+
+func (s submission) release(tx *store.Tx, a *store.Action, d approval.Decision) (err error) {
+	if d.Edited {
+		err = tx.Edit(s.by, a, d.Routing)
+	}
+	if err == nil {
+		err = reserve(tx, s.by, a)
+	}
+	if err != nil {
+		return err
+	}
+	if s.retry {
+		err = tx.Retry(s.by, a, s.acceptDuplicate, s.note)
+	} else if err = tx.Approve(s.by, a, d, s.note); err == nil {
+		err = noteHabit(tx, a)
+	}
+	if err != nil {
+		return err
+	}
+	return completeBuiltIn(tx, s.by, a)
+}
+
+// previewOf returns an edited action as it would be stored, but set beside the version that the editor started from.
+func previewOf(edited, shown *store.Action, routing approval.Routing) *store.Action {
+	preview, request := *edited, *shown.Request
+	request.Routing, request.Answers = routing, nil
+	preview.Request, preview.Content.Original = &request, shown.Content.Parameters
+	return &preview
+}
+
+// evaluated is a copy of an action as it is judged now.
+type evaluated struct {
+	approval.Evaluation
+	action *store.Action
+}
+
+func evaluate(r *store.Reader, c *decide.Case, a *store.Action) (evaluated, error) {
 	d, err := r.Delegation(a.Delegation)
 	if err != nil {
-		return nil, err
+		return evaluated{}, err
 	}
 	if d.State == store.Revoked {
-		return nil, blocked(a, "its delegation has been revoked, so nothing more runs for it")
+		return evaluated{}, blocked(a, "its delegation has been revoked, so nothing more runs for it")
 	}
-	today := *a
-	if err := c.Judge(r, d, &today); err != nil {
-		return nil, err
+	today := new(*a)
+	if err := c.Judge(r, d, today); err != nil {
+		return evaluated{}, err
 	}
 	today.Content.First, today.Content.Original = new(a.Content.FirstVerdict()), a.Content.Original
 	today.Content.HideAlso(a.Content)
-	if deny, denied := today.Masked(nil).Content.Verdict.Blocker(); denied {
-		return &today, blocked(a, "this cannot run while %s denies it. %s", deny.Rule, deny.Detail)
-	}
-	return &today, nil
+	_, denied := today.Content.Verdict.Blocker()
+	panel, err := r.Panel(today)
+	return evaluated{action: today, Evaluation: approval.Evaluation{
+		Digest: today.Digest, Target: today.Content.Target, Permitted: today.Content.Verdict.Enforced == action.Permit, Denied: denied,
+		Rules: c.Rules(r.Now), Panel: panel,
+	}}, err
 }
 
 // reserve counts the cost of an action that a person is releasing.
@@ -187,8 +231,4 @@ func reserve(tx *store.Tx, by identity.Person, a *store.Action) error {
 		return decide.PassCheckpoints(tx, by, d)
 	}
 	return nil
-}
-
-func blocked(a *store.Action, format string, args ...any) error {
-	return fault.New(fault.Blocked, format, args...).WithState(string(a.State))
 }

@@ -139,6 +139,7 @@ func (s *Server) Run(ctx context.Context) error {
 	running.Go(func() { s.every(ctx, "meet deadlines", s.people.Inbox.MeetDeadlines) })
 	running.Go(func() { s.every(ctx, "record paused delegations", s.store.RecordPauses) })
 	running.Go(func() { s.every(ctx, "record failed sign-ins", s.people.Accounts.RecordFailures) })
+	running.Go(func() { s.every(ctx, "reroute requests", s.people.Inbox.Reroute) })
 	running.Go(func() { s.every(ctx, "sign heads", s.notary.Sign) })
 	running.Go(func() { s.every(ctx, "erase old payloads", s.people.Audit.Retain) })
 	running.Go(func() {

@@ -150,6 +150,8 @@ func (r *Reader) scanAction(row scanner) (*Action, error) {
 		asTime{&request.OpenedAt}, asTime{&request.ExpiresAt}, asTime{&request.SettledAt}, jsonOf(&request.Routing), jsonOf(&request.Answers))
 	a.storedState = a.State
 	if !request.OpenedAt.IsZero() {
+		// Under schema version 1 a routing did not say which file it came from.
+		request.Routing.Version = cmp.Or(request.Routing.Version, a.Content.Version)
 		a.Request = &request
 		if a.State == action.Held && !r.Now.Before(request.ExpiresAt) {
 			a.State = action.Expired

@@ -25,6 +25,8 @@ type witness struct {
 	answers      []Answer
 	// approvers is who its rows say has approved the content as it stands.
 	approvers []string
+	// lapsed says that those answers were to content which has since been renewed in the dead letter.
+	lapsed bool
 	// outcome is the row whose payload it shows as its outcome, until that is seen among its own.
 	outcome int64
 	// missing is the first row whose payload is gone.
@@ -74,13 +76,18 @@ func (w *witness) hear(row trail.Row, payload, masked string) {
 	case "verdict", "request.edited", "request.renewed":
 		told.Digest, told.ContentSeq, told.Approved = row.Digest, row.Seq, false
 		// An action that is renewed in the dead letter keeps the answers of its settled request.
-		if to == action.Held {
+		if w.lapsed = to != action.Held; !w.lapsed {
 			w.approvers = nil
 		}
 	case "request.reopened":
-		w.approvers = nil
+		if w.lapsed {
+			w.approvers = nil
+		}
+		told.Approved, w.lapsed = false, false
 	case "request.answered":
-		w.approvers = append(w.approvers, row.Details["answer"]+" "+strings.TrimPrefix(row.Actor, "person:"))
+		if answer := row.Details["answer"] + " " + strings.TrimPrefix(row.Actor, "person:"); !slices.Contains(w.approvers, answer) {
+			w.approvers = append(w.approvers, answer)
+		}
 		told.Approved = told.Approved || to == action.Queued
 		if quorum, _ := strconv.Atoi(row.Details["quorum"]); to == action.Queued && len(w.approvers) < quorum {
 			w.fail(row.Seq, "was released in row %d with fewer approvals in the trail than its quorum", row.Seq)

@@ -17,16 +17,17 @@ const maxEvents = 500
 type Event struct {
 	// Name is the row's event.
 	Name string
-	Seq  int64
 	At   time.Time
 	// By is a person's address, or else the row's actor.
 	By string
+	// State is the action's after the row.
+	State action.State
 	// Step is empty unless the row is a person's answer, or their step in the dead letter.
 	Step action.Step
 }
 
 func eventOf(row trail.Row) Event {
-	event := Event{Name: row.Event, Seq: row.Seq, By: strings.TrimPrefix(row.Actor, "person:")}
+	event := Event{Name: row.Event, State: action.State(row.State), By: strings.TrimPrefix(row.Actor, "person:")}
 	event.At, _ = time.Parse(time.RFC3339, row.At)
 	switch row.Event {
 	case "request.answered":

@@ -130,9 +130,9 @@ func (tx *Tx) Retry(by identity.Person, a *Action, acceptDuplicate bool, note st
 	return tx.move(a, action.Queued, row, tx.noted(by, action.StepRetry, note))
 }
 
-// Reopen puts a dead-letter action that lacks approval back in the Inbox.
+// Reopen puts a dead-letter action that lacks approvals back in the Inbox. The request brings those that still count.
 func (tx *Tx) Reopen(by identity.Person, a *Action, request *Request, acceptDuplicate bool, note string) error {
-	a.Request, a.AcceptDuplicate = request, acceptDuplicate
+	a.Request, a.Approved, a.AcceptDuplicate = request, false, acceptDuplicate
 	if err := tx.move(a, action.Held, a.row("request.reopened", by.Actor()), tx.noted(by, action.StepRetry, note)); err != nil {
 		return err
 	}

@@ -3,10 +3,10 @@ package store
 import (
 	"errors"
 	"fmt"
-	"slices"
 	"time"
 
 	"github.com/countersign-gate/countersign/internal/action"
+	"github.com/countersign-gate/countersign/internal/approval"
 	"github.com/countersign-gate/countersign/internal/fault"
 	"github.com/countersign-gate/countersign/internal/identity"
 	"github.com/countersign-gate/countersign/internal/paging"
@@ -20,26 +20,39 @@ type Request struct {
 	OpenedAt  time.Time
 	ExpiresAt time.Time
 	SettledAt time.Time
-	Routing   Routing
+	Routing   approval.Routing
 	Answers   []Answer
 }
 
 // Answer is one person's word on a request.
-type Answer struct {
-	Answer string    `json:"answer"`
-	By     string    `json:"by"`
-	At     time.Time `json:"at"`
-}
+type Answer = approval.Answer
 
 // The two answers.
 const (
-	Approve = "approve"
-	Reject  = "reject"
+	Approve = approval.Approve
+	Reject  = approval.Reject
 )
 
 // ApprovedBy reports whether the person has approved the request as it stands.
-func (r *Request) ApprovedBy(email string) bool {
-	return slices.ContainsFunc(r.Answers, func(a Answer) bool { return a.Answer == Approve && a.By == email })
+func (r *Request) ApprovedBy(email string) bool { return approval.ApprovedBy(r.Answers, email) }
+
+// ApprovalRequest returns an open or dead-letter action as [approval.Decide] takes it.
+func (r *Reader) ApprovalRequest(a *Action) (approval.Request, error) {
+	request := approval.Request{Digest: a.Digest, Target: a.Content.Target, NeverHeld: a.Request == nil}
+	if a.Request == nil {
+		return request, nil
+	}
+	request.Routing, request.Answers = a.Request.Routing, a.Request.Answers
+	if a.State == action.Held || a.contentSeq == a.Seq {
+		return request, nil
+	}
+	// An action that is renewed in the dead letter keeps its settled request's answers, which were to other content.
+	_, answeredSince, err := selectOne(r.ctx, r.q, scanValue[int64],
+		`SELECT seq FROM trail WHERE trace_id = ? AND seq > ? AND event = 'request.answered' LIMIT 1`, a.ID, a.contentSeq)
+	if !answeredSince {
+		request.Answers = nil
+	}
+	return request, err
 }
 
 // OpenRequests lists the held actions in the order proposed.
@@ -100,12 +113,12 @@ func (tx *AgentTx) saveRequest(a *Action) error {
 	if err != nil {
 		return err
 	}
-	return tx.exec(`INSERT INTO requests (workspace, id, seq, delegation, opened_at, expires_at, due_at, settled_at, routing, answers)
-		VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT (id) DO UPDATE SET opened_at = excluded.opened_at,
+	return tx.exec(`INSERT INTO requests (workspace, id, seq, delegation, opened_at, expires_at, due_at, settled_at, routing, routed_version, answers)
+		VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT (id) DO UPDATE SET opened_at = excluded.opened_at,
 		expires_at = excluded.expires_at, due_at = excluded.due_at, settled_at = excluded.settled_at,
-		routing = excluded.routing, answers = excluded.answers`,
+		routing = excluded.routing, routed_version = excluded.routed_version, answers = excluded.answers`,
 		tx.Workspace, a.ID, a.Seq, a.Delegation, micros(request.OpenedAt), micros(request.ExpiresAt), micros(request.dueAt()),
-		micros(request.SettledAt), routing, answers)
+		micros(request.SettledAt), routing, request.Routing.Version, answers)
 }
 
 // Withdraw takes a request back for the agent that made it.
@@ -122,13 +135,15 @@ func (tx *AgentTx) withdraw(actor string, a *Action, why string) error {
 }
 
 // Approve records the approval that meets a request's quorum, and releases the action. It must bring its reservation.
-func (tx *Tx) Approve(by identity.Person, a *Action, note string) error {
+func (tx *Tx) Approve(by identity.Person, a *Action, d approval.Decision, note string) error {
+	a.Request.Routing, a.Request.Answers = d.Routing, d.Approvals
 	a.Approved, a.TriesLeft, a.DueAt = true, Tries, zeroTime
 	return tx.answer(by, a, Approve, action.Queued, note)
 }
 
 // ApproveInPart records an approval that leaves the request short of its quorum.
-func (tx *Tx) ApproveInPart(by identity.Person, a *Action, note string) error {
+func (tx *Tx) ApproveInPart(by identity.Person, a *Action, d approval.Decision, note string) error {
+	a.Request.Routing, a.Request.Answers = d.Routing, d.Approvals
 	return tx.answer(by, a, Approve, action.Held, note)
 }
 
@@ -156,7 +171,7 @@ func (tx *Tx) answer(by identity.Person, a *Action, answer string, to action.Sta
 	var err error
 	if to == action.Held {
 		if err = tx.recordOutcome(a, row, outcome); err == nil {
-			err = tx.saveHeld(a)
+			err = tx.saveWithRequest(a)
 		}
 	} else {
 		tx.tally(TallyAnswered, 1)
@@ -171,7 +186,7 @@ func (tx *Tx) answer(by identity.Person, a *Action, answer string, to action.Sta
 	return tx.announce(workspace.RequestAnswered, news)
 }
 
-func (tx *Tx) saveHeld(a *Action) error {
+func (tx *Tx) saveWithRequest(a *Action) error {
 	if err := tx.saveRequest(a); err != nil {
 		return err
 	}
@@ -179,43 +194,36 @@ func (tx *Tx) saveHeld(a *Action) error {
 }
 
 // Renew stores an action's content as it was evaluated again.
-func (tx *Tx) Renew(by identity.Person, a *Action) error {
-	return tx.replaceContent("request.renewed", by, a)
+func (tx *Tx) Renew(by identity.Person, a *Action, routing approval.Routing) error {
+	return tx.replaceContent("request.renewed", by, a, routing)
 }
 
 // Edit stores an action's content as a person changed it. The earlier version stays beside its own row.
-func (tx *Tx) Edit(by identity.Person, a *Action) error {
+func (tx *Tx) Edit(by identity.Person, a *Action, routing approval.Routing) error {
 	if err := tx.noteObjection(a); err != nil {
 		return err
 	}
-	return tx.replaceContent("request.edited", by, a)
+	return tx.replaceContent("request.edited", by, a, routing)
 }
 
-func (tx *Tx) replaceContent(event string, by identity.Person, a *Action) error {
+func (tx *Tx) replaceContent(event string, by identity.Person, a *Action, routing approval.Routing) error {
 	// Earlier approvals were of something else, and so is whatever the service remembers under the idempotency key.
 	a.Approved, a.FirstTryAt = false, zeroTime
 	if err := tx.recordContent(event, by.Actor(), a); err != nil {
 		return err
 	}
-	if a.State != action.Held {
+	if a.Request == nil {
 		return tx.saveAction(a)
 	}
+	othersAsked := !routing.AsksAs(a.Request.Routing)
+	if a.Request.Routing = routing; a.State != action.Held {
+		return tx.saveWithRequest(a)
+	}
 	a.Request.Answers = nil
-	if err := tx.saveHeld(a); err != nil || a.Request.Routing.Quorum < 2 {
+	if err := tx.saveWithRequest(a); err != nil || routing.Met(1) && !othersAsked {
 		return err
 	}
 	// Those whose approval has lapsed, or is needed only now, would not otherwise know.
-	return tx.mail(workspace.RequestCreated, a)
-}
-
-// Reroute stores that a request now has other approvers, and tells them.
-func (tx *Tx) Reroute(by identity.Person, a *Action) error {
-	if err := tx.record(a.row("request.rerouted", by.Actor())); err != nil {
-		return err
-	}
-	if err := tx.saveRequest(a); err != nil {
-		return err
-	}
 	return tx.mail(workspace.RequestCreated, a)
 }
 

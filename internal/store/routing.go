@@ -1,92 +1,52 @@
 package store
 
 import (
-	"slices"
-	"strings"
-	"time"
+	"context"
 
 	"github.com/countersign-gate/countersign/internal/action"
+	"github.com/countersign-gate/countersign/internal/approval"
 	"github.com/countersign-gate/countersign/internal/identity"
+	"github.com/countersign-gate/countersign/internal/workspace"
 )
 
-// Routing says who is asked, and when that next changes.
-type Routing struct {
-	// Steps is the list of approvers, and Step the last one reached.
-	Steps  [][]string `json:"steps"`
-	Step   int        `json:"step"`
-	Quorum int        `json:"quorum"`
-	// Each of these times is zero once it has fired for the last time.
-	InsightAt  time.Time `json:"insight_at,omitzero"`
-	EscalateAt time.Time `json:"escalate_at,omitzero"`
-	// Paused is set once the request has paused its delegation, which it does only once.
-	Paused bool `json:"paused,omitzero"`
-}
-
-// Panel is the people who could answer one action's request.
-type Panel struct {
-	people     []identity.Account
-	delegator  string
-	adminsOnly bool
-}
-
 // Panel returns the people who could answer a, whatever its routing.
-func (r *Reader) Panel(a *Action) (Panel, error) {
+func (r *Reader) Panel(a *Action) (approval.Panel, error) {
 	d, err := r.Delegation(a.Delegation)
 	if err != nil {
-		return Panel{}, err
+		return approval.Panel{}, err
 	}
 	people, err := r.People()
-	panel := Panel{delegator: d.DelegatorID, adminsOnly: a.Content.Facts.Has(action.Admin)}
+	panel := approval.Panel{AdminsOnly: a.Content.Facts.Has(action.Admin)}
 	for _, person := range people {
 		if person.Password != "" && person.Role.AtLeast(identity.Member) {
-			panel.people = append(panel.people, person.Account)
+			panel.People = append(panel.People, approval.Person{
+				Email: person.Email, Role: string(person.Role), Admin: person.Role.AtLeast(identity.Admin), Delegator: person.ID == d.DelegatorID,
+			})
 		}
 	}
 	return panel, err
 }
 
-func (p Panel) named(person identity.Account, steps [][]string) bool {
-	if p.adminsOnly && !person.Role.AtLeast(identity.Admin) {
-		return false
-	}
-	return slices.ContainsFunc(slices.Concat(steps...), func(approver string) bool {
-		return approver == "delegator" && person.ID == p.delegator || approver == "role:"+string(person.Role) || strings.EqualFold(approver, person.Email)
-	})
+// WorkspacesToReroute lists the workspaces with an open request that was routed under an older version of the file.
+func (s *Store) WorkspacesToReroute(ctx context.Context) ([]string, error) {
+	return selectAll(ctx, s.db, scanValue[string], `SELECT id FROM workspaces w WHERE EXISTS (SELECT 1 FROM requests r
+		WHERE r.workspace = w.id AND r.settled_at = 0 AND r.routed_version < w.version AND r.expires_at > ?)`, micros(s.Now()))
 }
 
-func (p Panel) addresses(keep func(identity.Account) bool) (addresses []string) {
-	for _, person := range p.people {
-		if keep(person) {
-			addresses = append(addresses, person.Email)
-		}
-	}
-	return addresses
+// RoutedBefore returns up to limit open requests that were routed under a version before the given one.
+func (r *Reader) RoutedBefore(version, limit int) ([]*Action, error) {
+	return selectAll(r.ctx, r.q, r.scanAction, selectOpen+`r.workspace = ? AND r.routed_version < ? LIMIT ?`, micros(r.Now), r.Workspace, version, limit)
 }
 
-func (r Routing) reached() [][]string { return r.Steps[:min(r.Step+1, len(r.Steps))] }
-
-// Deciders lists who can answer now: those in the steps reached, and owners and admins always.
-func (p Panel) Deciders(routing Routing) []string {
-	return p.addresses(func(person identity.Account) bool {
-		return person.Role.AtLeast(identity.Admin) || p.named(person, routing.reached())
-	})
-}
-
-// Asked lists who is told of the request: those in the steps reached, or all who can decide if they are too few.
-func (p Panel) Asked(routing Routing) []string {
-	asked := p.addresses(func(person identity.Account) bool { return p.named(person, routing.reached()) })
-	if len(asked) < max(routing.Quorum, 1) {
-		return p.Deciders(routing)
+// Reroute stores an open request's routing. If its approvers or its quorum differ, it records that and tells them.
+func (tx *Tx) Reroute(actor string, a *Action, routing approval.Routing) error {
+	same := routing.AsksAs(a.Request.Routing)
+	a.Request.Routing = routing
+	if err := tx.saveRequest(a); err != nil || same {
+		return err
 	}
-	return asked
-}
-
-// NextStep returns the first step from the given one on that has anyone in it.
-func (p Panel) NextStep(steps [][]string, from int) (step int, found bool) {
-	for step = from; step < len(steps); step++ {
-		if slices.ContainsFunc(p.people, func(person identity.Account) bool { return p.named(person, steps[step:step+1]) }) {
-			return step, true
-		}
+	if err := tx.record(a.row("request.rerouted", actor)); err != nil {
+		return err
 	}
-	return 0, false
+	return tx.mail(workspace.RequestCreated, a)
 }

@@ -1,0 +1,153 @@
+// Package approval says who can answer a request, and what follows from an approval or a retry. It does no I/O and
+// reads no clock.
+package approval
+
+import (
+	"slices"
+	"time"
+)
+
+// Answer is one person's word on a request.
+type Answer struct {
+	Answer string    `json:"answer"`
+	By     string    `json:"by"`
+	At     time.Time `json:"at"`
+}
+
+// The two answers.
+const (
+	Approve = "approve"
+	Reject  = "reject"
+)
+
+// ApprovedBy reports whether one of the answers is the person's approval.
+func ApprovedBy(answers []Answer, email string) bool {
+	return slices.ContainsFunc(answers, func(a Answer) bool { return a.Answer == Approve && a.By == email })
+}
+
+// Request is an action as it was stored and shown.
+type Request struct {
+	Digest, Target string
+	// NeverHeld marks a permitted action in the dead letter. It has no routing and no answers.
+	NeverHeld bool
+	Routing   Routing
+	// Answers holds only those given to this digest.
+	Answers []Answer
+}
+
+// Evaluation is one version of an action as it is judged today.
+type Evaluation struct {
+	Digest, Target string
+	// Permitted says that the verdict needs nobody, and Denied that an enforced deny stands.
+	Permitted, Denied bool
+	Rules             Rules
+	Panel             Panel
+}
+
+// Today is the action evaluated as it stands and, unless that is nil, as the person has edited it.
+type Today struct {
+	Standing Evaluation
+	Edited   *Evaluation
+}
+
+// Reply is a person's approval or retry.
+type Reply struct {
+	By string
+	// Retry asks to run a dead-letter action again. It is no approval, and the caller checks who may ask it.
+	Retry bool
+	// EditedDigest is the digest of the edit as the person reviewed it, if they did.
+	EditedDigest string
+}
+
+// Outcome is what follows from a reply. The zero value refuses.
+type Outcome int
+
+// The outcomes.
+const (
+	// Refuse changes nothing.
+	Refuse Outcome = iota
+	// Reroute refuses the person, and passes the request to other approvers.
+	Reroute
+	// Renew replaces what was shown with what it would do today. Its approvals lapse.
+	Renew
+	// Wait leaves the request in the Inbox, or puts it back there, short of its quorum.
+	Wait
+	// Release lets the action run.
+	Release
+)
+
+// Reason says why a reply was refused or rerouted.
+type Reason int
+
+// The reasons.
+const (
+	Denied Reason = iota + 1
+	NotAnApprover
+	ApprovedAlready
+	EditChanged
+)
+
+// Decision is an outcome with all that must be stored for it.
+type Decision struct {
+	Outcome Outcome
+	Reason  Reason
+	// Edited says that the decision is about the edit, and not the action as it stands.
+	Edited  bool
+	Routing Routing
+	// Approvals holds the earlier approvals that still count. The reply's own is not among them.
+	Approvals []Answer
+}
+
+// Decide says what follows from an approval or a retry.
+func Decide(request Request, today Today, reply Reply) Decision {
+	standing, subject := today.Standing, today.Standing
+	edited := today.Edited != nil && today.Edited.Digest != request.Digest
+	if edited {
+		subject = *today.Edited
+	}
+	if subject.Denied {
+		return Decision{Outcome: Refuse, Reason: Denied, Edited: edited}
+	}
+	// An action that can no longer be evaluated has no card to renew it with, and the edit may be what mends it.
+	mended := standing.Denied && standing.Rules.Partial && standing.Target == request.Target
+	if standing.Digest != request.Digest && !mended {
+		return Decision{Outcome: Renew, Routing: standing.Panel.routeChanged(request.Routing, standing.Rules)}
+	}
+
+	d := Decision{Routing: standing.Panel.Route(request.Routing, standing.Rules)}
+	if !reply.Retry && !slices.Contains(standing.Panel.Deciders(d.Routing), reply.By) {
+		if d.Reason = NotAnApprover; !d.Routing.AsksAs(request.Routing) {
+			d.Outcome = Reroute
+		}
+		return d
+	}
+	if edited {
+		d.Edited, d.Routing = true, subject.Panel.routeChanged(d.Routing, subject.Rules)
+	} else {
+		d.Approvals = subject.Panel.Counted(d.Routing, request.Answers)
+	}
+
+	var again bool
+	if !reply.Retry {
+		again = ApprovedBy(d.Approvals, reply.By)
+		d.Approvals = slices.DeleteFunc(d.Approvals, func(earlier Answer) bool { return earlier.By == reply.By })
+	}
+	count := len(d.Approvals)
+	// A retry adds to no quorum. It is enough alone only where nobody was ever asked, and one person would do today.
+	if !reply.Retry || request.NeverHeld {
+		count++
+	}
+	switch {
+	case reply.EditedDigest != "" && reply.EditedDigest != subject.Digest:
+		d.Reason = EditChanged
+	case edited && !slices.Contains(subject.Panel.Deciders(d.Routing), reply.By):
+		d.Reason = NotAnApprover
+	case d.Routing.Met(count), reply.Retry && subject.Permitted:
+		d.Outcome = Release
+	case again:
+		d.Reason = ApprovedAlready
+	default:
+		d.Outcome = Wait
+	}
+	return d
+}
