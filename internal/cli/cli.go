@@ -58,14 +58,14 @@ func (a *app) root() *cobra.Command {
 		title    string
 		commands []*cobra.Command
 	}{
-		{"Set up:", []*cobra.Command{a.demo(), a.initialize(), a.imports(), a.check(), a.test(), a.serve(), a.apply(), a.login(), a.logout()}},
+		{"Set up:", []*cobra.Command{a.demo(), a.initialize(), a.imports(), a.check(), a.test(), a.serve(), a.apply(), a.login(), a.logout(), a.changePassword()}},
 		{"Hand out work, and answer:", []*cobra.Command{
 			a.delegate(), a.delegations(), a.inbox(), a.approve(), a.reject(), a.tasks(), a.deadLetter(), a.insights(),
 		}},
 		{"Act as an agent:", []*cobra.Command{a.propose(), a.status(), a.withdraw(), a.mcp()}},
 		{"Change rules with evidence:", []*cobra.Command{a.backtest(), a.shadow(), a.explainVerdict(), a.versions()}},
 		{"Govern:", []*cobra.Command{a.stop(), a.campaigns(), a.agents(), a.people(), a.tokens(), a.trail()}},
-		{"Operate:", []*cobra.Command{a.backup(), a.restore(), a.recoverOwner()}},
+		{"Operate:", []*cobra.Command{a.backup(), a.restore(), a.recoverAccess()}},
 	} {
 		root.AddGroup(&cobra.Group{ID: section.title, Title: section.title})
 		for _, cmd := range section.commands {

@@ -5,18 +5,14 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"log/slog"
 	"os"
-	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
 
-	"github.com/countersign-gate/countersign/internal/account"
 	"github.com/countersign-gate/countersign/internal/notary"
 	"github.com/countersign-gate/countersign/internal/store"
 	"github.com/countersign-gate/countersign/internal/visible"
-	"github.com/countersign-gate/countersign/internal/web"
 )
 
 // databaseFlag gives a command that works on the database itself the server's --db.
@@ -104,29 +100,5 @@ func (a *app) restore() *cobra.Command {
 	keyFlag(cmd, &key)
 	giveTwins(cmd)
 	cmd.Flags().BoolVar(&inPlace, "in-place", false, "copy nothing, and work on --db itself, with every server stopped")
-	return cmd
-}
-
-func (a *app) recoverOwner() *cobra.Command {
-	var location, publicURL, space string
-	cmd := command("recover EMAIL", "Let someone who is locked out set a new password", func(ctx context.Context, args []string) (err error) {
-		var invite string
-		if err := alongside(ctx, location, func(s *store.Store) error {
-			invite, err = account.New(s, 0, slog.Default()).Recover(ctx, args[0], space)
-			return err
-		}); err != nil {
-			return err
-		}
-		return a.show(struct {
-			Invite string `json:"invite"`
-		}{invite}, func(p *printer) {
-			p.linef("This link works once, within an hour:\n\n  %s\n", web.JoinLink(strings.TrimRight(publicURL, "/"), invite))
-			p.linef("So does: %s", visible.Shell("countersign", "login", "--invite", invite, "--url", publicURL))
-		})
-	})
-	databaseFlag(cmd, &location)
-	cmd.Flags().StringVar(&publicURL, "public-url", "http://"+defaultListen, "the `URL` at which people reach the server")
-	giveTwins(cmd)
-	cmd.Flags().StringVar(&space, "workspace", "", "the workspace's `ID`, if they have several")
 	return cmd
 }

@@ -55,9 +55,17 @@ func describeToggles(t action.Toggles) string {
 	return strings.Join(on, ", ")
 }
 
+func describeDelegator(d delegation.Delegation) string {
+	if d.DelegatorRemoved {
+		return d.Delegator + " (removed or demoted)"
+	}
+	return d.Delegator
+}
+
 func (p *printer) delegation(d delegation.Delegation) {
 	p.linef("Delegation %s is %s.", d.ID, d.State)
 	p.field("Title", d.Title)
+	p.field("Delegator", describeDelegator(d))
 	p.field("Agent", d.Agent)
 	p.field("Toggles", describeToggles(d.Toggles))
 	p.field("Budget", each(d.Budgets, describeBudget)...)
@@ -121,7 +129,7 @@ func (a *app) delegations() *cobra.Command {
 		}
 		return showTable(a, all, "There are no delegations. Make one with `countersign delegate AGENT TITLE`.",
 			"ID\tSTATE\tAGENT\tREQUESTS\tSPENT\tDELEGATOR\tTOGGLES\tTITLE", func(d delegation.Delegation) []string {
-				return []string{d.ID, string(d.State), d.Agent, strconv.Itoa(d.OpenRequests), d.Spent.String(), d.Delegator, describeToggles(d.Toggles), d.Title}
+				return []string{d.ID, string(d.State), d.Agent, strconv.Itoa(d.OpenRequests), d.Spent.String(), describeDelegator(d), describeToggles(d.Toggles), d.Title}
 			})
 	})
 	step := func(verb, short string) *cobra.Command {
@@ -133,6 +141,7 @@ func (a *app) delegations() *cobra.Command {
 		a.setDelegation(),
 		step("pause", "Deny its proposals until it is resumed"),
 		step("resume", "Let a paused delegation go on"),
+		step("take-over", "Replace its removed delegator, and resume it with a new key"),
 		step("done", "Finish it: withdraw its requests and end its key"),
 		step("revoke", "As done, and stop what it has queued too"),
 		a.rotateKey())

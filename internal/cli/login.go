@@ -50,23 +50,25 @@ func (a *app) login() *cobra.Command {
 		if os.Getenv(envToken) != "" {
 			a.stderr.linef("%s is set, and comes first: unset it to use this sign-in.", envToken)
 		}
-		return a.showf(session, "Signed in to %s as %s, %s of the workspace %s, until %s.",
-			o.url, person.Email, person.Role, person.Workspace, moment(session.ExpiresAt))
+		return a.show(session, func(p *printer) {
+			p.linef("Signed in to %s as %s, %s of the workspace %s, until %s.", o.url, person.Email, person.Role, person.Workspace, moment(session.ExpiresAt))
+			if session.Reset {
+				p.afterReset(session.Tokens)
+			}
+		})
 	})
 	flags := cmd.Flags()
 	flags.StringVar(&o.url, "url", "", "the server's `URL` (default $"+envURL+", else the last one, else http://"+defaultListen+")")
 	flags.StringVar(&o.email, "email", "", "your `ADDRESS` (default the last one)")
 	flags.StringVar(&o.workspace, "workspace", "", "the workspace's `ID`, if you have several")
-	flags.StringVar(&o.invite, "invite", "", "accept this `INVITE`, and choose a password")
+	flags.StringVar(&o.invite, "invite", "", "accept this `INVITE` or reset link, and choose a password")
 	flags.BoolVar(&o.passwordStdin, "password-stdin", false, "read the password from the first line of stdin")
 	cmd.MarkFlagsMutuallyExclusive("invite", "workspace")
 	return cmd
 }
 
 func (a *app) signIn(ctx context.Context, o loginOptions) (account.Session, error) {
-	if inTheClear(o.url) {
-		a.stderr.linef("%s is not https, so your password and token cross the network unencrypted.", o.url)
-	}
+	a.warnIfInTheClear(o.url)
 	password, err := a.password(ctx, o)
 	if err != nil {
 		return account.Session{}, err
@@ -77,6 +79,12 @@ func (a *app) signIn(ctx context.Context, o loginOptions) (account.Session, erro
 	}
 	return call[account.Session](ctx, newClient(o.url, "", "check --email and --workspace, and try again"), to("POST /v1/signin"),
 		account.SignIn{Email: o.email, Password: password, Workspace: o.workspace})
+}
+
+func (a *app) warnIfInTheClear(address string) {
+	if inTheClear(address) {
+		a.stderr.linef("%s is not https, so your password and token cross the network unencrypted.", address)
+	}
 }
 
 func inTheClear(address string) bool {
@@ -93,19 +101,12 @@ func (a *app) password(ctx context.Context, o loginOptions) (string, error) {
 	case o.passwordStdin:
 		return a.readLine()
 	case !a.onTerminal():
-		return "", errors.New("there is no terminal on which to ask for the password: pipe it in, with --password-stdin")
+		return "", errNoTerminal
 	case o.invite == "":
 		return a.askHidden(ctx, "Password: ")
+	default:
+		return a.choosePassword(ctx)
 	}
-	password, err := a.askHidden(ctx, "Choose a password: ")
-	if err != nil {
-		return "", err
-	}
-	again, err := a.askHidden(ctx, "Type it again: ")
-	if err == nil && again != password {
-		err = errors.New("the two passwords differ, and the invitation is still good: run the command again")
-	}
-	return password, err
 }
 
 func (a *app) logout() *cobra.Command {

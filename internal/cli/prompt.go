@@ -15,11 +15,21 @@ func (a *app) onTerminal() bool { return term.IsTerminal(int(a.stdin.Fd())) }
 
 // readLine reads one line of stdin, without its ending. A terminal hands over no more than that.
 func (a *app) readLine() (string, error) {
-	line, err := bufio.NewReader(io.LimitReader(a.stdin, 64<<10)).ReadString('\n')
-	if err != nil && !errors.Is(err, io.EOF) {
-		return "", fmt.Errorf("cannot read stdin: %w", err)
+	lines, err := a.readLines(1)
+	return lines[0], err
+}
+
+// readLines is [app.readLine] for count lines. Those that stdin lacks are empty.
+func (a *app) readLines(count int) ([]string, error) {
+	lines, stdin := make([]string, count), bufio.NewReader(io.LimitReader(a.stdin, 64<<10))
+	for i := range lines {
+		line, err := stdin.ReadString('\n')
+		if err != nil && !errors.Is(err, io.EOF) {
+			return lines, fmt.Errorf("cannot read stdin: %w", err)
+		}
+		lines[i] = strings.TrimSuffix(strings.TrimSuffix(line, "\n"), "\r")
 	}
-	return strings.TrimSuffix(strings.TrimSuffix(line, "\n"), "\r"), nil
+	return lines, nil
 }
 
 // confirm asks a question, to which anything but yes is no.
