@@ -86,6 +86,17 @@ type Action struct {
 	Governed bool `json:"governed"`
 	// Parameters is set only if a person edited them.
 	Parameters json.RawMessage `json:"parameters,omitempty"`
+	// Notes holds what people wrote with their steps, oldest first. Explanation repeats them.
+	Notes []Note `json:"notes,omitempty"`
+}
+
+// Note is what a person wrote with a step.
+type Note struct {
+	By string    `json:"by"`
+	At time.Time `json:"at"`
+	// Step is approve, reject, retry, done or dismiss.
+	Step string `json:"step"`
+	Text string `json:"text"`
 }
 
 // Failure is why an action that was allowed did not succeed.

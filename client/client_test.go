@@ -66,11 +66,12 @@ func TestTheGoClient(t *testing.T) {
 	_, err = c.Wait(gone, held.TraceID)
 	Equal(t, "a wait that is called off", errors.Is(err, context.Canceled), true)
 
-	w.Owner.Answer(held.TraceID, "approve", `"parameters":{"order_id":"W1","amount":40}`).Want(200)
+	w.Owner.Answer(held.TraceID, "approve", `"parameters":{"order_id":"W1","amount":40}`, `"note":"Only the hat"`).Want(200)
 	done, err := c.Wait(t.Context(), held.TraceID)
 	Must(t, err)
 	Equal(t, "state", done.State, client.Succeeded)
 	Contains(t, string(done.Parameters), `"amount":40`)
+	Equal(t, "note", done.Notes[0], client.Note{By: OwnerEmail, At: done.Notes[0].At, Step: "approve", Text: "Only the hat"})
 
 	_, err = c.Get(t.Context(), "../usage")
 	problem, _ := errors.AsType[*client.Problem](err)
@@ -111,9 +112,9 @@ func driveTools(t *testing.T, program func() *exec.Cmd) {
 	Contains(t, call(again), "held")
 	cards := All[inbox.Card](w.Owner, "/v1/requests")
 	Equal(t, "cards", len(cards), 1)
-	w.Owner.Approve(cards[0].TraceID)
+	w.Owner.Answer(cards[0].TraceID, "approve", `"note":"Only the hat"`).Want(200)
 	agent.Await(cards[0].TraceID, action.Succeeded)
-	Contains(t, call(again), "succeeded", "result")
+	Contains(t, call(again), "succeeded", "result", OwnerEmail, "Only the hat")
 	Equal(t, "refunds", len(w.Shop.Calls("/refunds")), 1)
 	Contains(t, call(again), "held")
 

@@ -27,8 +27,22 @@ class Failure(TypedDict):
     message: str
 
 
-class Action(TypedDict):
-    """A proposal with its verdict and its outcome so far."""
+class Note(TypedDict):
+    """What a person wrote with a step: approve, reject, retry, done or dismiss."""
+
+    by: str
+    at: str
+    step: str
+    text: str
+
+
+class _Sometimes(TypedDict, total=False):
+    parameters: dict[str, Any]
+    notes: list[Note]
+
+
+class Action(_Sometimes):
+    """A proposal with its verdict and its outcome so far. It has "parameters" if a person edited them, and "notes" if any wrote one."""
 
     trace_id: str
     state: str

@@ -25,6 +25,16 @@ export interface Action {
   governed: boolean;
   /** Set only if a person edited them. */
   parameters?: JsonObject;
+  /** What people wrote with their steps, oldest first. Absent if there is none. The explanation repeats them. */
+  notes?: Note[];
+}
+
+/** What a person wrote with a step. */
+export interface Note {
+  by: string;
+  at: string;
+  step: "approve" | "reject" | "retry" | "done" | "dismiss";
+  text: string;
 }
 
 /** The server refused the request itself, or never answered, in which case status is 0. */

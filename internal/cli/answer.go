@@ -130,35 +130,51 @@ func (s *answering) answer(ctx context.Context, c *client, i int, id string) (in
 	if err != nil {
 		return card, err
 	}
-	lookAgain := "read it with `" + visible.Shell("countersign", "inbox", id) + "`"
+	answer := inbox.Answer{Answer: s.verb, Digest: card.Digest, Note: s.note, Parameters: s.parameters}
+	// The first two cases are sent only for the server's refusal, which says what happened and who did it.
 	switch {
 	case card.State != action.Held:
-		return card, fault.New(fault.Settled, "this request is no longer open: %s", howSettled(card))
+		answer.Digest = ""
 	case len(s.digests) > 0:
-		if !strings.HasPrefix(card.Digest, strings.ToLower(s.digests[i])) {
-			return card, fault.New(fault.Changed, "the digest is not that of the request as it stands, so it is still open\n%s", lookAgain)
+		if given := strings.ToLower(s.digests[i]); !strings.HasPrefix(card.Digest, given) {
+			answer.Digest = given
 		}
 	case !s.yes:
-		s.stderr.card("Request", card)
-		if s.parameters != nil {
-			s.stderr.field("Your edit", describeEdit(card.Parameters, s.parameters, false)...)
-		}
-		if yes, err := s.confirm(s.question); err != nil {
-			return card, err
-		} else if !yes {
-			s.stderr.linef("Left open.")
-			return card, errNo
-		}
+		answer.EditedDigest, err = s.ask(ctx, c, card)
 	}
-	card, err = call[inbox.Card](ctx, c, to("POST /v1/requests/%s/answer", id),
-		inbox.Answer{Answer: s.verb, Digest: card.Digest, Note: s.note, Parameters: s.parameters})
-	return card, advise(err, fault.Changed, lookAgain)
+	if err == nil {
+		card, err = call[inbox.Card](ctx, c, to("POST /v1/requests/%s/answer", id), answer)
+	}
+	return card, advise(err, fault.Changed, "it is still open: read it with `"+visible.Shell("countersign", "inbox", id)+"`")
 }
 
-func howSettled(card inbox.Card) string {
-	how := "its state is " + string(card.State)
-	for _, given := range card.Answers {
-		how += fmt.Sprintf("; %s answered %s", given.By, given.Answer)
+// ask shows a request, and what an edit makes of it, and has the person confirm. It returns the digest of the edit.
+func (s *answering) ask(ctx context.Context, c *client, card inbox.Card) (editedDigest string, err error) {
+	s.stderr.card("Request", card)
+	if s.parameters != nil {
+		edited, err := call[inbox.Card](ctx, c, to("POST /v1/requests/%s/preview", card.TraceID), struct {
+			Digest     string         `json:"digest"`
+			Parameters jsontext.Value `json:"parameters"`
+		}{card.Digest, s.parameters})
+		switch {
+		// An edit that changes nothing has no preview, and is a plain approval.
+		case fault.Is(err, fault.Invalid):
+			editedDigest = card.Digest
+		case err != nil:
+			return "", err
+		default:
+			editedDigest = edited.Digest
+			s.stderr.linef("As edited:")
+			s.stderr.field("What", edited.Summary)
+			s.stderr.field("Recipients", each(edited.To, describeRecipient)...)
+			s.stderr.record(edited)
+			s.stderr.cost(edited)
+		}
+		s.stderr.field("Your edit", describeEdit(card.Parameters, s.parameters, false)...)
 	}
-	return how
+	if yes, err := s.confirm(s.question); err != nil || yes {
+		return editedDigest, err
+	}
+	s.stderr.linef("Left open.")
+	return "", errNo
 }

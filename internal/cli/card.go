@@ -45,14 +45,15 @@ func (p *printer) card(heading string, c inbox.Card) {
 		p.field("Context", append([]string{"(the agent's own claim, which nobody has checked)"}, claims...)...)
 	}
 	p.field("Answers", each(c.Answers, func(a store.Answer) string { return fmt.Sprintf("%s, by %s at %s", a.Answer, a.By, moment(a.At)) })...)
-	p.field("Note", c.Note)
+	p.field("Notes", each(c.Notes, describeNote)...)
+	p.field("Note", c.Remark())
 	p.field("Error", describeFailure(c.Error, c.Attempts))
 	p.field("Result", describeJSON(c.Result)...)
+	if c.Masked && (c.State == action.Held || c.DeadLetter) {
+		p.field("Masked", "Whoever can decide sees the values with: "+visible.Shell("countersign", "inbox", c.TraceID, "--reveal"))
+	}
 	if c.State != action.Held {
 		return
-	}
-	if c.Masked {
-		p.field("Masked", "Whoever can decide sees the values with: "+visible.Shell("countersign", "inbox", c.TraceID, "--reveal"))
 	}
 	if deny, blocked := (action.Verdict{Matched: c.Matched}).Blocker(); blocked {
 		p.field("Blocked", "It cannot be approved while "+deny.Rule+" denies it.")
@@ -90,7 +91,12 @@ func (p *printer) record(c inbox.Card) {
 }
 
 func describeQuorum(c inbox.Card) string {
-	return fmt.Sprintf("%d of %d approvals so far", len(c.Answers), c.Quorum)
+	return fmt.Sprintf("%d of %d approvals so far", c.Approvals, c.Quorum)
+}
+
+// describeNote quotes the text, so that no note can pass for another person's.
+func describeNote(n action.Note) string {
+	return fmt.Sprintf("%s %s at %s: %q", n.By, n.Step.Past(), moment(n.At), n.Text)
 }
 
 // describeEdit gives an entry for each parameter that differs, with the old value and the new.

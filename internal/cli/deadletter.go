@@ -5,6 +5,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/countersign-gate/countersign/internal/action"
 	"github.com/countersign-gate/countersign/internal/fault"
 	"github.com/countersign-gate/countersign/internal/inbox"
 )
@@ -35,18 +36,20 @@ func (a *app) deadLetter() *cobra.Command {
 }
 
 func (a *app) retry() *cobra.Command {
-	var retry struct {
-		AcceptDuplicate bool `json:"accept_duplicate"`
-	}
+	var retry inbox.Retry
 	cmd := remote(asPerson, "retry TRACE_ID", "Try it again", func(ctx context.Context, c *client, args []string) error {
 		card, err := call[inbox.Card](ctx, c, to("POST /v1/dead-letter/%s/retry", args[0]), retry)
 		if err != nil {
 			err = advise(err, fault.Conflict, "add --accept-duplicate only if twice is better than never")
 			return advise(err, fault.NotFound, listDeadLetter)
 		}
+		if card.State == action.Held {
+			return a.showf(card, "Action %s has not run: today's rules ask for more, so it is back in the Inbox with %s.", card.TraceID, describeQuorum(card))
+		}
 		return a.showf(card, "Action %s is %s again. If it fails, it comes back to the dead letter.", card.TraceID, card.State)
 	})
 	cmd.Flags().BoolVar(&retry.AcceptDuplicate, "accept-duplicate", false, "retry even though the effect might happen twice")
+	cmd.Flags().StringVar(&retry.Note, "note", "", "`TEXT` that the agent is told")
 	return cmd
 }
 

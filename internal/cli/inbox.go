@@ -43,7 +43,7 @@ func (a *app) inbox() *cobra.Command {
 			p.linef("%s and %s open.", count(len(open.Requests), "request"), count(len(open.Tasks), "to-do"))
 		})
 	})
-	cmd.Flags().BoolVar(&reveal, "reveal", false, "show the request's sensitive values; the trail records that you looked")
+	cmd.Flags().BoolVar(&reveal, "reveal", false, "show the sensitive values of a request or a dead-letter action; the trail records that you looked")
 	return cmd
 }
 

@@ -66,7 +66,7 @@ func checkOpen(r *store.Reader, a *store.Action, digest string) error {
 		return nil
 	}
 	then, seq, err := r.AsShown(a, digest)
-	if fault.Is(err, fault.NotFound) {
+	if fault.Is(err, fault.NotFound) || err == nil && then.Digest == a.Digest {
 		return refuse(fault.Changed, a, "the digest is not that of the request as it stands: read it again, then answer")
 	} else if err != nil {
 		return err
@@ -89,20 +89,21 @@ func howSettled(r *store.Reader, a *store.Action) (string, error) {
 		return "it expired before it was approved", err
 	}
 	for _, event := range slices.Backward(events) {
+		if event.State == action.Held {
+			break
+		}
 		switch {
 		case event.Name == "request.withdrawn" && strings.HasPrefix(event.By, "agent:"):
 			return "the agent " + a.Agent + " withdrew it", nil
 		case event.Name == "request.withdrawn":
 			return "it was withdrawn when " + event.By + " ended its delegation", nil
-		case event.Step == action.StepReject:
-			return event.By + " rejected it", nil
-		case event.Step == action.StepApprove && event.State != action.Held:
+		case event.Step == action.StepApprove:
 			var approvers []string
 			for _, answer := range a.Request.Answers {
 				approvers = append(approvers, answer.By)
 			}
 			return strings.Join(approvers, " and ") + " approved it", nil
-		case event.Step != "" && event.State != action.Held:
+		case event.Step != "":
 			return event.By + " " + event.Step.Past(), nil
 		}
 	}

@@ -57,6 +57,16 @@ func TestAnAnswerWithinTheWaitIsTheCallsResult(t *testing.T) {
 	})
 }
 
+func TestANoteComesBesideTheResultWithItsAuthor(t *testing.T) {
+	t.Parallel()
+	w := start(t, long, File)
+	c := client{Agent: w.Owner.Delegate("support"), version: legacy}
+	replies := make(chan Reply)
+	go func() { replies <- c.send("tools/call", "payments_refund", calling("payments_refund", refund)) }()
+	w.Owner.Answer(awaitRequest(w), "approve", `"note":"Just this once"`).Want(http.StatusOK)
+	Contains(t, outcomeOf(t, <-replies).raw, OwnerEmail+`, who approved it: \"Just this once\"`)
+}
+
 func TestAClientThatGaveUpCollectsNothing(t *testing.T) {
 	t.Parallel()
 	w := start(t, long, File)

@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"context"
 
+	"github.com/go-json-experiment/json/jsontext"
+
 	"github.com/countersign-gate/countersign/internal/httpapi"
 	"github.com/countersign-gate/countersign/internal/inbox"
 	"github.com/countersign-gate/countersign/internal/paging"
@@ -13,6 +15,16 @@ import (
 type answerInput struct {
 	TraceID string `path:"trace_id"`
 	Body    inbox.Answer
+}
+
+type edit struct {
+	Digest     string         `json:"digest" doc:"The digest of the request as it was shown."`
+	Parameters jsontext.Value `json:"parameters" doc:"These take the place of all the parameters."`
+}
+
+type editInput struct {
+	TraceID string `path:"trace_id"`
+	Body    edit
 }
 
 type retryInput struct {
@@ -49,7 +61,11 @@ func (d doors) inbox(s *inbox.Inbox) {
 		func(ctx context.Context, by person, in *answerInput) (inbox.Card, error) {
 			return s.Answer(ctx, by, in.TraceID, in.Body)
 		})
-	httpapi.Handle(d.people, route{ID: "reveal-request", Pattern: "POST /v1/requests/{trace_id}/reveal", Summary: "Get a request with its sensitive values"},
+	httpapi.Handle(d.people, route{ID: "preview-edit", Pattern: "POST /v1/requests/{trace_id}/preview", Summary: "Get the card that an edit would give a request"},
+		func(ctx context.Context, by person, in *editInput) (inbox.Card, error) {
+			return s.Preview(ctx, by, in.TraceID, in.Body.Digest, in.Body.Parameters)
+		})
+	httpapi.Handle(d.people, route{ID: "reveal-request", Pattern: "POST /v1/requests/{trace_id}/reveal", Summary: "Get a request or a dead-letter action with its sensitive values"},
 		func(ctx context.Context, by person, in *traceInput) (inbox.Card, error) {
 			return s.Reveal(ctx, by, in.TraceID)
 		})

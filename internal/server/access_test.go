@@ -68,6 +68,7 @@ var access = map[string]struct{ allowed, body string }{
 	"GET /v1/requests":                        {"rUMAO", ""},
 	"GET /v1/requests/{trace_id}":             {"rUMAO", ""},
 	"POST /v1/requests/{trace_id}/answer":     {"AO", `{"answer":"approve","digest":"x"}`},
+	"POST /v1/requests/{trace_id}/preview":    {"AO", `{"digest":"x","parameters":{}}`},
 	"POST /v1/requests/{trace_id}/reveal":     {"AO", ""},
 	"GET /v1/trail/actions/{trace_id}":        {"rUMAO", ""},
 	"GET /v1/insights":                        {"rUMAO", ""},

@@ -68,7 +68,7 @@ type Content struct {
 	// Original is the first frozen parameters, where a person has edited them.
 	Original  jsontext.Value `json:"original,omitzero"`
 	Sensitive []string       `json:"sensitive,omitempty"`
-	// Replaced holds the sensitive parameters of other versions, which notes and errors may repeat.
+	// Replaced holds the values that edits replaced, so that they can be masked where a note or an error repeats them.
 	Replaced []jsontext.Value `json:"replaced,omitempty"`
 	Context  jsontext.Value   `json:"context,omitzero"`
 	Key      string           `json:"idempotency_key"`

@@ -10,8 +10,12 @@ import (
 	"github.com/countersign-gate/countersign/internal/trail"
 )
 
-// maxEvents bounds how far back an action's rows are read.
-const maxEvents = 500
+const (
+	// maxEvents bounds how far back an action's rows are read.
+	maxEvents = 500
+	// shortestDigest is how much of a digest names a version, as on the command line.
+	shortestDigest = 12
+)
 
 // Event is a trail row that changed an action's state, content or outcome.
 type Event struct {
@@ -68,12 +72,14 @@ func (r *Reader) AsShown(a *Action, digest string) (then *Action, seq int64, err
 	if err != nil {
 		return nil, 0, err
 	}
-	i := slices.IndexFunc(rows, func(row trail.Row) bool { return row.Digest == digest })
+	i := slices.IndexFunc(rows, func(row trail.Row) bool {
+		return len(digest) >= shortestDigest && strings.HasPrefix(row.Digest, digest)
+	})
 	if i < 0 || a.Erased {
 		return nil, 0, fault.New(fault.NotFound, "no version of the action %q has that digest", a.ID)
 	}
 	then = new(*a)
-	then.Digest = digest
+	then.Digest = rows[i].Digest
 	then.Content, err = r.contentAt(rows[i].Seq)
 	then.Content.HideAlso(a.Content)
 	return then, rows[i].Seq, err

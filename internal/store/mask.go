@@ -24,18 +24,20 @@ func (c Content) versions() []jsontext.Value {
 	return append([]jsontext.Value{c.Parameters, c.Original, c.Inherited}, c.Replaced...)
 }
 
+// maxUnmarkedBytes is the longest replaced value that is kept only in case its parameter is marked sensitive later.
+const maxUnmarkedBytes = 1 << 10
+
 // HideAlso makes the content's mask cover all that another version's does. What was sensitive stays so, even if the
 // action has left the file or an edit has replaced the value.
 func (c *Content) HideAlso(other Content) {
 	c.Sensitive = slices.Compact(slices.Sorted(slices.Values(slices.Concat(c.Sensitive, other.Sensitive))))
-	if len(c.Sensitive) == 0 {
-		return
-	}
-	own := action.Members(c.Parameters)
 	for _, version := range other.versions() {
-		members := action.Members(version)
+		if version == nil || bytes.Equal(version, c.Parameters) {
+			continue
+		}
+		own, members := action.Members(c.Parameters), action.Members(version)
 		maps.DeleteFunc(members, func(name string, value jsontext.Value) bool {
-			return !slices.Contains(c.Sensitive, name) || bytes.Equal(own[name], value)
+			return bytes.Equal(own[name], value) || len(value) > maxUnmarkedBytes && !slices.Contains(c.Sensitive, name)
 		})
 		// These members were frozen before, so they can be again.
 		hidden, _ := action.Object(members)
