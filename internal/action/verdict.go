@@ -1,6 +1,9 @@
 package action
 
-import "slices"
+import (
+	"cmp"
+	"slices"
+)
 
 // Decision is the engine's answer. Only [Permit] releases anything, so the zero value is safe.
 type Decision string
@@ -34,16 +37,27 @@ const (
 	LayerEngine  Layer = "engine"
 )
 
+// A verdict names a rule of the file, or a campaign, with one of these before its name.
+const (
+	RulePrefix     = "rule."
+	CampaignPrefix = "campaign."
+)
+
 // Match is one rule's objection to a proposal.
 type Match struct {
-	Layer  Layer    `json:"layer"`
-	Rule   string   `json:"rule"`
-	Effect Decision `json:"effect"`
+	Layer Layer  `json:"layer"`
+	Rule  string `json:"rule"`
+	// FailedRule is the rule or campaign that failed to evaluate, where that is why Rule is engine.error.
+	FailedRule string   `json:"failed_rule,omitempty"`
+	Effect     Decision `json:"effect"`
 	// Shadow marks an objection that was only noted.
 	Shadow bool `json:"shadow,omitzero"`
 	// Detail says why in a plain sentence. It may quote the proposal, so it never goes into a trail row.
 	Detail string `json:"detail,omitempty"`
 }
+
+// Name is the rule that a person should look at: the one that failed to evaluate, or else Rule.
+func (m Match) Name() string { return cmp.Or(m.FailedRule, m.Rule) }
 
 // Verdict is the engine's answer with its reasons.
 type Verdict struct {
@@ -57,6 +71,36 @@ type Verdict struct {
 	Matched        []Match  `json:"matched"`
 	// Campaigns names the campaigns in force for the agent, whether or not they matched.
 	Campaigns []string `json:"active_campaigns,omitempty"`
+}
+
+// Rules lists each match's Rule once, in order.
+func (v Verdict) Rules() (rules []string) {
+	for _, m := range v.Matched {
+		if !slices.Contains(rules, m.Rule) {
+			rules = append(rules, m.Rule)
+		}
+	}
+	return rules
+}
+
+// FailedRules lists the rules and campaigns that failed to evaluate.
+func (v Verdict) FailedRules() (rules []string) {
+	for _, m := range v.Matched {
+		if m.FailedRule != "" {
+			rules = append(rules, m.FailedRule)
+		}
+	}
+	return rules
+}
+
+// FailedRule returns the rule or campaign whose failure is the verdict's reason, or "".
+func (v Verdict) FailedRule() string {
+	for _, m := range v.Matched {
+		if m.Rule == v.Reason {
+			return m.FailedRule
+		}
+	}
+	return ""
 }
 
 // Blocker returns the first enforced deny, if there is one. Under `precedence: first` a hold can carry one.

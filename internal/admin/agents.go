@@ -21,6 +21,7 @@ type Agent struct {
 	FirstRun   bool            `json:"first_run"`
 	HadVerdict bool            `json:"had_verdict" doc:"A first run can be ended once this is true."`
 	Budgets    []decide.Budget `json:"budgets" nullable:"false"`
+	StoppedBy  []store.Pull    `json:"stopped_by,omitempty" doc:"The pulls of the kill switch that stop it, oldest first."`
 }
 
 func describeAgent(r *store.Reader, file *workspace.File, name string) (Agent, error) {
@@ -36,6 +37,11 @@ func describeAgent(r *store.Reader, file *workspace.File, name string) (Agent, e
 	if spec.Within != nil {
 		agent.Within = spec.Within.Name
 	}
+	pulls, err := r.Pulls()
+	if err != nil {
+		return Agent{}, err
+	}
+	agent.StoppedBy = pullsStopping(spec, pulls)
 	agent.Budgets, err = decide.AgentBudgets(r, name)
 	return agent, err
 }

@@ -14,7 +14,7 @@ import (
 // maxCampaigns bounds the work that campaigns add to every verdict. The kill switch does not count.
 const maxCampaigns = 100
 
-// Campaigns lists the campaigns in force.
+// Campaigns lists the campaigns in force, with their errors.
 func (s *Service) Campaigns(ctx context.Context, caller identity.Caller, page paging.Query) (paging.List[store.Campaign], error) {
 	view, err := s.Store.ReadAs(ctx, caller)
 	if err != nil {
@@ -23,6 +23,15 @@ func (s *Service) Campaigns(ctx context.Context, caller identity.Caller, page pa
 	campaigns, err := view.Campaigns()
 	if err != nil {
 		return paging.List[store.Campaign]{}, err
+	}
+	failing, err := view.RuleErrors(action.CampaignPrefix)
+	if err != nil {
+		return paging.List[store.Campaign]{}, err
+	}
+	for _, e := range failing {
+		if i := slices.IndexFunc(campaigns, func(c store.Campaign) bool { return action.CampaignPrefix+c.Name == e.Rule }); i >= 0 {
+			campaigns[i].Errors = &e
+		}
 	}
 	return paging.Of(campaigns, page)
 }

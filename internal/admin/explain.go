@@ -22,6 +22,7 @@ type Explanation struct {
 	Version    int              `json:"version"`
 	Decision   action.Decision  `json:"decision"`
 	Reason     string           `json:"reason"`
+	FailedRule string           `json:"failed_rule,omitempty" doc:"The rule or campaign whose failure to evaluate is the reason."`
 	Enforced   action.Decision  `json:"enforced"`
 	Facts      action.Facts     `json:"facts"`
 	State      policy.State     `json:"given" doc:"What the engine was handed."`
@@ -42,7 +43,7 @@ func explanationOf(a *store.Action) Explanation {
 	content := a.Content
 	return Explanation{
 		TraceID: a.ID, Agent: a.Agent, Action: a.Name, Parameters: content.Parameters, Version: content.Version,
-		Decision: content.Verdict.Decision, Reason: content.Verdict.Reason, Enforced: content.Verdict.Enforced,
+		Decision: content.Verdict.Decision, Reason: content.Verdict.Reason, FailedRule: content.Verdict.FailedRule(), Enforced: content.Verdict.Enforced,
 		Facts: content.Facts, State: content.State, Layers: policy.ByLayer(content.Verdict, content.State.External != nil),
 	}
 }

@@ -10,6 +10,11 @@ import (
 	"github.com/countersign-gate/countersign/internal/workspace"
 )
 
+// Lifted reports on a lift of part of the kill switch.
+type Lifted struct {
+	StillOn []store.Pull `json:"still_on" nullable:"false" doc:"The pulls that are left. After an agent's lift, only those that still stop it."`
+}
+
 // Pulls lists the pulls of the kill switch that are in force, oldest first.
 func (s *Service) Pulls(ctx context.Context, caller identity.Caller) ([]store.Pull, error) {
 	view, err := s.Store.ReadAs(ctx, caller)

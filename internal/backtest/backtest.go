@@ -23,9 +23,21 @@ const progressEvery = 20_000
 
 // Ruling is one side of a changed verdict.
 type Ruling struct {
-	Decision action.Decision `json:"decision"`
-	Enforced action.Decision `json:"enforced"`
-	Reason   string          `json:"reason"`
+	Decision   action.Decision `json:"decision"`
+	Enforced   action.Decision `json:"enforced"`
+	Reason     string          `json:"reason"`
+	FailedRule string          `json:"failed_rule,omitempty" doc:"The rule or campaign whose failure to evaluate is the reason."`
+}
+
+func rulingOf(v action.Verdict) Ruling {
+	return Ruling{v.Decision, v.Enforced, v.Reason, v.FailedRule()}
+}
+
+// FailingRule counts the proposals on which one rule fails to evaluate, whether or not their verdicts change.
+type FailingRule struct {
+	Rule    string `json:"rule"`
+	Count   int64  `json:"count"`
+	Example string `json:"example" doc:"The latest one's trace_id."`
 }
 
 // Change is a verdict that the candidate would have given differently.
@@ -65,6 +77,8 @@ type Summary struct {
 	Looser  int64   `json:"looser"`
 	Tighter int64   `json:"tighter"`
 	Shifts  []Shift `json:"shifts" nullable:"false"`
+	// Failures lists, by name, the candidate's rules that fail to evaluate.
+	Failures []FailingRule `json:"rule_errors,omitempty"`
 	// NotReplayed counts, by cause, the verdicts that were left as they were.
 	NotReplayed map[string]int64 `json:"not_replayed"`
 }

@@ -2,6 +2,8 @@ package backtest
 
 import (
 	"errors"
+	"slices"
+	"strings"
 
 	"github.com/countersign-gate/countersign/internal/action"
 	"github.com/countersign-gate/countersign/internal/policy"
@@ -37,6 +39,7 @@ func (r *run) verdict(row store.Past) error {
 		return nil
 	}
 	r.summary.Replayed++
+	r.countFailures(row.TraceID, now)
 	// A new hold that carries a deny could not have been approved.
 	if _, blocked := now.Blocker(); !blocked || was.Enforced == action.Hold {
 		r.tried.enter(row, d, was.Enforced, now.Enforced)
@@ -44,8 +47,22 @@ func (r *run) verdict(row store.Past) error {
 	if was.Decision == now.Decision && was.Enforced == now.Enforced {
 		return nil
 	}
-	return r.changed(Change{row.TraceID, row.Time, row.Agent, row.Action, row.Version,
-		Ruling{was.Decision, was.Enforced, was.Reason}, Ruling{now.Decision, now.Enforced, now.Reason}})
+	return r.changed(Change{row.TraceID, row.Time, row.Agent, row.Action, row.Version, rulingOf(was), rulingOf(now)})
+}
+
+// countFailures leaves out campaigns, which are as they were recorded and no part of the candidate.
+func (r *run) countFailures(id string, v action.Verdict) {
+	for _, rule := range v.FailedRules() {
+		if !strings.HasPrefix(rule, action.RulePrefix) {
+			continue
+		}
+		i, found := slices.BinarySearchFunc(r.summary.Failures, rule, func(f FailingRule, rule string) int { return strings.Compare(f.Rule, rule) })
+		if !found {
+			r.summary.Failures = slices.Insert(r.summary.Failures, i, FailingRule{Rule: rule})
+		}
+		r.summary.Failures[i].Count++
+		r.summary.Failures[i].Example = id
+	}
 }
 
 // judge gives the candidate's verdict, or says what stands in the way.

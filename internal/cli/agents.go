@@ -8,6 +8,7 @@ import (
 
 	"github.com/countersign-gate/countersign/internal/admin"
 	"github.com/countersign-gate/countersign/internal/fault"
+	"github.com/countersign-gate/countersign/internal/store"
 )
 
 func (a *app) agents() *cobra.Command {
@@ -17,8 +18,11 @@ func (a *app) agents() *cobra.Command {
 			return err
 		}
 		return showTable(a, all, "There are no agents. Add one to the workspace file, and apply it.",
-			"NAME\tFIRST RUN\tWITHIN\tBUDGET\tSCOPES", func(agent admin.Agent) []string {
-				return []string{agent.Name, describeFirstRun(agent), agent.Within, strings.Join(each(agent.Budgets, describeBudget), "; "), join(agent.Scopes)}
+			"NAME\tFIRST RUN\tWITHIN\tBUDGET\tSCOPES\tSTOPPED BY", func(agent admin.Agent) []string {
+				return []string{
+					agent.Name, describeFirstRun(agent), agent.Within, strings.Join(each(agent.Budgets, describeBudget), "; "), join(agent.Scopes),
+					join(each(agent.StoppedBy, func(p store.Pull) string { return p.By })),
+				}
 			})
 	})
 	end := remote(asPerson, "end-first-run NAME", "Sign off an agent's first run", func(ctx context.Context, c *client, args []string) error {

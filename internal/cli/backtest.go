@@ -88,6 +88,9 @@ func (a *app) replay(ctx context.Context, c *client, file *workspace.File, chang
 }
 
 func describeRuling(r backtest.Ruling) string {
+	if r.FailedRule != "" {
+		r.Reason += " in " + r.FailedRule
+	}
 	if r.Enforced != r.Decision {
 		return fmt.Sprintf("%s (in shadow mode: %s, %s)", r.Enforced, r.Decision, r.Reason)
 	}
@@ -113,6 +116,9 @@ func (p *printer) backtest(s *backtest.Summary) {
 		if shift.Rejected > 0 {
 			p.linef("    A person rejected %d of these, which would now run unasked.", shift.Rejected)
 		}
+	}
+	for _, f := range s.Failures {
+		p.linef("%s fails to evaluate on %s, such as %s. A failure counts as a deny.", f.Rule, count(f.Count, "proposal"), f.Example)
 	}
 	for _, cause := range slices.Sorted(maps.Keys(s.NotReplayed)) {
 		p.linef("Could not replay %s: %s.", count(s.NotReplayed[cause], "verdict"), cause)

@@ -12,42 +12,16 @@ import (
 	"github.com/countersign-gate/countersign/internal/visible"
 )
 
-func (a *app) stop() *cobra.Command {
-	var (
-		killSwitch = action.Campaign{Name: action.KillSwitch}
-		lift       bool
-	)
-	cmd := remote(asPerson, "stop", "Pull the kill switch: deny everything that agents propose", func(ctx context.Context, c *client, _ []string) error {
-		if lift {
-			_, err := call[nothing](ctx, c, to("DELETE /v1/campaigns/%s", action.KillSwitch), nil)
-			if err != nil && !fault.Is(err, fault.NotFound) {
-				return err
-			}
-			return a.showf(nothing{}, "The kill switch is off.")
-		}
-		on, err := call[store.Campaign](ctx, c, to("POST /v1/campaigns"), killSwitch)
-		if err != nil {
-			return err
-		}
-		return a.showf(on, "The kill switch is on for %s. An admin lifts it with `countersign stop --lift`.", cmp.Or(join(on.Agents), "every agent"))
-	})
-	cmd.Flags().StringArrayVar(&killSwitch.Agents, "agent", nil, "stop only the agent `NAME`; repeat for more")
-	cmd.Flags().BoolVar(&lift, "lift", false, "lift the kill switch, for every agent")
-	cmd.MarkFlagsMutuallyExclusive("agent", "lift")
-	return cmd
-}
-
 func (a *app) campaigns() *cobra.Command {
 	list := remote(asPerson, "list", "List the campaigns in force", func(ctx context.Context, c *client, _ []string) error {
 		all, err := listAll[store.Campaign](ctx, c, "/v1/campaigns")
 		if err != nil {
 			return err
 		}
-		return showTable(a, all, "No campaign is in force.", "NAME\tTHEN\tACTIONS\tAGENTS\tUNTIL\tSTARTED BY\tIF", func(c store.Campaign) []string {
-			return []string{
-				c.Name, string(cmp.Or(c.Then, action.Deny)), cmp.Or(join(c.Actions), "*"), cmp.Or(join(c.Agents), "*"), moment(c.Until), c.StartedBy, c.If,
-			}
-		})
+		if !a.json {
+			all = onePerPull(all)
+		}
+		return showTable(a, all, "No campaign is in force.", "NAME\tTHEN\tACTIONS\tAGENTS\tUNTIL\tSTARTED BY\tIF\tPULL\tERRORS", describeCampaign)
 	})
 	stop := remote(asPerson, "stop NAME", "Stop a campaign", func(ctx context.Context, c *client, args []string) error {
 		if _, err := call[nothing](ctx, c, to("DELETE /v1/campaigns/%s", args[0]), nil); err != nil {
@@ -56,6 +30,29 @@ func (a *app) campaigns() *cobra.Command {
 		return a.showf(nothing{}, "The campaign %s has stopped.", args[0])
 	})
 	return group("campaigns", "List, start and stop standing rules", list, a.startCampaign(), stop)
+}
+
+// onePerPull splits the kill switch's entry, so that each person is listed with only what they stopped.
+func onePerPull(all []store.Campaign) (rows []store.Campaign) {
+	for _, c := range all {
+		if len(c.Pulls) == 0 {
+			rows = append(rows, c)
+		}
+		for _, p := range c.Pulls {
+			row := c
+			row.Agents, row.Until, row.StartedBy, row.Pulls = p.Agents, p.Until, p.By, []store.Pull{p}
+			rows = append(rows, row)
+		}
+	}
+	return rows
+}
+
+func describeCampaign(c store.Campaign) []string {
+	failures := cmp.Or(c.Errors, &store.RuleErrors{})
+	return []string{
+		c.Name, string(cmp.Or(c.Then, action.Deny)), cmp.Or(join(c.Actions), "*"), cmp.Or(join(c.Agents), "*"), moment(c.Until), c.StartedBy, c.If,
+		join(each(c.Pulls, func(p store.Pull) string { return p.ID })), describeErrors(failures.Count, failures.Cause),
+	}
 }
 
 func (a *app) startCampaign() *cobra.Command {

@@ -56,7 +56,7 @@ func (p *printer) card(heading string, c inbox.Card) {
 		return
 	}
 	if deny, blocked := (action.Verdict{Matched: c.Matched}).Blocker(); blocked {
-		p.field("Blocked", "It cannot be approved while "+deny.Rule+" denies it.")
+		p.field("Blocked", "It cannot be approved while "+deny.Name()+" denies it.")
 	}
 	p.field("Can decide", join(c.Approvers))
 	if c.Quorum > 1 {
@@ -164,10 +164,13 @@ func describeRecipient(r inbox.Recipient) string {
 
 func describeMatch(m action.Match) string {
 	effect := string(m.Effect)
+	if m.FailedRule != "" {
+		effect += ", " + m.Rule
+	}
 	if m.Shadow {
 		effect += ", in shadow mode"
 	}
-	return strings.TrimSuffix(fmt.Sprintf("%s (%s): %s", m.Rule, effect, m.Detail), ": ")
+	return strings.TrimSuffix(fmt.Sprintf("%s (%s): %s", m.Name(), effect, m.Detail), ": ")
 }
 
 func describeFailure(f *action.Failure, attempts int) string {

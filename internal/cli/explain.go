@@ -70,7 +70,7 @@ func (a *app) explainVerdict() *cobra.Command {
 }
 
 func (p *printer) explanation(e admin.Explanation) {
-	verdict := describeRuling(backtest.Ruling{Decision: e.Decision, Enforced: e.Enforced, Reason: e.Reason})
+	verdict := describeRuling(backtest.Ruling{Decision: e.Decision, Enforced: e.Enforced, Reason: e.Reason, FailedRule: e.FailedRule})
 	if e.TraceID == "" {
 		p.linef("Under version %d, this would get: %s", e.Version, verdict)
 	} else {
@@ -110,11 +110,22 @@ func (a *app) shadow() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		return showTable(a, findings, "No rule in shadow mode has matched.", "RULE\tWOULD\tMATCHED\tWOULD CHANGE\tLAST\tFOR EXAMPLE",
+		return showTable(a, findings, "No rule in shadow mode has matched.", "RULE\tWOULD\tMATCHED\tWOULD CHANGE\tLAST\tFOR EXAMPLE\tERRORS",
 			func(f store.ShadowFinding) []string {
-				return []string{f.Rule, string(f.Effect), fmt.Sprint(f.Matched), fmt.Sprint(f.Changed), moment(f.LastAt), join(f.Examples[:min(1, len(f.Examples))])}
+				return []string{
+					f.Rule, string(f.Effect), fmt.Sprint(f.Matched), fmt.Sprint(f.Changed), moment(f.LastAt), join(f.Examples[:min(1, len(f.Examples))]),
+					describeErrors(f.Errors, f.Cause),
+				}
 			})
 	})
 	cmd.Flags().Var(timeValue{&from, ago}, "from", "count only since this time, or this long ago")
 	return cmd
+}
+
+// describeErrors is empty for a rule or campaign that has never failed to evaluate.
+func describeErrors(n int64, cause string) string {
+	if n == 0 {
+		return ""
+	}
+	return strings.TrimSpace(count(n, "error") + ". " + cause)
 }

@@ -29,7 +29,7 @@ func (a *app) insights() *cobra.Command {
 		}
 		return a.showf(nothing{}, "Dismissed %s.", args[0])
 	})
-	return group("insights", "See suggested rules, and what went unanswered or undelivered", list, a.showInsight(), a.acceptInsight(), dismiss)
+	return group("insights", "See suggested and failing rules, and what went unanswered or undelivered", list, a.showInsight(), a.acceptInsight(), dismiss)
 }
 
 func (a *app) showInsight() *cobra.Command {

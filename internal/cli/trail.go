@@ -24,13 +24,13 @@ func (a *app) trail() *cobra.Command {
 
 func (a *app) listTrail() *cobra.Command {
 	var (
-		traceID, event, agent, decision string
-		from, until                     time.Time
-		limit                           uint32
+		traceID, event, agent, decision, enforced string
+		from, until                               time.Time
+		limit                                     uint32
 	)
 	cmd := remote(asPerson, "list", "List the latest rows, oldest first", func(ctx context.Context, c *client, _ []string) error {
 		query := url.Values{
-			"newest_first": {"true"}, "trace_id": {traceID}, "event": {event}, "agent": {agent}, "decision": {decision},
+			"newest_first": {"true"}, "trace_id": {traceID}, "event": {event}, "agent": {agent}, "decision": {decision}, "enforced": {enforced},
 			"from": {timeParameter(from)}, "to": {timeParameter(until)},
 		}
 		maps.DeleteFunc(query, func(_ string, values []string) bool { return values[0] == "" })
@@ -54,7 +54,8 @@ func (a *app) listTrail() *cobra.Command {
 	flags.StringVar(&traceID, "trace-id", "", "only the rows of the action with this `TRACE_ID`")
 	flags.StringVar(&event, "event", "", "only this `EVENT`, such as verdict")
 	flags.StringVar(&agent, "agent", "", "only the agent `NAME`")
-	flags.StringVar(&decision, "decision", "", "only this `VERDICT`: permit, hold or deny")
+	flags.StringVar(&decision, "decision", "", "only rows where all the rules, shadowed ones too, gave this `VERDICT`: permit, hold or deny")
+	flags.StringVar(&enforced, "enforced", "", "only proposals that were given this `VERDICT` in effect: permit, hold or deny")
 	flags.Var(timeValue{&from, ago}, "from", "only rows since this time, or this long ago")
 	flags.Var(timeValue{&until, ago}, "to", "only rows before this time, or this long ago")
 	flags.Uint32Var(&limit, "limit", 50, "at most `N` rows; 0 for all")
@@ -74,6 +75,9 @@ func describeRow(text jsontext.Value) []string {
 		return []string{"", "", "", "", "", string(text)}
 	}
 	about := []string{row.Decision, row.Reason, row.State, row.Action, row.Subject}
+	if row.Enforced != row.Decision {
+		about = append(about, "enforced="+row.Enforced)
+	}
 	for _, name := range slices.Sorted(maps.Keys(row.Details)) {
 		about = append(about, name+"="+visible.Shell(row.Details[name]))
 	}

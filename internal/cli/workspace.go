@@ -116,6 +116,11 @@ func (a *app) test() *cobra.Command {
 				p.field("Matched", each(r.Verdict.Matched, describeMatch)...)
 				p.linef("")
 			}
+			for _, r := range results {
+				if broken := r.Verdict.FailedRules(); len(r.Failures) == 0 && broken != nil {
+					p.linef("%s:%d: passed, but %s failed to evaluate: %s", r.File, r.Line, join(broken), r.Name)
+				}
+			}
 			p.linef("%d passed, %d failed.", len(results)-len(failed), len(failed))
 		}))
 	})

@@ -30,7 +30,7 @@ func refusal(d approval.Decision, subject evaluated, current store.Policy) error
 	switch d.Reason {
 	case approval.Denied:
 		deny, _ := a.Masked(current.File).Content.Verdict.Blocker()
-		return blocked(a, "this cannot run while %s denies it. %s", deny.Rule, deny.Detail)
+		return blocked(a, "this cannot run while %s denies it. %s", deny.Name(), deny.Detail)
 	case approval.ApprovedAlready:
 		return refuse(fault.Conflict, a, "you have approved this already, and it needs %d different people", d.Routing.Quorum)
 	case approval.EditChanged:

@@ -121,6 +121,11 @@ func (s submission) apply(tx *store.Tx, standingCase, editedCase *decide.Case) (
 	} else {
 		subject = standing
 	}
+	if !s.preview {
+		if err := tx.NoteRuleErrors(subject.action); err != nil {
+			return done, err
+		}
+	}
 	switch {
 	case d.Outcome == approval.Renew:
 		a, done.refusal = standing.action, changed(shown, standing.action, file, nil)
@@ -130,7 +135,7 @@ func (s submission) apply(tx *store.Tx, standingCase, editedCase *decide.Case) (
 	case s.preview && !d.Edited && d.Reason != approval.Denied && d.Reason != approval.NotAnApprover:
 		err = fault.New(fault.Invalid, "nothing was changed")
 	case d.Outcome == approval.Refuse:
-		err = refusal(d, subject, file)
+		done.refusal = refusal(d, subject, file)
 	case s.preview:
 		a = previewOf(a, shown, d.Routing)
 	case s.retry && d.Outcome == approval.Wait:

@@ -92,6 +92,16 @@ func (d doors) workspace(s *admin.Service) {
 		func(ctx context.Context, by person, in *bodyInput[action.Campaign]) (store.Campaign, error) {
 			return s.StartCampaign(ctx, by, in.Body)
 		})
-	httpapi.HandleEmpty(d.people, route{ID: "stop-campaign", Pattern: "DELETE /v1/campaigns/{name}", Summary: "Stop a campaign, or lift the kill switch"},
+	httpapi.HandleEmpty(d.people, route{ID: "stop-campaign", Pattern: "DELETE /v1/campaigns/{name}", Summary: "Stop a campaign, or lift every pull of the kill switch"},
 		func(ctx context.Context, by person, in *nameInput) error { return s.StopCampaign(ctx, by, in.Name) })
+	httpapi.Handle(d.people, route{ID: "lift-pull", Pattern: "DELETE /v1/kill-switch/pulls/{id}", Summary: "Lift one pull of the kill switch"},
+		func(ctx context.Context, by person, in *idInput) (admin.Lifted, error) {
+			stillOn, err := s.LiftPull(ctx, by, in.ID)
+			return admin.Lifted{StillOn: stillOn}, err
+		})
+	httpapi.Handle(d.people, route{ID: "lift-agent", Pattern: "DELETE /v1/kill-switch/agents/{name}", Summary: "Take an agent out of every pull that names it"},
+		func(ctx context.Context, by person, in *nameInput) (admin.Lifted, error) {
+			stillOn, err := s.LiftAgent(ctx, by, in.Name)
+			return admin.Lifted{StillOn: stillOn}, err
+		})
 }

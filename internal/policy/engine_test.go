@@ -130,7 +130,7 @@ func TestVerdicts(t *testing.T) {
 		{"a shadow rule's failure is noted", loose + "rules: [{name: r, then: deny, shadow: true, if: context.x}]", write, policy.State{},
 			"deny engine.error, permit [~engine.error]"},
 		{"and hides no other", loose + "rules: [{name: r, then: deny, shadow: true, if: context.x}, {name: s, then: permit, if: 1/0 == 1}]",
-			write, policy.State{}, only(action.Deny, "engine.error")},
+			write, policy.State{}, "deny engine.error, deny [~engine.error engine.error]"},
 		{"a condition must be true or false", loose + rule("deny", "params.x"), propose("write", `{"x":"no"}`), policy.State{}, only(action.Deny, "engine.error")},
 		{"rules see the time", loose + rule("hold", "now.getHours() == 14"), write, policy.State{}, only(action.Hold, "rule.r")},
 		{"rules see the facts", loose + `rules: [{name: r, then: hold, if: 'cost.amount / 2.0 == 1.5 && "spend" in risks && to == []'}]`,

@@ -124,7 +124,7 @@ func (e *evaluation) record(m action.Match) {
 	if !m.Shadow {
 		e.enforced.add(m)
 	}
-	if i := slices.IndexFunc(e.matched, func(earlier action.Match) bool { return earlier.Rule == m.Rule }); i >= 0 {
+	if i := slices.IndexFunc(e.matched, func(earlier action.Match) bool { return earlier.Name() == m.Name() }); i >= 0 {
 		if m.Shadow || !e.matched[i].Shadow {
 			return
 		}

@@ -5,8 +5,12 @@ import (
 	"strings"
 
 	"github.com/countersign-gate/countersign/internal/action"
+	"github.com/countersign-gate/countersign/internal/visible"
 	"github.com/countersign-gate/countersign/internal/workspace"
 )
+
+// maxErrorText bounds an error, which can quote a parameter, and is stored once for each rule that fails.
+const maxErrorText = 400
 
 // finding is what one rule or campaign made of the proposal.
 type finding struct {
@@ -135,8 +139,8 @@ func (e *evaluation) written(layer action.Layer) {
 		switch {
 		case f.err != nil:
 			// The agent's shadow does not cover a failure. Only the rule's own does.
-			e.object(action.Match{Layer: layer, Rule: EngineError, Effect: action.Deny, Shadow: f.rule.Shadow,
-				Detail: fmt.Sprintf("The %s %s could not be checked: %v.", f.kind(), f.rule.Name, f.err)})
+			e.object(action.Match{Layer: layer, Rule: EngineError, FailedRule: f.name(), Effect: action.Deny, Shadow: f.rule.Shadow,
+				Detail: fmt.Sprintf("The %s %s could not be checked: %s.", f.kind(), f.rule.Name, visible.Clip(f.err.Error(), maxErrorText))})
 		case f.rule.Then != action.Permit:
 			e.object(action.Match{Layer: layer, Rule: f.name(), Effect: f.rule.Then,
 				Shadow: f.rule.Shadow || e.shadowed && !f.campaign, Detail: f.detail()})

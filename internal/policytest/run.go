@@ -75,13 +75,12 @@ func (t test) run() Result {
 			result.Failures = append(result.Failures, fmt.Sprintf("%s is %v, expected %v", field, got, want))
 		}
 	}
-	matched := make([]string, len(v.Matched))
-	for i, m := range v.Matched {
-		matched[i] = m.Rule
+	want, matched, reason := t.expect, v.Rules(), v.Reason
+	if failed := v.FailedRule(); failed != "" {
+		reason += " in " + failed
 	}
-	want := t.expect
-	differs(v.Decision != want.decision, "decision", fmt.Sprintf("%s (%s)", v.Decision, v.Reason), want.decision)
-	differs(want.reason != nil && v.Reason != *want.reason, "reason", v.Reason, valueOf(want.reason))
+	differs(v.Decision != want.decision, "decision", fmt.Sprintf("%s (%s)", v.Decision, reason), want.decision)
+	differs(want.reason != nil && v.Reason != *want.reason, "reason", reason, valueOf(want.reason))
 	differs(want.enforced != "" && v.Enforced != want.enforced, "enforced", v.Enforced, want.enforced)
 	differs(want.shadow != nil && v.Shadow != *want.shadow, "shadow", v.Shadow, valueOf(want.shadow))
 	differs(want.matched != nil && !slices.Equal(matched, want.matched), "matched", matched, want.matched)

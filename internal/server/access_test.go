@@ -52,6 +52,8 @@ var access = map[string]struct{ allowed, body string }{
 	"POST /v1/agents/{name}/end-first-run": {"AO", ""},
 	"GET /v1/campaigns":                    {"rUMAO", ""},
 	"POST /v1/campaigns":                   {"MAO", `{"name":"kill_switch","agents":["buyer"]}`},
+	"DELETE /v1/kill-switch/pulls/{id}":    {"AO", ""},
+	"DELETE /v1/kill-switch/agents/{name}": {"AO", ""},
 	"DELETE /v1/campaigns/{name}":          {"AO", ""},
 
 	"POST /v1/delegations":                {"dMAO", `{"agent":"support","title":"t"}`},
@@ -111,7 +113,8 @@ func newEstate(t *testing.T) estate {
 	w.Shop.Next("/notes", HangUp)
 	w.Owner.Post("/v1/campaigns", `{"name":"acmes_own","then":"hold","agents":["buyer"]}`).Want(200)
 	e := estate{World: w, agent: agent, ids: map[string]string{
-		"actions": held, "requests": held, "explain": held, "trail": held, "agents": "support", "campaigns": "acmes_own", "workspace": "1",
+		"kill-switch": As[store.Campaign](w.Owner.Post("/v1/campaigns", `{"name":"kill_switch","agents":["helper"]}`)).Pulls[0].ID,
+		"actions":     held, "requests": held, "explain": held, "trail": held, "agents": "support", "campaigns": "acmes_own", "workspace": "1",
 		"dead-letter": agent.Expect(action.Unknown, "policy.write", "notes.create", note).TraceID,
 		"tasks":       agent.Propose("tasks.create", `{"title":"Call Ann"}`).TraceID,
 		"people":      As[account.Person](w.Owner.Post("/v1/people", `{"email":"x@acme.example","role":"member"}`)).ID,

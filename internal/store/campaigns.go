@@ -12,11 +12,12 @@ import (
 // Campaign is a standing rule with who started it.
 type Campaign struct {
 	action.Campaign
-	StartedBy string    `json:"started_by"`
-	StartedAt time.Time `json:"started_at"`
-	Pulls     []Pull    `json:"pulls,omitempty" doc:"The kill switch's pulls, oldest first. The other fields sum them up."`
+	StartedBy string      `json:"started_by"`
+	StartedAt time.Time   `json:"started_at"`
+	Pulls     []Pull      `json:"pulls,omitempty" doc:"The kill switch's pulls, oldest first. The other fields sum them up."`
+	Errors    *RuleErrors `json:"errors,omitzero" doc:"Present once it has failed to evaluate. It denies each action that it fails on."`
 
-	// key is the name column: a campaign's name, or a pull's id.
+	// key is the name column: a campaign's name, or a pull's id after pullPrefix.
 	key string
 }
 
@@ -98,6 +99,9 @@ func (tx *Tx) deleteEndedCampaigns() error {
 
 func (tx *Tx) deleteCampaign(key string) error {
 	tx.memo.campaigns = nil
+	if err := tx.forgetRuleErrors(action.CampaignPrefix + key); err != nil {
+		return err
+	}
 	return tx.update(`DELETE FROM campaigns WHERE workspace = ? AND name = ?`, tx.Workspace, key)
 }
 

@@ -44,7 +44,7 @@ func (tx *Tx) Erase(actor string, a *Action) error {
 	kept := Content{Parameters: jsontext.Value("{}"), Version: a.Content.Version, Ungoverned: a.Content.Ungoverned, Verdict: verdict}
 	kept.Verdict.Matched = nil
 	for _, m := range verdict.Matched {
-		kept.Verdict.Matched = append(kept.Verdict.Matched, action.Match{Layer: m.Layer, Rule: m.Rule, Effect: m.Effect, Shadow: m.Shadow})
+		kept.Verdict.Matched = append(kept.Verdict.Matched, action.Match{Layer: m.Layer, Rule: m.Rule, FailedRule: m.FailedRule, Effect: m.Effect, Shadow: m.Shadow})
 	}
 	remains, err := encode(kept)
 	if err != nil {

@@ -111,5 +111,8 @@ func (tx *Tx) CloseInsight(by identity.Person, event string, insight Insight) er
 	if err := tx.resolve(insight.Kind, insight.Subject); err != nil {
 		return err
 	}
+	if err := tx.quietRuleErrors(insight); err != nil {
+		return err
+	}
 	return tx.record(trail.Row{Event: event, Actor: by.Actor(), Subject: insight.ID})
 }

@@ -14,6 +14,9 @@ import (
 // their number without refusing a pull or changing what it stops.
 const maxPulls = 20
 
+// pullPrefix starts the name that a pull is stored under. No campaign's name has a colon.
+const pullPrefix = action.KillSwitch + ":"
+
 // Pull is one pull of the kill switch. Its id is never used again, and what it stops never grows.
 type Pull struct {
 	ID     string    `json:"id"`
@@ -36,7 +39,7 @@ func (c Campaign) isPull() bool { return c.Name == action.KillSwitch }
 func pullsAmong(rows []Campaign) (pulls []Pull) {
 	for _, c := range rows {
 		if c.isPull() {
-			pulls = append(pulls, Pull{c.key, c.Agents, c.Until, c.StartedBy, c.StartedAt})
+			pulls = append(pulls, Pull{strings.TrimPrefix(c.key, pullPrefix), c.Agents, c.Until, c.StartedBy, c.StartedAt})
 		}
 	}
 	return pulls
@@ -79,7 +82,7 @@ func (tx *Tx) pull(actor string, p Pull) error {
 		return nil
 	case same >= 0:
 		details["replaces"] = own[same].ID
-		if err := tx.deleteCampaign(own[same].ID); err != nil {
+		if err := tx.deleteCampaign(pullPrefix + own[same].ID); err != nil {
 			return err
 		}
 	case len(own) >= maxPulls && len(p.Agents) > 1:
@@ -90,12 +93,12 @@ func (tx *Tx) pull(actor string, p Pull) error {
 		}
 		return nil
 	}
-	return tx.insertCampaign(actor, Campaign{Campaign: p.campaign(), StartedBy: p.By, key: p.ID}, details)
+	return tx.insertCampaign(actor, Campaign{Campaign: p.campaign(), StartedBy: p.By, key: pullPrefix + p.ID}, details)
 }
 
 // LiftPull ends one pull.
 func (tx *Tx) LiftPull(by identity.Person, p Pull) error {
-	if err := tx.deleteCampaign(p.ID); err != nil {
+	if err := tx.deleteCampaign(pullPrefix + p.ID); err != nil {
 		return err
 	}
 	return tx.recordLift(by, p, p.Agents)
@@ -112,7 +115,7 @@ func (tx *Tx) LiftAgent(by identity.Person, p Pull, agent string) error {
 		return err
 	}
 	tx.memo.campaigns = nil
-	if err := tx.update(`UPDATE campaigns SET rule = ? WHERE workspace = ? AND name = ?`, rule, tx.Workspace, p.ID); err != nil {
+	if err := tx.update(`UPDATE campaigns SET rule = ? WHERE workspace = ? AND name = ?`, rule, tx.Workspace, pullPrefix+p.ID); err != nil {
 		return err
 	}
 	return tx.recordLift(by, p, []string{agent})

@@ -3,6 +3,7 @@ package store
 import (
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/countersign-gate/countersign/internal/action"
 	"github.com/countersign-gate/countersign/internal/identity"
@@ -60,6 +61,9 @@ func (tx *AgentTx) RecordVerdict(actor string, a *Action, p action.Proposal) err
 		return err
 	}
 	tx.tally(string(a.Content.Verdict.Enforced), 1)
+	if err := tx.noteRuleErrors(a, a.Seq); err != nil {
+		return err
+	}
 	if err := tx.noteShadows(a); err != nil {
 		return err
 	}
@@ -88,8 +92,9 @@ func (tx *AgentTx) recordContent(event, actor string, a *Action) error {
 	verdict, row := a.Content.Verdict, a.row(event, actor)
 	row.Decision, row.Reason, row.Enforced, row.Shadow = string(verdict.Decision), verdict.Reason, string(verdict.Enforced), verdict.Shadow
 	row.Version, row.Digest = a.Content.Version, a.Digest
-	for _, match := range verdict.Matched {
-		row.Matched = append(row.Matched, match.Rule)
+	row.Matched = verdict.Rules()
+	if failed := verdict.FailedRules(); failed != nil {
+		row.Details = map[string]string{"failed_rules": strings.Join(failed, " ")}
 	}
 	err := recordWith(tx, row, a.Content, a.Mask(nil))
 	a.contentSeq = tx.headSeq

@@ -21,7 +21,11 @@ func migrate(ctx context.Context, db *sql.DB, dialect goose.Dialect, name string
 	var steps []*goose.Migration
 	for version := int64(1); version <= schemaVersion; version++ {
 		up := func(ctx context.Context, tx *sql.Tx) error {
-			return runScripts(ctx, tx, fmt.Sprintf("schema/%03d.sql", version), fmt.Sprintf("schema/%03d.%s.sql", version, name))
+			err := runScripts(ctx, tx, fmt.Sprintf("schema/%03d.sql", version), fmt.Sprintf("schema/%03d.%s.sql", version, name))
+			if err == nil && version == 5 {
+				err = nameShadowFailures(ctx, tx)
+			}
+			return err
 		}
 		steps = append(steps, goose.NewGoMigration(version, &goose.GoFunc{RunTx: up}, nil))
 	}

@@ -1,8 +1,12 @@
 package store
 
 import (
+	"slices"
 	"time"
 
+	"github.com/countersign-gate/countersign/internal/action"
+	"github.com/countersign-gate/countersign/internal/fault"
+	"github.com/countersign-gate/countersign/internal/identity"
 	"github.com/countersign-gate/countersign/internal/paging"
 )
 
@@ -24,10 +28,13 @@ type TrailFilter struct {
 	Event    string    `query:"event"`
 	Agent    string    `query:"agent"`
 	Decision string    `query:"decision" enum:"permit,hold,deny"`
+	Enforced string    `query:"enforced" enum:"permit,hold,deny" doc:"Agents' proposals with this enforced verdict: no lookups, edits or renewals."`
 	From     time.Time `query:"from" doc:"Rows at or after this time."`
 	To       time.Time `query:"to" doc:"Rows before this time."`
 	// Newest puts the newest row first.
 	Newest bool `query:"newest_first"`
+	// NoLookups leaves out the verdicts on the gateway's own reads.
+	NoLookups bool
 }
 
 func scanTrailRow(row scanner) (t TrailRow, err error) {
@@ -79,6 +86,9 @@ func (r *Reader) Span(from, to time.Time) (first, last int64, err error) {
 
 // SearchTrail returns a page of the rows that match. A page may be short, even empty, and still have a next.
 func (r *Reader) SearchTrail(filter TrailFilter, page paging.Query) (paging.List[TrailRow], error) {
+	if filter.Enforced != "" && !slices.Contains(action.Decisions(), action.Decision(filter.Enforced)) {
+		return paging.List[TrailRow]{}, fault.New(fault.Invalid, "a verdict is permit, hold or deny")
+	}
 	head, _, err := r.Head()
 	if err != nil {
 		return paging.List[TrailRow]{}, err
@@ -118,6 +128,14 @@ func (f TrailFilter) where() (sql string, args []any) {
 		if match[1] != "" {
 			sql, args = sql+" AND "+match[0]+" = ?", append(args, match[1])
 		}
+	}
+	// No column holds these, and a row cannot be given one. A body is canonical JSON, in which a quote inside a value is
+	// escaped, so only the member itself can match.
+	if f.Enforced != "" {
+		sql, args = sql+` AND event = 'verdict' AND body LIKE ?`, append(args, `%"enforced":"`+f.Enforced+`"%`)
+	}
+	if f.Enforced != "" || f.NoLookups {
+		sql, args = sql+` AND (event <> 'verdict' OR body NOT LIKE ?)`, append(args, `%"actor":"`+identity.Gateway+`"%`)
 	}
 	if !f.From.IsZero() {
 		sql, args = sql+" AND at >= ?", append(args, micros(f.From))

@@ -162,6 +162,9 @@ func (tx *Tx) StoreVersion(actor string, file *workspace.File) (int, error) {
 	if err := tx.record(trail.Row{Event: "workspace.applied", Actor: actor, Version: version, Digest: digest}); err != nil {
 		return 0, err
 	}
+	if err := tx.forgetChangedRules(file); err != nil {
+		return 0, err
+	}
 	return version, tx.syncAgents(actor, file)
 }
 

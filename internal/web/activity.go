@@ -1,83 +1,15 @@
 package web
 
 import (
-	"fmt"
+	"cmp"
 	"strings"
 	"time"
-
-	"github.com/go-json-experiment/json"
-	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/countersign-gate/countersign/internal/fault"
 	"github.com/countersign-gate/countersign/internal/inbox"
 	"github.com/countersign-gate/countersign/internal/paging"
-	"github.com/countersign-gate/countersign/internal/policy"
 	"github.com/countersign-gate/countersign/internal/store"
-	"github.com/countersign-gate/countersign/internal/trail"
 )
-
-// entry is a trail row for people.
-type entry struct {
-	trail.Row
-	Time time.Time
-}
-
-func entryOf(line jsontext.Value) (e entry, err error) {
-	if err = json.Unmarshal(line, &e.Row); err == nil {
-		e.Time, err = time.Parse(time.RFC3339, e.At)
-	}
-	return e, err
-}
-
-// Who names the actor.
-func (e entry) Who() string { return actorName(e.Actor) }
-
-func actorName(actor string) string {
-	switch kind, name, _ := strings.Cut(actor, ":"); kind {
-	case "agent", "person":
-		return name
-	case "token":
-		return "An API token"
-	case "gateway":
-		return "Countersign"
-	default:
-		return word(actor)
-	}
-}
-
-// What names the event. Nobody proposes a lookup.
-func (e entry) What() string {
-	if e.Event == "verdict" && e.Reason == policy.LookupPermit {
-		return word(e.Reason)
-	}
-	return word(e.Event)
-}
-
-// Mark is the verdict, answer or state that the row is about, if any.
-func (e entry) Mark() string {
-	switch e.Event {
-	case "verdict":
-		return e.Enforced
-	case "request.answered":
-		return e.Details["answer"]
-	case "outcome":
-		return e.State
-	default:
-		return ""
-	}
-}
-
-// About says what an administrative row concerns, leaving out ids that mean nothing to a person.
-func (e entry) About() string {
-	switch family, _, _ := strings.Cut(e.Event, "."); {
-	case family == "workspace" && e.Version > 0:
-		return fmt.Sprint("version ", e.Version)
-	case family == "campaign", family == "person" && strings.Contains(e.Subject, "@"):
-		return e.Subject
-	default:
-		return e.Details["name"] + e.Details["kind"] + e.Agent
-	}
-}
 
 type activityPage struct {
 	paging.List[entry]
@@ -88,7 +20,7 @@ type activityPage struct {
 // Events lists the events that the page offers as filters.
 func (activityPage) Events() []string {
 	return []string{"verdict", "request.answered", "request.edited", "request.escalated", "request.expired", "outcome",
-		"workspace.applied", "campaign.started", "delegation.created", "person.signed_in"}
+		"workspace.applied", "campaign.started", "delegation.created", "person.signed_in", signInFailed}
 }
 
 type storyPage struct {
@@ -134,7 +66,9 @@ func (s *Site) activity(v *Visit) (page activityPage, err error) {
 	}
 	page.From, page.To = v.Query("from"), v.Query("to")
 	page.Filter = store.TrailFilter{
-		TraceID: strings.TrimSpace(v.Query("trace_id")), Event: v.Query("event"), Agent: v.Query("agent"), Decision: v.Query("decision"), Newest: true,
+		TraceID: strings.TrimSpace(v.Query("trace_id")), Event: v.Query("event"), Agent: v.Query("agent"), Newest: true,
+		// A bookmark may still say decision.
+		Enforced: cmp.Or(v.Query("enforced"), v.Query("decision")), NoLookups: v.Query("event") == "verdict",
 	}
 	day := func(text string, later int) time.Time {
 		at, parseErr := time.ParseInLocation(time.DateOnly, text, current.Location)

@@ -10,6 +10,7 @@ import (
 	"github.com/countersign-gate/countersign/internal/fault"
 	"github.com/countersign-gate/countersign/internal/inbox"
 	"github.com/countersign-gate/countersign/internal/paging"
+	"github.com/countersign-gate/countersign/internal/store"
 	"github.com/countersign-gate/countersign/internal/workspace"
 )
 
@@ -18,8 +19,14 @@ type agentPage struct {
 	Spec    *workspace.Agent
 	Actions []*workspace.Action
 	Risks   []riskLine
-	Rules   []*workspace.Rule
+	Rules   []ruleLine
 	Latest  []inbox.Card
+}
+
+type ruleLine struct {
+	*workspace.Rule
+	// Errors is nil unless the rule has failed to evaluate, for any agent.
+	Errors *store.RuleErrors
 }
 
 type riskLine struct {
@@ -85,12 +92,20 @@ func (s *Site) agent(v *Visit) (page agentPage, err error) {
 	for _, risk := range action.Risks() {
 		page.Risks = append(page.Risks, riskLine{riskWords[risk], settingWords[page.Spec.Risks[risk]], page.Spec.Risks[risk]})
 	}
+	failing, err := s.Admin.RuleErrors(v.Context(), v.Person)
+	if err != nil {
+		return page, err
+	}
 	for _, rule := range current.Rules {
 		covers := func(a *workspace.Action) bool {
 			return len(rule.Actions) == 0 || workspace.Covers(rule.Actions, a.Name)
 		}
 		if page.Spec.NamedBy(rule.Agents) && slices.ContainsFunc(page.Actions, covers) {
-			page.Rules = append(page.Rules, rule)
+			line := ruleLine{Rule: rule}
+			if i := slices.IndexFunc(failing, func(e store.RuleErrors) bool { return e.Rule == action.RulePrefix+rule.Name }); i >= 0 {
+				line.Errors = &failing[i]
+			}
+			page.Rules = append(page.Rules, line)
 		}
 	}
 	var latest paging.List[inbox.Card]

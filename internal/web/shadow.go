@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strconv"
 
+	"github.com/countersign-gate/countersign/internal/action"
 	"github.com/countersign-gate/countersign/internal/fault"
 	"github.com/countersign-gate/countersign/internal/inbox"
 	"github.com/countersign-gate/countersign/internal/store"
@@ -62,7 +63,7 @@ func (s *Site) shadows(v *Visit) (page shadowPage, err error) {
 		return page, err
 	}
 	for _, rule := range current.Rules {
-		if name := "rule." + rule.Name; rule.Shadow && !slices.ContainsFunc(findings, func(f store.ShadowFinding) bool { return f.Rule == name }) {
+		if name := action.RulePrefix + rule.Name; rule.Shadow && !slices.ContainsFunc(findings, func(f store.ShadowFinding) bool { return f.Rule == name }) {
 			page.Silent = append(page.Silent, name)
 		}
 	}

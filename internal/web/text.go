@@ -102,6 +102,8 @@ var words = map[string]string{
 	"passed": "No objection", "invalid.lookup": "The lookup gave nothing", "engine.error": "No usable answer",
 	"engine.timeout": "The engine was too slow", "engine.unreachable": "The engine was away",
 	"workspace.applied": "Policy changed", "agent.first_run_ended": "First run signed off",
+	"person.sign_in_failed": "Failed sign-in", "person.password_changed": "Password changed", "person.password_reset": "Password reset",
+	"person.reset_issued": "Reset link issued", "person.operator_changed": "Operator changed", "invite.ended": "Invitation ended",
 	"action.erased": "Content erased", "trail.origin_started": "A new signing key or history began",
 	"dead_letter.done": "Marked as done", "dead_letter.retried": "Retried", "dead_letter.dismissed": "Dismissed", "task.done": "To-do done",
 	"floor.first_message": "First message", "floor.money": "Moves money", "floor.foreign_record": "Not its own record",

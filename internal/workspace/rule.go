@@ -1,6 +1,8 @@
 package workspace
 
 import (
+	"crypto/sha256"
+	"encoding/hex"
 	"errors"
 	"fmt"
 	"sync"
@@ -20,6 +22,26 @@ type Rule struct {
 	// Approvers and Quorum, where set, apply to the requests that the rule holds.
 	Approvers [][]string
 	Quorum    int
+}
+
+// Rule returns the rule that a verdict calls "rule.NAME", or nil.
+func (f *File) Rule(name string) *Rule {
+	for _, r := range f.Rules {
+		if action.RulePrefix+r.Name == name {
+			return r
+		}
+	}
+	return nil
+}
+
+// Fingerprint changes when anything that the rule says does.
+func (r *Rule) Fingerprint() string {
+	condition := ""
+	if r.If != nil {
+		condition = r.If.Source
+	}
+	sum := sha256.Sum256(fmt.Appendf(nil, "%q %q %q %q %t %q %d", r.Then, condition, r.Actions, r.Agents, r.Shadow, r.Approvers, r.Quorum))
+	return hex.EncodeToString(sum[:])
 }
 
 func (l *loader) rules(section *node) {
