@@ -162,7 +162,8 @@ func (s submission) approveInPart(tx *store.Tx, a *store.Action, d approval.Deci
 	if err != nil {
 		return err
 	}
-	return tx.ApproveInPart(s.by, a, d, s.note)
+	a.Request.Answers = d.Approvals
+	return tx.ApproveInPart(s.by, a, s.note)
 }
 
 func (s submission) release(tx *store.Tx, a *store.Action, d approval.Decision) (err error) {
@@ -177,8 +178,11 @@ func (s submission) release(tx *store.Tx, a *store.Action, d approval.Decision) 
 	}
 	if s.retry {
 		err = tx.Retry(s.by, a, s.acceptDuplicate, s.note)
-	} else if err = tx.Approve(s.by, a, d, s.note); err == nil {
-		err = noteHabit(tx, a)
+	} else {
+		a.Request.Routing, a.Request.Answers = d.Routing, d.Approvals
+		if err = tx.Approve(s.by, a, s.note); err == nil {
+			err = noteHabit(tx, a)
+		}
 	}
 	if err != nil {
 		return err

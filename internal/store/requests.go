@@ -135,15 +135,13 @@ func (tx *AgentTx) withdraw(actor string, a *Action, why string) error {
 }
 
 // Approve records the approval that meets a request's quorum, and releases the action. It must bring its reservation.
-func (tx *Tx) Approve(by identity.Person, a *Action, d approval.Decision, note string) error {
-	a.Request.Routing, a.Request.Answers = d.Routing, d.Approvals
+func (tx *Tx) Approve(by identity.Person, a *Action, note string) error {
 	a.Approved, a.TriesLeft, a.DueAt = true, Tries, zeroTime
 	return tx.answer(by, a, Approve, action.Queued, note)
 }
 
 // ApproveInPart records an approval that leaves the request short of its quorum.
-func (tx *Tx) ApproveInPart(by identity.Person, a *Action, d approval.Decision, note string) error {
-	a.Request.Routing, a.Request.Answers = d.Routing, d.Approvals
+func (tx *Tx) ApproveInPart(by identity.Person, a *Action, note string) error {
 	return tx.answer(by, a, Approve, action.Held, note)
 }
 
