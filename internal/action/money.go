@@ -124,8 +124,11 @@ func (m Money) MarshalJSON() ([]byte, error) {
 	return json.Marshal(struct {
 		Amount   string `json:"amount"`
 		Currency string `json:"currency"`
-	}{m.Amount.decimal(Decimals(m.Currency)), m.Currency})
+	}{m.Digits(), m.Currency})
 }
+
+// Digits writes the amount alone, with at least the currency's usual decimals.
+func (m Money) Digits() string { return m.Amount.decimal(Decimals(m.Currency)) }
 
 // String writes the money for people, as $19.99, ¥500 or KWD 1.500. It never rounds.
 func (m Money) String() string {
@@ -143,7 +146,7 @@ func (m Money) String() string {
 		prefix = "₹"
 	}
 	// Commas keep a person from misreading a large amount by a digit.
-	digits := m.Amount.decimal(Decimals(m.Currency))
+	digits := m.Digits()
 	whole, _, _ := strings.Cut(digits, ".")
 	for at := len(whole) - 3; at > 0; at -= 3 {
 		digits = digits[:at] + "," + digits[at:]

@@ -4,6 +4,7 @@ package identity
 
 import (
 	"slices"
+	"strings"
 
 	"github.com/countersign-gate/countersign/internal/fault"
 )
@@ -14,6 +15,20 @@ const (
 	// Operator is whoever has the server's command line.
 	Operator = "operator"
 )
+
+// ActorName says who an actor of the trail is, for people.
+func ActorName(actor string) string {
+	switch kind, name, _ := strings.Cut(actor, ":"); kind {
+	case "agent", "person":
+		return name
+	case "token":
+		return "An API token"
+	case Operator:
+		return "The operator"
+	default:
+		return "Countersign"
+	}
+}
 
 // Role is a person's standing in one workspace.
 type Role string

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/countersign-gate/countersign/internal/agentapi"
+	"github.com/countersign-gate/countersign/internal/forms"
 	"github.com/countersign-gate/countersign/internal/httpapi"
 	"github.com/countersign-gate/countersign/internal/mcp"
 	"github.com/countersign-gate/countersign/internal/peopleapi"
@@ -33,7 +34,7 @@ func (s *Server) openSite() error {
 	}
 	s.Site, err = web.New(web.Config{
 		Accounts: s.people.Accounts, Admin: s.people.Admin, Audit: s.people.Audit, Delegations: s.people.Delegations, Inbox: s.people.Inbox,
-		PublicURL: public, Ungoverned: s.config.Gate == store.LocalGate, Log: s.config.Log, Now: s.config.Now,
+		Forms: &forms.Service{Store: s.store}, PublicURL: public, Ungoverned: s.config.Gate == store.LocalGate, Log: s.config.Log, Now: s.config.Now,
 	})
 	return err
 }

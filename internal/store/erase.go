@@ -39,6 +39,9 @@ func (tx *Tx) Erase(actor string, a *Action) error {
 	if err := tx.eraseLookups(actor, a); err != nil {
 		return err
 	}
+	if err := tx.eraseForms(a); err != nil {
+		return err
+	}
 	// What remains is what the verdict's row says anyway.
 	verdict := a.Content.FirstVerdict()
 	kept := Content{Parameters: jsontext.Value("{}"), Version: a.Content.Version, Ungoverned: a.Content.Ungoverned, Verdict: verdict}

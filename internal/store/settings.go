@@ -45,13 +45,27 @@ func (s *Store) setOnce(ctx context.Context, name, value string) error {
 
 // execAlone commits one statement that needs no workspace's lock.
 func (s *Store) execAlone(ctx context.Context, sql string, args ...any) error {
+	return s.commitAlone(ctx, statement{sql, args})
+}
+
+type statement struct {
+	sql  string
+	args []any
+}
+
+// commitAlone is execAlone for several statements.
+func (s *Store) commitAlone(ctx context.Context, statements ...statement) error {
+	ctx, cancel := context.WithTimeout(ctx, writeTimeout)
+	defer cancel()
 	tx, err := s.db.begin(ctx, "")
 	if err != nil {
 		return err
 	}
-	if err := tx.exec(ctx, sql, args, false); err != nil {
-		tx.rollback()
-		return err
+	for _, next := range statements {
+		if err := tx.exec(ctx, next.sql, next.args, false); err != nil {
+			tx.rollback()
+			return err
+		}
 	}
 	return tx.commit(ctx, nil)
 }

@@ -131,10 +131,13 @@ func (s *Store) WriteWith(ctx context.Context, caller identity.Caller, permissio
 }
 
 func (s *Store) writeInRole(ctx context.Context, caller identity.Caller, change func(*Tx) error) error {
+	person, _ := caller.(identity.Person)
 	return s.Write(ctx, caller.Principal().Workspace, func(tx *Tx) error {
 		if err := tx.checkCaller(caller); err != nil {
 			return err
 		}
+		tx.page = pageView{seen: person.Seen, until: tx.headSeq}
+		defer func() { tx.page = pageView{} }()
 		return change(tx)
 	})
 }

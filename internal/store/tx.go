@@ -23,6 +23,8 @@ type AgentTx struct {
 	signals  []Signal
 	finished []*Action
 	tallies  map[string]int64
+	// page is set while a change from a page runs.
+	page pageView
 }
 
 // Tx is a transaction on one workspace, which holds its lock.
@@ -88,6 +90,9 @@ func (tx *AgentTx) update(sql string, args ...any) error {
 func (tx *AgentTx) record(row trail.Row) error {
 	row.Seq, row.Prev, row.At, row.Workspace = tx.headSeq+1, tx.head, trail.Time(tx.Now), tx.Workspace
 	row.Ungoverned = tx.Ungoverned()
+	if err := tx.guardAgainstStalePage(row); err != nil {
+		return err
+	}
 	body, hash, err := row.Seal()
 	if err != nil {
 		return err

@@ -48,10 +48,10 @@ func (b *tab) audit() {
 // auditDialog opens a dialog as a person would, checks it, and closes it.
 func (b *tab) auditDialog(id string) {
 	b.t.Helper()
-	b.click("[popovertarget=" + quote(id) + "]")
-	b.auditPart(find(":popover-open"))
+	b.click("[commandfor=" + quote(id) + "]")
+	b.auditPart(find(":modal"))
 	b.press(kb.Escape)
-	Equal(b.t, "a dialog is open after Escape", b.has(":popover-open"), false)
+	Equal(b.t, "a dialog is open after Escape", b.has(":modal"), false)
 }
 
 func (b *tab) prefer(scheme string) {
@@ -104,12 +104,13 @@ func TestEveryPageIsAccessible(t *testing.T) {
 		}
 		b.open("/people")
 		b.auditDialog("remove-" + guest.ID)
+		b.auditDialog("reinvite-" + guest.ID)
 	})
 	t.Run("after a form", func(t *testing.T) {
 		t.Parallel()
 		b := tabOf(t, s.World, s.Owner)
 		b.open("/inbox/" + s.refund + "/edit")
-		b.fill("[name=p0]", "500")
+		b.fill(amountBox, "5")
 		b.follow("#preview")
 		b.audit()
 		b.open("/people")

@@ -13,10 +13,11 @@ import (
 )
 
 const (
-	approve = "button[name=answer][value=approve]"
-	reject  = "button[name=answer][value=reject]"
-	notice  = "main > [role=status]"
-	alert   = "main > [role=alert]"
+	approve   = "button[name=answer][value=approve]"
+	reject    = "button[name=answer][value=reject]"
+	amountBox = `[name="money:/amount"]`
+	notice    = "main > [role=status]"
+	alert     = "main > [role=alert]"
 )
 
 func tickOf(id string) string { return "#list input[value=" + quote(id) + "]" }
@@ -65,15 +66,15 @@ func TestAnEditKeepsTheBytesOfWhatWasNotChanged(t *testing.T) {
 	for i, whole := range []bool{false, true} {
 		id := agent.Propose("payments.refund", parameters).TraceID
 		b.open("/inbox/" + id)
-		b.follow(`#answer a[href$="/edit"]`)
+		b.follow("#edit")
 		if whole {
-			b.follow(`a[href$="as=json"]`)
-			eval[string](b, find("[name=whole]")+".value = "+find("[name=whole]")+`.value.replace("1999", "500")`)
+			b.follow("#as-json")
+			eval[string](b, find(`[name="json:"]`)+".value = "+find(`[name="json:"]`)+`.value.replace("1999", "500")`)
 		} else {
-			b.fill("[name=p0]", "5,00")
+			b.fill(amountBox, "5,00")
 			b.follow("#preview")
 			Contains(t, b.text(alert), `"amount" cannot be read`)
-			b.fill("[name=p0]", "500")
+			b.fill(amountBox, "5")
 		}
 		b.follow("#preview")
 		Contains(t, b.text("article"), "$5.00")
@@ -130,8 +131,8 @@ func TestAnsweringByKeyboardAlone(t *testing.T) {
 	agent.Await(ids[1], action.Rejected)
 
 	b.pressToLoad("e")
-	b.until(`document.activeElement.name === "p0"`)
-	b.press(kb.End + kb.Backspace)
+	b.until(`document.activeElement.name === "money:/amount"`)
+	b.press(kb.Home + kb.Delete + kb.Delete + "1")
 	b.pressToLoad(kb.Enter, chromedp.ModifierCtrl)
 	b.pressToLoad("a" + kb.Enter)
 	agent.Await(ids[2], action.Succeeded)

@@ -195,16 +195,29 @@ func (b *tab) open(path string) {
 	b.do(chromedp.Navigate(b.origin + path))
 }
 
-// click uses the mouse, so it fails on what is hidden or covered.
-func (b *tab) click(selector string) {
+// settle waits until the page takes clicks.
+func (b *tab) settle() {
 	b.t.Helper()
+	b.until(`document.getAnimations().length === 0`)
+}
+
+// centre finds an element on the screen, and fails if it is hidden or covered.
+func (b *tab) centre(selector string) (x, y float64) {
+	b.t.Helper()
+	b.settle()
 	at := eval[[]float64](b, `(element => {
 		element.scrollIntoView({block: "center"});
 		const box = element.getClientRects()[0], x = box.x + box.width / 2, y = box.y + box.height / 2;
 		if (!element.contains(document.elementFromPoint(x, y))) throw new Error("it is covered");
 		return [x, y];
 	})(`+find(selector)+`)`)
-	b.do(chromedp.MouseClickXY(at[0], at[1]))
+	return at[0], at[1]
+}
+
+// click uses the mouse.
+func (b *tab) click(selector string) {
+	b.t.Helper()
+	b.do(chromedp.MouseClickXY(b.centre(selector)))
 }
 
 // follow clicks a link or a form's button.

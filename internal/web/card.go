@@ -1,6 +1,7 @@
 package web
 
 import (
+	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -9,7 +10,6 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/countersign-gate/countersign/internal/action"
-	"github.com/countersign-gate/countersign/internal/decide"
 	"github.com/countersign-gate/countersign/internal/inbox"
 	"github.com/countersign-gate/countersign/internal/workspace"
 )
@@ -18,21 +18,41 @@ import (
 type cardView struct {
 	inbox.Card
 	Frame *frame
+	// InBatch leaves the budgets to the batch, which draws them for all its cards together.
+	InBatch bool
 }
 
 // Show prepares a card for the templates "card" and "action-row".
-func (f *frame) Show(card inbox.Card) cardView { return cardView{card, f} }
+func (f *frame) Show(card inbox.Card) cardView { return cardView{Card: card, Frame: f} }
+
+// ShowInBatch is Show for one card of many.
+func (f *frame) ShowInBatch(card inbox.Card) cardView {
+	return cardView{Card: card, Frame: f, InBatch: true}
+}
 
 // Open reports whether the request can still be answered.
 func (c cardView) Open() bool { return c.State == action.Held }
 
 // MayAnswer reports whether this person can answer it.
-func (c cardView) MayAnswer() bool { return slices.Contains(c.Approvers, c.Frame.Person.Email) }
+func (c cardView) MayAnswer() bool { return mayAnswer(c.Card, c.Frame.Person) }
 
 // Blocked reports whether the request carries a deny.
 func (c cardView) Blocked() bool {
 	_, blocked := action.Verdict{Matched: c.Matched}.Blocker()
 	return blocked
+}
+
+// Remark is the note of the service or the gateway, if there is one.
+func (c cardView) Remark() string {
+	if slices.ContainsFunc(c.Notes, func(note action.Note) bool { return note.Text == c.Note }) {
+		return ""
+	}
+	return c.Note
+}
+
+// Version changes whenever a decision on the card would be about something else.
+func (c cardView) Version() string {
+	return fmt.Sprintf("%s-%s-%d-%.12s", c.TraceID, c.State, c.Attempts, c.Digest)
 }
 
 // UnknownCost reports whether it spends an amount that nobody knows.
@@ -136,40 +156,6 @@ func (c cardView) addresses(text string) (list []address) {
 			shown.Recipient = c.To[i]
 		}
 		list = append(list, shown)
-	}
-	return list
-}
-
-// gauge is a budget as a bar, in percent.
-type gauge struct {
-	decide.Budget
-	Used, Added float64
-	// After is the spend with a card's cost, where that counts.
-	After *action.Money
-}
-
-// Gauges draws budgets as they stand.
-func (f *frame) Gauges(budgets []decide.Budget) []gauge { return gauges(budgets, nil) }
-
-// Gauges draws the budgets that this card's cost counts against.
-func (c cardView) Gauges() []gauge {
-	if c.Cost == nil && !c.UnknownCost() && !slices.ContainsFunc(c.Matched, func(m action.Match) bool { return m.Layer == action.LayerBudget }) {
-		return nil
-	}
-	return gauges(c.Budgets, c.Cost)
-}
-
-func gauges(budgets []decide.Budget, cost *action.Money) (list []gauge) {
-	for _, budget := range budgets {
-		percent := func(amount action.Amount) float64 {
-			return min(100, 100*float64(amount)/float64(max(budget.Cap.Amount, 1)))
-		}
-		g := gauge{Budget: budget, Used: percent(budget.Spent.Amount)}
-		if cost != nil && cost.Currency == budget.Cap.Currency {
-			g.After = &action.Money{Amount: budget.Spent.Amount.Add(cost.Amount), Currency: cost.Currency}
-			g.Added = percent(g.After.Amount) - g.Used
-		}
-		list = append(list, g)
 	}
 	return list
 }

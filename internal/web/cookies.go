@@ -15,6 +15,7 @@ const (
 	sessionCookie = "countersign_session"
 	flashCookie   = "countersign_flash"
 	maxFlashBytes = 2000
+	maxTypedBytes = 254
 )
 
 // cookie makes a cookie that script cannot read, and that no other site can send with a form or, over TLS, set.
@@ -48,26 +49,40 @@ func csrfToken(session string) string {
 	return base64.RawURLEncoding.EncodeToString(sum[:])
 }
 
-// flash is a message for the next page.
+// flash is a message above a page.
 type flash struct {
 	Text string
-	Bad  bool
+	// Tone is empty for good news.
+	Tone string
+	// Email and Workspace are what was typed into a form that needs no sign-in.
+	Email, Workspace string
 }
+
+// The tones, which are also classes in the style sheet.
+const (
+	warning = "warn"
+	failure = "bad"
+)
 
 func (s *Site) setFlash(w http.ResponseWriter, f flash) {
-	value := base64.RawURLEncoding.EncodeToString([]byte(visible.Clip(f.Text, maxFlashBytes)))
-	if f.Bad {
-		value = "!" + value
+	parts := []string{f.Tone, visible.Clip(f.Email, maxTypedBytes), visible.Clip(f.Workspace, maxTypedBytes), visible.Clip(f.Text, maxFlashBytes)}
+	for i, part := range parts {
+		parts[i] = base64.RawURLEncoding.EncodeToString([]byte(part))
 	}
-	http.SetCookie(w, s.cookie(flashCookie, value, 60))
+	http.SetCookie(w, s.cookie(flashCookie, strings.Join(parts, "."), 60))
 }
 
-func (s *Site) takeFlash(w http.ResponseWriter, r *http.Request) flash {
-	value, bad := strings.CutPrefix(s.readCookie(r, flashCookie), "!")
-	text, err := base64.RawURLEncoding.DecodeString(value)
-	if value == "" || err != nil {
+// takeFlash returns the message for the next page, which is then gone.
+func (v *Visit) takeFlash() flash {
+	parts := strings.Split(v.site.readCookie(v.Request, flashCookie), ".")
+	// A live update in another tab is not the next page.
+	if len(parts) != 4 || v.changes() || v.Request.Header.Get(liveHeader) != "" {
 		return flash{}
 	}
-	http.SetCookie(w, s.cookie(flashCookie, "", -1))
-	return flash{string(text), bad}
+	http.SetCookie(v.Writer, v.site.cookie(flashCookie, "", -1))
+	for i, part := range parts {
+		text, _ := base64.RawURLEncoding.DecodeString(part)
+		parts[i] = string(text)
+	}
+	return flash{Tone: parts[0], Email: parts[1], Workspace: parts[2], Text: parts[3]}
 }

@@ -1,9 +1,9 @@
 package web
 
 import (
+	"cmp"
+	"crypto/sha256"
 	"fmt"
-	"maps"
-	"slices"
 	"strings"
 
 	"github.com/go-json-experiment/json/jsontext"
@@ -11,96 +11,160 @@ import (
 	"github.com/countersign-gate/countersign/internal/action"
 	"github.com/countersign-gate/countersign/internal/fault"
 	"github.com/countersign-gate/countersign/internal/inbox"
-	"github.com/countersign-gate/countersign/internal/visible"
+	"github.com/countersign-gate/countersign/internal/store"
 )
 
 type editPage struct {
-	Card   inbox.Card
-	Inputs []input
-	// Preview is the card as edited, and Parameters its parameters as they are sent with the approval.
-	Preview    *inbox.Card
-	Parameters string
+	Card  inbox.Card
+	Boxes []box
+	Note  string
+	// List is the query that keeps the person's place in the Inbox.
+	List string
+	// Preview is the card as edited, and Reviewed ties an approval to that card and to the boxes that made it.
+	Preview  *inbox.Card
+	Reviewed string
 }
 
-// input edits one parameter. One with no name edits the whole object.
-type input struct {
-	ID, Name, Value string
-	// JSON is set unless the value is edited as plain text.
-	JSON bool
+// Whole reports whether one box holds all the parameters.
+func (p editPage) Whole() bool { return p.Boxes[0].path == nil }
+
+func boxesDigest(typed jsontext.Value) string { return fmt.Sprintf("%x", sha256.Sum256(typed)) }
+
+// editor has a person see their edit as a card before they approve it, since a slip of a digit is otherwise final.
+type editor struct {
+	*Visit
+	template *Page
+	card     inbox.Card
+	policy   store.Policy
 }
 
-// Rows is the height of its box.
-func (in input) Rows() int { return min(strings.Count(in.Value, "\n")+1+len(in.Value)/70, 16) }
-
-func inputs(parameters jsontext.Value, whole bool) (list []input) {
-	members := action.Members(parameters)
-	if whole || len(members) == 0 {
-		return []input{{ID: "whole", Value: indented(parameters), JSON: true}}
-	}
-	for i, name := range slices.Sorted(maps.Keys(members)) {
-		in := input{ID: fmt.Sprint("p", i), Name: name, Value: fieldOf(name, members[name]).Text}
-		// A text box would hide some characters and change others, so such a string is edited with its escapes.
-		if members[name].Kind() != '"' || strings.ContainsFunc(in.Value, func(r rune) bool { return r != '\n' && visible.Hidden(r) }) {
-			in.Value, in.JSON = indented(members[name]), true
-		}
-		list = append(list, in)
-	}
-	return list
-}
-
-// read fills the inputs from the form, and returns the parameters that they make.
-func (p *editPage) read(v *Visit) (edited jsontext.Value, err error) {
-	members := map[string]jsontext.Value{}
-	for i := range p.Inputs {
-		in := &p.Inputs[i]
-		in.Value = v.Form(in.ID)
-		value := jsontext.Value(in.Value)
-		if !in.JSON {
-			value, _ = jsontext.AppendQuote(nil, in.Value)
-		}
-		if !value.IsValid() && err == nil {
-			err = fault.New(fault.Invalid, "the value of %q cannot be read: write a number plainly, as 1999, and put text in double quotes", in.Name)
-		}
-		members[in.Name], edited = value, value
-	}
-	if err != nil || p.Inputs[0].ID == "whole" {
-		return edited, err
-	}
-	if edited, err = action.Object(members); err != nil {
-		return nil, fault.New(fault.Invalid, "%v", err)
-	}
-	return edited, nil
-}
-
-// editPages has a person see their edit as a card before they approve it, since a slip of a digit is otherwise final.
 func (s *Site) editPages() {
 	page := s.page("edit")
-	load := func(v *Visit) (*editPage, error) {
-		card, err := s.Inbox.Request(v.Context(), v.Person, v.id())
-		if err == nil && card.State != action.Held {
-			err = fault.New(fault.Settled, "this request is no longer open")
-		}
-		return &editPage{Card: card, Inputs: inputs(card.Parameters, v.Query("as") == "json" || v.Request.PostForm.Has("whole"))}, err
-	}
 	s.Handle("GET /inbox/{id}/edit", func(v *Visit) error {
-		data, err := load(v)
-		if err != nil {
+		e := &editor{Visit: v, template: page}
+		if err := e.load(); err != nil {
 			return err
 		}
-		return v.Render(page, "Edit and approve", data)
-	})
-	s.Handle("POST /inbox/{id}/edit", func(v *Visit) error {
-		data, err := load(v)
-		if err != nil {
-			return err
+		if why := e.closed(); why != "" {
+			return v.redirect(v.cardPath(), flash{Text: why, Tone: warning})
 		}
-		edited, err := data.read(v)
-		if err == nil {
-			var preview inbox.Card
-			if preview, err = s.Inbox.Preview(v.Context(), v.Person, v.id(), v.Form("digest"), edited); err == nil {
-				data.Preview, data.Parameters = &preview, indented(edited)
-			}
-		}
-		return v.RenderFailed(page, "Edit and approve", data, err)
+		return v.Render(page, "Edit and approve", e.pageOf(e.card.Parameters))
 	})
+	// The card's Edit button sends its form, so that a note comes along.
+	s.Handle("POST /inbox/{id}/start-edit", func(v *Visit) error {
+		d := v.typed()
+		v.at, d.Action = v.editPath(false), "/inbox/"+v.id()+"/edit"
+		if v.Form("note") == "" {
+			return v.Redirect(v.at, "")
+		}
+		d.Fields.Del("digest")
+		return v.goWithDraft(d)
+	})
+	s.Handle("POST /inbox/{id}/edit", func(v *Visit) error { return (&editor{Visit: v, template: page}).send() })
+}
+
+func (v *Visit) editPath(whole bool) string {
+	path := "/inbox/" + v.id() + "/edit" + v.listQuery()
+	if whole {
+		return withParameter(path, "as", "json")
+	}
+	return path
+}
+
+func (e *editor) load() (err error) {
+	if e.policy, err = e.site.Admin.File(e.Context(), e.Person); err == nil {
+		e.card, err = e.site.Inbox.Request(e.Context(), e.Person, e.id())
+	}
+	return err
+}
+
+// closed says why the person cannot edit the request, if they cannot.
+func (e *editor) closed() string {
+	switch {
+	case e.card.State != action.Held:
+		return "“" + e.card.Summary + "” is no longer open, so it cannot be edited."
+	case !mayAnswer(e.card, e.Person):
+		return "You are not among those who can decide “" + e.card.Summary + "”, so you cannot edit it."
+	}
+	return ""
+}
+
+// priceOf says how the given parameters state the cost. One of them is the amount if it is the amount on the card.
+func (e *editor) priceOf(parameters jsontext.Value) price {
+	spec, cost := e.policy.Actions[e.card.Action], e.card.Cost
+	if spec == nil || cost == nil {
+		return price{}
+	}
+	onCard, p := price{CostInput: spec.CostInput(e.card.Parameters, cost.Currency)}, price{CostInput: spec.CostInput(parameters, cost.Currency)}
+	if len(p.Paths) == 1 {
+		if amount, isMoney := onCard.read(valueAt(e.card.Parameters, p.Paths[0])); isMoney && amount == cost.Amount {
+			p.amount = p.Paths[0]
+		}
+	}
+	return p
+}
+
+func (e *editor) pageOf(parameters jsontext.Value) editPage {
+	p := e.priceOf(parameters)
+	page := editPage{Card: e.card, Boxes: boxesFor(parameters, nil, p), Note: e.Form("note"), List: e.listQuery()}
+	if len(page.Boxes) == 0 || e.hereURL().Query().Get("as") == "json" {
+		page.Boxes = []box{{Kind: jsonBox, Value: indented(parameters), Unit: p.hint(nil)}}
+	}
+	return page
+}
+
+// send approves what is in the boxes if that is what was reviewed, and otherwise shows it for review.
+func (e *editor) send() error {
+	if err := e.load(); err != nil {
+		return err
+	}
+	shown, err := e.site.Inbox.AsShown(e.Context(), e.Person, e.id(), e.Form("digest"))
+	if err != nil {
+		return err
+	}
+	typed, err := readBoxes(e.Visit, shown.Parameters, e.priceOf)
+	if err != nil {
+		return err
+	}
+	var refusal error
+	boxes, editedDigest, _ := strings.Cut(e.Form("reviewed"), " ")
+	switch approving := e.Form("answer") == store.Approve; {
+	case approving && boxes == boxesDigest(typed):
+		if refusal = e.answer(inbox.Answer{Answer: store.Approve, Parameters: typed, EditedDigest: editedDigest}); refusal == nil {
+			return nil
+		}
+	case shown.Digest != e.card.Digest || e.closed() != "":
+		// This is refused, and says what has happened to the request.
+		_, refusal = e.site.Inbox.Preview(e.Context(), e.Person, e.id(), shown.Digest, typed)
+		refusal = e.about(refusal)
+	case approving:
+		refusal = fault.New(fault.Conflict, "you changed the boxes after the review, so nothing was approved: here is the card for what is in them now")
+	}
+	if err := e.load(); err != nil {
+		return err
+	} else if e.closed() != "" {
+		e.at = e.cardPath()
+		return refusal
+	}
+	if typed, err = frozen(merge(shown.Parameters, typed, e.card.Parameters)); err != nil {
+		return err
+	}
+	return e.review(typed, refusal)
+}
+
+func (e *editor) review(typed jsontext.Value, refusal error) error {
+	if e.Form("as") == "json" {
+		e.at = e.editPath(true)
+		return e.RenderFailed(e.template, "Edit and approve", e.pageOf(typed), refusal)
+	}
+	page := e.pageOf(typed)
+	preview, err := e.site.Inbox.Preview(e.Context(), e.Person, e.id(), e.card.Digest, typed)
+	if err == nil {
+		page.Preview, page.Reviewed = &preview, boxesDigest(typed)+" "+preview.Digest
+	}
+	first, _ := fault.Public(refusal)
+	if second, whole := fault.Public(err); refusal != nil && whole && !strings.HasSuffix(first.Message, second.Message) {
+		refusal = fault.New(first.Kind, "%s\n%s", sentence(first.Message), sentence(second.Message))
+	}
+	return e.RenderFailed(e.template, "Edit and approve", page, cmp.Or(refusal, err))
 }

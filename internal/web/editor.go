@@ -22,6 +22,8 @@ type editorPage struct {
 	Version            int
 	Problems, Warnings []workspace.Problem
 	Review             *policyReview
+	// ForOperator says that this person may not apply the text.
+	ForOperator bool
 }
 
 // policyReview is what a text would change.
@@ -54,6 +56,7 @@ func (s *Site) editorPages() {
 		data := editorPage{Source: sourceOf([]byte(v.Form("source")))}
 		data.Version, _ = strconv.Atoi(v.Form("version"))
 		var refusal error
+		v.at = "/policy"
 		switch {
 		case v.Form("roll_back") != "":
 			old, err := s.version(v, v.Form("roll_back"))
@@ -101,6 +104,7 @@ func (s *Site) reviewPolicy(v *Visit, page *editorPage) error {
 	if fault.Is(err, fault.Forbidden) {
 		return err
 	}
+	page.ForOperator = !v.Person.Operator && !current.SameOperatorPart(candidate)
 	page.Version, page.Review = current.Version, &policyReview{Groups: groupChanges(plan.Compare(current.File, candidate))}
 	if err == nil {
 		page.Review.Backtest = &summary
@@ -119,7 +123,7 @@ func (s *Site) overtaken(v *Visit) error {
 	}
 	latest := versions.Items[0]
 	return fault.New(fault.Stale, "%s applied version %d while you were editing. Your text is kept, and not applied. "+
-		"The review compares it with that version, so it also lists what you would undo", actorName(latest.Author), latest.Number)
+		"The review compares it with that version, so it also lists what you would undo", identity.ActorName(latest.Author), latest.Number)
 }
 
 func groupChanges(changes []plan.Change) []changeGroup {

@@ -61,10 +61,10 @@ func TestExplainingAProposal(t *testing.T) {
 
 	before := trailRows(w)
 	form := page.form("agent", "support", "action", "payments.refund", "parameters", `{"order_id":"A-1","amount":200000}`)
-	Contains(t, owner.post("/policy/explain", form).want(http.StatusOK).body, "Imagined", "Denied", "rule.big_refunds")
+	Contains(t, owner.submit("/policy/explain", form).want(http.StatusOK).body, "Imagined", "Denied", "rule.big_refunds")
 	Equal(t, "trail rows", trailRows(w), before)
 	form.Set("parameters", "{oops")
-	page = owner.post("/policy/explain", form)
+	page = owner.submit("/policy/explain", form)
 	Contains(t, page.body, "must be valid JSON")
 	Equal(t, "the parameters", page.typed(), "{oops")
 }
@@ -79,7 +79,7 @@ func TestACampaignStartsEndsAndStops(t *testing.T) {
 	form := owner.get("/policy/campaigns").form("name", "sale", "then", "deny", "actions", "notes.create, orders.get", "agents", "support")
 	for until, want := range map[string]string{"soon": "written as", "2001-01-01T09:00": "in the past"} {
 		form.Set("until", until)
-		Contains(t, owner.post("/policy/campaigns", form).body, want, `value="notes.create, orders.get"`, `value="support" checked`, "No campaign is running")
+		Contains(t, owner.submit("/policy/campaigns", form).body, want, `value="notes.create, orders.get"`, `value="support" checked`, "No campaign is running")
 	}
 	form.Set("until", end.Format("2006-01-02T15:04"))
 	Contains(t, owner.get(owner.post("/policy/campaigns", form).location()).body, "Refuses notes.create, orders.get from support", end.Format("15:04 MST"))

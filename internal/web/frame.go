@@ -1,15 +1,15 @@
 package web
 
 import (
-	"fmt"
+	"crypto/rand"
+	"html/template"
 	"net/url"
-	"slices"
 	"strings"
 	"time"
 
 	"github.com/countersign-gate/countersign/internal/action"
+	"github.com/countersign-gate/countersign/internal/forms"
 	"github.com/countersign-gate/countersign/internal/identity"
-	"github.com/countersign-gate/countersign/internal/paging"
 	"github.com/countersign-gate/countersign/internal/store"
 )
 
@@ -19,56 +19,65 @@ type frame struct {
 	Data       any
 	Flash      flash
 	Ungoverned bool
+	// Sent says that the page is a form's result.
+	Sent bool
+
+	// These are for the layout alone. Typed is what was written into a form that is no longer there.
+	Main     template.HTML
+	Messages []flash
+	Typed    []field
 
 	// The rest is empty for someone who is not signed in.
-	Person     identity.Person
-	Policy     store.Policy
-	Workload   store.Workload
-	KillSwitch *store.Campaign
-	CSRF, Here string
-	Nav        []navItem
+	Person   identity.Person
+	Policy   store.Policy
+	Workload store.Workload
+	Pulls    []store.Pull
+	// Stopped is what this person approved, and was then kept from running.
+	Stopped []store.Insight
+	Nav     []navItem
+	// These go into every form. Once differs each time that a page is drawn.
+	forms.Origin
+	CSRF, Once, Here string
+	// Live is where the page's live parts are fetched from.
+	Live string
 
 	now time.Time
 	url *url.URL
 }
 
 func (v *Visit) frame(title string, data any) (f *frame, err error) {
-	s := v.site
-	f = &frame{Title: title, Data: data, Flash: s.takeFlash(v.Writer, v.Request), Ungoverned: s.Ungoverned, now: s.Now(), url: v.Request.URL}
+	s, ctx := v.site, v.Context()
+	f = &frame{Title: title, Data: data, Flash: v.takeFlash(), Ungoverned: s.Ungoverned, Sent: v.changes(), now: s.Now(), url: v.hereURL()}
 	if v.Person.ID == "" {
 		return f, nil
 	}
-	f.Person, f.CSRF, f.Here, f.Nav = v.Person, csrfToken(v.session), v.here(), s.nav
-	if f.Policy, err = s.Admin.File(v.Context(), v.Person); err != nil {
+	f.Person, f.Nav, f.Origin, f.CSRF, f.Once, f.Here = v.Person, s.nav, v.origin, csrfToken(v.session), rand.Text(), v.here()
+	f.Live = withParameter("/live/layout", "of", f.Here)
+	// The page that a form leads to has seen that form's own change.
+	if v.changes() {
+		if f.Origin, err = s.Forms.Origin(ctx, v.Person); err != nil {
+			return nil, err
+		}
+	}
+	if f.Policy, err = s.Admin.File(ctx, v.Person); err != nil {
 		return nil, err
 	}
-	f.Workload, f.KillSwitch, err = v.standing()
+	if f.Pulls, err = s.Admin.Pulls(ctx, v.Person); err != nil {
+		return nil, err
+	}
+	if f.Stopped, err = s.Inbox.StoppedFor(ctx, v.Person); err != nil {
+		return nil, err
+	}
+	f.Workload, err = s.Inbox.Workload(ctx, v.Person)
 	return f, err
 }
 
-// standing reads what changes under a page while it is open.
-func (v *Visit) standing() (load store.Workload, killSwitch *store.Campaign, err error) {
-	campaigns, err := v.site.Admin.Campaigns(v.Context(), v.Person, paging.Query{Limit: paging.MaxLimit})
-	if err != nil {
-		return load, nil, err
-	}
-	if i := slices.IndexFunc(campaigns.Items, func(c store.Campaign) bool { return c.Name == action.KillSwitch }); i >= 0 {
-		killSwitch = &campaigns.Items[i]
-	}
-	load, err = v.site.Inbox.Workload(v.Context(), v.Person)
-	return load, killSwitch, err
+// From returns the frame for forms that belong to another page of the site.
+func (f *frame) From(path string) *frame {
+	other := *f
+	other.Here = path
+	return &other
 }
-
-func stamp(load store.Workload, killSwitch *store.Campaign) string {
-	text := fmt.Sprint(load)
-	if killSwitch != nil {
-		text += fmt.Sprint(killSwitch.StartedAt.UnixMicro())
-	}
-	return text
-}
-
-// Stamp changes when the live parts of a page should be fetched again.
-func (f *frame) Stamp() string { return stamp(f.Workload, f.KillSwitch) }
 
 // Is reports whether the person has at least that role.
 func (f *frame) Is(role identity.Role) bool { return f.Person.Role.AtLeast(role) }

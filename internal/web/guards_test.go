@@ -26,9 +26,9 @@ func (s *scene) changes(v *visitor) ([]string, url.Values) {
 			"/delegations", job, job + "/pause", job + "/resume", job + "/rotate", job + "/done", job + "/revoke",
 			"/dead-letter/" + s.failed + "/retry", "/dead-letter/" + s.lost + "/done", "/dead-letter/" + s.lost + "/dismiss",
 			"/agents/buyer/end-first-run", "/insights/" + s.Values(`SELECT id FROM insights`)[0] + "/dismiss", "/kill-switch", "/kill-switch/lift",
-			"/people", guest + "/role", guest + "/remove", "/people/tokens", "/people/tokens/" + token + "/revoke",
+			"/people", guest + "/reinvite", guest + "/reset", guest + "/make-operator", job + "/take-over", guest + "/role", guest + "/remove", "/people/tokens", "/people/tokens/" + token + "/revoke",
 			"/policy", "/policy/campaigns", "/policy/campaigns/audit_week/stop", "/policy/suggestions/" + s.suggestion + "/accept",
-		}, v.get("/inbox").form("answer", "approve", "digest", digest, "request", s.refund+" "+digest, "whole", `{"order_id":"A-1","amount":1}`,
+		}, v.get("/inbox").form("answer", "approve", "digest", digest, "request", s.refund+" "+digest, "json:", `{"order_id":"A-1","amount":1}`,
 			"agent", "support", "title", "A job", "email", "new@acme.example", "role", "auditor", "name", "mine", "permission", "delegate",
 			"then", "hold", "source", source, "version", "2", "apply", reviewed)
 }
@@ -39,11 +39,15 @@ func TestAForgedFormIsRefused(t *testing.T) {
 	owner := visitorOf(s.World, s.Owner)
 	paths, form := s.changes(owner)
 	own, other := form.Get("csrf"), visitorOf(s.World, s.SignIn(OwnerEmail, "acme")).get("/inbox").form().Get("csrf")
-	before := trailRows(s.World)
+	ticket, before := form.Get("ticket"), trailRows(s.World)
 	for _, path := range append(paths, "/signout", "/activity/verify", "/policy/explain") {
 		for _, token := range []string{"", other} {
 			form.Set("csrf", token)
+			form.Set("ticket", "0"+ticket)
 			owner.post(path+"?csrf="+own, form).want(http.StatusForbidden)
+			// With the person's own ticket it is a page of an earlier session, which only comes back as a draft.
+			form.Set("ticket", ticket)
+			Contains(t, owner.post(path+"?csrf="+own, form).location(), "draft=")
 		}
 		form.Set("csrf", own)
 		for _, header := range [][]string{{"Origin", "https://elsewhere.example"}, {"Origin", "null"}, {"Sec-Fetch-Site", "cross-site"}, {"Sec-Fetch-Site", "same-site"}} {
@@ -68,13 +72,16 @@ func TestAnAuditorReadsEverythingAndChangesNothing(t *testing.T) {
 	owner.post("/kill-switch", owner.get("/inbox").form("agent", "trusted")).want(http.StatusSeeOther)
 	before := trailRows(s.World)
 	for _, path := range paths {
-		if got := auditor.post(path, form); got.status != http.StatusForbidden {
-			Contains(t, auditor.get(got.location()).body, `class="flash bad"`)
-		}
+		Contains(t, auditor.submit(path, form).body, `class="flash bad"`)
 		Equal(t, "trail rows after "+path, trailRows(s.World), before)
 	}
 	for _, path := range s.pages() {
-		Lacks(t, auditor.get(path).want(http.StatusOK).body, `id="stop"`, `id="answer"`, `id="lift"`, `id="review"`, `id="roll-back"`, `id="start"`, `id="accept"`)
+		// These two pages are nothing but a form.
+		if path == "/delegations/new" || strings.HasSuffix(path, "/edit") {
+			Lacks(t, auditor.get(path).body, `id="delegate"`, `id="preview"`)
+			continue
+		}
+		Lacks(t, auditor.get(path).want(http.StatusOK).body, `name="id"`, `id="batch"`, `value="approve"`, `id="save"`, `id="stop"`, `id="answer"`, `class="lift"`, `id="review"`, `id="roll-back"`, `id="start"`, `id="accept"`)
 	}
 }
 
@@ -150,7 +157,7 @@ func TestEveryReplyHasTheContentPolicy(t *testing.T) {
 	t.Parallel()
 	w := Start(t, File)
 	owner := visitorOf(w, w.Owner)
-	for _, path := range []string{"/", "/signin", "/inbox", "/no-such-page", "/join?invite=spent", "/activity/export", "/static/logo.svg"} {
+	for _, path := range []string{"/", "/signin", "/inbox", "/no-such-page", "/join?invite=spent", "/activity/export", "/static/any/logo.svg"} {
 		header := owner.get(path).header
 		policy := header.Get("Content-Security-Policy")
 		Contains(t, policy, "default-src 'none'", "script-src 'self';", "form-action 'self'", "base-uri 'none'", "frame-ancestors 'none'")

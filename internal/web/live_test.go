@@ -52,10 +52,10 @@ func TestTheKillSwitch(t *testing.T) {
 	Equal(t, "while it is on", agent.Propose("orders.get", lookUp).State, action.Denied)
 
 	member.until(find(banner))
-	Equal(t, "a member can lift it", member.has("#lift"), false)
+	Equal(t, "a member can lift it", member.has(".lift"), false)
 
 	b.open("/people")
-	b.follow("#lift")
+	b.follow(".lift")
 	Equal(t, "the banner", b.has(banner), false)
 	Equal(t, "once it is lifted", agent.Propose("orders.get", lookUp).State, action.Succeeded)
 }

@@ -59,7 +59,7 @@ func TestWhatAgentsAndServicesWriteStaysText(t *testing.T) {
 
 	// These are only reached through a form.
 	b.open("/inbox/" + s.refund + "/edit")
-	b.fill("[name=p0]", "500")
+	b.fill(amountBox, "5")
 	b.follow("#preview")
 	b.staysText(ofRefund)
 	b.open("/inbox/" + s.refund)

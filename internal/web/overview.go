@@ -117,6 +117,10 @@ func (s *Site) overviewPages() {
 		return v.Render(page, "Overview", overviewPage{insights, charts(days)})
 	})
 	s.Handle("POST /insights/{id}/dismiss", func(v *Visit) error {
+		// A suggestion's own page goes with it.
+		if v.Form("as") == "suggestion" {
+			v.at = "/overview"
+		}
 		return v.finish(s.Inbox.DismissInsight(v.Context(), v.Person, v.id()), "Dismissed.")
 	})
 }

@@ -38,6 +38,18 @@ func sourceOf(text []byte) sourceText {
 // Lines splits the text.
 func (t sourceText) Lines() []string { return strings.Split(strings.TrimSuffix(string(t), "\n"), "\n") }
 
+// Rows is the height at which the editor needs no scrolling, and has room to grow.
+func (t sourceText) Rows() int { return strings.Count(string(t), "\n") + 10 }
+
+// Numbers numbers the editor's rows.
+func (t sourceText) Numbers() string {
+	var numbers strings.Builder
+	for n := range t.Rows() {
+		fmt.Fprintln(&numbers, n+1)
+	}
+	return numbers.String()
+}
+
 // Line returns one line, counting from 1, or "" if there is no such line.
 func (t sourceText) Line(n int) string {
 	for line := range strings.Lines(string(t)) {

@@ -15,7 +15,7 @@ import (
 // review opens the editor and sends a text, with a browser's line ends.
 func review(v *visitor, source string) reply {
 	v.t.Helper()
-	return v.post("/policy", v.get("/policy").form("source", strings.ReplaceAll(source, "\n", "\r\n")))
+	return v.submit("/policy", v.get("/policy").form("source", strings.ReplaceAll(source, "\n", "\r\n")))
 }
 
 // applying is what pressing Apply sends, with the given text in the editor.
@@ -58,7 +58,7 @@ func TestAChangeIsReviewedThenApplied(t *testing.T) {
 	Equal(t, "versions after a review", versions(w), "1")
 
 	edited := source + "# An afterthought.\n"
-	page = owner.post("/policy", page.applying(edited)).want(http.StatusConflict)
+	page = owner.submit("/policy", page.applying(edited)).want(http.StatusConflict)
 	Contains(t, page.body, "changed since its review")
 	Equal(t, "the editor", page.typed(), edited)
 	Equal(t, "versions after applying what was not reviewed", versions(w), "1")
@@ -104,7 +104,7 @@ func TestAStaleEditorKeepsItsText(t *testing.T) {
 	page := review(ada, source).want(http.StatusOK)
 	w.Owner.Apply(w.Fill(Edit(t, usualFile(t), "cap: 500", "cap: 321"))).Want(http.StatusOK)
 
-	page = ada.post("/policy", page.applying(source))
+	page = ada.submit("/policy", page.applying(source))
 	Contains(t, page.body, OwnerEmail+" applied version 2 while you were editing", "$321")
 	Equal(t, "the editor", page.typed(), source)
 	Equal(t, "versions", versions(w), "2")
@@ -113,7 +113,11 @@ func TestAStaleEditorKeepsItsText(t *testing.T) {
 
 	// Only an operator changes a connector.
 	source = Edit(t, source, "deduplicates: 24h", "deduplicates: 12h")
-	page = ada.post("/policy", review(ada, source).applying(source)).want(http.StatusForbidden)
+	page = review(ada, source)
+	Contains(t, page.body, "Only an operator can apply this")
+	Lacks(t, page.body, `id="apply"`)
+	form := review(visitorOf(w, w.Owner), source).applying(source)
+	page = ada.submit("/policy", page.form("apply", form.Get("apply"), "source", source)).want(http.StatusForbidden)
 	Equal(t, "the editor after a refusal", page.typed(), source)
 	Equal(t, "versions", versions(w), "3")
 }
@@ -124,7 +128,7 @@ func TestARollBackIsReviewed(t *testing.T) {
 	w.Owner.Apply(withNotesHeld(w)).Want(http.StatusOK)
 	owner := visitorOf(w, w.Owner)
 	Lacks(t, owner.get("/policy/history/2").body, `id="roll-back"`)
-	page := owner.post("/policy", owner.get("/policy/history/1").form("roll_back", "1")).want(http.StatusOK)
+	page := owner.submit("/policy", owner.get("/policy/history/1").form("roll_back", "1")).want(http.StatusOK)
 	Contains(t, page.body, `warn">Looser`, "check_notes")
 	Equal(t, "the editor", page.typed(), w.Fill(usualFile(t)))
 	Equal(t, "versions after a review", versions(w), "2")
@@ -146,7 +150,7 @@ func TestAMemberOnlyReadsThePolicy(t *testing.T) {
 	Lacks(t, page.body, "<textarea")
 	form := review(visitorOf(w, w.Owner), source).applying(source)
 	form.Set("csrf", page.form().Get("csrf"))
-	Lacks(t, member.post("/policy", form).want(http.StatusForbidden).body, `id="backtest"`)
+	Lacks(t, member.submit("/policy", form).want(http.StatusForbidden).body, `id="backtest"`)
 	Equal(t, "versions", versions(w), "1")
 }
 

@@ -90,8 +90,8 @@ func TestBehindAProxy(t *testing.T) {
 			Equal(t, "after answering", v.post(card+"/answer", form, "Origin", origin).location(), prefix+"/inbox")
 			agent.Await(id, action.Succeeded)
 			Contains(t, v.get(prefix+"/inbox").body, "Approved: Refund order A-1")
-			Contains(t, v.post(prefix+"/people", form, "Origin", origin).body, origin+prefix+"/join?invite=")
-			Contains(t, v.post(prefix+"/delegations", form, "Origin", origin).body, "COUNTERSIGN_URL=", origin+prefix)
+			Contains(t, v.submit(prefix+"/people", form, "Origin", origin).body, origin+prefix+"/join?invite=")
+			Contains(t, v.submit(prefix+"/delegations", form, "Origin", origin).body, "COUNTERSIGN_URL=", origin+prefix)
 		})
 	}
 }

@@ -125,7 +125,7 @@ func (s *scene) pages() []string {
 		"/inbox", "/inbox?delegation=" + s.agent.Delegation, "/inbox/" + s.refund, "/inbox/" + s.mail, "/inbox/" + s.task,
 		"/inbox/" + s.refund + "/edit", "/inbox/review?id=" + s.refund + "&id=" + s.mail,
 		"/overview", "/delegations", "/delegations/new", "/delegations/" + s.agent.Delegation, "/agents", "/agents/support",
-		"/activity", "/activity/" + s.invalid, "/activity/" + s.answer, "/dead-letter", "/people",
+		"/activity", "/activity/" + s.invalid, "/activity/" + s.answer, "/dead-letter", "/people", "/account",
 		"/inbox/" + s.overwrite, "/activity/" + s.lookup, "/policy", "/policy/history", "/policy/history/1", "/policy/shadow", "/policy/campaigns",
 		"/policy/explain", "/policy/explain?trace_id=" + s.refund, "/policy/suggestions/" + s.suggestion,
 	}

@@ -18,6 +18,7 @@ import (
 	"github.com/countersign-gate/countersign/internal/admin"
 	"github.com/countersign-gate/countersign/internal/audit"
 	"github.com/countersign-gate/countersign/internal/delegation"
+	"github.com/countersign-gate/countersign/internal/forms"
 	"github.com/countersign-gate/countersign/internal/inbox"
 )
 
@@ -33,6 +34,7 @@ type Config struct {
 	Admin       *admin.Service
 	Audit       *audit.Service
 	Delegations *delegation.Service
+	Forms       *forms.Service
 	Inbox       *inbox.Inbox
 	// PublicURL is where people reach the site, with no slash at the end.
 	PublicURL *url.URL
@@ -78,6 +80,7 @@ func New(config Config) (*Site, error) {
 	s.deadLetterPages()
 	s.peoplePages()
 	s.killSwitchPages()
+	s.livePages()
 	s.Handle("GET /{$}", func(v *Visit) error { return v.Redirect("/inbox", "") })
 	s.Handle("/", func(*Visit) error { return errNoPage })
 	return s, nil
@@ -97,7 +100,8 @@ func (s *Site) serveAssets() error {
 		return err
 	})
 	s.assetsStamp = fmt.Sprintf("%x", stamp.Sum(nil)[:6])
-	s.mux.HandleFunc("GET /static/{name}", func(w http.ResponseWriter, r *http.Request) {
+	// The stamp is a folder, so that scripts can import each other.
+	s.mux.HandleFunc("GET /static/{stamp}/{name}", func(w http.ResponseWriter, r *http.Request) {
 		w.Header().Set("Cache-Control", "public, max-age=31536000, immutable")
 		http.ServeFileFS(w, r, files, "static/"+r.PathValue("name"))
 	})

@@ -11,11 +11,12 @@ import (
 
 	"github.com/go-json-experiment/json/jsontext"
 
+	"github.com/countersign-gate/countersign/internal/identity"
 	"github.com/countersign-gate/countersign/internal/visible"
 )
 
 func (s *Site) functions() template.FuncMap {
-	asset := func(name string) string { return s.link("/static/", name, "?", s.assetsStamp) }
+	asset := func(name string) string { return s.link("/static/", s.assetsStamp, "/", name) }
 	return template.FuncMap{
 		"url":   s.link,
 		"asset": asset,
@@ -28,9 +29,15 @@ func (s *Site) functions() template.FuncMap {
 		"json":  indented,
 		"join":  strings.Join,
 		"count": func(n any, noun string) string { return count(reflect.ValueOf(n).Int(), noun) },
-		"who":   actorName,
-		"word":  word,
-		"tone":  tone,
+		"who":   identity.ActorName,
+		"opens": func(dialog string) template.HTMLAttr {
+			return template.HTMLAttr(`type="button" command="show-modal" commandfor="` + template.HTMLEscapeString(dialog) + `"`)
+		},
+		"agentsOf": agentsOf,
+		"setting":  func(name string) string { return settingLabels[name] },
+		"noteStep": func(step any) string { return noteSteps[fmt.Sprint(step)] },
+		"word":     word,
+		"tone":     tone,
 	}
 }
 
@@ -114,6 +121,8 @@ var words = map[string]string{
 	"policy.destructive": "Changes or deletes", "policy.assistant": "Outside assistant",
 	"budget.checkpoint": "80% of the budget", "budget.unknown_cost": "Unknown cost",
 }
+
+var noteSteps = map[string]string{"approve": "approving", "reject": "rejecting", "retry": "retrying", "done": "marking it done", "dismiss": "dismissing"}
 
 // word names a state, verdict or event for people. It takes any of their string types.
 func word(name any) string {

@@ -1,29 +1,20 @@
 package web
 
 import (
-	"bytes"
 	"context"
-	"crypto/subtle"
-	"errors"
-	"html/template"
-	"io/fs"
 	"net/http"
 	"net/url"
 	"strings"
 
 	"github.com/countersign-gate/countersign/internal/fault"
-	"github.com/countersign-gate/countersign/internal/httpapi"
+	"github.com/countersign-gate/countersign/internal/forms"
 	"github.com/countersign-gate/countersign/internal/identity"
 	"github.com/countersign-gate/countersign/internal/paging"
-	"github.com/countersign-gate/countersign/internal/workspace"
 )
-
-// maxFormBytes leaves room for a workspace file, which escaping can make three times as long.
-const maxFormBytes = 3*workspace.MaxBytes + 1<<16
 
 var (
 	errNoPage = fault.New(fault.NotFound, "there is no such page")
-	errForged = fault.New(fault.Forbidden, "this form did not come from this site, or is from an earlier sign-in: reload the page, and try again")
+	errForged = fault.New(fault.Forbidden, "this form did not come from this site, so nothing was done: reload the page, and try again")
 )
 
 // Visit is one request. Person is set unless the page is open to anyone.
@@ -34,36 +25,59 @@ type Visit struct {
 
 	site    *Site
 	session string
+	origin  forms.Origin
+	// at takes the place of the page that a form came from, where the form leads to another.
+	at string
+	// result takes the reply while a form is carried out.
+	result *result
+	// draft is filled into the page.
+	draft *draft
 }
 
-// Page is a template that defines "main", inside the site's layout.
-type Page struct{ template *template.Template }
-
-// Page parses a page. It panics on a mistake in it.
-func (s *Site) Page(from fs.FS, name string) *Page {
-	return &Page{template.Must(template.Must(s.shared.Clone()).ParseFS(from, name))}
-}
-
-func (s *Site) page(name string) *Page { return s.Page(files, "templates/"+name+".html") }
-
-// Handle adds a page for signed-in people. Anything but a GET must carry the session's CSRF token.
+// Handle adds a page for signed-in people. Anything but a GET is a form, which must hold the template "form". It then
+// takes effect once, cannot undo a change that its page did not show, and comes back as typed if handle refuses it.
 func (s *Site) Handle(pattern string, handle func(*Visit) error) {
-	s.HandleOpen(pattern, func(v *Visit) (err error) {
-		if v.Person, err = s.Accounts.Person(v.Context(), v.session); fault.Is(err, fault.Unauthenticated) || fault.Is(err, fault.Forbidden) {
-			return v.Redirect("/signin?next="+url.QueryEscape(v.here()), "")
-		} else if err != nil {
-			return err
-		}
+	s.handleSignedIn(pattern, func(v *Visit) error {
 		if v.changes() {
+			return v.sendOnce(handle)
+		}
+		return v.show(handle)
+	})
+}
+
+// handleEveryTime is Handle for a form that does no harm twice, and must never be taken for a repeat.
+func (s *Site) handleEveryTime(pattern string, handle func(*Visit) error) {
+	s.handleSignedIn(pattern, func(v *Visit) error { return v.deliver(v.carryOut(handle), "") })
+}
+
+func (s *Site) handleSignedIn(pattern string, handle func(*Visit) error) {
+	s.HandleOpen(pattern, func(v *Visit) error {
+		signedIn, err := v.identify()
+		switch {
+		case err != nil:
+			return err
+		case !signedIn && v.changes():
+			return v.keepUntilSignIn()
+		case !signedIn:
+			return v.Redirect(signInPath(localPath(v.Request.URL.RequestURI())), "")
+		case v.changes():
 			if err := v.readForm(maxFormBytes); err != nil {
 				return err
 			}
-			if subtle.ConstantTimeCompare([]byte(v.Form("csrf")), []byte(csrfToken(v.session))) != 1 {
-				return errForged
+			if !v.fromThisSession() {
+				return v.keepFromEarlierSession()
 			}
 		}
 		return handle(v)
 	})
+}
+
+func (v *Visit) identify() (signedIn bool, err error) {
+	v.Person, err = v.site.Accounts.Person(v.Context(), v.session)
+	if fault.Is(err, fault.Unauthenticated) || fault.Is(err, fault.Forbidden) {
+		return false, nil
+	}
+	return err == nil, err
 }
 
 // HandleOpen adds a page that needs no sign-in.
@@ -84,21 +98,8 @@ func (v *Visit) changes() bool {
 	return v.Request.Method != http.MethodGet && v.Request.Method != http.MethodHead
 }
 
-func (v *Visit) readForm(most int64) error {
-	v.Request.Body = http.MaxBytesReader(v.Writer, v.Request.Body, most)
-	if v.Request.ParseForm() != nil {
-		return fault.New(fault.Invalid, "the form is too large, or could not be read")
-	}
-	return nil
-}
-
 // Context is the request's.
 func (v *Visit) Context() context.Context { return v.Request.Context() }
-
-// Form returns a field that was posted, with a browser's line ends made plain.
-func (v *Visit) Form(name string) string {
-	return strings.ReplaceAll(v.Request.PostForm.Get(name), "\r\n", "\n")
-}
 
 // Query returns a field of the URL.
 func (v *Visit) Query(name string) string { return v.Request.URL.Query().Get(name) }
@@ -106,15 +107,26 @@ func (v *Visit) Query(name string) string { return v.Request.URL.Query().Get(nam
 func (v *Visit) id() string { return v.Request.PathValue("id") }
 
 func (v *Visit) page(size int) paging.Query {
-	return paging.Query{Limit: size, Cursor: v.Query("cursor")}
+	return paging.Query{Limit: size, Cursor: v.hereURL().Query().Get("cursor")}
 }
 
 // here is the page to come back to: this one, or for a form the one that it was on.
-func (v *Visit) here() string {
-	if v.changes() {
-		return localPath(v.Form("back"))
+func (v *Visit) here() string { return v.hereURL().RequestURI() }
+
+func (v *Visit) hereURL() *url.URL {
+	path := v.Request.URL.RequestURI()
+	if v.at != "" {
+		path = v.at
+	} else if v.changes() {
+		path = v.Form("back")
 	}
-	return localPath(v.Request.URL.RequestURI())
+	here, _ := url.Parse(localPath(path))
+	if query := here.Query(); query.Has(resultParameter) || query.Has(draftParameter) {
+		query.Del(resultParameter)
+		query.Del(draftParameter)
+		here.RawQuery = query.Encode()
+	}
+	return here
 }
 
 // localPath keeps a redirect on this site, and under its sub-path.
@@ -126,10 +138,30 @@ func localPath(path string) string {
 	return path
 }
 
+func withParameter(path, name, value string) string {
+	separator := "?"
+	if strings.Contains(path, "?") {
+		separator = "&"
+	}
+	return path + separator + name + "=" + url.QueryEscape(value)
+}
+
+func signInPath(next string) string { return withParameter("/signin", "next", next) }
+
 // Redirect goes to a path of the site, and has it show a message unless that is empty.
-func (v *Visit) Redirect(path, message string) error {
-	if message != "" {
-		v.site.setFlash(v.Writer, flash{Text: message})
+func (v *Visit) Redirect(path, message string) error { return v.redirect(path, flash{Text: message}) }
+
+func (v *Visit) redirect(path string, message flash) error {
+	if v.result != nil {
+		v.result.Path, v.result.Flash = path, message
+		return nil
+	}
+	if message.Text != "" {
+		v.site.setFlash(v.Writer, message)
+	}
+	// What was typed follows a page that has moved on.
+	if v.draft != nil {
+		path = withParameter(path, draftParameter, v.Query(draftParameter))
 	}
 	v.Writer.Header().Set("Location", v.site.link(path))
 	v.Writer.WriteHeader(http.StatusSeeOther)
@@ -142,46 +174,4 @@ func (v *Visit) finish(err error, message string) error {
 		return err
 	}
 	return v.Redirect(v.here(), message)
-}
-
-// Render sends a page. Its template finds data as .Data.
-func (v *Visit) Render(page *Page, title string, data any) error {
-	return v.RenderFailed(page, title, data, nil)
-}
-
-// RenderFailed is Render for a form that is shown again, as it was filled in, with what went wrong. failure may be nil.
-func (v *Visit) RenderFailed(page *Page, title string, data any, failure error) error {
-	frame, err := v.frame(title, data)
-	if err != nil {
-		return err
-	}
-	status := http.StatusOK
-	if failure != nil {
-		problem := httpapi.Refuse(v.Context(), v.site.Log, failure)
-		status, frame.Flash = problem.Status, flash{Text: sentence(problem.Detail), Bad: true}
-	}
-	var html bytes.Buffer
-	if err := page.template.ExecuteTemplate(&html, "layout", frame); err != nil {
-		return err
-	}
-	v.Writer.Header().Set("Content-Type", "text/html; charset=utf-8")
-	v.Writer.WriteHeader(status)
-	_, _ = html.WriteTo(v.Writer)
-	return nil
-}
-
-// fail shows a refused form's reason on the page that it came from, and anything else on a page of its own.
-func (v *Visit) fail(err error) {
-	refusal, whole := fault.Public(err)
-	if whole && v.changes() && v.Person.ID != "" && !errors.Is(err, errForged) {
-		v.site.setFlash(v.Writer, flash{Text: sentence(refusal.Message), Bad: true})
-		_ = v.Redirect(v.here(), "")
-		return
-	}
-	if !whole {
-		v.Person = identity.Person{}
-	}
-	if v.RenderFailed(v.site.errorPage, "That did not work", nil, err) != nil {
-		http.Error(v.Writer, refusal.Message, http.StatusServiceUnavailable)
-	}
 }

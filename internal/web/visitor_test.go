@@ -70,6 +70,16 @@ func (v *visitor) post(path string, form url.Values, headers ...string) reply {
 	return v.send(http.MethodPost, path, form, headers...)
 }
 
+// submit sends a form, and follows it to the page that it leads to.
+func (v *visitor) submit(path string, form url.Values, headers ...string) reply {
+	v.t.Helper()
+	page := v.get(v.post(path, form, headers...).location())
+	for page.status == http.StatusSeeOther {
+		page = v.get(page.location())
+	}
+	return page
+}
+
 func (r reply) want(status int) reply {
 	r.t.Helper()
 	if r.status != status {

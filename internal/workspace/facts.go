@@ -182,14 +182,9 @@ func (c *cost) evaluate(v *Variables, currency string) (*action.Money, error) {
 			return nil, c.currency.failed("the currency", err)
 		}
 	}
-	decimals, step := 0, action.Amount(1)
-	if c.stripe {
-		var err error
-		if decimals, step, err = stripeDecimals(currency); err != nil {
-			return nil, err
-		}
-	} else if c.minor {
-		decimals = action.Decimals(currency)
+	decimals, step, err := c.unit(currency)
+	if err != nil {
+		return nil, err
 	}
 	value, err := c.amount.json(v)
 	var amount action.Amount
