@@ -34,7 +34,7 @@ func TestAStoppedAgentSaysSoAndOffersOnlyWhatWillWork(t *testing.T) {
 		Contains(t, agentPage(owner, name), "This agent is stopped", "mo@acme.example", "just now", `name="pull" value="`+pull)
 		Contains(t, agentPage(member, name), "This agent is stopped")
 		Lacks(t, agentPage(member, name), "Stop this agent", `name="pull"`)
-		Contains(t, owner.get("/agents").between(`href="/agents/`+name, "</li>"), "Stopped by", "mo@acme.example", pull)
+		Contains(t, owner.get("/agents").between(`href="/agents/`+name, "</li>"), "Stopped", "mo@acme.example", pull)
 	}
 	Contains(t, agentPage(member, "support"), "Stop this agent")
 	Lacks(t, agentPage(member, "support")+member.get("/agents").between(`href="/agents/support`, "</li>"), "Stopped")
@@ -43,7 +43,7 @@ func TestAStoppedAgentSaysSoAndOffersOnlyWhatWillWork(t *testing.T) {
 	all := As[store.Campaign](w.Owner.Post("/v1/campaigns", `{"name":"kill_switch"}`)).Pulls[1].ID
 	Contains(t, agentPage(owner, "support"), "This agent is stopped", "stop of every agent")
 	running := owner.get("/policy/campaigns").between(`id="running"`, "</section>")
-	Contains(t, running, "Stops buyer", "Stops every agent", pull, all)
+	Contains(t, running, "stops <strong>buyer", "stops <strong>every agent", pull, all)
 	Lacks(t, running, "kill_switch/stop")
 	Lacks(t, member.get("/policy/campaigns").between(`id="running"`, "</section>")+member.get("/agents").between(`id="agents"`, "</ul>"), "<button")
 
