@@ -42,14 +42,6 @@ func (c cardView) Blocked() bool {
 	return blocked
 }
 
-// Remark is the note of the service or the gateway, if there is one.
-func (c cardView) Remark() string {
-	if slices.ContainsFunc(c.Notes, func(note action.Note) bool { return note.Text == c.Note }) {
-		return ""
-	}
-	return c.Note
-}
-
 // Version changes whenever a decision on the card would be about something else.
 func (c cardView) Version() string {
 	return fmt.Sprintf("%s-%s-%d-%.12s", c.TraceID, c.State, c.Attempts, c.Digest)

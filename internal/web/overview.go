@@ -102,6 +102,11 @@ func charts(days []audit.Day) []chart {
 	}
 }
 
+// MayDismiss reports whether this person can take an insight away.
+func (f *frame) MayDismiss(insight store.Insight) bool {
+	return f.Is(identity.Admin) || slices.Contains(insight.For, f.Person.Email)
+}
+
 func (s *Site) overviewPages() {
 	s.AddNav("/overview", "Overview", "chart")
 	page := s.page("overview")

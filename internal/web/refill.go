@@ -2,6 +2,7 @@ package web
 
 import (
 	"cmp"
+	"maps"
 	"slices"
 	"strings"
 
@@ -84,35 +85,40 @@ func (d *draft) refill(page *html.Node, action, name string) bool {
 	return true
 }
 
-// findForm returns the form with a button for the action that has most in common with the draft, and that button.
+// findForm returns the form that sends to the action and has most in common with the draft, and the button that does.
 func (d *draft) findForm(page *html.Node, action string) (found, pressed *html.Node) {
-	best := -1
 	// A form that shares nothing with what was sent is another one, such as the one that stops all agents, not one.
-	for name := range d.Fields {
-		if !isBasis(name) {
-			best = 0
-		}
+	most := -1
+	if slices.ContainsFunc(slices.Collect(maps.Keys(d.Fields)), func(name string) bool { return !isBasis(name) }) {
+		most = 0
 	}
 	for _, form := range elements(page, atom.Form) {
 		shared := 0
-		for _, control := range elements(form, atom.Input, atom.Textarea, atom.Select) {
-			name := attribute(control, "name")
-			if d.Fields.Has(name) && !isBasis(name) && (attribute(control, "type") != "hidden" || d.sent(control)) {
-				shared += 2
+		for _, control := range elements(form, atom.Input, atom.Textarea, atom.Select, atom.Button) {
+			name, fixed := attribute(control, "name"), control.DataAtom == atom.Button || attribute(control, "type") == "hidden"
+			if d.Fields.Has(name) && !isBasis(name) && (!fixed || d.sent(control)) {
+				shared++
 			}
 		}
-		for _, button := range elements(form, atom.Button) {
-			score := shared
-			if d.sent(button) {
-				score++
-			}
-			sends := attribute(button, "type") != "button" && attribute(button, "formmethod") != "dialog"
-			if sends && cmp.Or(attribute(button, "formaction"), attribute(form, "action")) == action && score > best {
-				best, found, pressed = score, form, button
-			}
+		if button := d.findButton(form, action); button != nil && shared > most {
+			most, found, pressed = shared, form, button
 		}
 	}
 	return found, pressed
+}
+
+func (d *draft) findButton(form *html.Node, action string) (found *html.Node) {
+	for _, button := range elements(form, atom.Button) {
+		sends := attribute(button, "type") != "button" && attribute(button, "formmethod") != "dialog"
+		switch {
+		case !sends || cmp.Or(attribute(button, "formaction"), attribute(form, "action")) != action:
+		case d.sent(button):
+			return button
+		case found == nil || attribute(button, "name") == "":
+			found = button
+		}
+	}
+	return found
 }
 
 func (d *draft) sent(control *html.Node) bool {

@@ -35,7 +35,6 @@ func (s *Site) functions() template.FuncMap {
 		},
 		"agentsOf": agentsOf,
 		"setting":  func(name string) string { return settingLabels[name] },
-		"noteStep": func(step any) string { return noteSteps[fmt.Sprint(step)] },
 		"word":     word,
 		"tone":     tone,
 	}
@@ -121,8 +120,6 @@ var words = map[string]string{
 	"policy.destructive": "Changes or deletes", "policy.assistant": "Outside assistant",
 	"budget.checkpoint": "80% of the budget", "budget.unknown_cost": "Unknown cost",
 }
-
-var noteSteps = map[string]string{"approve": "approving", "reject": "rejecting", "retry": "retrying", "done": "marking it done", "dismiss": "dismissing"}
 
 // word names a state, verdict or event for people. It takes any of their string types.
 func word(name any) string {
