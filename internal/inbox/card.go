@@ -52,12 +52,13 @@ type Card struct {
 	EscalatesAt time.Time      `json:"escalates_at,omitzero" doc:"When it moves to the next step, or else pauses its delegation."`
 	ExpiresAt   time.Time      `json:"expires_at,omitzero"`
 
-	Attempts int             `json:"attempts"`
-	Error    *action.Failure `json:"error"`
-	Note     string          `json:"note,omitempty" doc:"The latest note. On a rejected request, only the rejection's."`
-	Notes    []action.Note   `json:"notes" nullable:"false" doc:"Every note that a person wrote, oldest first."`
-	Result   jsontext.Value  `json:"result,omitzero" doc:"Left out of lists."`
-	Erased   bool            `json:"erased,omitzero" doc:"Its parameters, context and result are gone."`
+	MayHaveRun bool            `json:"may_have_run,omitzero" doc:"It is back in the Inbox after a try that may have worked."`
+	Attempts   int             `json:"attempts"`
+	Error      *action.Failure `json:"error"`
+	Note       string          `json:"note,omitempty" doc:"The latest note. On a rejected request, only the rejection's."`
+	Notes      []action.Note   `json:"notes" nullable:"false" doc:"Every note that a person wrote, oldest first."`
+	Result     jsontext.Value  `json:"result,omitzero" doc:"Left out of lists."`
+	Erased     bool            `json:"erased,omitzero" doc:"Its parameters, context and result are gone."`
 	// DeadLetter and OpenTask say that something is left for a person to do.
 	DeadLetter bool `json:"dead_letter,omitzero"`
 	OpenTask   bool `json:"open_task,omitzero"`
@@ -121,7 +122,7 @@ func (b *cardBuilder) cardWith(a *store.Action, mask action.Mask) (Card, error) 
 		Context: content.Context, Record: content.Record, Target: content.Target, Via: content.Via, Risks: content.Facts.Risks,
 		To: recipients(a.Content, mask), Changes: content.Facts.Changes, Cost: content.Facts.Cost,
 		Decision: content.Verdict.Decision, Reason: content.Verdict.Reason, Enforced: content.Verdict.Enforced, Matched: content.Verdict.Matched,
-		Attempts: a.Attempts, Error: outcome.Error, Note: outcome.Note, Notes: outcome.Notes, DeadLetter: a.DeadLetter, Erased: a.Erased,
+		MayHaveRun: a.State == action.Held && a.Uncertain, Attempts: a.Attempts, Error: outcome.Error, Note: outcome.Note, Notes: outcome.Notes, DeadLetter: a.DeadLetter, Erased: a.Erased,
 		mask: mask,
 	}
 	// An approver's note must not pass for the reason of a rejection.

@@ -140,31 +140,38 @@ func (e *editor) send() error {
 	case approving:
 		refusal = fault.New(fault.Conflict, "you changed the boxes after the review, so nothing was approved: here is the card for what is in them now")
 	}
+	return e.review(shown.Parameters, typed, refusal)
+}
+
+// review makes the person's changes on the request as it is now, and shows the card that comes of that.
+func (e *editor) review(shown, typed jsontext.Value, refusal error) (err error) {
 	if err := e.load(); err != nil {
 		return err
 	} else if e.closed() != "" {
 		e.at = e.cardPath()
-		return refusal
+		return cmp.Or[error](refusal, fault.New(fault.Settled, "%s", e.closed()))
 	}
-	if typed, err = frozen(merge(shown.Parameters, typed, e.card.Parameters)); err != nil {
+	if typed, err = frozen(merge(shown, typed, e.card.Parameters)); err != nil {
 		return err
 	}
-	return e.review(typed, refusal)
-}
-
-func (e *editor) review(typed jsontext.Value, refusal error) error {
 	if e.Form("as") == "json" {
 		e.at = e.editPath(true)
 		return e.RenderFailed(e.template, "Edit and approve", e.pageOf(typed), refusal)
 	}
 	page := e.pageOf(typed)
 	preview, err := e.site.Inbox.Preview(e.Context(), e.Person, e.id(), e.card.Digest, typed)
-	if err == nil {
+	switch first, _ := fault.Public(refusal); {
+	case err == nil:
 		page.Preview, page.Reviewed = &preview, boxesDigest(typed)+" "+preview.Digest
+	case refusal == nil && fault.Is(err, fault.Changed):
+		// The preview has renewed the request.
+		return e.review(e.card.Parameters, typed, err)
+	case refusal == nil:
+		refusal = err
+	default:
+		if second, _ := fault.Public(err); !strings.HasSuffix(first.Message, second.Message) {
+			refusal = fault.New(first.Kind, "%s\n%s", sentence(first.Message), sentence(second.Message))
+		}
 	}
-	first, _ := fault.Public(refusal)
-	if second, whole := fault.Public(err); refusal != nil && whole && !strings.HasSuffix(first.Message, second.Message) {
-		refusal = fault.New(first.Kind, "%s\n%s", sentence(first.Message), sentence(second.Message))
-	}
-	return e.RenderFailed(e.template, "Edit and approve", page, cmp.Or(refusal, err))
+	return e.RenderFailed(e.template, "Edit and approve", page, refusal)
 }
