@@ -90,7 +90,7 @@ func addManual(folder string) error {
 	for _, name := range []string{"docs", "examples/support", "examples/coding", "client/python", "client/typescript"} {
 		errs = append(errs, os.CopyFS(filepath.Join(folder, name), os.DirFS(name)))
 	}
-	for _, name := range []string{"README.md", "CONTRIBUTING.md", "LICENSE", "client/example_test.go", "bench/workspace.yaml", "bench/policy.rego"} {
+	for _, name := range []string{"README.md", "CHANGELOG.md", "CONTRIBUTING.md", "LICENSE", "client/example_test.go", "bench/workspace.yaml", "bench/policy.rego"} {
 		text, err := os.ReadFile(name)
 		to := filepath.Join(folder, name)
 		errs = append(errs, err, os.MkdirAll(filepath.Dir(to), 0o755), os.WriteFile(to, text, 0o644))

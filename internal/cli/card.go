@@ -48,6 +48,9 @@ func (p *printer) card(heading string, c inbox.Card) {
 	p.field("Notes", each(c.Notes, describeNote)...)
 	p.field("Note", c.Remark())
 	p.field("Error", describeFailure(c.Error, c.Attempts))
+	if c.MayHaveRun {
+		p.field("Warning", "An earlier try may have worked, so approving could do this twice.")
+	}
 	p.field("Result", describeJSON(c.Result)...)
 	if c.Masked && (c.State == action.Held || c.DeadLetter) {
 		p.field("Masked", "Whoever can decide sees the values with: "+visible.Shell("countersign", "inbox", c.TraceID, "--reveal"))

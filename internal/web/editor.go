@@ -12,6 +12,7 @@ import (
 	"github.com/countersign-gate/countersign/internal/identity"
 	"github.com/countersign-gate/countersign/internal/paging"
 	"github.com/countersign-gate/countersign/internal/plan"
+	"github.com/countersign-gate/countersign/internal/store"
 	"github.com/countersign-gate/countersign/internal/workspace"
 )
 
@@ -22,6 +23,7 @@ type editorPage struct {
 	Version            int
 	Problems, Warnings []workspace.Problem
 	Review             *policyReview
+	Failing            []store.RuleErrors
 	// ForOperator says that this person may not apply the text.
 	ForOperator bool
 }
@@ -49,7 +51,11 @@ func (s *Site) editorPages() {
 		if err != nil {
 			return err
 		}
-		return v.Render(page, "Policy", editorPage{Source: sourceOf(current.Text()), Version: current.Version, Warnings: current.Warnings})
+		failing, err := s.Admin.RuleErrors(v.Context(), v.Person)
+		if err != nil {
+			return err
+		}
+		return v.Render(page, "Policy", editorPage{Source: sourceOf(current.Text()), Version: current.Version, Warnings: current.Warnings, Failing: failing})
 	})
 	// Whatever goes wrong, the reply is the editor with the typed text in it.
 	s.Handle("POST /policy", func(v *Visit) error {

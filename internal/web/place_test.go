@@ -176,6 +176,8 @@ func TestThePolicyEditorNumbersItsLines(t *testing.T) {
 	eval[int](b, find("#source")+".scrollTop = 4000")
 	b.until(find(".line-numbers") + ".scrollTop === 4000")
 	Contains(t, b.text(".line-numbers"), "\n300\n301\n")
-	height := func(selector string) string { return eval[string](b, "getComputedStyle("+find(selector)+").lineHeight") }
+	height := func(selector string) string {
+		return eval[string](b, "getComputedStyle("+find(selector)+").lineHeight")
+	}
 	Equal(t, "the height of a line", height(".line-numbers"), height("#source"))
 }
