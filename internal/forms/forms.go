@@ -24,10 +24,13 @@ import (
 	"github.com/countersign-gate/countersign/internal/store"
 )
 
+// How long a form is kept, and how long if it shows a secret.
 const (
-	// Life is how long a form is kept, and SecretLife how long if it shows a secret.
 	Life       = 24 * time.Hour
 	SecretLife = 10 * time.Minute
+)
+
+const (
 	// A repeat waits this long for the first sending to finish.
 	repeatPatience = time.Minute
 	repeatPoll     = 25 * time.Millisecond

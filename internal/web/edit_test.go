@@ -20,9 +20,10 @@ func (r reply) filledIn(more ...string) url.Values {
 	for node := range page.Descendants() {
 		var name, value string
 		for _, attribute := range node.Attr {
-			if attribute.Key == "name" {
+			switch attribute.Key {
+			case "name":
 				name = attribute.Val
-			} else if attribute.Key == "value" {
+			case "value":
 				value = attribute.Val
 			}
 		}

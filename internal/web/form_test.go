@@ -143,7 +143,8 @@ func TestEveryFormHasTheSharedFields(t *testing.T) {
 			form := text.String()
 			Equal(t, path+": the first field", regexp.MustCompile(`name="(\w+)"`).FindStringSubmatch(form)[1], "ticket")
 			if strings.Count(form, "<button") > 1 {
-				Contains(t, form[:strings.Index(form, "<button")], "data-enter")
+				beforeButtons, _, _ := strings.Cut(form, "<button")
+				Contains(t, beforeButtons, "data-enter")
 			}
 			if node.Parent.Data == "dialog" {
 				Contains(t, form, ">Cancel<")

@@ -91,9 +91,9 @@ func TestChangingAndResettingAPassword(t *testing.T) {
 	w, _ := start(t)
 	member := w.Owner.Invite("max@acme.example", "member")
 	member.NewToken(`["read"]`)
-	max, elsewhere, owner := visitorOf(w, member), w.SignIn("max@acme.example", "acme"), visitorOf(w, w.Owner)
+	other, elsewhere, owner := visitorOf(w, member), w.SignIn("max@acme.example", "acme"), visitorOf(w, w.Owner)
 	change := func(current, again string) string {
-		return max.submit("/account/password", max.get("/account").form("current_password", current, "new_password", "a new one", "repeated_password", again)).body
+		return other.submit("/account/password", other.get("/account").form("current_password", current, "new_password", "a new one", "repeated_password", again)).body
 	}
 	Contains(t, change(Password, "a new on"), "differ")
 	Contains(t, change("wrong", "a new one"), `class="flash bad"`, "Your account")

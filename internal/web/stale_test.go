@@ -16,22 +16,22 @@ func TestSavingSettingsKeepsSomeoneElsesCap(t *testing.T) {
 	w := Start(t, File)
 	w.Owner.Delegate("buyer")
 	member := w.Owner.Invite("max@acme.example", "member")
-	agent, max := member.NewAgent("buyer", "{}"), visitorOf(w, member)
+	agent, other := member.NewAgent("buyer", "{}"), visitorOf(w, member)
 	job := "/delegations/" + agent.Delegation
-	page := max.get(job)
+	page := other.get(job)
 	w.Owner.Do(http.MethodPatch, "/v1"+job, `{"toggles":{"cap":5,"stop_while_waiting":true}}`).Want(http.StatusOK)
 
 	// A refusal must not bring the page's old, empty cap back as if it had been typed.
-	Contains(t, max.submit(job, page.form("title", "Renamed", "cap", "", "ask_over", "x")).body, `name="cap" value="5"`, `value="Renamed"`)
-	Contains(t, max.submit(job, page.form("title", "Renamed", "cap", "", "ask_over", "")).body, "Saved.")
+	Contains(t, other.submit(job, page.form("title", "Renamed", "cap", "", "ask_over", "x")).body, `name="cap" value="5"`, `value="Renamed"`)
+	Contains(t, other.submit(job, page.form("title", "Renamed", "cap", "", "ask_over", "")).body, "Saved.")
 	saved := As[delegation.Delegation](w.Owner.Get("/v1" + job))
 	Equal(t, "the settings", fmt.Sprint(saved.Title, " ", saved.Toggles.Cap, " ", saved.Toggles.StopWhileWaiting), "Renamed 5 true")
 	Equal(t, "an action over the cap", agent.Propose("addresses.verify", `{"price":60}`).State == action.Succeeded, false)
 
-	refused := max.submit(job, page.form("title", "Look after the shop", "cap", "50", "ask_over", ""))
+	refused := other.submit(job, page.form("title", "Look after the shop", "cap", "50", "ask_over", ""))
 	Contains(t, refused.body, "“Never spend more than” to “5”", `value="50"`, `value="Renamed"`)
 	Equal(t, "the cap", As[delegation.Delegation](w.Owner.Get("/v1"+job)).Toggles.Cap.String(), "5")
-	max.submit(job, refused.form("title", "Renamed", "cap", "50", "ask_over", "", "stop_while_waiting", "on"))
+	other.submit(job, refused.form("title", "Renamed", "cap", "50", "ask_over", "", "stop_while_waiting", "on"))
 	Equal(t, "the cap, once they were told", As[delegation.Delegation](w.Owner.Get("/v1"+job)).Toggles.Cap.String(), "50")
 }
 
@@ -40,7 +40,7 @@ func TestAStalePageUndoesNothing(t *testing.T) {
 	w, agent := start(t)
 	ada, job := visitorOf(w, w.Owner.Invite("ada@acme.example", "admin")), "/delegations/"+agent.Delegation
 	w.Owner.Invite("max@acme.example", "member")
-	max := "/people/" + All[account.Person](w.Owner, "/v1/people")[1].ID
+	other := "/people/" + All[account.Person](w.Owner, "/v1/people")[1].ID
 	dead := failedRefund(w, agent, "A-1")
 	const sale = `{"name":"sale","then":"hold","actions":["roles.grant"]}`
 	w.Owner.Post("/v1/campaigns", sale).Want(http.StatusOK)
@@ -48,7 +48,7 @@ func TestAStalePageUndoesNothing(t *testing.T) {
 		path      string
 		meanwhile func()
 	}{
-		{max + "/role", func() { w.Owner.Do(http.MethodPatch, "/v1"+max, `{"role":"auditor"}`).Want(http.StatusOK) }},
+		{other + "/role", func() { w.Owner.Do(http.MethodPatch, "/v1"+other, `{"role":"auditor"}`).Want(http.StatusOK) }},
 		{"/policy/campaigns/sale/stop", func() {
 			w.Owner.Do(http.MethodDelete, "/v1/campaigns/sale", "").Want(http.StatusNoContent)
 			w.Owner.Post("/v1/campaigns", sale).Want(http.StatusOK)
@@ -79,8 +79,8 @@ func TestEachPullOfTheKillSwitchIsShownAndLiftedApart(t *testing.T) {
 	t.Parallel()
 	w, agent := start(t)
 	buyer := w.Owner.Delegate("buyer")
-	owner, max := visitorOf(w, w.Owner), visitorOf(w, w.Owner.Invite("max@acme.example", "member"))
-	max.post("/kill-switch", max.get("/agents/buyer").form("agent", "buyer"))
+	owner, other := visitorOf(w, w.Owner), visitorOf(w, w.Owner.Invite("max@acme.example", "member"))
+	other.post("/kill-switch", other.get("/agents/buyer").form("agent", "buyer"))
 	page := owner.submit("/kill-switch", owner.get("/agents/support").form("agent", "support", "back", "/people"))
 	Contains(t, page.body, "on for buyer.</strong> <bdi>max@acme.example", "on for support.</strong> <bdi>"+OwnerEmail)
 
@@ -90,7 +90,7 @@ func TestEachPullOfTheKillSwitchIsShownAndLiftedApart(t *testing.T) {
 	Equal(t, "the agent whose pull was lifted", agent.Propose("orders.get", order).State, action.Succeeded)
 	Equal(t, "the other", buyer.Propose("orders.get", order).State, action.Denied)
 
-	max.post("/kill-switch", max.get("/agents/support").form("agent", "support"))
+	other.post("/kill-switch", other.get("/agents/support").form("agent", "support"))
 	lift.Set("once", "another tab")
 	Contains(t, owner.submit("/kill-switch/lift", lift).body, "Nothing was lifted")
 	Equal(t, "after a stale lift", agent.Propose("orders.get", order).State, action.Denied)
