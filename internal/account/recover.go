@@ -46,8 +46,10 @@ func (s *Service) writeUnchecked(ctx context.Context, email, space string, step 
 		return err
 	}
 	people = slices.DeleteFunc(people, func(p store.PersonRecord) bool { return space != "" && p.Workspace != space })
-	if len(people) != 1 {
-		return fault.New(fault.NotFound, "%s has %d accounts here: check the address, or name one workspace with --workspace", email, len(people))
+	if len(people) == 0 {
+		return fault.New(fault.NotFound, "%s has no account here: check the address, and --workspace if you gave one", email)
+	} else if len(people) > 1 {
+		return fault.New(fault.NotFound, "%s has %d accounts here: name one workspace with --workspace", email, len(people))
 	}
 	return s.store.Write(ctx, people[0].Workspace, func(tx *store.Tx) error {
 		person, err := tx.Person(people[0].ID)

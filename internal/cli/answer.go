@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/go-json-experiment/json/jsontext"
@@ -82,7 +83,11 @@ func (s *answering) run(ctx context.Context, c *client, ids []string) error {
 	}
 	return errors.Join(worst, s.show(answered, func(p *printer) {
 		if len(ids) > 1 {
-			p.linef("%s %d of %d.", s.past, len(answered), len(ids))
+			settled := len(slices.DeleteFunc(slices.Clone(answered), func(card inbox.Card) bool { return card.State == action.Held }))
+			p.linef("%s %d of %d.", s.past, settled, len(ids))
+			if waiting := len(answered) - settled; waiting > 0 {
+				p.linef("Still waiting for another approver: %d.", waiting)
+			}
 		}
 	}))
 }

@@ -8,6 +8,7 @@ import (
 	"net/netip"
 	"net/url"
 	"os"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -74,6 +75,9 @@ func (a *app) signIn(ctx context.Context, o loginOptions) (account.Session, erro
 		return account.Session{}, err
 	}
 	if o.invite != "" {
+		if _, code, isLink := strings.Cut(o.invite, "/join?invite="); isLink {
+			o.invite = code
+		}
 		return call[account.Session](ctx, newClient(o.url, "", ""), to("POST /v1/invites/accept"),
 			account.Acceptance{Invite: o.invite, Password: password, Email: o.email})
 	}

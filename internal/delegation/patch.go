@@ -62,6 +62,16 @@ func (s *Service) Patch(ctx context.Context, caller identity.Caller, id string, 
 	})
 }
 
+// LastChangedBy names whoever last changed a delegation.
+func (s *Service) LastChangedBy(ctx context.Context, caller identity.Caller, id string) (string, error) {
+	view, err := s.Store.ReadAs(ctx, caller)
+	if err != nil {
+		return "", err
+	}
+	actor, err := view.LastChangedBy(id)
+	return identity.ActorName(actor), err
+}
+
 func setIfGiven[T any](field, given *T) {
 	if given != nil {
 		*field = *given

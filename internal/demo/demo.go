@@ -72,7 +72,11 @@ func Run(ctx context.Context, listen string, log *slog.Logger, ready func(link s
 		if subtle.ConstantTimeCompare([]byte(v.Query("pass")), []byte(pass)) != 1 {
 			return fault.New(fault.Unauthenticated, "this is not the link that this run of the demo printed")
 		}
-		v.SignIn(session)
+		visitor, err := d.server.Site.Accounts.SignIn(v.Context(), owner)
+		if err != nil {
+			return err
+		}
+		v.SignIn(visitor)
 		return v.Redirect("/inbox", "")
 	})
 	d.addPlayground()

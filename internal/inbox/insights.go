@@ -1,7 +1,6 @@
 package inbox
 
 import (
-	"cmp"
 	"context"
 	"slices"
 
@@ -33,8 +32,8 @@ func (in *Inbox) StoppedFor(ctx context.Context, person identity.Person) ([]stor
 func (in *Inbox) DismissInsight(ctx context.Context, by identity.Person, id string) error {
 	return in.Store.WriteAs(ctx, by, identity.Auditor, func(tx *store.Tx) error {
 		insight, err := tx.Insight(id)
-		if !slices.Contains(insight.For, by.Email) {
-			err = cmp.Or(by.Require(identity.Admin), err)
+		if err == nil && !slices.Contains(insight.For, by.Email) {
+			err = by.Require(identity.Admin)
 		}
 		if err != nil {
 			return err

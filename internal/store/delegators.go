@@ -77,7 +77,7 @@ func (tx *Tx) recordPause(d Delegation) error {
 		}
 	}
 	return tx.raise(Insight{Kind: DelegatorRemoved, Subject: d.ID, Delegation: d.ID, Message: fmt.Sprintf(
-		"A delegation of %s is paused, because its delegator %s was removed or made an auditor. An admin can take it over or end it.",
+		"A delegation of %s was paused when its delegator %s was removed or made an auditor. It stays paused until an admin deals with it.",
 		d.Agent, d.DelegatorEmail)})
 }
 

@@ -101,7 +101,7 @@ func (tx *AgentTx) resolve(kind InsightKind, subject string) error {
 func (r *Reader) Insight(id string) (Insight, error) {
 	insight, found, err := selectOne(r.ctx, r.q, scanInsight, selectInsights+`id = ?`, r.Workspace, id)
 	if err == nil && !found {
-		return insight, fault.New(fault.NotFound, "no insight with the id %q stands", id)
+		return insight, fault.New(fault.NotFound, "there is no insight with the id %q: it may have been dealt with already", id)
 	}
 	return insight, err
 }

@@ -24,6 +24,12 @@ var (
 // pageView is the span of the trail that a person has not seen: after their page was drawn, and before their change.
 type pageView struct{ seen, until int64 }
 
+// LastChangedBy returns the actor who last changed a delegation.
+func (r *Reader) LastChangedBy(delegation string) (string, error) {
+	actor, _, err := selectOne(r.ctx, r.q, scanValue[string], `SELECT actor FROM last_changes WHERE workspace = ? AND subject = ?`, r.Workspace, "delegation "+delegation)
+	return actor, err
+}
+
 // guardAgainstStalePage notes who changed a row's subject, and refuses the row if that has happened since the page
 // which asks for it was drawn. An action is guarded by its digest and its state instead.
 func (tx *AgentTx) guardAgainstStalePage(row trail.Row) error {

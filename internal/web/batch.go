@@ -126,7 +126,7 @@ func (s *Site) answerBatch(v *Visit, page *Page) error {
 		return v.Redirect("/inbox"+data.List, verb+" "+count(settled, "request")+".")
 	}
 	v.result.Flash = batchMessage(v.Form("answer"), settled, waiting, refused)
-	return v.Render(page, data.title(), data)
+	return v.Render(page, "What became of your answers", data)
 }
 
 func batchMessage(answer string, settled, waiting, refused int) flash {

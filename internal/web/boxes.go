@@ -2,7 +2,6 @@ package web
 
 import (
 	"maps"
-	"math/big"
 	"net/url"
 	"slices"
 	"strings"
@@ -12,7 +11,6 @@ import (
 	"github.com/countersign-gate/countersign/internal/action"
 	"github.com/countersign-gate/countersign/internal/fault"
 	"github.com/countersign-gate/countersign/internal/visible"
-	"github.com/countersign-gate/countersign/internal/workspace"
 )
 
 // boxKind says how a value is typed.
@@ -62,65 +60,6 @@ func (b box) Label() string {
 
 // Rows is the height of its box.
 func (b box) Rows() int { return min(strings.Count(b.Value, "\n")+1+len(b.Value)/70, 16) }
-
-// price is how an action's parameters state its cost.
-type price struct {
-	workspace.CostInput
-	// amount leads to the parameter that is the cost, if one is.
-	amount []string
-}
-
-func (p price) scale() *big.Rat {
-	return new(big.Rat).SetInt(new(big.Int).Exp(big.NewInt(10), big.NewInt(int64(p.Decimals)), nil))
-}
-
-// read returns the money that a parameter's value stands for.
-func (p price) read(value jsontext.Value) (amount action.Amount, isMoney bool) {
-	// An exponent could make the number too large to work with.
-	written := strings.Trim(string(value), `"`)
-	if _, err := action.ParseAmount(written); err != nil {
-		return 0, false
-	}
-	number, _ := new(big.Rat).SetString(written)
-	amount, err := action.RoundAmount(number.Quo(number, p.scale()))
-	return amount, err == nil
-}
-
-// write turns typed money into the value that the service takes, in the form that it had before.
-func (p price) write(typed string, before jsontext.Value) (jsontext.Value, error) {
-	amount, err := action.ParseAmount(strings.TrimSpace(typed))
-	if err != nil {
-		return nil, err
-	}
-	if was, isMoney := p.read(before); isMoney && was == amount {
-		return before, nil
-	}
-	money := action.Money{Amount: amount, Currency: p.Currency}
-	if _, decimals, _ := strings.Cut(amount.String(), "."); len(decimals) > action.Decimals(p.Currency) && (p.Decimals > 0 || action.Decimals(p.Currency) == 0) {
-		return nil, fault.New(fault.Invalid, "%s has more decimals than %s does", amount, p.Currency)
-	}
-	written := amount.String()
-	if p.Decimals > 0 {
-		number, _ := new(big.Rat).SetString(written)
-		written = number.Mul(number, p.scale()).RatString()
-	} else if before.Kind() == '"' {
-		written = money.Digits()
-	}
-	if before.Kind() == '"' {
-		written = `"` + written + `"`
-	}
-	return jsontext.Value(written), nil
-}
-
-// hint says how to write money in a box that takes it as the service does.
-func (p price) hint(path []string) string {
-	feedsCost := slices.ContainsFunc(p.Paths, func(input []string) bool { return len(path) <= len(input) && slices.Equal(input[:len(path)], path) })
-	if !feedsCost {
-		return ""
-	}
-	example, _ := p.read(jsontext.Value("1250"))
-	return "Money here is written as the service takes it: 1250 is " + action.Money{Amount: example, Currency: p.Currency}.String() + "."
-}
 
 func valueAt(value jsontext.Value, path []string) jsontext.Value {
 	for _, name := range path {
@@ -180,11 +119,11 @@ func readBoxes(v *Visit, before jsontext.Value, priceOf func(jsontext.Value) pri
 		case moneyBox:
 			money, value = b, valueAt(before, b.path)
 		}
-		if !value.IsValid() {
-			return nil, fault.New(fault.Invalid, "the value of %q cannot be read: write a number plainly, as 1999, and put text in double quotes", b.Label())
-		}
 		if b.path == nil {
 			return frozen(value, nil)
+		}
+		if !value.IsValid() {
+			return nil, fault.New(fault.Invalid, "the value of %q cannot be read: write a number plainly, as 1999, and put text in double quotes", b.Label())
 		}
 		if members[b.path[0]], err = withValueAt(members[b.path[0]], b.path[1:], value); err != nil {
 			return frozen(nil, err)

@@ -198,6 +198,7 @@ func (b *tab) open(path string) {
 // settle waits until the page takes clicks.
 func (b *tab) settle() {
 	b.t.Helper()
+	b.do(chromedp.MouseEvent("mouseMoved", 1, 1))
 	b.until(`document.getAnimations().length === 0`)
 }
 

@@ -61,6 +61,8 @@ func (c cardView) Description() string {
 // field is one member of a JSON object. Text is set if it is a string, and otherwise JSON is.
 type field struct {
 	Name, Text, JSON string
+	// Money is what the value stands for, where that is the action's cost in another unit.
+	Money string
 	// Was is its value before an edit, where that differs.
 	Was *field
 }
@@ -91,7 +93,25 @@ func fields(object, earlier jsontext.Value) (list []field) {
 }
 
 // Fields lists the parameters.
-func (c cardView) Fields() []field { return fields(c.Parameters, c.Original) }
+func (c cardView) Fields() []field {
+	list := fields(c.Parameters, c.Original)
+	for i, f := range list {
+		if f.Was == nil {
+			continue
+		}
+		// The amount was typed in the card's unit, so the change is shown in that too.
+		list[i].Money, f.Was.Money = c.moneyIn(c.Parameters, f.Name), c.moneyIn(c.Original, f.Name)
+	}
+	return list
+}
+
+func (c cardView) moneyIn(parameters jsontext.Value, name string) string {
+	p := priceOf(c.Frame.Policy, c.Card, parameters)
+	if amount, isMoney := p.read(valueAt(parameters, p.amount)); isMoney && p.Decimals > 0 && slices.Equal(p.amount, []string{name}) {
+		return action.Money{Amount: amount, Currency: p.Currency}.String()
+	}
+	return ""
+}
 
 // Claims lists the agent's context.
 func (c cardView) Claims() []field { return fields(c.Context, nil) }

@@ -41,7 +41,7 @@ func (s *Site) deadLetterPages() {
 			return v.redirect("/inbox/"+card.TraceID, flash{Tone: warning,
 				Text: "Not sent again yet: " + title(card) + ". It lacks the approvals that today’s rules ask for, so it is in the Inbox."})
 		}
-		return v.finish(v.about(err), "Being tried again: "+title(card))
+		return v.finish(v.about(err), "Sent to be tried again: "+title(card)+". If that fails, it comes back here.")
 	})
 	s.Handle("POST /dead-letter/{id}/done", func(v *Visit) error {
 		card, err := s.Inbox.MarkDone(v.Context(), v.Person, v.id(), v.Form("note"))

@@ -48,9 +48,19 @@ func draftKey(owner identity.Account, name string) forms.Key {
 	return forms.Key{Owner: owner, Kind: forms.Draft, Secret: name}
 }
 
+// killSwitchDraft starts the name of that form's draft. Whoever signs in must hear of it, also if the draft is not theirs.
+const killSwitchDraft = "stop-"
+
+func (v *Visit) newDraftName() string {
+	if v.Request.URL.Path == "/kill-switch" {
+		return killSwitchDraft + rand.Text()
+	}
+	return rand.Text()
+}
+
 // saveDraft returns the address at which the page shows it.
 func (v *Visit) saveDraft(owner identity.Account, d *draft) (path string, err error) {
-	name := rand.Text()
+	name := v.newDraftName()
 	return withParameter(v.here(), draftParameter, name), forms.Save(v.Context(), v.site.Forms, draftKey(owner, name), d, forms.Life)
 }
 
@@ -86,7 +96,11 @@ func (v *Visit) useUpDraft() {
 func (v *Visit) loadDraft() (err error) {
 	if name := v.Query(draftParameter); name != "" {
 		v.draft, err = forms.Load[draft](v.Context(), v.site.Forms, draftKey(v.Person.Account, name))
-		v.draft = cmp.Or(v.draft, &draft{Flash: flash{Text: "A form on this page was not carried out, and what was typed into it is not kept.", Tone: warning}})
+		lost := flash{Text: "A form on this page was not carried out, and what was typed into it is not kept.", Tone: warning}
+		if strings.HasPrefix(name, killSwitchDraft) {
+			lost = flash{Text: "Pulling the kill switch has not been done, so that stopped no agent. Pull it again.", Tone: failure}
+		}
+		v.draft = cmp.Or(v.draft, &draft{Flash: lost})
 	}
 	return err
 }
@@ -95,7 +109,7 @@ func (v *Visit) loadDraft() (err error) {
 func (v *Visit) keepInterrupted() (path string, owner identity.Account) {
 	owner, found := v.site.Forms.TicketHolder(v.Context(), v.Form("ticket"))
 	if !found {
-		return withParameter(v.here(), draftParameter, "none"), owner
+		return withParameter(v.here(), draftParameter, v.newDraftName()), owner
 	}
 	d := v.typed()
 	d.Interrupted, d.Flash = true, flash{Text: "Your session had ended, so what you sent has not been done. Check it, and send it again.", Tone: failure}
@@ -149,7 +163,7 @@ func touched(fields url.Values, name string) bool {
 // Text lists what a person wrote, for when the form is no longer on its page.
 func (d *draft) Text() (list []field) {
 	for _, name := range slices.Sorted(maps.Keys(d.Fields)) {
-		fromPage := isBasis(name) || slices.Contains([]string{"answer", "apply", "as", "pull", "request", "reviewed", "roll_back"}, name)
+		fromPage := isBasis(name) || slices.Contains([]string{"answer", "apply", "as", "insight", "pull", "request", "reviewed", "roll_back"}, name)
 		if text := strings.Join(d.Fields[name], ", "); text != "" && !fromPage && touched(d.Fields, name) {
 			label := name
 			if box, isBox := parseBoxName(name); isBox {

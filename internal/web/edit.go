@@ -89,19 +89,8 @@ func (e *editor) closed() string {
 	return ""
 }
 
-// priceOf says how the given parameters state the cost. One of them is the amount if it is the amount on the card.
 func (e *editor) priceOf(parameters jsontext.Value) price {
-	spec, cost := e.policy.Actions[e.card.Action], e.card.Cost
-	if spec == nil || cost == nil {
-		return price{}
-	}
-	onCard, p := price{CostInput: spec.CostInput(e.card.Parameters, cost.Currency)}, price{CostInput: spec.CostInput(parameters, cost.Currency)}
-	if len(p.Paths) == 1 {
-		if amount, isMoney := onCard.read(valueAt(e.card.Parameters, p.Paths[0])); isMoney && amount == cost.Amount {
-			p.amount = p.Paths[0]
-		}
-	}
-	return p
+	return priceOf(e.policy, e.card, parameters)
 }
 
 func (e *editor) pageOf(parameters jsontext.Value) editPage {

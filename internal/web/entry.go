@@ -10,6 +10,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/countersign-gate/countersign/internal/action"
+	"github.com/countersign-gate/countersign/internal/identity"
 	"github.com/countersign-gate/countersign/internal/policy"
 	"github.com/countersign-gate/countersign/internal/trail"
 )
@@ -34,20 +35,7 @@ func (e entry) Who() string {
 	if e.Event == signInFailed {
 		return "Someone"
 	}
-	return actorName(e.Actor)
-}
-
-func actorName(actor string) string {
-	switch kind, name, _ := strings.Cut(actor, ":"); kind {
-	case "agent", "person":
-		return name
-	case "token":
-		return "An API token"
-	case "gateway":
-		return "Countersign"
-	default:
-		return word(actor)
-	}
+	return identity.ActorName(e.Actor)
 }
 
 func (e entry) isLookup() bool { return e.Event == "verdict" && e.Reason == policy.LookupPermit }
@@ -118,6 +106,8 @@ func (e entry) About() string {
 		return e.Subject + " is now an operator"
 	case e.Event == "person.operator_changed":
 		return e.Subject + " is no longer an operator"
+	case e.Event == "person.role_changed" || e.Event == "person.invited":
+		return e.Subject + " as " + e.Details["role"]
 	case family == "campaign", family == "person" && strings.Contains(e.Subject, "@"):
 		return e.Subject
 	default:

@@ -146,6 +146,10 @@ func TestEveryFormHasTheSharedFields(t *testing.T) {
 				beforeButtons, _, _ := strings.Cut(form, "<button")
 				Contains(t, beforeButtons, "data-enter")
 			}
+			// Going Back must not find a sent form filled in again.
+			if !strings.Contains(form, `type="password"`) {
+				Contains(t, form, `autocomplete="off" method="post"`)
+			}
 			if node.Parent.Data == "dialog" {
 				Contains(t, form, ">Cancel<")
 			}
@@ -241,6 +245,8 @@ func TestADraftGoesOnlyToItsOwner(t *testing.T) {
 		Contains(t, page.body, `role="alert"`)
 		Lacks(t, page.body, "hunter22")
 	}
+	other := newVisitor(t, w.URL)
+	Contains(t, other.submit("/signin", other.submit("/kill-switch", form).form("email", "ada@acme.example", "password", Password)).body, "stopped no agent")
 	before := w.Values(`SELECT COUNT(*) FROM forms`)[0]
 	form.Set("ticket", "0"+form.Get("ticket"))
 	Contains(t, newVisitor(t, w.URL).post("/inbox/"+id+"/answer", form).location(), "/signin")
@@ -256,6 +262,38 @@ func TestARefusalKeepsWhatWasTyped(t *testing.T) {
 
 	v := newVisitor(t, w.URL)
 	Contains(t, v.submit("/signin", url.Values{"email": {OwnerEmail}, "password": {"wrong"}, "next": {"/people"}}).body, "is wrong", `value="`+OwnerEmail, `value="/people"`)
+}
+
+func TestUnsentTextOutlivesItsPageAndSentTextDoesNot(t *testing.T) {
+	t.Parallel()
+	w, agent := start(t)
+	b := tabOf(t, w, w.Owner)
+	b.setSpeed(20)
+	b.open("/policy")
+	source := withNotesHeld(w)
+	b.fill("#source", source)
+	w.Owner.Apply(w.Fill(Edit(t, usualFile(t), "cap: 500", "cap: 321"))).Want(http.StatusOK)
+	b.click("#stop")
+	b.follow("#stop-confirm")
+	Equal(t, "the editor", b.value("#source"), source)
+	Contains(t, b.text(".not-done"), "have not sent it")
+	b.follow("#review")
+	Contains(t, b.text(alert), "applied version 2 while you were editing")
+
+	b.open("/delegations/" + agent.Delegation)
+	b.fill("[name=ask_over]", "2")
+	b.follow(`form[action$="/pause"] button`)
+	Equal(t, "the amount", b.value("[name=ask_over]"), "2")
+	b.follow(".not-done a")
+	Equal(t, "once discarded", b.value("[name=ask_over]"), "")
+
+	b.open("/people")
+	b.fill("[name=email]", "max@acme.example")
+	// A page that holds a lock is fetched again on Back, as any is after a few minutes.
+	eval[bool](b, `new Promise(held => navigator.locks.request("page", () => new Promise(() => held(true))))`)
+	b.follow("#invite")
+	b.loading(func() { eval[bool](b, "history.back(), true") })
+	Equal(t, "the address after Back", b.value("[name=email]"), "")
 }
 
 func TestANoteSurvivesEditAndReveal(t *testing.T) {

@@ -33,7 +33,7 @@ type frame struct {
 	Workload store.Workload
 	Pulls    []store.Pull
 	// Stopped is what this person approved, and was then kept from running.
-	Stopped []store.Insight
+	Stopped []stoppedAction
 	Nav     []navItem
 	// These go into every form. Once differs each time that a page is drawn.
 	forms.Origin
@@ -65,7 +65,7 @@ func (v *Visit) frame(title string, data any) (f *frame, err error) {
 	if f.Pulls, err = s.Admin.Pulls(ctx, v.Person); err != nil {
 		return nil, err
 	}
-	if f.Stopped, err = s.Inbox.StoppedFor(ctx, v.Person); err != nil {
+	if f.Stopped, err = v.stopped(); err != nil {
 		return nil, err
 	}
 	f.Workload, err = s.Inbox.Workload(ctx, v.Person)

@@ -234,21 +234,68 @@ func TestAHeldEnterPressesNothingOnTheNextPage(t *testing.T) {
 	agent.Await(id, action.Succeeded)
 }
 
-func TestAButtonThatALiveUpdateMovesTakesNoClickAtOnce(t *testing.T) {
+func TestALiveUpdatePutsNoButtonUnderThePointer(t *testing.T) {
 	t.Parallel()
 	w, agent := start(t)
 	first, second := failedRefund(w, agent, "A-1"), failedRefund(w, agent, "A-2")
+	for _, name := range []string{"buyer", "trusted"} {
+		w.Owner.Post("/v1/campaigns", `{"name":"kill_switch","agents":["`+name+`"]}`).Want(http.StatusOK)
+	}
 	b := tabOf(t, w, w.Owner)
 	b.do(chromedp.EmulateViewport(1280, 2000))
 	b.open("/dead-letter")
-	const retry = "article button.primary"
-	x, y := b.centre(retry)
-	b.setSpeed(0)
+	retry := "[data-card=" + quote(second) + "] button.primary"
+	_, before := b.centre(retry)
 	w.Owner.Post("/v1/dead-letter/"+first+"/dismiss", "").Want(http.StatusOK)
-	b.until(`document.querySelectorAll("article").length === 1`)
-	b.secondHalf(x, y, retry, b.clickAt)
+	b.until(find(".gone"))
+	_, after := b.centre(retry)
+	Equal(t, "the place of the next card's button", after, before)
+
+	x, y := b.centre(".lift")
+	b.do(chromedp.MouseEvent("mouseMoved", x, y))
+	w.Owner.Do(http.MethodDelete, "/v1/kill-switch/agents/buyer", "").Want(http.StatusOK)
+	b.until(`document.querySelectorAll(".lift").length === 1 && document.getAnimations().length === 1`)
+	b.secondHalf(x, y, ".lift", b.clickAt)
+	b.follow(".lift")
+	Contains(t, b.text(notice), "The kill switch is lifted")
+}
+
+func TestEachMissedClickStartsTheWaitAgain(t *testing.T) {
+	t.Parallel()
+	w, agent := start(t)
+	id := refund(agent, "A-1")
+	b := tabOf(t, w, w.Owner)
+	b.turnScriptOff()
+	b.open("/inbox/" + id)
+	x, y := b.centre(approve)
+	b.setSpeed(0)
+	b.open("/inbox/" + id)
+	for range 5 {
+		eval[bool](b, `document.getAnimations().forEach(a => a.currentTime += 280), true`)
+		b.clickAt(x, y)
+	}
+	b.setSpeed(1)
 	b.settle()
-	Equal(t, "tries of the card that slid up", agent.Status(second).Attempts, 1)
+	Equal(t, "the refund", agent.Status(id).State, action.Held)
+}
+
+func TestASentenceTypedOutsideTheNoteGoesIntoIt(t *testing.T) {
+	t.Parallel()
+	w, agent := start(t)
+	id := refund(agent, "A-1")
+	b := tabOf(t, w, w.Owner)
+	for _, path := range []string{"/inbox/" + id, "/inbox/review?id=" + id} {
+		for _, sentence := range []string{"what is this amount about", "Approved", "a bit much", "are you sure", "Fine, go ahead"} {
+			eval[bool](b, `location.protocol === "http:" && (sessionStorage.clear(), true)`)
+			b.open(path)
+			b.press(sentence + kb.Enter)
+			Equal(t, "the note", b.value("[name=note]"), sentence)
+			Contains(t, b.text(".enter-hint"), "decides nothing")
+		}
+	}
+	b.press(kb.Escape + "a" + kb.Escape + kb.Enter)
+	Equal(t, "the focus after Escape", b.has(approve+":focus"), false)
+	Equal(t, "the refund", agent.Status(id).State, action.Held)
 }
 
 func TestReloadAndBackShowPagesAndRepeatNothing(t *testing.T) {

@@ -1,6 +1,7 @@
 package web
 
 import (
+	"cmp"
 	"net/url"
 	"slices"
 	"strings"
@@ -57,6 +58,16 @@ func (l inboxList) ids() (ids []string) {
 		}
 	}
 	return ids
+}
+
+// firstFor returns the first request that the person can approve, or "".
+func (l inboxList) firstFor(email string) string {
+	for _, group := range l.Groups {
+		if i := slices.IndexFunc(group.Requests.Items, func(card inbox.Card) bool { return card.MayApprove(email) }); i >= 0 {
+			return group.Requests.Items[i].TraceID
+		}
+	}
+	return ""
 }
 
 type inboxPage struct {
@@ -150,7 +161,7 @@ func (s *Site) showInbox(v *Visit, page *Page, card *inbox.Card) error {
 	switch {
 	case card != nil:
 	case len(ids) > 0:
-		first, err := s.Inbox.Action(v.Context(), v.Person, ids[0])
+		first, err := s.Inbox.Action(v.Context(), v.Person, cmp.Or(list.firstFor(v.Person.Email), ids[0]))
 		if data.Card = &first; err != nil {
 			return err
 		}

@@ -35,6 +35,8 @@ func TestABatchShortOfItsQuorumSaysSo(t *testing.T) {
 	Equal(t, "requests said to wait", strings.Count(page.body, "Still waiting"), 2)
 	Lacks(t, page.body, "Approved")
 	Lacks(t, owner.get("/inbox/"+ids[0]).body, `value="approve"`)
+	third := refund(agent, "A-3")
+	Contains(t, owner.get("/inbox").body, "1 of 2, with yours", `data-open="/inbox/`+third)
 }
 
 func TestABatchShowsItsTotalAndWhichWereRefused(t *testing.T) {
@@ -69,10 +71,10 @@ func TestTheDeadLetterIsLiveAndTakesNotes(t *testing.T) {
 	b.follow(`button[formaction$="/reveal"]`)
 	Contains(t, b.text("article"), cardNumber)
 	b.follow("article button.primary")
-	Contains(t, b.text("main"), "Being tried again: Refund order A-1", "Nothing has gone wrong")
+	Contains(t, b.text("main"), "Sent to be tried again: Refund order A-1", "Nothing has gone wrong")
 	release()
 	b.until(find("article") + `.innerText.includes("still no")`)
-	Contains(t, b.text("article"), "The bank is back", OwnerEmail+", who retried it")
+	Contains(t, b.text("article"), "Try 2: ", "The bank is back", OwnerEmail+", who retried it")
 
 	// A note in hand outlives the card that it was typed on.
 	b.fill("[name=note]", "Paid by cheque")
@@ -121,7 +123,7 @@ func TestAnApproverIsToldOfWhatWasStopped(t *testing.T) {
 
 	approver := visitorOf(w, ada)
 	page := approver.get("/agents")
-	Contains(t, page.body, `class="banner stopped`, "/activity/"+id)
+	Contains(t, page.body, `class="banner stopped`, "/activity/"+id, "Refund order A-1, $19.99")
 	Lacks(t, visitorOf(w, w.Owner).get("/agents").body, `class="banner stopped`)
-	Lacks(t, approver.submit("/insights/"+w.Values(`SELECT id FROM insights`)[0]+"/dismiss", page.form()).body, `class="banner stopped`)
+	Lacks(t, approver.submit("/insights/dismiss", page.form()).body, `class="banner stopped`)
 }

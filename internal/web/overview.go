@@ -17,6 +17,8 @@ const chartDays = 14
 type overviewPage struct {
 	Insights paging.List[store.Insight]
 	Charts   []chart
+	// Titles are those of the insights' delegations.
+	Titles map[string]string
 }
 
 // chart is a bar for each day, in a box 100 high and 10 wide for each.
@@ -121,8 +123,18 @@ func (s *Site) overviewPages() {
 		if err != nil {
 			return err
 		}
-		return v.Render(page, "Overview", overviewPage{insights, charts(days)})
+		titles := map[string]string{}
+		for _, insight := range insights.Items {
+			if insight.Delegation != "" {
+				d, err := s.Delegations.Get(v.Context(), v.Person, insight.Delegation)
+				if titles[insight.Delegation] = d.Title; err != nil {
+					return err
+				}
+			}
+		}
+		return v.Render(page, "Overview", overviewPage{insights, charts(days), titles})
 	})
+	s.Handle("POST /insights/dismiss", (*Visit).dismissStopped)
 	s.Handle("POST /insights/{id}/dismiss", func(v *Visit) error {
 		// A suggestion's own page goes with it.
 		if v.Form("as") == "suggestion" {

@@ -80,7 +80,8 @@ func TestRevokingATokenAndGivingUpARoleAskFirst(t *testing.T) {
 	b.follow(":modal .danger")
 	token.Get("/v1/people").Want(http.StatusUnauthorized)
 
-	b.click(`[commandfor="own-role"]`)
+	b.click(`li:last-child [commandfor^="role-"]`)
+	Contains(t, b.text(":modal"), "Give up your role as owner?")
 	eval[string](b, find(":modal select")+`.value = "member"`)
 	b.follow(":modal .danger")
 	Contains(t, b.text(notice), "The role of otto@acme.example is member")

@@ -102,11 +102,15 @@ func (s *Site) version(v *Visit, number string) (versionPage, error) {
 	return versionPage{int(n), sourceOf(text)}, err
 }
 
+const suggestionGone = "That suggestion has been accepted or dismissed already. If it was accepted, it is one of the versions here."
+
 func (s *Site) suggestionPages() {
 	page := s.page("suggestion")
 	s.Handle("GET /policy/suggestions/{id}", func(v *Visit) error {
 		suggestion, err := s.Admin.Insight(v.Context(), v.Person, v.id())
 		switch {
+		case fault.Is(err, fault.NotFound):
+			return v.redirect("/policy/history", flash{Text: suggestionGone, Tone: warning})
 		case suggestion.Rule == "" && err == nil:
 			return fault.New(fault.NotFound, "this insight offers no rule")
 		case suggestion.Rule == "":
@@ -119,7 +123,9 @@ func (s *Site) suggestionPages() {
 	})
 	s.Handle("POST /policy/suggestions/{id}/accept", func(v *Visit) error {
 		applied, err := s.Admin.AcceptSuggestion(v.Context(), v.Person, v.id())
-		if err != nil {
+		if fault.Is(err, fault.NotFound) {
+			return v.redirect("/policy/history", flash{Text: "Nothing was changed. " + suggestionGone, Tone: warning})
+		} else if err != nil {
 			return err
 		}
 		return v.Redirect("/policy/history", fmt.Sprintf("The rule is in force, as part of version %d.", applied.Version))

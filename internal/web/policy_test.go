@@ -169,5 +169,5 @@ func TestASuggestionIsAccepted(t *testing.T) {
 	Contains(t, owner.get(owner.post(path+"/accept", owner.get(path).form()).location()).body, "as part of version 2")
 	w.Owner.NewAgent("clerk", "{}").Expect(action.Succeeded, "rule.allow_clerk_ledger_post", "ledger.post", `{"entry":11}`)
 	Contains(t, owner.get("/activity").body, "Suggested rule accepted")
-	owner.get(path).want(http.StatusNotFound)
+	Contains(t, owner.get(owner.get(path).location()).body, "accepted or dismissed already")
 }

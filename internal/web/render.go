@@ -6,6 +6,7 @@ import (
 	"html/template"
 	"io/fs"
 	"net/http"
+	"slices"
 	"strings"
 
 	"golang.org/x/net/html"
@@ -116,7 +117,7 @@ func (v *Visit) send(f *frame, drawn *view) error {
 
 func messages(all ...flash) (said []flash) {
 	for _, message := range all {
-		if message.Text != "" {
+		if message.Text != "" && !slices.ContainsFunc(said, func(other flash) bool { return other.Text == message.Text }) {
 			said = append(said, message)
 		}
 	}
@@ -151,7 +152,11 @@ func (v *Visit) fail(err error) {
 	if v.changes() && v.Request.PostForm != nil && !whole {
 		v.draft = v.typed()
 	}
-	if v.RenderFailed(v.site.errorPage, "That did not work", nil, err) != nil {
+	title := "This page cannot be shown"
+	if v.changes() {
+		title = "That did not work"
+	}
+	if v.RenderFailed(v.site.errorPage, title, nil, err) != nil {
 		http.Error(v.Writer, refusal.Message, http.StatusServiceUnavailable)
 	}
 }

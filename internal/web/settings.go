@@ -1,6 +1,7 @@
 package web
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 	"strings"
@@ -69,8 +70,9 @@ func (v *Visit) saveSettings() error {
 	now, changed := settingsOf(d), func(name string) bool { return touched(v.Request.PostForm, name) }
 	for _, name := range slices.Sorted(maps.Keys(now)) {
 		if changed(name) && now[name] != v.Form(wasPrefix+name) && now[name] != v.Form(name) {
-			return fault.New(fault.Stale, "someone changed “%s” to “%s” after the page was loaded, so nothing was saved: yours is in its box, and saving again replaces theirs",
-				settingLabels[name], now[name])
+			by, err := v.site.Delegations.LastChangedBy(v.Context(), v.Person, d.ID)
+			return cmp.Or[error](err, fault.New(fault.Stale, "“%s” was changed to “%s” after the page was loaded, so nothing was saved. "+
+				"The last to change this delegation was %s. Your value is in its box, and saving again replaces theirs", settingLabels[name], now[name], by))
 		}
 	}
 	// That comparison stands in for having seen the page as it is now.

@@ -29,7 +29,7 @@ func TestSavingSettingsKeepsSomeoneElsesCap(t *testing.T) {
 	Equal(t, "an action over the cap", agent.Propose("addresses.verify", `{"price":60}`).State == action.Succeeded, false)
 
 	refused := other.submit(job, page.form("title", "Look after the shop", "cap", "50", "ask_over", ""))
-	Contains(t, refused.body, "“Never spend more than” to “5”", `value="50"`, `value="Renamed"`)
+	Contains(t, refused.body, "delegation was max@acme.example", "“Never spend more than” was changed to “5”", `value="50"`, `value="Renamed"`)
 	Equal(t, "the cap", As[delegation.Delegation](w.Owner.Get("/v1"+job)).Toggles.Cap.String(), "5")
 	other.submit(job, refused.form("title", "Renamed", "cap", "50", "ask_over", "", "stop_while_waiting", "on"))
 	Equal(t, "the cap, once they were told", As[delegation.Delegation](w.Owner.Get("/v1"+job)).Toggles.Cap.String(), "50")

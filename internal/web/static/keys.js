@@ -34,6 +34,50 @@ function chooseReject(button) {
   }, { once: true });
 }
 
+/**
+ * The button that the key A has focused, and that key as it was typed.
+ * @type {HTMLElement | undefined}
+ */
+let chosenApprove;
+let chosenWith = "";
+
+/**
+ * @param {HTMLElement} button
+ * @param {string} key
+ */
+function chooseApprove(button, key) {
+  button.focus();
+  [chosenApprove, chosenWith] = [button, key];
+  hint(button, "Enter approves. Any other key cancels.");
+  button.addEventListener("blur", () => {
+    chosenApprove = undefined;
+    hint(button, "");
+  }, { once: true });
+}
+
+/**
+ * Only Enter confirms. A letter or a space means that the A began a sentence.
+ * @param {KeyboardEvent} event
+ * @param {HTMLElement} button
+ */
+function afterChoosingApprove({ key, repeat }, button) {
+  if (key === "Enter" || key === "Tab" || key === "Shift" || repeat) return;
+  button.blur();
+  if ([...key].length === 1) typeInNote(chosenWith);
+}
+
+/**
+ * Sends the key that is being pressed to the note, after the given text.
+ * @param {string} before
+ */
+function typeInNote(before) {
+  const [note] = inputs("form:has([data-key=a]) [name=note], #answer [name=note]");
+  if (!note) return;
+  note.value += before;
+  note.focus();
+  note.setSelectionRange(note.value.length, note.value.length);
+}
+
 /** @param {SubmitEvent} event */
 function onEnterInField(event) {
   const { target: form, submitter } = event;
@@ -69,14 +113,17 @@ function onKey(event) {
     if (event.key === "Escape") event.target.blur();
     return;
   }
-  if (event.ctrlKey || event.metaKey || event.altKey || event.repeat || localStorage.getItem(shortcutsOff)) return;
+  if (event.ctrlKey || event.metaKey || event.altKey || localStorage.getItem(shortcutsOff)) return;
+  if (event.target === chosenApprove) return afterChoosingApprove(event, event.target);
+  if (event.repeat) return;
   const key = event.key.toLowerCase();
   const control = all("[data-key]").find((element) => element.dataset.key === key && element.checkVisibility());
   if (key === "j" || key === "k") step(key === "j" ? 1 : -1);
   else if (key === "x") all("#list .current input")[0]?.click();
-  else if (!control) return;
+  // The rest of a sentence must not be taken for shortcuts.
+  else if (!control) return /^\S$/u.test(key) ? typeInNote("") : undefined;
   // A and R only choose. It takes Enter to answer, so that no stray key releases anything.
-  else if (key === "a") control.focus();
+  else if (key === "a") chooseApprove(control, event.key);
   else if (key === "r") chooseReject(control);
   else control.click();
   event.preventDefault();

@@ -9,16 +9,33 @@ const pollMilliseconds = 2000;
 // Once a form is sent the page stays as it is, in case that click has a second half.
 let sentAt = -Infinity;
 
+let pointer = { x: -1, y: -1 };
+/** @type {Animation[]} */
+let untilPointerMoves = [];
+
+/** @param {PointerEvent} event */
+function onPointer({ pointerType, x, y }) {
+  const resting = pointerType === "mouse" && Math.hypot(x - pointer.x, y - pointer.y) < 4;
+  if (resting) return;
+  pointer = pointerType === "mouse" ? { x, y } : { x: -1, y: -1 };
+  for (const block of untilPointerMoves) block.cancel();
+  untilPointerMoves = [];
+}
+
 /**
- * Makes a change to the page. A button that it moves takes no click for a moment, just as a new one does not.
+ * Makes a change to the page. A button that it moves takes no click for a moment, just as a new one does not, and one
+ * that comes under a resting pointer takes none until the pointer moves.
  * @param {() => void} change
  */
 function rearrange(change) {
-  const place = (/** @type {Element} */ button) => JSON.stringify(button.getBoundingClientRect());
-  const before = new Map(all("button").map((button) => [button, place(button)]));
+  const before = new Map(all("button").map((button) => [button, JSON.stringify(button.getBoundingClientRect())]));
   change();
-  for (const [button, was] of before) {
-    if (place(button) !== was) button.animate({ pointerEvents: ["none", "none"] }, settleMilliseconds);
+  for (const button of all("button")) {
+    const box = button.getBoundingClientRect();
+    if (JSON.stringify(box) === before.get(button)) continue;
+    const block = (/** @type {number} */ duration) => button.animate({ pointerEvents: ["none", "none"] }, duration);
+    block(settleMilliseconds);
+    if (box.left <= pointer.x && pointer.x <= box.right && box.top <= pointer.y && pointer.y <= box.bottom) untilPointerMoves.push(block(Infinity));
   }
 }
 
@@ -58,8 +75,7 @@ function update(node, fresh) {
     update(old, child);
     return old;
   });
-  const stays = (/** @type {Node} */ old) => old instanceof Element && keepsTyped(old, wanted);
-  for (const old of unused) if (!stays(old)) old.remove();
+  for (const old of unused) if (!stays(old, wanted)) old.remove();
   let next = node.firstChild;
   for (const child of wanted) {
     // Moving an element would cost it the focus, so text is what gives way.
@@ -70,18 +86,19 @@ function update(node, fresh) {
 }
 
 /**
- * Reports whether a part of the page must stay for what is typed in it. A note moves to the card's next version.
- * @param {Element} old
+ * Reports whether a part of the page stays although the server no longer has it. A card does, so that the next does not
+ * slide into its place, unless it has a new version. That takes over its note.
+ * @param {Node} old
  * @param {Node[]} replacements
  */
-function keepsTyped(old, replacements) {
-  if (old.matches(".not-done, [name=draft]")) return true;
-  const [note] = inputs("[name=note]", old);
-  if (!note?.value) return false;
-  const [heir] = replacements.flatMap((node) => (node instanceof Element ? inputs(`#${note.id}`, node) : []));
-  if (heir) heir.value = note.value;
-  else old.classList.add("gone");
-  return !heir;
+function stays(old, replacements) {
+  if (!(old instanceof HTMLElement)) return false;
+  const { card } = old.dataset;
+  if (!card) return old.matches(".not-done, [name=draft]");
+  const heir = replacements.find((node) => node instanceof HTMLElement && node.dataset.card === card);
+  if (!(heir instanceof HTMLElement)) return old.classList.toggle("gone", true);
+  for (const note of inputs("[name=note]", heir)) note.value = inputs("[name=note]", old)[0]?.value ?? "";
+  return false;
 }
 
 // The Inbox's open card is not a live part, so that nothing changes between reading it and answering it.
@@ -118,4 +135,6 @@ function keepRefreshing() {
 document.addEventListener("submit", ({ submitter, timeStamp }) => {
   if (submitter?.getAttribute("formmethod") !== "dialog") sentAt = timeStamp;
 });
+document.addEventListener("pointermove", onPointer);
+document.addEventListener("pointerover", onPointer);
 keepRefreshing();

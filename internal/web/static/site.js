@@ -1,11 +1,12 @@
 // @ts-check
-// Everything works without script. It adds shortcuts, copy buttons, ticks that outlive a page, and live updates.
+// Everything works without script. It adds shortcuts, copy buttons, ticks and text that outlive a page, and live updates.
 
 import "./dialogs.js";
 import { all } from "./dom.js";
 import "./keys.js";
 import "./live.js";
 import "./ticks.js";
+import "./unsent.js";
 
 /** @param {Element} button */
 async function copy(button) {
