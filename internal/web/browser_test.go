@@ -44,6 +44,8 @@ var sharedBrowser = sync.OnceValues(func() (context.Context, error) {
 	allocator, release := chromedp.NewExecAllocator(context.Background(), append(chromedp.DefaultExecAllocatorOptions[:],
 		chromedp.ExecPath(chromiumPath()), chromedp.DisableGPU, chromedp.Flag("no-sandbox", os.Geteuid() == 0),
 		chromedp.Flag("disable-background-networking", true), chromedp.Flag("disable-component-update", true),
+		// Back then fetches the page again, as it does in any browser after a few minutes.
+		chromedp.Flag("disable-back-forward-cache", true),
 		chromedp.Flag("disable-quic", true), chromedp.Flag("no-proxy-server", true),
 		chromedp.Flag("host-resolver-rules", "MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"))...)
 	ctx, cancel := chromedp.NewContext(allocator)

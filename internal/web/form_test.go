@@ -289,8 +289,6 @@ func TestUnsentTextOutlivesItsPageAndSentTextDoesNot(t *testing.T) {
 
 	b.open("/people")
 	b.fill("[name=email]", "max@acme.example")
-	// A page that holds a lock is fetched again on Back, as any is after a few minutes.
-	eval[bool](b, `new Promise(held => navigator.locks.request("page", () => new Promise(() => held(true))))`)
 	b.follow("#invite")
 	b.loading(func() { eval[bool](b, "history.back(), true") })
 	Equal(t, "the address after Back", b.value("[name=email]"), "")
