@@ -317,10 +317,10 @@ func TestReloadAndBackShowPagesAndRepeatNothing(t *testing.T) {
 		b.fill(c.field, c.text)
 		b.follow(c.button)
 		shown, rows := b.text(c.shows), trailRows(w)
-		b.loading(func() { eval[bool](b, "location.reload(), true") })
+		b.loading(func() { eval[bool](b, "setTimeout(() => location.reload()), true") })
 		Equal(t, "after reloading "+c.path, b.text(c.shows), shown)
 		b.follow(".brand")
-		eval[bool](b, "history.back(), true")
+		eval[bool](b, "setTimeout(() => history.back()), true")
 		b.until(find(c.shows) + ".innerText === " + quote(shown))
 		Equal(t, "trail rows", trailRows(w), rows)
 	}
