@@ -82,6 +82,8 @@ type Content struct {
 	Inherited jsontext.Value `json:"inherited,omitzero"`
 	// Target is the connector's address and the operation.
 	Target string `json:"target,omitempty"`
+	// Session names the MCP session whose state the action rests on, where there is one.
+	Session string `json:"session,omitempty"`
 	// Via is the connector's type.
 	Via string `json:"via,omitempty"`
 	// Nonce salts the digest.

@@ -12,7 +12,12 @@ import (
 )
 
 // schemaVersion is the last migration. Migration N is schema/00N.sql, then schema/00N.DIALECT.sql where there is one.
-const schemaVersion = 5
+const schemaVersion = 8
+
+// conversions are the parts of migrations that SQL cannot do. Each runs after its scripts.
+var conversions = map[int64]func(context.Context, *sql.Tx) error{
+	5: nameShadowFailures,
+}
 
 //go:embed schema
 var schema embed.FS
@@ -22,8 +27,8 @@ func migrate(ctx context.Context, db *sql.DB, dialect goose.Dialect, name string
 	for version := int64(1); version <= schemaVersion; version++ {
 		up := func(ctx context.Context, tx *sql.Tx) error {
 			err := runScripts(ctx, tx, fmt.Sprintf("schema/%03d.sql", version), fmt.Sprintf("schema/%03d.%s.sql", version, name))
-			if err == nil && version == 5 {
-				err = nameShadowFailures(ctx, tx)
+			if convert := conversions[version]; err == nil && convert != nil {
+				err = convert(ctx, tx)
 			}
 			return err
 		}

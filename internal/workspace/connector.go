@@ -37,6 +37,14 @@ type Connector struct {
 	// Command and Env start an MCP server.
 	Command []string
 	Env     map[string]Value
+	// Cwd is the folder that Command starts in, if not the server's own.
+	Cwd string
+	// SharedSession says that one session of an MCP server serves every delegation.
+	SharedSession bool
+	// NotDone lists the HTTP statuses that the operator vouches mean that nothing was done.
+	NotDone []int
+	// Concurrency is how many calls one node has in flight.
+	Concurrency int
 }
 
 // Value is a literal, or the place of a secret. At most one field is set.
@@ -58,11 +66,11 @@ type connectorType struct {
 
 func connectorTypes() map[string]connectorType {
 	return map[string]connectorType{
-		HTTP:   {[]string{"url", "headers", "deduplicates"}, (*loader).httpConnector, (*loader).httpOperation},
+		HTTP:   {[]string{"url", "headers", "deduplicates", "not_done"}, (*loader).httpConnector, (*loader).httpOperation},
 		SMTP:   {[]string{"url", "from", "username", "password"}, (*loader).smtpConnector, (*loader).smtpOperation},
-		MCP:    {[]string{"command", "env", "url", "headers"}, (*loader).mcpConnector, (*loader).mcpOperation},
-		Slack:  {[]string{"token", "url"}, (*loader).slackConnector, (*loader).slackOperation},
-		Stripe: {[]string{"key", "url"}, (*loader).stripeConnector, (*loader).stripeOperation},
+		MCP:    {[]string{"command", "env", "cwd", "url", "headers", "session", "not_done"}, (*loader).mcpConnector, (*loader).mcpOperation},
+		Slack:  {[]string{"token", "url", "not_done"}, (*loader).slackConnector, (*loader).slackOperation},
+		Stripe: {[]string{"key", "url", "not_done"}, (*loader).stripeConnector, (*loader).stripeOperation},
 	}
 }
 
@@ -79,11 +87,12 @@ func (l *loader) connectors(section *node) {
 		if c.Type = strictyaml.OneOf(&l.Reader, l.Require(n, "type"), names(types)...); c.Type == "" {
 			continue
 		}
-		l.Object(n, append([]string{"type", "timeout", "backoff"}, types[c.Type].keys...)...)
+		l.Object(n, append([]string{"type", "timeout", "backoff", "concurrency"}, types[c.Type].keys...)...)
 		c.Timeout = cmp.Or(strictyaml.Read(&l.Reader, n.Get("timeout"), parsePositiveDuration), 30*time.Second)
 		if backoff := n.Get("backoff"); backoff != nil {
 			c.Backoff = strictyaml.Read(&l.Reader, backoff, ParseDuration)
 		}
+		l.delivery(c, n)
 		types[c.Type].load(l, c, n)
 	}
 }
