@@ -87,13 +87,13 @@ func (s *Service) Imagine(ctx context.Context, caller identity.Caller, q Questio
 	if err != nil {
 		return Explanation{}, err
 	}
-	if c.NeedsLookup() && len(q.Lookup) == 0 {
-		return Explanation{}, fault.New(fault.Invalid, "%s has a lookup, and explaining makes none: give what it would return as lookup", q.Action)
+	lookUp := func() (jsontext.Value, error) {
+		if len(q.Lookup) == 0 {
+			return nil, fault.New(fault.Invalid, "%s has a lookup, and explaining makes none: give what it would return as lookup", q.Action)
+		}
+		return q.Lookup, nil
 	}
-	if err := c.UseLookup(q.Lookup); err != nil {
-		return Explanation{}, err
-	}
-	if err := s.Decider.AskEngine(ctx, c, func(*store.Reader) (store.Delegation, error) { return d, nil }); err != nil {
+	if err := s.Decider.GatherWith(ctx, c, func(*store.Reader) (store.Delegation, error) { return d, nil }, lookUp); err != nil {
 		return Explanation{}, err
 	}
 	a := &store.Action{Agent: q.Agent, Name: q.Action}

@@ -40,6 +40,7 @@ func (p *printer) card(heading string, c inbox.Card) {
 	}
 	p.record(c)
 	p.cost(c)
+	p.field("Similar", each(c.Similar, describeSimilar)...)
 	p.field("Matched", each(c.Matched, describeMatch)...)
 	if claims := describeJSON(c.Context); len(claims) > 0 {
 		p.field("Context", append([]string{"(the agent's own claim, which nobody has checked)"}, claims...)...)
@@ -91,6 +92,14 @@ func (p *printer) record(c inbox.Card) {
 	}
 	p.field("Before", before...)
 	p.field("After", after...)
+}
+
+func describeSimilar(s inbox.Similar) string {
+	what := s.Summary
+	if s.Cost != nil {
+		what += ", " + s.Cost.String()
+	}
+	return fmt.Sprintf("%s is %s, with %s: %s, proposed %s", s.TraceID, s.State, s.Likeness(), what, moment(s.ProposedAt))
 }
 
 func describeQuorum(c inbox.Card) string {

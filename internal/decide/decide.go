@@ -115,7 +115,7 @@ func (d Decider) Reopen(ctx context.Context, workspace string, a *store.Action, 
 func (c *Case) Judge(r *store.Reader, d store.Delegation, a *store.Action) error {
 	if current, err := r.Policy(); err != nil {
 		return err
-	} else if !current.Same(c.Policy) || c.NeedsLookup() && c.content.LookedUp == "" {
+	} else if !current.Same(c.Policy) {
 		return errStale
 	}
 	state, err := c.loadState(r, d)
@@ -127,7 +127,11 @@ func (c *Case) Judge(r *store.Reader, d store.Delegation, a *store.Action) error
 	content.State, content.Verdict = state, policy.Evaluate(c.prepared, state, r.Now)
 	if r.Ungoverned() {
 		content.Verdict, content.Ungoverned = policy.Ungoverned(c.prepared), true
-	} else if c.Policy.Engine != nil && c.external == nil && content.Verdict.Enforced != action.Deny {
+	} else if c.Policy.Engine != nil && c.external == nil && content.Verdict.Enforced != action.Deny && !c.NeedsLookup() {
+		return errStale
+	}
+	// The deny that spared the lookup has been lifted since.
+	if content.Verdict.Reason == policy.InvalidLookup && content.LookedUp == "" {
 		return errStale
 	}
 	content.Latency = int64(c.elapsed + time.Since(started))

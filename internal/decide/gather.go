@@ -28,16 +28,61 @@ func (c *Case) NeedsOutside() bool { return c.prepared.NeedsLookup() || c.Policy
 
 // Gather makes the case's lookup and asks the external engine, outside the lock, since both take time.
 func (d Decider) Gather(ctx context.Context, c *Case, delegation string) error {
-	if c.prepared.NeedsLookup() {
-		result, err := d.lookUp(ctx, c)
+	return d.GatherWith(ctx, c, func(view *store.Reader) (store.Delegation, error) { return view.Delegation(delegation) },
+		func() (jsontext.Value, error) { return d.lookUp(ctx, c) })
+}
+
+// GatherWith is Gather with the lookup's result from lookUp, which is not called if a deny does not need it.
+func (d Decider) GatherWith(ctx context.Context, c *Case, delegation func(*store.Reader) (store.Delegation, error), lookUp func() (jsontext.Value, error)) error {
+	if !c.NeedsOutside() {
+		return nil
+	}
+	view := d.Store.Read(ctx, c.Policy.ID)
+	job, err := delegation(view)
+	if err != nil {
+		return err
+	}
+	if c.NeedsLookup() {
+		if denied, err := d.deniedWithoutLookup(ctx, c, view, job); err != nil || denied {
+			return err
+		}
+		result, err := lookUp()
 		if err == nil {
 			err = c.UseLookup(result)
 		}
 		if err != nil {
 			return err
 		}
+		view = d.Store.Read(ctx, c.Policy.ID)
 	}
-	return d.AskEngine(ctx, c, func(view *store.Reader) (store.Delegation, error) { return view.Delegation(delegation) })
+	if c.Policy.Engine == nil || c.external != nil || view.Ungoverned() {
+		return nil
+	}
+	verdict, err := c.verdictOn(view, job)
+	if err != nil || verdict.Enforced == action.Deny {
+		return err
+	}
+	return d.askEngine(ctx, c)
+}
+
+func (c *Case) verdictOn(view *store.Reader, job store.Delegation) (action.Verdict, error) {
+	state, err := c.loadState(view, job)
+	return policy.Evaluate(c.prepared, state, view.Now), err
+}
+
+// deniedWithoutLookup keeps a refused action from reading, and so storing, the record that it was refused.
+func (d Decider) deniedWithoutLookup(ctx context.Context, c *Case, view *store.Reader, job store.Delegation) (bool, error) {
+	if view.Ungoverned() {
+		return false, nil
+	}
+	verdict, err := c.verdictOn(view, job)
+	// The external engine is told only the facts, so it can be asked first where the lookup adds none.
+	if err == nil && verdict.Reason == policy.InvalidLookup && c.Policy.Engine != nil && !c.prepared.Action.FactsNeedLookup() {
+		if err = d.askEngine(ctx, c); err == nil {
+			verdict, err = c.verdictOn(view, job)
+		}
+	}
+	return verdict.Reason != policy.InvalidLookup, err
 }
 
 // UseLookup prepares the case again with its lookup's result. nil says that there was none to be had.
@@ -122,20 +167,7 @@ func (c *Case) passOnSecrecy(read *store.Content) (err error) {
 	return err
 }
 
-// AskEngine asks the external engine, if there is one, unless a deny is enforced already.
-func (d Decider) AskEngine(ctx context.Context, c *Case, delegation func(*store.Reader) (store.Delegation, error)) error {
-	if c.Policy.Engine == nil {
-		return nil
-	}
-	view := d.Store.Read(ctx, c.Policy.ID)
-	job, err := delegation(view)
-	if err != nil || view.Ungoverned() {
-		return err
-	}
-	state, err := c.loadState(view, job)
-	if err != nil || policy.Evaluate(c.prepared, state, view.Now).Enforced == action.Deny {
-		return err
-	}
+func (d Decider) askEngine(ctx context.Context, c *Case) error {
 	shown := store.Content{Parameters: c.prepared.Parameters, Context: c.proposal.Context, Key: c.proposal.IdempotencyKey, Facts: c.prepared.Facts}.Masked(c.mask())
 	input := opa.Input{Facts: shown.Facts, Proposal: action.Proposal{
 		Action: c.proposal.Action, Parameters: shown.Parameters, Context: shown.Context, IdempotencyKey: shown.Key,

@@ -67,7 +67,7 @@ func (c *Case) Rules(now time.Time) approval.Rules {
 // cannot all run, those that matched before are taken to match.
 func runRules(current store.Policy, prepared *policy.Prepared, earlier *store.Action, now time.Time) approval.Rules {
 	verdict := policy.Evaluate(prepared, policy.State{Answering: true}, now)
-	partial := slices.ContainsFunc(verdict.Matched, func(m action.Match) bool {
+	partial := prepared.NeedsLookup() || slices.ContainsFunc(verdict.Matched, func(m action.Match) bool {
 		failed := m.Layer == action.LayerPolicy && m.Rule == policy.EngineError && !m.Shadow
 		// Outside the agent's scopes no lookup is made, and the rules that read it are skipped.
 		return m.Layer == action.LayerChecks || failed || m.Rule == policy.DenyScope && prepared.Action.Lookup != nil

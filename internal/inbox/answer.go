@@ -88,7 +88,8 @@ func (in *Inbox) Preview(ctx context.Context, by identity.Person, id, digest str
 	if parameters, err = action.Freeze(parameters); err != nil {
 		return card, fault.New(fault.Invalid, "parameters: %v", err)
 	}
-	return in.submit(ctx, submission{by: by, id: id, digest: digest, edit: parameters, preview: true})
+	card, err = in.submit(ctx, submission{by: by, id: id, digest: digest, edit: parameters, preview: true})
+	return in.withSimilar(ctx, by, card, err)
 }
 
 // Reveal returns an open request or a dead-letter action with its sensitive values, to someone who can decide it, and
@@ -116,7 +117,7 @@ func (in *Inbox) Reveal(ctx context.Context, by identity.Person, id string) (car
 		}
 		return tx.NoteReveal(by, a)
 	})
-	return card, err
+	return in.withSimilar(ctx, by, card, err)
 }
 
 func checkNote(note string) error {

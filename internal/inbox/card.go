@@ -40,6 +40,8 @@ type Card struct {
 	Cost    *action.Money   `json:"cost,omitzero"`
 	Budgets []decide.Budget `json:"budgets" nullable:"false"`
 
+	Similar []Similar `json:"similar,omitempty" doc:"Open and recent actions of the same name on the same record, recipient or amount. Given where a person can still release this one, but not in a timeline."`
+
 	Decision action.Decision `json:"decision"`
 	Reason   string          `json:"reason"`
 	Enforced action.Decision `json:"enforced"`
@@ -63,7 +65,8 @@ type Card struct {
 	DeadLetter bool `json:"dead_letter,omitzero"`
 	OpenTask   bool `json:"open_task,omitzero"`
 
-	mask action.Mask
+	action *store.Action
+	mask   action.Mask
 }
 
 // MayApprove reports whether the person can approve the request as it stands. One whose approval is waiting for others
@@ -123,7 +126,7 @@ func (b *cardBuilder) cardWith(a *store.Action, mask action.Mask) (Card, error) 
 		To: recipients(a.Content, mask), Changes: content.Facts.Changes, Cost: content.Facts.Cost,
 		Decision: content.Verdict.Decision, Reason: content.Verdict.Reason, Enforced: content.Verdict.Enforced, Matched: content.Verdict.Matched,
 		MayHaveRun: a.State == action.Held && a.Uncertain, Attempts: a.Attempts, Error: outcome.Error, Note: outcome.Note, Notes: outcome.Notes, DeadLetter: a.DeadLetter, Erased: a.Erased,
-		mask: mask,
+		action: a, mask: mask,
 	}
 	// An approver's note must not pass for the reason of a rejection.
 	if card.Note == "" && len(card.Notes) > 0 && a.State != action.Rejected {

@@ -18,12 +18,12 @@ type Inbox struct {
 
 // Requests lists the open requests in the order proposed.
 func (in *Inbox) Requests(ctx context.Context, caller identity.Caller, page paging.Query) (paging.List[Card], error) {
-	return in.list(ctx, caller, func(r *store.Reader) (paging.List[*store.Action], error) { return r.OpenRequests(page) })
+	return in.list(ctx, caller, (*cardBuilder).cardToDecide, func(r *store.Reader) (paging.List[*store.Action], error) { return r.OpenRequests(page) })
 }
 
 // DeadLetter lists the failed and unknown actions that no person has dealt with.
 func (in *Inbox) DeadLetter(ctx context.Context, caller identity.Caller, page paging.Query) (paging.List[Card], error) {
-	return in.list(ctx, caller, func(r *store.Reader) (paging.List[*store.Action], error) { return r.DeadLetter(page) })
+	return in.list(ctx, caller, (*cardBuilder).cardToDecide, func(r *store.Reader) (paging.List[*store.Action], error) { return r.DeadLetter(page) })
 }
 
 // Request returns one request, open or settled.
@@ -56,7 +56,7 @@ func (in *Inbox) one(ctx context.Context, caller identity.Caller, id string, fet
 	if err != nil {
 		return Card{}, err
 	}
-	card, err := newCardBuilder(view).card(a)
+	card, err := newCardBuilder(view).cardToDecide(a)
 	card.Result = a.Outcome.Masked(card.mask).Result
 	return card, err
 }
@@ -69,7 +69,9 @@ func request(r *store.Reader, id string) (*store.Action, error) {
 	return a, err
 }
 
-func (in *Inbox) list(ctx context.Context, caller identity.Caller, fetch func(*store.Reader) (paging.List[*store.Action], error)) (paging.List[Card], error) {
+func (in *Inbox) list(ctx context.Context, caller identity.Caller, build func(*cardBuilder, *store.Action) (Card, error),
+	fetch func(*store.Reader) (paging.List[*store.Action], error),
+) (paging.List[Card], error) {
 	view, err := in.Store.ReadAs(ctx, caller)
 	if err != nil {
 		return paging.List[Card]{}, err
@@ -78,17 +80,18 @@ func (in *Inbox) list(ctx context.Context, caller identity.Caller, fetch func(*s
 	if err != nil {
 		return paging.List[Card]{}, err
 	}
-	return paging.Map(actions, newCardBuilder(view).card)
+	builder := newCardBuilder(view)
+	return paging.Map(actions, func(a *store.Action) (Card, error) { return build(builder, a) })
 }
 
 // Timeline lists a delegation's actions, newest first.
 func (in *Inbox) Timeline(ctx context.Context, caller identity.Caller, delegation string, page paging.Query) (paging.List[Card], error) {
-	return in.list(ctx, caller, func(r *store.Reader) (paging.List[*store.Action], error) { return r.ActionsOf(delegation, page) })
+	return in.list(ctx, caller, (*cardBuilder).card, func(r *store.Reader) (paging.List[*store.Action], error) { return r.ActionsOf(delegation, page) })
 }
 
 // LatestOf returns what an agent has done lately, newest first.
 func (in *Inbox) LatestOf(ctx context.Context, caller identity.Caller, agent string, limit int) (paging.List[Card], error) {
-	return in.list(ctx, caller, func(r *store.Reader) (paging.List[*store.Action], error) { return r.LatestOf(agent, limit) })
+	return in.list(ctx, caller, (*cardBuilder).card, func(r *store.Reader) (paging.List[*store.Action], error) { return r.LatestOf(agent, limit) })
 }
 
 // Workload counts what waits for people.

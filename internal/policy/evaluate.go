@@ -56,6 +56,7 @@ func Evaluate(p *Prepared, s State, now time.Time) action.Verdict {
 		e.budget()
 		e.external()
 		e.limitRequests()
+		e.requireLookup()
 	}
 	v := action.Verdict{Shadow: e.shadowed || e.shadowMatched, Matched: e.matched}
 	v.Decision, v.Reason = e.decide(e.all)
@@ -77,7 +78,7 @@ func (e *evaluation) check() (rule, detail string) {
 		return KillSwitch, "The kill switch is on, so nothing runs until an admin lifts it."
 	case e.state.Paused && !e.state.Answering:
 		return DelegationPaused, "This delegation is paused, so nothing runs until a person resumes it."
-	case e.failed != nil:
+	case !e.Valid():
 		return e.failed.Rule, e.failed.Detail
 	case e.state.Rejected && !e.state.Answering:
 		return LimitRejected, "A person rejected this very action within the last hour."
@@ -85,9 +86,18 @@ func (e *evaluation) check() (rule, detail string) {
 	return "", ""
 }
 
+// requireLookup makes invalid.lookup the verdict on a proposal that lacks its lookup, unless a deny stands that no
+// lookup could lift. The record is then never read.
+func (e *evaluation) requireLookup() {
+	if e.NeedsLookup() && e.enforced.deny == "" {
+		e.matched, e.all, e.enforced, e.shadowMatched = []action.Match{}, tally{}, tally{}, false
+		e.deny(action.LayerChecks, e.failed.Rule, e.failed.Detail)
+	}
+}
+
 // limitRequests can only be told after the layers, but is a check, and so goes before them.
 func (e *evaluation) limitRequests() {
-	if e.state.OpenRequests < MaxOpenRequests || e.state.Answering {
+	if e.state.OpenRequests < MaxOpenRequests || e.state.Answering || e.NeedsLookup() {
 		return
 	}
 	if enforced, _ := e.decide(e.enforced); enforced == action.Hold {

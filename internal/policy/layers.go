@@ -108,7 +108,10 @@ func (e *evaluation) policy() {
 		e.hold(action.LayerPolicy, PolicyAssistant, "A person checks all that an outside assistant does, but for reads and drafts.")
 	}
 	for _, risk := range e.Facts.Risks {
-		e.weigh(risk)
+		// A message whose recipients all turn out to be inside is only a write.
+		if risk != action.ExternalSend || !e.NeedsLookup() || !e.Action.RecipientsNeedLookup() {
+			e.weigh(risk)
+		}
 	}
 }
 

@@ -54,7 +54,10 @@ func Prepare(f *workspace.File, agent *workspace.Agent, p action.Proposal, looku
 			prepared.fail(InvalidParameters, fmt.Sprintf("The parameters are not valid: %v.", err))
 		}
 	}
-	if prepared.failed == nil {
+	if prepared.NeedsLookup() {
+		prepared.variables.Unknown = prepared.Action.NeedLookup()
+	}
+	if prepared.Valid() {
 		prepared.findings = prepared.runRules()
 	}
 	return prepared
@@ -64,7 +67,7 @@ func Prepare(f *workspace.File, agent *workspace.Agent, p action.Proposal, looku
 func (p *Prepared) Valid() bool { return p.failed == nil || p.failed.Rule == InvalidLookup }
 
 // NeedsLookup reports whether the action's lookup has to be made, with [Prepared.LookupParameters], and the proposal
-// prepared again with its result. As it stands, the verdict is invalid.lookup.
+// prepared again with its result. As it stands, the verdict is invalid.lookup, unless a deny needs no lookup.
 func (p *Prepared) NeedsLookup() bool { return p.failed != nil && p.failed.Rule == InvalidLookup }
 
 func (p *Prepared) fail(rule, detail string) {

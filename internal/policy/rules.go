@@ -67,6 +67,10 @@ func (p *Prepared) run(rule *workspace.Rule, v *workspace.Variables) finding {
 			f.within, f.err = p.holds(rule.If, &as)
 		}
 	}
+	// Before the lookup, a rule counts only if it is settled whatever the lookup finds.
+	if f.err != nil && rule.If.ReadsUnknown(v) {
+		return finding{rule: rule}
+	}
 	return f
 }
 

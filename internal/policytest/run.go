@@ -68,7 +68,11 @@ func testFiles(fsys fs.FS, name string) ([]string, error) {
 }
 
 func (t test) run() Result {
-	v := policy.Evaluate(policy.Prepare(t.file, t.agent, t.proposal, t.lookup), t.state, t.at)
+	// As on the server, the lookup is used only if the verdict needs it.
+	v := policy.Evaluate(policy.Prepare(t.file, t.agent, t.proposal, nil), t.state, t.at)
+	if v.Reason == policy.InvalidLookup {
+		v = policy.Evaluate(policy.Prepare(t.file, t.agent, t.proposal, t.lookup), t.state, t.at)
+	}
 	result := Result{File: t.position.File, Line: t.position.Line, Name: t.name, Failures: []string{}, Verdict: v}
 	differs := func(differs bool, field string, got, want any) {
 		if differs {

@@ -1,6 +1,7 @@
 package store
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -49,6 +50,9 @@ func (tx *AgentTx) RecordVerdict(actor string, a *Action, p action.Proposal) err
 	}
 	a.Seq, a.ProposedAt, a.storedState = tx.headSeq, tx.Now, a.State
 	if err := tx.insertAction(a); err != nil {
+		return err
+	}
+	if err := errors.Join(tx.keepOrder(a, ""), tx.noteTraits(a)); err != nil {
 		return err
 	}
 	switch a.State {
@@ -197,6 +201,9 @@ func (tx *AgentTx) saveAction(a *Action) error {
 		return err
 	}
 	from := a.storedState
+	if err := tx.keepOrder(a, from); err != nil {
+		return err
+	}
 	a.storedState = a.State
 	tx.memo.keep(a)
 	return tx.update(`UPDATE actions SET state = ?, connector = ?, digest = ?, content_seq = ?, outcome_seq = ?,

@@ -17,6 +17,7 @@ const schemaVersion = 8
 // conversions are the parts of migrations that SQL cannot do. Each runs after its scripts.
 var conversions = map[int64]func(context.Context, *sql.Tx) error{
 	5: nameShadowFailures,
+	8: indexActions,
 }
 
 //go:embed schema

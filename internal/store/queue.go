@@ -61,10 +61,10 @@ func (s *Store) LapsedLeases(ctx context.Context) ([]Due, error) {
 	return selectAll(ctx, s.db, scanDue, `SELECT workspace, id FROM actions WHERE state = 'executing' AND due_at <= ?`, micros(s.Now()))
 }
 
-// DueActions returns up to limit of a connector's actions that are ready to be tried, oldest first.
+// DueActions returns up to limit of a connector's actions that are ready to be tried, oldest first. No two change one record.
 func (tx *Tx) DueActions(connector string, limit int) ([]*Action, error) {
-	ids, err := selectAll(tx.ctx, tx.q, scanValue[string], `SELECT id FROM actions
-		WHERE workspace = ? AND state = 'queued' AND connector = ? AND due_at <= ? ORDER BY due_at, seq LIMIT ?`,
+	ids, err := selectAll(tx.ctx, tx.q, scanValue[string], `SELECT id FROM actions a
+		WHERE workspace = ? AND state = 'queued' AND connector = ? AND due_at <= ? AND NOT `+notItsTurn+` ORDER BY due_at, seq LIMIT ?`,
 		tx.Workspace, connector, micros(tx.Now), limit)
 	if err != nil {
 		return nil, err

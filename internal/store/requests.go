@@ -210,6 +210,9 @@ func (tx *Tx) replaceContent(event string, by identity.Person, a *Action, routin
 	if err := tx.recordContent(event, by.Actor(), a); err != nil {
 		return err
 	}
+	if err := tx.noteTraits(a); err != nil {
+		return err
+	}
 	if a.Request == nil {
 		return tx.saveAction(a)
 	}

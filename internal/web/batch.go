@@ -68,6 +68,8 @@ func (s *Site) batchPages() {
 		if len(ids) == 0 {
 			return v.redirect("/inbox"+v.listQuery(), flash{Text: "Tick the requests that you want to answer together.", Tone: warning})
 		}
+		// Ids sort by time, so the requests are released in the order proposed.
+		slices.Sort(ids)
 		data, listed := batchPage{List: v.listQuery(), Later: max(len(ids)-mostInOneBatch, 0)}, map[string]bool{}
 		for _, id := range ids[:len(ids)-data.Later] {
 			card, err := s.Inbox.Request(v.Context(), v.Person, id)

@@ -20,10 +20,15 @@ type cardView struct {
 	Frame *frame
 	// InBatch leaves the budgets to the batch, which draws them for all its cards together.
 	InBatch bool
+	// Live keeps the list of similar actions up to date, though not the rest of the card.
+	Live bool
 }
 
 // Show prepares a card for the templates "card" and "action-row".
 func (f *frame) Show(card inbox.Card) cardView { return cardView{Card: card, Frame: f} }
+
+// ShowLive is Show for the Inbox's open card.
+func (f *frame) ShowLive(card inbox.Card) cardView { return cardView{Card: card, Frame: f, Live: true} }
 
 // ShowInBatch is Show for one card of many.
 func (f *frame) ShowInBatch(card inbox.Card) cardView {

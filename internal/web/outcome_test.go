@@ -109,6 +109,17 @@ func TestADelegationsPageIsLiveAndKeepsWhatIsTyped(t *testing.T) {
 	b.until(find("#signed-out:not([hidden])"))
 }
 
+func TestTheOpenCardLearnsOfARepeat(t *testing.T) {
+	t.Parallel()
+	w, agent := start(t)
+	b := tabOf(t, w, w.Owner)
+	b.open("/inbox/" + refund(agent, "A-1"))
+	Lacks(t, b.text("article"), "repeat")
+	refundOf(agent, "A-1", 5)
+	b.until(find("#similar") + `.innerText.includes("Refund order A-1, $0.05")`)
+	Contains(t, b.text("#similar"), "Waiting", "has the same record")
+}
+
 func TestAnApproverIsToldOfWhatWasStopped(t *testing.T) {
 	t.Parallel()
 	w, agent := start(t)

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -23,6 +24,8 @@ type Variables struct {
 	Action, Agent           string
 	Facts                   action.Facts
 	Now                     time.Time
+	// Unknown names variables that have no value yet. An expression that needs one fails.
+	Unknown []string
 
 	result *Document
 }
@@ -52,6 +55,9 @@ type activation Variables
 func (a *activation) Parent() cel.Activation { return nil }
 
 func (a *activation) ResolveName(name string) (any, bool) {
+	if slices.Contains(a.Unknown, name) {
+		return nil, false
+	}
 	if d := (*Variables)(a).document(name); d != nil {
 		return d.value, true
 	}

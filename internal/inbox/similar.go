@@ -1,0 +1,76 @@
+package inbox
+
+import (
+	"cmp"
+	"context"
+	"time"
+
+	"github.com/countersign-gate/countersign/internal/action"
+	"github.com/countersign-gate/countersign/internal/identity"
+	"github.com/countersign-gate/countersign/internal/store"
+)
+
+// mostSimilar is how many actions a card lists beside its own.
+const mostSimilar = 5
+
+// Similar is another action that a person should know of before they release this one, since it may be the same.
+type Similar struct {
+	TraceID    string           `json:"trace_id"`
+	State      action.State     `json:"state"`
+	Summary    string           `json:"summary"`
+	Agent      string           `json:"agent"`
+	Cost       *action.Money    `json:"cost,omitzero"`
+	ProposedAt time.Time        `json:"proposed_at"`
+	Same       []store.Likeness `json:"same" nullable:"false" enum:"parameters,record,recipient,amount" doc:"What the two have in common."`
+}
+
+// Likeness says in words what the two have in common.
+func (s Similar) Likeness() string {
+	if s.Same[0] == store.SameParameters {
+		return "the same parameters"
+	}
+	text := "the same"
+	for i, same := range s.Same {
+		if i > 0 {
+			text += " and"
+		}
+		text += " " + string(same)
+	}
+	return text
+}
+
+// cardToDecide is card with the actions that are like it. It takes several reads, so it is not for under the lock.
+func (b *cardBuilder) cardToDecide(a *store.Action) (Card, error) {
+	card, err := b.card(a)
+	if err == nil {
+		card.Similar, err = b.similar(a)
+	}
+	return card, err
+}
+
+func (b *cardBuilder) similar(a *store.Action) (list []Similar, err error) {
+	if a.State != action.Held && !a.DeadLetter {
+		return nil, nil
+	}
+	current, err := b.view.Policy()
+	if err != nil {
+		return nil, err
+	}
+	others, err := b.view.SimilarTo(a, mostSimilar)
+	for _, other := range others {
+		facts := other.Content.Facts
+		list = append(list, Similar{
+			TraceID: other.ID, State: other.State, Summary: cmp.Or(other.Mask(current.File).Text(facts.Summary), other.Name), Agent: other.Agent,
+			Cost: facts.Cost, ProposedAt: other.ProposedAt, Same: other.Same,
+		})
+	}
+	return list, err
+}
+
+// withSimilar completes a card that was made under the lock.
+func (in *Inbox) withSimilar(ctx context.Context, by identity.Person, card Card, err error) (Card, error) {
+	if err == nil {
+		card.Similar, err = newCardBuilder(in.Store.Read(ctx, by.Workspace)).similar(card.action)
+	}
+	return card, err
+}
