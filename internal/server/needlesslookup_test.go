@@ -73,3 +73,18 @@ func TestAHoldThatCarriesADenyIsLookedUpOnlyOnceTheDenyIsGone(t *testing.T) {
 	w.Owner.Approve(id)
 	agent.Await(id, action.Succeeded)
 }
+
+func TestTheEngineIsAskedBeforeALookupThatAddsNoFacts(t *testing.T) {
+	opa := startOPA(t)
+	file := withEngine(withFileWrites(t, ""), opa.url, "20s")
+	w := Start(t, Edit(t, file, "    cost: {amount: lookup.price, unit: major}\n", ""))
+	agent := w.Owner.Delegate("trusted")
+	opa.says(always("deny", "secret"))
+	agent.Expect(action.Denied, "external.secret", "files.write", `{"path":".env"}`)
+	Equal(t, "lookups", len(w.Shop.Calls("")), 0)
+
+	w.Owner.Apply(w.Fill(file)).Want(http.StatusOK)
+	w.Shop.Next("/orders/a", Respond(http.StatusOK, `{"price":2}`))
+	opa.says(`verdict := {"decision": "deny", "reason": input.facts.cost.amount}`)
+	agent.Expect(action.Denied, "external.2.00", "files.write", `{"path":"a"}`)
+}
