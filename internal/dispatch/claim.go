@@ -51,6 +51,7 @@ func (d *Dispatcher) claimActions(id store.Lane, room int) (jobs []job, more boo
 			}
 			t := try{lane: id, connector: spec, attempt: a.Attempts, deadline: started.Add(spec.Timeout), call: connector.Call{
 				TraceID: a.ID, Operation: current.Action(a.Name).Operation, Parameters: a.Content.Parameters, To: a.Content.Facts.To,
+				Send:      current.Action(a.Name).Send,
 				Uncertain: a.Uncertain,
 			}}
 			jobs = append(jobs, job{a.ID, func() { d.run(t) }})

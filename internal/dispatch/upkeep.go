@@ -80,7 +80,7 @@ func compareTools(file *workspace.File, connector string, listing *mcpconn.Listi
 		switch live, offered := listing.Schemas[a.Operation]; {
 		case !offered:
 			findings[name] = fmt.Sprintf("The connector %s no longer has the tool %s, which %s calls. %s", connector, a.Operation, name, advice)
-		case !mcpconn.Matches(a.Schema, live):
+		case !mcpconn.Matches(a.ServiceSchema(), live):
 			findings[name] = fmt.Sprintf("The tool %s of the connector %s no longer matches the schema of %s. %s", a.Operation, connector, name, advice)
 		default:
 			findings[name] = ""

@@ -8,6 +8,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/countersign-gate/countersign/internal/action"
+	"github.com/countersign-gate/countersign/internal/param"
 	"github.com/countersign-gate/countersign/internal/strictyaml"
 )
 
@@ -16,6 +17,8 @@ type Action struct {
 	Name, Connector, Operation, Description string
 	// Schema is the JSON Schema of the parameters. It is never empty.
 	Schema jsontext.Value
+	// Send places the parameters that do not go the connector's usual way.
+	Send param.Placements
 	// Sensitive names the parameters to mask.
 	Sensitive []string
 	// Lookup is nil if the action has none.
@@ -28,6 +31,7 @@ type Action struct {
 	Rules []*Rule
 
 	schema          *schema
+	renamedSchema   jsontext.Value
 	describesItself bool
 	method          string
 	// pathParameters go into the URL, and addressParameters hold mail addresses.
@@ -101,7 +105,7 @@ func (l *loader) actions(section *node) {
 		l.file.Actions[field.Key.Text] = a
 		defined = append(defined, field)
 		if l.Object(field.Value, "connector", "operation", "description", "summary", "schema", "risk", "floor", "to",
-			"cost", "changes", "creates", "when", "lookup", "draft", "sensitive") {
+			"cost", "changes", "creates", "when", "lookup", "draft", "sensitive", "send") {
 			l.action(a, field.Value)
 		}
 	}
@@ -119,6 +123,7 @@ func (l *loader) action(a *Action, n *node) {
 	}
 	a.Description = cmp.Or(l.Text(n.Get("description")), a.Description)
 	l.schema(a, n)
+	l.send(a, n)
 	for _, name := range a.pathParameters {
 		if err := a.checkParameter([]string{name}); err != nil {
 			l.FailWith(n.Get("operation"), err)

@@ -144,9 +144,12 @@ func (a *Action) Accept(parameters jsontext.Value) (jsontext.Value, *Document, e
 		}
 	}
 	for _, name := range a.pathParameters {
-		if !fitsInPath(object[name]) {
+		if value := object[name]; !fitsInPath(value) && (value == nil || a.Send[name].Style == "") {
 			return nil, nil, fmt.Errorf(`%q goes into a URL, so it must be text or a number, and not empty, "." or ".."`, name)
 		}
+	}
+	if err := a.checkSendable(parameters); err != nil {
+		return nil, nil, err
 	}
 	return parameters, newDocument(object, a.schema), nil
 }

@@ -47,6 +47,9 @@ func (a *Action) Settings() map[string]string {
 	if len(a.Sensitive) > 0 {
 		settings["sensitive"] = fmt.Sprintf("%q", a.Sensitive)
 	}
+	if len(a.Send) > 0 {
+		settings["send"] = a.Send.String()
+	}
 	if c := a.cost; c != nil {
 		settings["cost"] = c.describe()
 	}

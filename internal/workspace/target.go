@@ -13,7 +13,7 @@ func (f *File) Target(actionName string) string {
 	if c == nil {
 		return "built-in " + a.Name
 	}
-	target := a.Operation + " at " + c.URL
+	target := a.call() + " at " + c.URL
 	if c.Command != nil {
 		target += fmt.Sprintf("%q", c.Command)
 	}

@@ -34,6 +34,11 @@ actions:
     cost: {amount: lookup.total, unit: minor, currency: "'EUR'"}
     changes: {kind: order, id: params.id}
     sensitive: [iban]
+  orders.purge:
+    connector: shop
+    operation: DELETE /orders
+    risk: destructive
+    send: {ids: {in: query, name: "ids[]", style: form, explode: false}}
   stamps.buy: {connector: shop, operation: POST /stamps, risk: spend, cost: {amount: params.price, unit: major}}
   hooks.call: {connector: shop, operation: POST /calls, risk: external_send, to: params.url}
   drafts.create: {connector: crm, operation: create_draft, risk: write, draft: true}

@@ -6,6 +6,8 @@ import (
 	"time"
 
 	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/countersign-gate/countersign/internal/param"
 )
 
 // MaxResultBytes is the largest result that is kept.
@@ -27,6 +29,8 @@ type Call struct {
 	// Parameters is the frozen object, and To the destinations that the engine checked.
 	Parameters jsontext.Value
 	To         []string
+	// Send places the parameters that do not go the connector's usual way.
+	Send param.Placements
 	// Uncertain says that an earlier try may have had the effect.
 	Uncertain bool
 }

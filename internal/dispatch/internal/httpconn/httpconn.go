@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"net/http"
 	"net/url"
 
@@ -72,18 +73,19 @@ func (a *api) request(ctx context.Context, call connector.Call) (*http.Request, 
 	if err != nil {
 		return nil, err
 	}
-	target, body, err := op.fill(a.base, call.Parameters)
+	m, err := op.fill(a.base, call.Parameters, call.Send)
 	if err != nil {
 		return nil, err
 	}
-	request, err := http.NewRequestWithContext(ctx, op.method, target, bytes.NewReader(body))
+	request, err := http.NewRequestWithContext(ctx, op.method, m.url, bytes.NewReader(m.body))
 	if err != nil {
 		// The error would quote the URL, which can hold a credential.
 		return nil, fmt.Errorf("operation %q does not make a URL: percent-encode its special characters", call.Operation)
 	}
-	request.Header = a.header.Clone()
+	request.Header = m.header
+	maps.Copy(request.Header, a.header.Clone())
 	request.Header.Set("Idempotency-Key", call.TraceID)
-	if body != nil {
+	if m.body != nil {
 		setDefault(request.Header, "Content-Type", "application/json")
 	}
 	return request, nil

@@ -1,6 +1,7 @@
 package httpconn
 
 import (
+	"errors"
 	"fmt"
 	"net/http"
 	"net/url"
@@ -8,6 +9,8 @@ import (
 	"strings"
 
 	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/countersign-gate/countersign/internal/param"
 )
 
 // operation is METHOD /path/{param}, perhaps with a fixed query.
@@ -28,42 +31,67 @@ func parseOperation(text string) (operation, error) {
 	return operation{method: words[0], path: path, query: query}, nil
 }
 
-// fill returns the URL for these parameters, and the body if the method has one.
-func (o operation) fill(base *url.URL, frozen jsontext.Value) (target string, body []byte, err error) {
-	all, err := splitParameters(frozen)
+// message is an operation with its parameters in place. body is nil if there is none.
+type message struct {
+	url    string
+	header http.Header
+	body   []byte
+}
+
+func (o operation) fill(base *url.URL, frozen jsontext.Value, send param.Placements) (message, error) {
+	all, err := param.Split(frozen)
 	if err != nil {
-		return "", nil, err
+		return message{}, err
 	}
-	path, rest, err := o.fillPath(all)
+	path, rest, err := o.fillPath(all, send)
 	if err != nil {
-		return "", nil, err
+		return message{}, err
 	}
-	query := joinQuery(base.RawQuery, o.query)
-	switch {
-	case o.method == http.MethodGet || o.method == http.MethodDelete:
-		if query, err = o.extendQuery(query, rest); err != nil {
-			return "", nil, err
+	fixed := joinQuery(base.RawQuery, o.query)
+	m, query, usual := message{header: http.Header{}}, []string{fixed}, send.Rest(o.method)
+	var inBody []param.Member
+	for _, member := range rest {
+		p, placed := send[member.Name]
+		if !placed {
+			p = param.Placement{In: usual, Name: member.Name}
 		}
-	case len(rest) == len(all):
-		body = frozen
-	default:
-		body = joinParameters(rest)
+		switch p.In {
+		case param.Body:
+			inBody = append(inBody, member)
+		case param.WholeBody:
+			m.body = member.Value
+		default:
+			pairs, err := o.write(p, member.Value, fixed)
+			if err != nil {
+				return message{}, fmt.Errorf("parameter %q %w", member.Name, err)
+			}
+			for _, pair := range pairs {
+				if p.In == param.Header {
+					m.header.Set(pair.Key, pair.Text)
+				} else {
+					query = append(query, param.Escape(pair.Key)+"="+pair.Text)
+				}
+			}
+		}
+	}
+	if usual == param.Body || inBody != nil {
+		m.body = send.Join(inBody)
 	}
 	origin := url.URL{Scheme: base.Scheme, Host: base.Host}
-	target = origin.String() + strings.TrimSuffix(base.EscapedPath(), "/") + path
-	if query != "" {
-		target += "?" + query
+	m.url = origin.String() + strings.TrimSuffix(base.EscapedPath(), "/") + path
+	if whole := joinQuery(query...); whole != "" {
+		m.url += "?" + whole
 	}
-	return target, body, nil
+	return m, nil
 }
 
 // fillPath returns the escaped path, and the parameters that it did not use.
-func (o operation) fillPath(all []parameter) (string, []parameter, error) {
+func (o operation) fillPath(all []param.Member, send param.Placements) (string, []param.Member, error) {
 	var path strings.Builder
 	rest := slices.Clone(all)
 	for template := o.path; ; {
 		literal, after, opened := strings.Cut(template, "{")
-		name, after, closed := strings.Cut(after, "}")
+		placeholder, after, closed := strings.Cut(after, "}")
 		if opened != closed || strings.Contains(literal, "}") {
 			return "", nil, fmt.Errorf("the braces in %q do not pair up: write /path/{param}", o.path)
 		}
@@ -71,25 +99,20 @@ func (o operation) fillPath(all []parameter) (string, []parameter, error) {
 		if !opened {
 			return path.String(), rest, nil
 		}
-		named := func(p parameter) bool { return p.name == name }
+		name, p := send.Filling(placeholder)
+		named := func(m param.Member) bool { return m.Name == name }
 		i := slices.IndexFunc(all, named)
 		if i < 0 {
 			return "", nil, fmt.Errorf("path parameter %q is missing: send it", name)
 		}
-		text, ok := scalarText(all[i].value)
-		switch {
-		case !ok:
-			return "", nil, fmt.Errorf("path parameter %q is not a string, a number or a boolean: send one of those", name)
-		case text == "" || text == "." || text == "..":
-			return "", nil, fmt.Errorf("path parameter %q is %q, which would name another path: send a real id", name, text)
+		pairs, err := p.Write(all[i].Value)
+		if err != nil {
+			return "", nil, fmt.Errorf("path parameter %q %w", name, err)
 		}
-		path.WriteString(escape(text))
+		path.WriteString(pairs[0].Text)
 		rest, template = slices.DeleteFunc(rest, named), after
 	}
 }
-
-// escape leaves only unreserved characters. [url.PathEscape] would keep the colon of /orders/7:cancel.
-func escape(text string) string { return strings.ReplaceAll(url.QueryEscape(text), "+", "%20") }
 
 // escapeLiteral escapes what a path cannot hold. Given one such character, net/url would escape the whole path afresh
 // from its decoded form, and a parameter's %2F would become a slash.
@@ -99,51 +122,33 @@ func escapeLiteral(literal string) string {
 		if strings.ContainsRune("/%!$&'()*+,;=:@", r) {
 			escaped.WriteRune(r)
 		} else {
-			escaped.WriteString(escape(string(r)))
+			escaped.WriteString(param.Escape(string(r)))
 		}
 	}
 	return escaped.String()
 }
 
-func (o operation) extendQuery(fixed string, parameters []parameter) (string, error) {
+// write returns a parameter of the query or a header, unless it would replace the fixed query or go missing.
+func (o operation) write(p param.Placement, value jsontext.Value, fixed string) ([]param.Pair, error) {
+	pairs, err := p.Write(value)
+	switch {
+	case err != nil:
+		return nil, err
+	case len(pairs) == 0 && o.method != http.MethodGet:
+		return nil, param.ErrEmpty
+	case p.In != param.Query:
+		return pairs, nil
+	}
 	reserved, err := url.ParseQuery(fixed)
 	if err != nil {
-		return "", fmt.Errorf("the query in the operation does not parse: %w", err)
+		return nil, fmt.Errorf("cannot join the operation's query, which does not parse: %w", err)
 	}
-	pairs := []string{fixed}
-	for _, p := range parameters {
-		for name := range reserved {
-			if sameKey(name, p.name) {
-				return "", fmt.Errorf("parameter %q is fixed by the connector's url or the operation: leave it out", p.name)
-			}
-		}
-		values, err := queryValues(p.value)
-		if err != nil {
-			return "", fmt.Errorf("parameter %q: %w", p.name, err)
-		}
-		if len(values) == 0 && o.method == http.MethodDelete {
-			return "", fmt.Errorf("parameter %q is null or an empty list, and a DELETE without it could reach more than "+
-				"was meant: give it a value or leave it out", p.name)
-		}
-		for _, value := range values {
-			pairs = append(pairs, escape(p.name)+"="+escape(value))
+	for name := range reserved {
+		if slices.ContainsFunc(pairs, func(pair param.Pair) bool { return param.SameKey(name, pair.Key) }) {
+			return nil, errors.New("is fixed by the connector's url or the operation: leave it out")
 		}
 	}
-	return joinQuery(pairs...), nil
-}
-
-// keyFolder maps a query key as PHP does.
-var keyFolder = strings.NewReplacer(".", "_", " ", "_")
-
-// sameKey reports whether a service could take two query keys for one: some ignore case, and some read a[] or a[b]
-// as a new value for a.
-func sameKey(a, b string) bool {
-	fold := func(key string) string {
-		key, _, _ = strings.Cut(strings.TrimSpace(key), "\x00")
-		return strings.TrimSuffix(strings.ToLower(keyFolder.Replace(key)), "[]") + "["
-	}
-	a, b = fold(a), fold(b)
-	return strings.HasPrefix(a, b) || strings.HasPrefix(b, a)
+	return pairs, nil
 }
 
 func joinQuery(parts ...string) string {

@@ -50,6 +50,10 @@ func New(config Config) (*Upstream, error) {
 
 // Do sends one tools/call.
 func (u *Upstream) Do(ctx context.Context, call connector.Call) connector.Answer {
+	var err error
+	if call.Parameters, err = call.Send.Rename(call.Parameters); err != nil {
+		return connector.Refuse(err)
+	}
 	s, err := u.acquire(ctx)
 	if err != nil {
 		return connector.Answer{Outcome: connector.NotDone, Message: connector.Text("nothing was sent: " + err.Error())}

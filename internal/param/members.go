@@ -1,21 +1,22 @@
-package httpconn
+package param
 
 import (
 	"bytes"
 	"errors"
 	"fmt"
 
-	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 )
 
-// parameter is one member of the frozen object. Its key and value are the frozen bytes themselves.
-type parameter struct {
-	name       string
-	key, value jsontext.Value
+// Member is one member of a frozen object. Its key and Value are the frozen bytes themselves.
+type Member struct {
+	Name  string
+	Value jsontext.Value
+	key   jsontext.Value
 }
 
-func splitParameters(frozen jsontext.Value) ([]parameter, error) {
+// Split returns a JSON object's members in order.
+func Split(frozen jsontext.Value) ([]Member, error) {
 	decoder := jsontext.NewDecoder(bytes.NewReader(frozen))
 	if token, err := decoder.ReadToken(); err != nil || token.Kind() != '{' {
 		return nil, errors.New("the parameters are not a JSON object")
@@ -28,7 +29,7 @@ func splitParameters(frozen jsontext.Value) ([]parameter, error) {
 		end := int(decoder.InputOffset())
 		return frozen[end-len(value) : end], nil
 	}
-	var all []parameter
+	var all []Member
 	for decoder.PeekKind() != '}' {
 		key, err := next()
 		if err != nil {
@@ -39,20 +40,34 @@ func splitParameters(frozen jsontext.Value) ([]parameter, error) {
 			return nil, err
 		}
 		name, _ := scalarText(key)
-		all = append(all, parameter{name: name, key: key, value: value})
+		all = append(all, Member{Name: name, key: key, Value: value})
 	}
 	return all, nil
 }
 
-func joinParameters(parameters []parameter) []byte {
+// Join writes members as one object, each under the name that the service knows.
+func (ps Placements) Join(members []Member) jsontext.Value {
 	object := []byte{'{'}
-	for i, p := range parameters {
+	for i, m := range members {
 		if i > 0 {
 			object = append(object, ',')
 		}
-		object = append(append(append(object, p.key...), ':'), p.value...)
+		if p, placed := ps[m.Name]; placed {
+			// The name was read from a workspace file, so it is valid UTF-8.
+			m.key, _ = jsontext.AppendQuote(nil, p.Name)
+		}
+		object = append(append(append(object, m.key...), ':'), m.Value...)
 	}
 	return append(object, '}')
+}
+
+// Rename returns frozen parameters under the names that the service knows.
+func (ps Placements) Rename(frozen jsontext.Value) (jsontext.Value, error) {
+	if len(ps) == 0 {
+		return frozen, nil
+	}
+	members, err := Split(frozen)
+	return ps.Join(members), err
 }
 
 // scalarText returns a string's content, or a number or boolean as it was written.
@@ -66,24 +81,4 @@ func scalarText(value jsontext.Value) (string, bool) {
 	default:
 		return "", false
 	}
-}
-
-// queryValues returns nothing for null and one value for each item of a list. What is not a scalar goes as JSON text.
-func queryValues(value jsontext.Value) ([]string, error) {
-	items := []jsontext.Value{value}
-	if kind := value.Kind(); kind == '[' || kind == 'n' {
-		items = nil
-		if err := json.Unmarshal(value, &items); err != nil {
-			return nil, err
-		}
-	}
-	texts := make([]string, len(items))
-	for i, item := range items {
-		text, ok := scalarText(item)
-		if !ok {
-			text = string(item)
-		}
-		texts[i] = text
-	}
-	return texts, nil
 }

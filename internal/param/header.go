@@ -1,0 +1,34 @@
+package param
+
+import (
+	"regexp"
+	"strings"
+)
+
+var (
+	// transportHeader matches what steers or frames a request, or what the connector sets.
+	transportHeader = regexp.MustCompile(`^(accept|accept-encoding|connection|content-(encoding|length|type)|expect|forwarded|host|` +
+		`idempotency-key|keep-alive|te|trailer|transfer-encoding|upgrade|user-agent|via|destination|x-host|x-amz-target|` +
+		`(proxy|x-forwarded|x-original|x-rewrite|x-envoy)-.*|.*(-method|-override|(real|client)-ip))$`)
+	// callerHeader matches what says who is calling.
+	callerHeader = regexp.MustCompile(`auth($|[^o]|oriz)|cookie|secret|passw|credential|session|signature|token|^(x-)?key$|` +
+		`(api|access|app|application|private|subscription)-?key|sudo|impersonat|as-user|remote-user|behalf|run-as`)
+	cursorHeader = regexp.MustCompile(`(page|continuation|next|sync|idempotency)-?token$`)
+)
+
+// foldHeader maps a name as CGI does, where _ and - are one.
+func foldHeader(name string) string { return strings.ToLower(strings.ReplaceAll(name, "_", "-")) }
+
+// SameHeader reports whether a service could take two headers for one.
+func SameHeader(a, b string) bool { return foldHeader(a) == foldHeader(b) }
+
+// ReservedHeader says why an agent cannot be let to fill a header, or returns "".
+func ReservedHeader(name string) string {
+	switch name = foldHeader(name); {
+	case transportHeader.MatchString(name):
+		return "it says how the request travels"
+	case callerHeader.MatchString(name) && !cursorHeader.MatchString(name):
+		return "it says who is calling"
+	}
+	return ""
+}
