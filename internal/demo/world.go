@@ -89,6 +89,7 @@ func (w *world) ServeHTTP(out http.ResponseWriter, r *http.Request) {
 	case r.URL.Path == "/refunds":
 		w.serveOrder(out, r.Method, "", body)
 	case r.URL.Path == "/carriers/Snail Post":
+		out.Header().Set("Retry-After", "0")
 		http.Error(out, "the carrier is down for maintenance", http.StatusServiceUnavailable)
 	case r.URL.Path == "/carriers/Picky Parcels":
 		http.Error(out, "the carrier does not deliver to that postcode", http.StatusUnprocessableEntity)

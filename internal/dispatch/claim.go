@@ -23,19 +23,20 @@ type try struct {
 	deadline time.Time
 }
 
-// claimActions commits an attempt for each of up to room due actions. more says that others may be waiting.
-func (d *Dispatcher) claimActions(id store.Lane, room int) (jobs []job, more bool, err error) {
+// claimActions commits an attempt for each due action that there is room for. more says that others may be waiting.
+func (d *Dispatcher) claimActions(id store.Lane, room roomFunc) (jobs []job, more bool, err error) {
 	err = d.store.Write(d.recording, id.Workspace, func(tx *store.Tx) error {
 		started := time.Now()
-		due, err := tx.DueActions(id.Name, room)
-		if err != nil {
-			return err
-		}
 		current, err := tx.Policy()
 		if err != nil {
 			return err
 		}
-		jobs, more = nil, len(due) == room
+		limit := room(current)
+		due, err := tx.DueActions(id.Name, limit)
+		if err != nil {
+			return err
+		}
+		jobs, more = nil, len(due) == limit
 		for _, a := range due {
 			if stop, err := obstacle(&tx.Reader, current, a); err != nil {
 				return err
@@ -52,7 +53,7 @@ func (d *Dispatcher) claimActions(id store.Lane, room int) (jobs []job, more boo
 			t := try{lane: id, connector: spec, attempt: a.Attempts, deadline: started.Add(spec.Timeout), call: connector.Call{
 				TraceID: a.ID, Operation: current.Action(a.Name).Operation, Parameters: a.Content.Parameters, To: a.Content.Facts.To,
 				Send:      current.Action(a.Name).Send,
-				Uncertain: a.Uncertain,
+				Uncertain: a.Uncertain, ReadOnly: a.Content.Facts.OnlyReads(),
 			}}
 			jobs = append(jobs, job{a.ID, func() { d.run(t) }})
 		}

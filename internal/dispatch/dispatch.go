@@ -13,12 +13,6 @@ import (
 	"github.com/countersign-gate/countersign/internal/telemetry"
 )
 
-// How many calls one connector, and one channel of the outbox, has in flight on one node.
-const (
-	laneWidth       = 64
-	noticeLaneWidth = 8
-)
-
 // Dispatcher is one node's executor.
 type Dispatcher struct {
 	store      *store.Store
@@ -31,6 +25,7 @@ type Dispatcher struct {
 
 	mu    sync.Mutex
 	lanes map[store.Lane]*lane
+	pools map[store.Lane]*pool
 	// inFlight holds the ids of the actions that this node is trying or recording.
 	inFlight map[string]int
 	stopped  bool
@@ -42,7 +37,11 @@ type Dispatcher struct {
 
 // lane is the work of one connector. Dispatcher.mu guards it.
 type lane struct {
-	busy int
+	// pool is the one that its last claim drew on, and reserved the room that a claim under way has taken from it.
+	pool     *pool
+	reserved int
+	// recheck has the next claim go ahead although the pool is full, since the file may have raised its limit.
+	recheck bool
 	// wanted is set when there may be work that has not been claimed, and claiming while a goroutine is claiming it.
 	wanted, claiming bool
 }
@@ -57,7 +56,7 @@ type job struct {
 func New(s *store.Store, secrets *secret.Keeper, log *slog.Logger, t *telemetry.Telemetry) *Dispatcher {
 	d := &Dispatcher{
 		store: s, log: log, telemetry: t, connectors: newConnectors(secrets), webhooks: connector.NewTransport(nil),
-		lanes: map[store.Lane]*lane{}, inFlight: map[string]int{},
+		lanes: map[store.Lane]*lane{}, pools: map[store.Lane]*pool{}, inFlight: map[string]int{},
 	}
 	d.recording, d.giveUp = context.WithCancel(context.Background())
 	return d
@@ -83,9 +82,13 @@ func (d *Dispatcher) Sweep(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	d.mu.Lock()
 	for _, id := range append(lanes, channels...) {
-		d.wake(id)
+		l := d.lane(id)
+		l.wanted, l.recheck = true, true
+		d.fill(id, l)
 	}
+	d.mu.Unlock()
 	return d.reapLeases(ctx)
 }
 
@@ -106,46 +109,62 @@ func (d *Dispatcher) Drain(ctx context.Context) {
 func (d *Dispatcher) wake(id store.Lane) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	l := d.lanes[id]
-	if l == nil {
-		l = &lane{}
-		d.lanes[id] = l
-	}
+	l := d.lane(id)
 	l.wanted = true
 	d.fill(id, l)
 }
 
+// lane finds or makes a lane. The caller holds d.mu.
+func (d *Dispatcher) lane(id store.Lane) *lane {
+	if d.lanes[id] == nil {
+		d.lanes[id] = &lane{}
+	}
+	return d.lanes[id]
+}
+
 // fill starts a claim if the lane has work and room. The caller holds d.mu.
 func (d *Dispatcher) fill(id store.Lane, l *lane) {
-	claim, room := d.claimActions, laneWidth-l.busy
-	if id.Notices {
-		claim, room = d.claimNotices, noticeLaneWidth-l.busy
-	}
-	if !l.wanted || l.claiming || room == 0 || d.stopped {
+	if full := l.pool != nil && l.pool.free() == 0; !l.wanted || l.claiming || full && !l.recheck || d.stopped {
 		return
 	}
-	l.wanted, l.claiming = false, true
+	claim := d.claimActions
+	if id.Notices {
+		claim = d.claimNotices
+	}
+	l.wanted, l.recheck, l.claiming = false, false, true
 	d.work.Go(func() {
-		jobs, more, err := claim(id, room)
+		jobs, more, err := claim(id, func(current store.Policy) int {
+			d.mu.Lock()
+			defer d.mu.Unlock()
+			return d.reserve(id, l, current)
+		})
 		if err != nil {
 			d.log.Error("cannot claim work", "workspace", id.Workspace, "lane", id.Name, "error", err)
 		}
 		d.mu.Lock()
 		defer d.mu.Unlock()
-		l.claiming, l.wanted, l.busy = false, l.wanted || more, l.busy+len(jobs)
+		unused := l.reserved - len(jobs)
+		l.claiming, l.wanted, l.reserved = false, l.wanted || more, 0
 		for _, j := range jobs {
-			d.inFlight[j.id]++
-			d.work.Go(func() {
-				j.run()
-				d.mu.Lock()
-				defer d.mu.Unlock()
-				if d.inFlight[j.id]--; d.inFlight[j.id] == 0 {
-					delete(d.inFlight, j.id)
-				}
-				l.busy--
-				d.fill(id, l)
-			})
+			d.begin(j, l.pool)
+		}
+		if l.pool != nil {
+			d.release(l.pool, unused)
 		}
 		d.fill(id, l)
+	})
+}
+
+// begin runs a job in the room that its claim took. The caller holds d.mu.
+func (d *Dispatcher) begin(j job, p *pool) {
+	d.inFlight[j.id]++
+	d.work.Go(func() {
+		j.run()
+		d.mu.Lock()
+		defer d.mu.Unlock()
+		if d.inFlight[j.id]--; d.inFlight[j.id] == 0 {
+			delete(d.inFlight, j.id)
+		}
+		d.release(p, 1)
 	})
 }

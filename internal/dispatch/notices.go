@@ -29,10 +29,16 @@ type delivery struct {
 }
 
 // claimNotices leases notices. Unlike an action, a notice whose lease runs out is simply sent again.
-func (d *Dispatcher) claimNotices(lane store.Lane, room int) (jobs []job, more bool, err error) {
+func (d *Dispatcher) claimNotices(lane store.Lane, room roomFunc) (jobs []job, more bool, err error) {
 	var notices []store.Notice
-	err = d.store.Write(d.recording, lane.Workspace, func(tx *store.Tx) (err error) {
-		notices, err = tx.ClaimNotices(lane.Name, room, noticeTimeout+leaseGrace)
+	err = d.store.Write(d.recording, lane.Workspace, func(tx *store.Tx) error {
+		current, err := tx.Policy()
+		if err != nil {
+			return err
+		}
+		limit := room(current)
+		notices, err = tx.ClaimNotices(lane.Name, limit, noticeTimeout+leaseGrace)
+		more = len(notices) == limit
 		return err
 	})
 	if err != nil {
@@ -45,7 +51,7 @@ func (d *Dispatcher) claimNotices(lane store.Lane, room int) (jobs []job, more b
 			}
 		}})
 	}
-	return jobs, len(notices) == room, nil
+	return jobs, more, nil
 }
 
 func (d *Dispatcher) deliver(lane store.Lane, notice store.Notice) error {

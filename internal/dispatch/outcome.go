@@ -83,6 +83,7 @@ func (d *Dispatcher) call(ctx context.Context, space string, spec *workspace.Con
 	if ctx.Err() != nil {
 		return connector.Answer{Outcome: connector.NotDone, Message: "the time for this try ran out before it was sent"}
 	}
+	call.NotDone = spec.NotDone
 	return conn.Do(ctx, call)
 }
 

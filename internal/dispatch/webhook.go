@@ -69,6 +69,6 @@ func (d *Dispatcher) sendWebhook(ctx context.Context, view *store.Reader, curren
 		return delivery{Answer: connector.AnswerError(err), failed: true}, nil
 	}
 	defer func() { _ = response.Body.Close() }()
-	answer, gone := connector.AnswerResponse(response), response.StatusCode == http.StatusGone
+	answer, gone := connector.AnswerResponse(response, connector.Call{}), response.StatusCode == http.StatusGone
 	return delivery{Answer: answer, failed: answer.Outcome != connector.Done, final: gone, gone: gone}, nil
 }

@@ -15,7 +15,7 @@ func TestTheFourAnswers(t *testing.T) {
 	t.Parallel()
 	w := Start(t, File)
 	agent := w.Owner.Delegate("trusted")
-	busy, broken, fine := Respond(503, "busy"), Respond(500, "oops"), Respond(200, `{}`)
+	busy, broken, fine := Respond(503, "busy", "Retry-After", "0"), Respond(500, "oops"), Respond(200, `{}`)
 	type answers = []http.HandlerFunc
 	paths := map[string]string{"notes.create": "/notes", "ledger.post": "/bank/entries", "orders.get": "/orders/W1"}
 	for _, c := range []struct {

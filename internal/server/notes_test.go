@@ -25,7 +25,7 @@ func TestEveryNoteStaysWithItsAuthor(t *testing.T) {
 	w := Start(t, withRule(t, pairRule))
 	ann, bo := inviteAnnAndBo(w)
 	agent := w.Owner.Delegate("trusted")
-	w.Shop.Next("/elsewhere", Respond(503, ""), Respond(400, "no"), Respond(400, "no"))
+	w.Shop.Next("/elsewhere", Respond(429, ""), Respond(400, "no"), Respond(400, "no"))
 	id := agent.Propose("payments.refund", largeRefund).TraceID
 	ann.Answer(id, "approve", `"note":"one"`).Want(200)
 	bo.Answer(id, "approve", `"note":"two"`, editTo(`{"order_id":"W1","amount":20000}`)).Want(200)

@@ -33,12 +33,16 @@ type Call struct {
 	Send param.Placements
 	// Uncertain says that an earlier try may have had the effect.
 	Uncertain bool
+	// ReadOnly says that the action only reads, so that another try can do no harm.
+	ReadOnly bool
+	// NotDone lists the HTTP statuses that the operator vouches mean that nothing was done.
+	NotDone []int
 }
 
 // Outcome is what a connector knows about a try. The zero value claims nothing.
 type Outcome int
 
-// The four answers.
+// The answers.
 const (
 	// Unknown means that the effect may or may not have happened.
 	Unknown Outcome = iota
@@ -48,19 +52,23 @@ const (
 	Refused
 	// NotDone means that it certainly did not, and a later try may work.
 	NotDone
+	// ToolError means that a tool reported an error, perhaps after some or all of its effect.
+	ToolError
 )
 
-func (o Outcome) String() string { return [...]string{"unknown", "done", "refused", "not_done"}[o] }
+func (o Outcome) String() string {
+	return [...]string{"unknown", "done", "refused", "not_done", "tool_error"}[o]
+}
 
 // Answer is the result of one try. Its texts may hold credentials until the executor has scrubbed them.
 type Answer struct {
 	Outcome Outcome
 	// Result is valid JSON, or nil where there is none. A refusal may have one too.
 	Result jsontext.Value
-	// Message is the service's own error. With Done it says why no result was kept.
+	// Message is the service's own error. With Done it is a note for the agent, such as why no result was kept.
 	Message string
 	// RetryAfter is how long the service asked to be left alone.
 	RetryAfter time.Duration
-	// Last says that the service has advised against another try.
+	// Last says that another try would not help, or that the service has advised against one.
 	Last bool
 }

@@ -76,7 +76,7 @@ func (s *service) request(ctx context.Context, t *testing.T, method, path string
 
 func (s *service) expect(t *testing.T, method, path string, want connector.Outcome) {
 	t.Helper()
-	if got := s.transport.Send(s.request(t.Context(), t, method, path)); got.Outcome != want {
+	if got := s.transport.Send(s.request(t.Context(), t, method, path), connector.Call{}); got.Outcome != want {
 		t.Fatalf("%s %s: got %+v, want outcome %d", method, path, got, want)
 	}
 }
@@ -99,7 +99,7 @@ func TestAnIdleConnectionThatTheServerClosedIsNeverUnknown(t *testing.T) {
 	overBoth(t, func(t *testing.T, s *service) {
 		var done int64
 		for range 100 {
-			switch got := s.transport.Send(s.request(t.Context(), t, http.MethodPost, "/")); got.Outcome {
+			switch got := s.transport.Send(s.request(t.Context(), t, http.MethodPost, "/"), connector.Call{}); got.Outcome {
 			case connector.Done:
 				done++
 			case connector.NotDone:
@@ -118,11 +118,11 @@ func TestNothingSentIsNotDone(t *testing.T) {
 	overBoth(t, func(t *testing.T, s *service) {
 		ended, cancel := context.WithCancel(t.Context())
 		cancel()
-		if got := s.transport.Send(s.request(ended, t, http.MethodPost, "/")); got.Outcome != connector.NotDone {
+		if got := s.transport.Send(s.request(ended, t, http.MethodPost, "/"), connector.Call{}); got.Outcome != connector.NotDone {
 			t.Errorf("with no time left: %+v", got)
 		}
 		if s.TLS != nil {
-			got := connector.NewTransport(x509.NewCertPool()).Send(s.request(t.Context(), t, http.MethodPost, "/"))
+			got := connector.NewTransport(x509.NewCertPool()).Send(s.request(t.Context(), t, http.MethodPost, "/"), connector.Call{})
 			if got.Outcome != connector.NotDone || !strings.Contains(got.Message, "certificate") {
 				t.Errorf("with an unknown authority: %+v", got)
 			}
@@ -147,7 +147,7 @@ func TestATimeOutAfterSendingIsUnknown(t *testing.T) {
 		s.expect(t, http.MethodGet, "/", connector.Done)
 		ctx, cancel := context.WithTimeout(t.Context(), 250*time.Millisecond)
 		defer cancel()
-		if got := s.transport.Send(s.request(ctx, t, http.MethodPost, "/hang")); got.Outcome != connector.Unknown || !strings.Contains(got.Message, "timeout") {
+		if got := s.transport.Send(s.request(ctx, t, http.MethodPost, "/hang"), connector.Call{}); got.Outcome != connector.Unknown || !strings.Contains(got.Message, "timeout") {
 			t.Errorf("got %+v", got)
 		}
 	})
@@ -178,25 +178,6 @@ func TestIsLoopback(t *testing.T) {
 	} {
 		if connector.IsLoopback(host) != want {
 			t.Errorf("%q: want %v", host, want)
-		}
-	}
-}
-
-func TestRetryAfter(t *testing.T) {
-	now := time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC)
-	in := func(d time.Duration) string { return now.Add(d).Format(http.TimeFormat) }
-	for _, c := range []struct {
-		value, date string
-		want        time.Duration
-	}{
-		{"7", "", 7 * time.Second},
-		{in(time.Minute), "", time.Minute},
-		{in(time.Hour + time.Second), in(time.Hour), time.Second},
-		{"99999999999999999999999", "", 365 * 24 * time.Hour},
-		{in(-time.Minute), "", 0}, {"", "", 0}, {"-1", "", 0}, {"soon", "", 0},
-	} {
-		if got := connector.RetryAfter(http.Header{"Retry-After": {c.value}, "Date": {c.date}}, now); got != c.want {
-			t.Errorf("%+v: got %v", c, got)
 		}
 	}
 }

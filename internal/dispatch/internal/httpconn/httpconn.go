@@ -59,7 +59,7 @@ func (a *api) Do(ctx context.Context, call connector.Call) connector.Answer {
 	if err != nil {
 		return connector.Refuse(err)
 	}
-	return a.transport.Send(request)
+	return a.transport.Send(request, call)
 }
 
 // Close implements [connector.Connector].

@@ -154,10 +154,10 @@ func TestStatuses(t *testing.T) {
 		_, _ = io.WriteString(w, `{"error":"no stock"}`)
 	})
 	for want, statuses := range map[connector.Outcome][]string{
-		connector.Done:    {"200", "201", "202", "204"},
-		connector.Refused: {"301", "303", "307", "400", "401", "404", "409", "422"},
+		connector.Done:    {"200", "201", "204"},
+		connector.Refused: {"307", "400", "401", "404", "409", "422"},
 		connector.NotDone: {"408", "429", "503"},
-		connector.Unknown: {"500", "502", "504", "600"},
+		connector.Unknown: {"301", "303", "500", "502", "504", "600"},
 	} {
 		for _, status := range statuses {
 			got := do("POST /"+status, `{}`)

@@ -9,6 +9,8 @@ import (
 	"net/http"
 	"strconv"
 	"time"
+
+	"github.com/countersign-gate/countersign/internal/dispatch/internal/connector"
 )
 
 const (
@@ -56,7 +58,7 @@ func (l *httpLink) openStream(ctx context.Context, at position) (io.ReadCloser, 
 	if at.lastEvent != "" {
 		header.Set("Last-Event-Id", at.lastEvent)
 	}
-	response, err := l.do(ctx, http.MethodGet, header, nil)
+	response, err := l.do(ctx, http.MethodGet, header, nil, connector.Call{ReadOnly: true})
 	if err != nil {
 		return nil, err
 	}

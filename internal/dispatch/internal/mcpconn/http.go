@@ -45,7 +45,7 @@ func (l *httpLink) exchange(ctx context.Context, r request) (message, error) {
 		return message{}, err
 	}
 	l.version.Store(&r.version)
-	response, err := l.do(ctx, http.MethodPost, r.routingHeader(), body)
+	response, err := l.do(ctx, http.MethodPost, r.routingHeader(), body, r.call)
 	if err != nil {
 		return message{}, err
 	}
@@ -74,7 +74,7 @@ func isStream(response *http.Response) bool {
 }
 
 // do makes one request, and returns its response if that is a success.
-func (l *httpLink) do(ctx context.Context, method string, header http.Header, body []byte) (*http.Response, error) {
+func (l *httpLink) do(ctx context.Context, method string, header http.Header, body []byte, call connector.Call) (*http.Response, error) {
 	request, err := http.NewRequestWithContext(ctx, method, l.url, bytes.NewReader(body))
 	if err != nil {
 		return nil, unsentError{errors.New("the url is not an HTTP address: write it as https://host/path")}
@@ -97,17 +97,17 @@ func (l *httpLink) do(ctx context.Context, method string, header http.Header, bo
 		return response, nil
 	}
 	defer func() { _ = response.Body.Close() }()
-	return nil, rejection(response, request.Header.Get(sessionHeader) != "")
+	return nil, rejection(response, call, request.Header.Get(sessionHeader) != "")
 }
 
-func rejection(response *http.Response, inSession bool) error {
+func rejection(response *http.Response, call connector.Call, inSession bool) error {
 	var body frame
 	_, _ = io.Copy(&body, io.LimitReader(response.Body, connector.MaxMessageBytes))
 	response.Body = struct {
 		io.Reader
 		io.Closer
 	}{bytes.NewReader(body.data), response.Body}
-	failure := &statusError{Answer: connector.AnswerResponse(response)}
+	failure := &statusError{Answer: connector.AnswerResponse(response, call)}
 	switch m, _ := body.message(); {
 	case response.StatusCode == http.StatusNotFound && inSession:
 	case failure.Outcome == connector.Refused && m.Error != nil && m.replyTo() != 0:
@@ -126,7 +126,7 @@ func rejection(response *http.Response, inSession bool) error {
 func (l *httpLink) tell(ctx context.Context, method string, body []byte) {
 	ctx, done := context.WithTimeout(ctx, courtesy)
 	defer done()
-	if response, err := l.do(ctx, method, nil, body); err == nil {
+	if response, err := l.do(ctx, method, nil, body, connector.Call{}); err == nil {
 		_ = response.Body.Close()
 	}
 }

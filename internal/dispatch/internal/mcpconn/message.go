@@ -7,6 +7,8 @@ import (
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/countersign-gate/countersign/internal/dispatch/internal/connector"
 )
 
 // lenient reads a reply with a flaw in its text, because that reply still says whether the tool ran.
@@ -20,9 +22,10 @@ type request struct {
 	Params  *params `json:"params,omitzero"`
 
 	arguments jsontext.Value
-	// version and header are for HTTP.
+	// version, header and call are for HTTP. call is set on a tools/call, and says how a status is read.
 	version string
 	header  http.Header
+	call    connector.Call
 }
 
 // params has the members of every method that is used.

@@ -179,7 +179,7 @@ func (s *session) send(ctx context.Context, r request) (message, error) {
 
 func (s *session) callTool(ctx context.Context, call connector.Call) (message, error) {
 	r := s.request("tools/call", params{Name: call.Operation, Meta: meta{IdempotencyKey: call.TraceID}})
-	r.arguments = call.Parameters
+	r.arguments, r.call = call.Parameters, call
 	stateless := s.overHTTP() && s.version == statelessVersion
 	if stateless {
 		r.header = s.mirroredArguments(ctx, call)

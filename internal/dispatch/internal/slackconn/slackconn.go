@@ -56,7 +56,7 @@ func (s slack) Do(ctx context.Context, call connector.Call) connector.Answer {
 	}
 	request.Header.Set("Authorization", "Bearer "+s.Token)
 	request.Header.Set("Content-Type", "application/json; charset=utf-8")
-	answer := s.Send(request)
+	answer := s.Send(request, call)
 	if answer.Outcome != connector.Done {
 		return answer
 	}
@@ -75,11 +75,12 @@ func judge(answer connector.Answer) connector.Answer {
 	if *reply.OK {
 		return answer
 	}
-	failed := connector.Answer{Outcome: connector.Refused, Message: "Slack answered " + reply.Error}
+	failed := connector.Answer{Outcome: connector.Refused, Message: "Slack answered " + reply.Error, RetryAfter: answer.RetryAfter}
 	switch reply.Error {
 	case "internal_error", "fatal_error", "":
 		failed.Outcome = connector.Unknown
-	case "ratelimited", "rate_limited", "service_unavailable":
+	// request_timeout is for a request that arrived cut short, and the last two for a workspace that is being migrated.
+	case "ratelimited", "rate_limited", "service_unavailable", "request_timeout", "team_added_to_org", "org_login_required":
 		failed.Outcome = connector.NotDone
 	}
 	return failed

@@ -23,12 +23,12 @@ type object struct {
 }
 
 // payment gives the same few fields for either kind of id. Stripe's whole object holds a client secret.
-func (s stripe) payment(ctx context.Context, p parameters) connector.Answer {
+func (s stripe) payment(ctx context.Context, call connector.Call, p parameters) connector.Answer {
 	path, query := "/v1/charges/", url.Values{}
 	if p.field() == "payment_intent" {
 		path, query = "/v1/payment_intents/", url.Values{"expand[]": {"latest_charge"}}
 	}
-	answer := s.send(ctx, http.MethodGet, path+url.PathEscape(p.Payment), "", query)
+	answer := s.send(ctx, call, http.MethodGet, path+url.PathEscape(p.Payment), query)
 	if answer.Outcome != connector.Done {
 		return answer
 	}

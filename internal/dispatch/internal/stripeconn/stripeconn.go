@@ -8,6 +8,7 @@ import (
 	"math/big"
 	"net/http"
 	"net/url"
+	"slices"
 	"strings"
 
 	"github.com/go-json-experiment/json"
@@ -54,7 +55,7 @@ func (s stripe) Do(ctx context.Context, call connector.Call) connector.Answer {
 		return connector.Refuse(err)
 	}
 	if call.Operation == "payment" {
-		return s.payment(ctx, p)
+		return s.payment(ctx, call, p)
 	}
 	// A schema's integer may be written 100.0 or 1e2.
 	amount, ok := new(big.Rat).SetString(string(p.Amount))
@@ -62,11 +63,11 @@ func (s stripe) Do(ctx context.Context, call connector.Call) connector.Answer {
 		return connector.Refuse(errors.New("the amount is not a whole number above zero"))
 	}
 	if call.Uncertain {
-		if earlier, settled := s.findRefund(ctx, p, call.TraceID); settled {
+		if earlier, settled := s.findRefund(ctx, call, p); settled {
 			return earlier
 		}
 	}
-	answer := s.send(ctx, http.MethodPost, "/v1/refunds", call.TraceID,
+	answer := s.send(ctx, call, http.MethodPost, "/v1/refunds",
 		url.Values{p.field(): {p.Payment}, "amount": {amount.Num().String()}, "metadata[" + traceKey + "]": {call.TraceID}})
 	if answer.Outcome != connector.Done {
 		return answer
@@ -74,7 +75,7 @@ func (s stripe) Do(ctx context.Context, call connector.Call) connector.Answer {
 	return judgeRefund(answer.Result)
 }
 
-func (s stripe) send(ctx context.Context, method, path, key string, form url.Values) connector.Answer {
+func (s stripe) send(ctx context.Context, call connector.Call, method, path string, form url.Values) connector.Answer {
 	address, body := s.URL+path, form.Encode()
 	if method == http.MethodGet {
 		address, body = address+"?"+body, ""
@@ -85,21 +86,23 @@ func (s stripe) send(ctx context.Context, method, path, key string, form url.Val
 	}
 	request.Header.Set("Authorization", "Bearer "+s.Key)
 	request.Header.Set("Stripe-Version", apiVersion)
-	if key != "" {
+	if method == http.MethodPost {
 		request.Header.Set("Content-Type", "application/x-www-form-urlencoded")
-		request.Header.Set("Idempotency-Key", key)
+		request.Header.Set("Idempotency-Key", call.TraceID)
 	}
 	response, err := s.RoundTrip(request)
 	if err != nil {
 		return connector.AnswerError(err)
 	}
 	defer func() { _ = response.Body.Close() }()
-	answer, advice := connector.AnswerResponse(response), response.Header.Get("Stripe-Should-Retry")
+	answer, advice := connector.AnswerResponse(response, call), response.Header.Get("Stripe-Should-Retry")
 	switch {
 	case answer.Outcome == connector.Done:
+	case slices.Contains(call.NotDone, response.StatusCode):
+		answer.Last = advice == "false"
 	// A 409 says that another request with this key is under way, and any 5xx may have come after the refund.
-	case response.StatusCode == http.StatusConflict, response.StatusCode >= http.StatusInternalServerError:
-		answer.Outcome, answer.Last = connector.Unknown, advice == "false"
+	case answer.Outcome == connector.Unknown, response.StatusCode == http.StatusConflict, response.StatusCode >= http.StatusInternalServerError:
+		answer.Outcome, answer.Last = connector.Unknown, answer.Last || advice == "false"
 	case advice == "true":
 		answer.Outcome = connector.NotDone
 	case advice == "false":
@@ -132,19 +135,20 @@ func judgeRefund(object jsontext.Value) connector.Answer {
 }
 
 // findRefund looks for what an earlier try may have made. Only a whole list without it leaves the try unsettled.
-func (s stripe) findRefund(ctx context.Context, p parameters, traceID string) (answer connector.Answer, settled bool) {
+func (s stripe) findRefund(ctx context.Context, call connector.Call, p parameters) (answer connector.Answer, settled bool) {
+	call.ReadOnly = true
 	query := url.Values{p.field(): {p.Payment}, "limit": {"100"}}
 	for range mostPages {
 		var page struct {
 			Data    []jsontext.Value `json:"data"`
 			HasMore *bool            `json:"has_more"`
 		}
-		if answer = s.send(ctx, http.MethodGet, "/v1/refunds", "", query); json.Unmarshal(answer.Result, &page) != nil || page.HasMore == nil {
+		if answer = s.send(ctx, call, http.MethodGet, "/v1/refunds", query); json.Unmarshal(answer.Result, &page) != nil || page.HasMore == nil {
 			break
 		}
 		for _, object := range page.Data {
 			var r refund
-			if json.Unmarshal(object, &r) != nil || r.Metadata[traceKey] == traceID {
+			if json.Unmarshal(object, &r) != nil || r.Metadata[traceKey] == call.TraceID {
 				return judgeRefund(object), true
 			}
 			query.Set("starting_after", r.ID)
