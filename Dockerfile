@@ -6,7 +6,7 @@ COPY . .
 RUN CGO_ENABLED=0 go build -trimpath -ldflags='-s -w' -o /out/countersign ./cmd/countersign && mkdir /out/data
 
 # It has root certificates and no shell. To run MCP servers as commands, copy the binary into an image that has them.
-FROM gcr.io/distroless/static-debian12:nonroot
+FROM gcr.io/distroless/static-debian13:nonroot
 COPY --from=build /out/countersign /usr/local/bin/countersign
 COPY --from=build --chown=nonroot:nonroot /out/data /data
 WORKDIR /data

@@ -24,7 +24,7 @@ type Telemetry struct {
 
 // New makes a reporter. It sends traces only if OTEL_EXPORTER_OTLP_ENDPOINT or its TRACES twin is set.
 func New(ctx context.Context, log *slog.Logger, lookupEnv func(string) (string, bool)) (*Telemetry, error) {
-	tracer, err := newTracer(ctx, lookupEnv)
+	tracer, err := newTracer(ctx, log, lookupEnv)
 	return &Telemetry{log: log, metrics: newMetrics(), tracer: tracer}, err
 }
 

@@ -3,9 +3,8 @@ package telemetry
 import (
 	"context"
 	"crypto/rand"
-	"fmt"
-	"net/url"
-	"strings"
+	"errors"
+	"log/slog"
 	"time"
 
 	"go.opentelemetry.io/otel/attribute"
@@ -26,27 +25,26 @@ type tracer struct {
 	tracer   trace.Tracer
 }
 
-func newTracer(ctx context.Context, lookupEnv func(string) (string, bool)) (*tracer, error) {
-	endpoint, _ := lookupEnv("OTEL_EXPORTER_OTLP_TRACES_ENDPOINT")
-	if base, _ := lookupEnv("OTEL_EXPORTER_OTLP_ENDPOINT"); endpoint == "" && base != "" {
-		endpoint = strings.TrimRight(base, "/") + "/v1/traces"
+func newTracer(ctx context.Context, log *slog.Logger, env environment) (*tracer, error) {
+	options, err := env.exporterOptions()
+	if options == nil {
+		return nil, err
 	}
-	if endpoint == "" {
-		return nil, nil
-	}
-	// The exporter would ignore a bad URL, and send to its default address.
-	if u, err := url.Parse(endpoint); err != nil || u.Host == "" || u.Scheme != "http" && u.Scheme != "https" {
-		return nil, fmt.Errorf("the OTLP endpoint %q is not a URL: write one such as http://127.0.0.1:4318", endpoint)
-	}
-	exporter, err := otlptracehttp.New(ctx, otlptracehttp.WithEndpointURL(endpoint))
+	exporter, err := otlptracehttp.New(ctx, options...)
 	if err != nil {
 		return nil, err
 	}
 	service, err := resource.New(ctx, resource.WithAttributes(attribute.String("service.name", "countersign")), resource.WithFromEnv())
-	if err != nil {
+	if errors.Is(err, resource.ErrPartialResource) {
+		log.Warn("an entry of OTEL_RESOURCE_ATTRIBUTES is not key=value, and is left out")
+	} else if err != nil {
 		return nil, err
 	}
-	provider := sdk.NewTracerProvider(sdk.WithBatcher(exporter), sdk.WithResource(service), sdk.WithIDGenerator(ids{}))
+	sampler, err := env.sampler()
+	if err != nil {
+		log.Warn("every trace is sent", "error", err)
+	}
+	provider := sdk.NewTracerProvider(sdk.WithBatcher(exporter), sdk.WithResource(service), sdk.WithIDGenerator(ids{}), sdk.WithSampler(sampler))
 	return &tracer{provider, provider.Tracer("countersign")}, nil
 }
 
