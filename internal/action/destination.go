@@ -2,6 +2,8 @@ package action
 
 import (
 	"fmt"
+	"io"
+	"mime"
 	"net/mail"
 	"net/netip"
 	"net/url"
@@ -11,6 +13,7 @@ import (
 	"unicode/utf8"
 
 	"golang.org/x/net/idna"
+	"golang.org/x/text/encoding/htmlindex"
 )
 
 // DestinationKind says how a destination is compared.
@@ -131,20 +134,28 @@ func parseDestination(item string) (Destination, error) {
 		if err != nil {
 			return Destination{}, err
 		}
-		return Destination{ToMail, address.Address}, nil
+		return Destination{ToMail, address.Normal}, nil
 	default:
 		return Destination{ToOther, item}, nil
 	}
 }
 
-// ParseAddresses reads one mail address, or several separated by commas or semicolons. Blank text holds none. Each
-// Address is in its normal form, and neither it nor Name holds a control character. The engine checks this list and
-// the connector sends to it, so they cannot disagree.
-func ParseAddresses(text string) ([]*mail.Address, error) {
+// Mailbox is a mail address. No part of it holds a control character.
+type Mailbox struct {
+	Name string
+	// Address is where mail is sent. It keeps the case of the part before the @, to which a server may give a meaning.
+	Address string
+	// Normal is Address in lower case, by which addresses are compared.
+	Normal string
+}
+
+// ParseAddresses reads one mail address, or several separated by commas or semicolons. Blank text holds none. The
+// engine checks this list and the connector sends to it, so they cannot disagree.
+func ParseAddresses(text string) ([]*Mailbox, error) {
 	if err := checkPrintable(text); err != nil {
 		return nil, err
 	}
-	var all []*mail.Address
+	var all []*Mailbox
 	for _, item := range splitList(text) {
 		address, err := parseAddress(item)
 		if err != nil {
@@ -155,8 +166,19 @@ func ParseAddresses(text string) ([]*mail.Address, error) {
 	return all, nil
 }
 
-func parseAddress(item string) (*mail.Address, error) {
-	address, err := mail.ParseAddress(item)
+// addressParser reads display names in any charset that a browser knows.
+var addressParser = mail.AddressParser{WordDecoder: &mime.WordDecoder{
+	CharsetReader: func(name string, input io.Reader) (io.Reader, error) {
+		charset, err := htmlindex.Get(name)
+		if err != nil {
+			return nil, err
+		}
+		return charset.NewDecoder().Reader(input), nil
+	},
+}}
+
+func parseAddress(item string) (*Mailbox, error) {
+	address, err := addressParser.Parse(item)
 	if err != nil {
 		return nil, fmt.Errorf("%q is not a mail address: write ann@example.com or Ann <ann@example.com>, "+
 			"with commas between addresses and quotes around a name that holds one", clip(item))
@@ -174,11 +196,12 @@ func parseAddress(item string) (*mail.Address, error) {
 	if err != nil {
 		return nil, err
 	}
-	address.Address = strings.ToLower(address.Address[:at]) + "@" + host
-	if len(address.Address) > maxAddressBytes {
+	written := address.Address[:at] + "@" + host
+	mailbox := &Mailbox{Name: address.Name, Address: written, Normal: strings.ToLower(written)}
+	if len(mailbox.Normal) > maxAddressBytes {
 		return nil, fmt.Errorf("%q is longer than the %d bytes that a mail address can have", clip(item), maxAddressBytes)
 	}
-	return address, nil
+	return mailbox, nil
 }
 
 // plainMailbox refuses what needs quotes, and the % and ! with which a server can be asked to relay elsewhere.

@@ -42,7 +42,7 @@ func ParsePattern(text string) (Pattern, error) {
 		if err != nil {
 			return Pattern{}, err
 		}
-		return Pattern{text: address.Address, address: address.Address}, nil
+		return Pattern{text: address.Normal, address: address.Normal}, nil
 	}
 	if host, err := normalHost(text); err == nil {
 		return Pattern{text: text, host: host}, nil

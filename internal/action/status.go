@@ -51,4 +51,6 @@ const (
 	CodeRefused = "refused"
 	CodeNotDone = "not_done"
 	CodeUnknown = "unknown"
+	// CodeToolError is an MCP tool's own error on anything but a read. The tool may have had an effect first.
+	CodeToolError = "tool_error"
 )

@@ -195,7 +195,7 @@ func (l *ledger) follow(row store.Past, outcome *store.Outcome) {
 	if !known {
 		return
 	}
-	d.uncertain = d.uncertain || row.Reason == action.CodeUnknown
+	d.uncertain = d.uncertain || row.Reason == action.CodeUnknown || row.Reason == action.CodeToolError
 	state := action.State(row.State)
 	switch {
 	case row.Event == "request.answered" && state == action.Queued && !d.released, row.Event == "dead_letter.retried":

@@ -49,8 +49,10 @@ func (p *printer) card(heading string, c inbox.Card) {
 	p.field("Notes", each(c.Notes, describeNote)...)
 	p.field("Note", c.Remark())
 	p.field("Error", describeFailure(c.Error, c.Attempts))
-	if c.MayHaveRun {
+	if c.MayHaveRun && c.State == action.Held {
 		p.field("Warning", "An earlier try may have worked, so approving could do this twice.")
+	} else if c.MayHaveRun {
+		p.field("Warning", "Some or all of this may have happened. Check with the service.")
 	}
 	p.field("Result", describeJSON(c.Result)...)
 	if c.Masked && (c.State == action.Held || c.DeadLetter) {

@@ -13,7 +13,11 @@ import (
 	"github.com/countersign-gate/countersign/internal/workspace"
 )
 
-const noticeTimeout = 20 * time.Second
+const (
+	noticeTimeout = 20 * time.Second
+	// noticePacing is the age up to which a notice is sent again just when its receiver asks, without using up a try.
+	noticePacing = time.Hour
+)
 
 // noticeSchedule is the wait after each failed try, as Standard Webhooks suggests.
 var noticeSchedule = []time.Duration{
@@ -81,6 +85,11 @@ func (d *Dispatcher) deliver(lane store.Lane, notice store.Notice) error {
 			"attempt", notice.Attempts, "answer", sent.Outcome.String())
 	}
 	return d.store.Write(context.Background(), lane.Workspace, func(tx *store.Tx) error {
+		if sent.Outcome == connector.NotDone && sent.RetryAfter > 0 && tx.Now.Add(sent.RetryAfter).Before(notice.At.Add(noticePacing)) {
+			paced := notice
+			paced.Attempts--
+			return tx.PutNoticeOff(paced, sent.RetryAfter)
+		}
 		if sent.failed && !sent.final && notice.Attempts <= len(noticeSchedule) {
 			return tx.PutNoticeOff(notice, max(noticeSchedule[notice.Attempts-1], min(sent.RetryAfter, 24*time.Hour)))
 		}
@@ -102,7 +111,7 @@ func (d *Dispatcher) deliver(lane store.Lane, notice store.Notice) error {
 // sendThrough sends a notice through one of the workspace's connectors.
 func (d *Dispatcher) sendThrough(ctx context.Context, space string, spec *workspace.Connector, call connector.Call) delivery {
 	answer := d.call(ctx, space, spec, call)
-	return delivery{Answer: answer, failed: answer.Outcome != connector.Done, final: answer.Outcome == connector.Refused}
+	return delivery{Answer: answer, failed: answer.Outcome != connector.Done, final: answer.Outcome == connector.Refused || answer.Last}
 }
 
 // outdated reports whether a notice tells of a request that has been settled, or a stopped action that has moved on.

@@ -99,6 +99,8 @@ func conclude(tx *store.Tx, a *store.Action, answer connector.Answer) (wait time
 		return 0, tx.Finish(a, action.Succeeded, store.Outcome{Result: answer.Result, Note: answer.Message})
 	case connector.Refused:
 		failure.Code, again = action.CodeRefused, false
+	case connector.ToolError:
+		return 0, concludeToolError(tx, a, answer)
 	case connector.NotDone:
 		failure.Code = action.CodeNotDone
 	default:
@@ -122,6 +124,23 @@ func conclude(tx *store.Tx, a *store.Action, answer connector.Answer) (wait time
 		return 0, tx.Finish(a, action.Unknown, store.Outcome{Error: &failure})
 	}
 	return 0, tx.Finish(a, action.Failed, store.Outcome{Result: answer.Result, Error: &failure})
+}
+
+// concludeToolError fails an action with the tool's own result, and treats its effect as possible. The error says
+// nothing of an earlier try whose outcome was unknown, so such an action stays unknown.
+func concludeToolError(tx *store.Tx, a *store.Action, answer connector.Answer) error {
+	state, failure := action.Failed, action.Failure{Code: action.CodeToolError, Message: answer.Message}
+	if a.Uncertain {
+		events, err := tx.EventsAfter(a, a.Seq)
+		if err != nil {
+			return err
+		}
+		if slices.ContainsFunc(events, func(e store.Event) bool { return e.State == action.Unknown }) {
+			state, failure = action.Unknown, action.Failure{Code: action.CodeUnknown, Message: "an earlier try may have worked; the last one gave an error: " + answer.Message}
+		}
+	}
+	a.Uncertain, a.AcceptDuplicate = true, false
+	return tx.Finish(a, state, store.Outcome{Result: answer.Result, Error: &failure})
 }
 
 // backoff doubles with each try, and adds up to half again so that callers spread out.

@@ -49,8 +49,12 @@ func explain(a *store.Action) string {
 		text = "This is allowed and is being carried out; do not send it again, and check on it by its trace_id."
 	case action.Succeeded:
 		text = "This was carried out and is finished; do not send it again."
+		if a.Outcome.Remark() != "" {
+			// The note may say that the service has yet to finish.
+			text = "The service accepted this; do not send it again."
+		}
 	case action.Failed:
-		text = "This was allowed but the service did not carry it out; read the error before you try anything else."
+		text = explainFailure(a)
 	default:
 		text = "This may or may not have happened, and a person will find out; do not send it again."
 	}
@@ -74,6 +78,17 @@ func explain(a *store.Action) string {
 		text += " Note: " + remark
 	}
 	return text
+}
+
+func explainFailure(a *store.Action) string {
+	switch {
+	case a.Content.Facts.OnlyReads():
+		return "This was allowed but the read failed; read the error before you try anything else."
+	case a.Uncertain:
+		return "The tool reported an error, and may have done some or all of this first; read the error, and check what it changed before you send this or a correction."
+	default:
+		return "This was allowed but the service did not carry it out; read the error before you try anything else."
+	}
 }
 
 func explainDenial(a *store.Action) string {

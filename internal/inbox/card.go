@@ -54,7 +54,7 @@ type Card struct {
 	EscalatesAt time.Time      `json:"escalates_at,omitzero" doc:"When it moves to the next step, or else pauses its delegation."`
 	ExpiresAt   time.Time      `json:"expires_at,omitzero"`
 
-	MayHaveRun bool            `json:"may_have_run,omitzero" doc:"It is back in the Inbox after a try that may have worked."`
+	MayHaveRun bool            `json:"may_have_run,omitzero" doc:"A try may have had an effect, although the action has not succeeded."`
 	Attempts   int             `json:"attempts"`
 	Error      *action.Failure `json:"error"`
 	Note       string          `json:"note,omitempty" doc:"The latest note. On a rejected request, only the rejection's."`
@@ -125,7 +125,7 @@ func (b *cardBuilder) cardWith(a *store.Action, mask action.Mask) (Card, error) 
 		Context: content.Context, Record: content.Record, Target: content.Target, Via: content.Via, Risks: content.Facts.Risks,
 		To: recipients(a.Content, mask), Changes: content.Facts.Changes, Cost: content.Facts.Cost,
 		Decision: content.Verdict.Decision, Reason: content.Verdict.Reason, Enforced: content.Verdict.Enforced, Matched: content.Verdict.Matched,
-		MayHaveRun: a.State == action.Held && a.Uncertain, Attempts: a.Attempts, Error: outcome.Error, Note: outcome.Note, Notes: outcome.Notes, DeadLetter: a.DeadLetter, Erased: a.Erased,
+		MayHaveRun: a.Uncertain && a.State != action.Succeeded && !content.Facts.OnlyReads(), Attempts: a.Attempts, Error: outcome.Error, Note: outcome.Note, Notes: outcome.Notes, DeadLetter: a.DeadLetter, Erased: a.Erased,
 		action: a, mask: mask,
 	}
 	// An approver's note must not pass for the reason of a rejection.

@@ -41,6 +41,7 @@ func connectorSettings(k *workspace.Connector) map[string]string {
 	settings := map[string]string{"type": k.Type, "url": k.URL, "from": k.From, "timeout": span(k.Timeout),
 		"backoff": span(k.Backoff), "deduplicates": span(k.Deduplicates), "username": place(k.Username),
 		"password": place(k.Password), "credential": place(k.Token)}
+	settings["concurrency"] = fmt.Sprint(k.Concurrency)
 	if k.Command != nil {
 		settings["command"] = fmt.Sprintf("%q", k.Command)
 	}
@@ -66,7 +67,24 @@ func (c *comparison) connectors() {
 				c.differs("The "+key+" of the connector "+name, before[key], after[key])
 			}
 		}
+		c.notDone(c.old.Connectors[name], c.next.Connectors[name])
 	}
+}
+
+func (c *comparison) notDone(was, is *workspace.Connector) {
+	if is == nil {
+		return
+	}
+	statuses := func(k *workspace.Connector) (texts []string) {
+		for _, status := range k.NotDone {
+			texts = append(texts, fmt.Sprint(status))
+		}
+		return texts
+	}
+	before, after := statuses(cmp.Or(was, &workspace.Connector{})), statuses(is)
+	c.list(Looser, without(after, before), "The connector %s now takes HTTP %s to mean that nothing was done, and tries again. "+
+		"If the service, or anything in front of it, can answer so after acting, the effect repeats.", is.Name)
+	c.list(Tighter, without(before, after), "The connector %s no longer vouches that HTTP %s means that nothing was done.", is.Name)
 }
 
 func (c *comparison) actions() {

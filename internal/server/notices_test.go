@@ -148,7 +148,7 @@ func TestAWebhookCanAskForALongerWait(t *testing.T) {
 	w := hooked(t).Start(File + hookFor("request.created"))
 	w.Shop.Next("/hook", Respond(429, "", "Retry-After", "600"))
 	w.Owner.Delegate("trusted").Propose("payments.refund", refund)
-	awaitPutOff(w, 1, 10*time.Minute)
+	awaitPutOff(w, 0, 10*time.Minute)
 	w.Clock.Advance(10 * time.Minute)
 	awaitEmptyOutbox(w)
 	Equal(t, "calls", len(awaitHooks(w, 2)), 2)

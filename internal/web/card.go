@@ -169,8 +169,8 @@ func (c cardView) addresses(text string) (list []address) {
 	}
 	for _, a := range parsed {
 		shown := address{inbox.Recipient{Address: a.Address}, a.Name}
-		if i := slices.IndexFunc(c.To, func(r inbox.Recipient) bool { return r.Address == a.Address }); i >= 0 {
-			shown.Recipient = c.To[i]
+		if i := slices.IndexFunc(c.To, func(r inbox.Recipient) bool { return r.Address == a.Normal }); i >= 0 {
+			shown.Outside, shown.First = c.To[i].Outside, c.To[i].First
 		}
 		list = append(list, shown)
 	}

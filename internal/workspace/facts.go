@@ -122,7 +122,7 @@ func (a *Action) destinations(v *Variables) ([]action.Destination, error) {
 		err := eachText(parameters[name], func(text string) error {
 			addresses, err := action.ParseAddresses(text)
 			for _, address := range addresses {
-				all = append(all, action.Destination{Kind: action.ToMail, Normal: address.Address})
+				all = append(all, action.Destination{Kind: action.ToMail, Normal: address.Normal})
 			}
 			return err
 		})

@@ -131,5 +131,5 @@ func parseOneAddress(text string) (string, error) {
 	if len(addresses) != 1 {
 		return "", fmt.Errorf("%s is not one mail address: write exactly one here", quote(text))
 	}
-	return addresses[0].Address, nil
+	return addresses[0].Normal, nil
 }

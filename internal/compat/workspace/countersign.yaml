@@ -9,6 +9,8 @@ connectors:
     timeout: 10s
     backoff: 500ms
     deduplicates: 1d
+    not_done: [503]
+    concurrency: 16
     headers: {Authorization: {env: SHOP_AUTHORIZATION}, X-Store: berlin}
   mail: {type: smtp, url: "smtps://mail.acme.example", from: help@acme.example, username: help, password: {file: /run/secrets/mail}}
   files: {type: mcp, command: [files-server, /srv], env: {FILES_TOKEN: {env: FILES_TOKEN}}}

@@ -71,7 +71,7 @@ func answerError(err error) connector.Answer {
 	return answer
 }
 
-func answerResult(reply message) connector.Answer {
+func answerResult(reply message, call connector.Call) connector.Answer {
 	var result struct {
 		Type          string         `json:"resultType"`
 		IsError       bool           `json:"isError"`
@@ -89,11 +89,25 @@ func answerResult(reply message) connector.Answer {
 	kept, err := keep(reply)
 	switch {
 	case result.IsError:
-		return connector.Answer{Outcome: connector.Refused, Result: kept, Message: cmp.Or(textOf(reply.Result), "the tool reported an error")}
+		message := cmp.Or(textOf(reply.Result), "the tool reported an error")
+		return connector.Answer{Outcome: errorOutcome(message, call), Result: kept, Message: message, Last: true}
 	case err != nil:
 		return connector.DoneUnkept(err)
 	default:
 		return connector.Answer{Outcome: connector.Done, Result: kept}
+	}
+}
+
+// errorOutcome reads a result with isError, which a tool can give at any point in its work.
+func errorOutcome(message string, call connector.Call) connector.Outcome {
+	switch {
+	// The SDKs check a tool's output after it has run to its end.
+	case strings.Contains(strings.ToLower(message), "output validation error"):
+		return connector.Unknown
+	case call.ReadOnly:
+		return connector.Refused
+	default:
+		return connector.ToolError
 	}
 }
 

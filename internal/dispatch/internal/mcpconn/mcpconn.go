@@ -63,7 +63,7 @@ func (u *Upstream) Do(ctx context.Context, call connector.Call) connector.Answer
 	if err != nil {
 		return answerError(err)
 	}
-	return answerResult(reply)
+	return answerResult(reply, call)
 }
 
 // Listing returns what the server last said of its tools, or nil. Each new listing is a new pointer.

@@ -6,11 +6,14 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"net/netip"
 	"net/textproto"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
 
+	"github.com/go-json-experiment/json"
 	"github.com/wneessen/go-mail/smtp"
 
 	"github.com/countersign-gate/countersign/internal/dispatch/internal/connector"
@@ -39,7 +42,7 @@ func (s *server) deliver(ctx context.Context, socket net.Conn, letter letter) co
 		_ = socket.SetDeadline(time.Now().Add(quitTimeout))
 		_ = client.Quit()
 	}
-	if err := s.prepare(client, letter); err != nil {
+	if err := s.prepare(client, helloName(s.hostname, socket.LocalAddr()), letter); err != nil {
 		defer quit()
 		return failure(ctx, err, connector.NotDone)
 	}
@@ -55,19 +58,43 @@ func (s *server) deliver(ctx context.Context, socket net.Conn, letter letter) co
 	if err != nil {
 		return failure(ctx, fmt.Errorf("sending the content: %w", err), connector.NotDone)
 	}
+	var reply string
 	if err = content.Close(); err == nil {
 		defer quit()
-		_, _, err = client.Text.ReadResponse(2)
+		_, reply, err = client.Text.ReadResponse(2)
 	}
 	if err != nil {
 		return failure(ctx, fmt.Errorf("after the content: %w", err), connector.Unknown)
 	}
-	return connector.Answer{Outcome: connector.Done}
+	// The reply holds the server's own id for the mail, in no standard form. Its logs and bounces go by that id.
+	result, err := json.Marshal(map[string]string{"message_id": letter.id, "server_reply": connector.Text(reply)}, json.Deterministic(true))
+	if err != nil {
+		return connector.DoneUnkept(err)
+	}
+	return connector.Answer{Outcome: connector.Done, Result: result}
+}
+
+var (
+	fullDomain  = regexp.MustCompile(`(?i)^([a-z0-9]([a-z0-9-]*[a-z0-9])?\.)+[a-z]([a-z0-9-]*[a-z0-9])?$`)
+	localDomain = regexp.MustCompile(`(?i)\.local(domain|host)?$`)
+)
+
+// helloName is the host's full domain, or else the literal of its address (RFC 5321, 4.1.4). Servers refuse a bare name.
+func helloName(hostname string, local net.Addr) string {
+	if fullDomain.MatchString(hostname) && !localDomain.MatchString(hostname) {
+		return hostname
+	}
+	socket, _ := netip.ParseAddrPort(local.String())
+	ip := socket.Addr().Unmap().WithZone("")
+	if ip.Is6() {
+		return "[IPv6:" + ip.String() + "]"
+	}
+	return "[" + ip.String() + "]"
 }
 
 // prepare takes every step up to the server's invitation to send the content.
-func (s *server) prepare(client *smtp.Client, letter letter) error {
-	if err := client.Hello(s.ownName); err != nil {
+func (s *server) prepare(client *smtp.Client, ownName string, letter letter) error {
+	if err := client.Hello(ownName); err != nil {
 		return fmt.Errorf("at EHLO: %w", err)
 	}
 	if err := s.secure(client); err != nil {

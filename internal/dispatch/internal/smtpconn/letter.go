@@ -41,7 +41,7 @@ type letter struct {
 	content    []byte
 }
 
-func compose(from *mail.Address, call connector.Call, now time.Time) (letter, error) {
+func compose(from *action.Mailbox, call connector.Call, now time.Time) (letter, error) {
 	var fields struct {
 		To      jsontext.Value `json:"to"`
 		Cc      jsontext.Value `json:"cc"`
@@ -74,7 +74,7 @@ func compose(from *mail.Address, call connector.Call, now time.Time) (letter, er
 	for _, header := range [][2]string{
 		{"Date", now.Format(time.RFC1123Z)},
 		{"Message-ID", id},
-		{"From", from.String()},
+		{"From", addressHeader([]*action.Mailbox{from})},
 		{"To", addressHeader(to)},
 		{"Cc", addressHeader(cc)},
 		{"Subject", subjectHeader(fields.Subject)},
@@ -96,7 +96,7 @@ func compose(from *mail.Address, call connector.Call, now time.Time) (letter, er
 }
 
 // checkedAddresses reads a string or a list of strings, and refuses any address that the engine did not check.
-func checkedAddresses(field string, value jsontext.Value, checked []string) ([]*mail.Address, error) {
+func checkedAddresses(field string, value jsontext.Value, checked []string) ([]*action.Mailbox, error) {
 	if len(value) == 0 {
 		return nil, nil
 	}
@@ -111,14 +111,14 @@ func checkedAddresses(field string, value jsontext.Value, checked []string) ([]*
 	for _, address := range checked {
 		allowed[address] = true
 	}
-	var all []*mail.Address
+	var all []*action.Mailbox
 	for _, text := range texts {
 		addresses, err := action.ParseAddresses(text)
 		if err != nil {
 			return nil, fmt.Errorf("%s: %w", field, err)
 		}
 		for _, address := range addresses {
-			if !allowed[address.Address] {
+			if !allowed[address.Normal] {
 				return nil, fmt.Errorf("%s holds %s, which is not among the destinations that were checked: "+
 					"propose the action again", field, address.Address)
 			}
@@ -128,22 +128,22 @@ func checkedAddresses(field string, value jsontext.Value, checked []string) ([]*
 	return all, nil
 }
 
-func distinct(addresses []*mail.Address) []string {
+func distinct(addresses []*action.Mailbox) []string {
 	var all []string
 	seen := map[string]bool{}
 	for _, a := range addresses {
-		if !seen[a.Address] {
-			seen[a.Address] = true
+		if !seen[a.Normal] {
+			seen[a.Normal] = true
 			all = append(all, a.Address)
 		}
 	}
 	return all
 }
 
-func addressHeader(addresses []*mail.Address) string {
+func addressHeader(addresses []*action.Mailbox) string {
 	texts := make([]string, len(addresses))
 	for i, a := range addresses {
-		texts[i] = a.String()
+		texts[i] = (&mail.Address{Name: a.Name, Address: a.Address}).String()
 		// net/mail leaves a backslash bare in an encoded word, where parsers refuse it.
 		if !isASCII(a.Name) {
 			texts[i] = encodeWords(a.Name) + "\r\n <" + a.Address + ">"

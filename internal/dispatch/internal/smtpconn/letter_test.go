@@ -42,16 +42,16 @@ func TestEnvelopeAndHeaders(t *testing.T) {
 	c := connect(t, box.config)
 	for try := range 2 {
 		got := c.Do(t.Context(), send)
-		if got.Outcome != connector.Done || string(got.Result) != `{"message_id":"<trace-1@acme.example>"}` || got.Message != "" {
+		if got.Outcome != connector.Done || string(got.Result) != `{"message_id":"<trace-1@acme.example>","server_reply":"2.0.0 OK: queued"}` || got.Message != "" {
 			t.Fatalf("got %+v", got)
 		}
 		kept := box.mails()[try]
-		if kept.from != "help@acme.example" || !slices.Equal(kept.to, everyone) || strings.Contains(kept.content, "boss") {
+		if kept.from != "help@acme.example" || !slices.Equal(kept.to, append([]string{"ANN@x.example"}, everyone[1:]...)) || strings.Contains(kept.content, "boss") {
 			t.Errorf("kept %+v", kept)
 		}
 		header := parse(t, kept).Header
 		if _, err := header.Date(); err != nil || header.Get("Message-ID") != "<trace-1@acme.example>" ||
-			header.Get("To") != `"Lee, Ann" <ann@x.example>, <bob@x.example>` || header.Get("Subject") != "Hi" {
+			header.Get("To") != `"Lee, Ann" <ANN@x.example>, <bob@x.example>` || header.Get("Subject") != "Hi" {
 			t.Errorf("headers %v", header)
 		}
 		if cc, err := header.AddressList("Cc"); err != nil || len(cc) != 1 || cc[0].Name != `Zoë \ Z` {

@@ -9,13 +9,10 @@ import (
 	"errors"
 	"fmt"
 	"net"
-	"net/mail"
 	"net/url"
 	"os"
 	"strings"
 	"time"
-
-	"github.com/go-json-experiment/json"
 
 	"github.com/countersign-gate/countersign/internal/action"
 	"github.com/countersign-gate/countersign/internal/dispatch/internal/connector"
@@ -34,9 +31,9 @@ type server struct {
 	implicitTLS        bool
 	loopback           bool
 	roots              *x509.CertPool
-	from               *mail.Address
+	from               *action.Mailbox
 	username, password string
-	ownName            string
+	hostname           string
 }
 
 // New returns a connector with the one operation send. It connects to nothing yet, and its errors quote neither the
@@ -59,11 +56,11 @@ func New(config Config) (connector.Connector, error) {
 	if len(from) != 1 {
 		return nil, errors.New("from needs exactly one address: write it as Support <support@example.com>")
 	}
-	ownName, _ := os.Hostname()
+	hostname, _ := os.Hostname()
 	s := &server{
 		host: address.Hostname(), port: cmp.Or(address.Port(), "25"),
 		loopback: connector.IsLoopback(address.Hostname()), roots: config.RootCAs,
-		from: from[0], username: config.Username, password: config.Password, ownName: cmp.Or(ownName, "localhost"),
+		from: from[0], username: config.Username, password: config.Password, hostname: hostname,
 	}
 	if address.Scheme == "smtps" {
 		s.implicitTLS, s.port = true, cmp.Or(address.Port(), "465")
@@ -80,10 +77,6 @@ func (s *server) Do(ctx context.Context, call connector.Call) connector.Answer {
 	if err != nil {
 		return connector.Refuse(err)
 	}
-	result, err := json.Marshal(map[string]string{"message_id": letter.id})
-	if err != nil {
-		return connector.Refuse(err)
-	}
 	socket, err := new(net.Dialer).DialContext(ctx, "tcp", net.JoinHostPort(s.host, s.port))
 	if err != nil {
 		return failure(ctx, fmt.Errorf("connecting: %w", err), connector.NotDone)
@@ -91,12 +84,7 @@ func (s *server) Do(ctx context.Context, call connector.Call) connector.Answer {
 	hangUp := func() { _ = socket.Close() }
 	defer hangUp()
 	defer context.AfterFunc(ctx, hangUp)()
-
-	answer := s.deliver(ctx, socket, letter)
-	if answer.Outcome == connector.Done {
-		answer.Result = result
-	}
-	return answer
+	return s.deliver(ctx, socket, letter)
 }
 
 // Close implements [connector.Connector]. Each try has its own connection, so there is nothing to let go of.

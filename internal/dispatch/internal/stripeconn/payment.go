@@ -22,6 +22,21 @@ type object struct {
 	LatestCharge   *object `json:"latest_charge"`
 }
 
+// refunds says how much of the captured money has gone back, and how much still can.
+func (o *object) refunds() (refunded, refundable int64) {
+	charge := cmp.Or(o.LatestCharge, o)
+	if charge.AmountCaptured == 0 || charge.Status == "pending" || charge.Status == "failed" {
+		return 0, 0
+	}
+	refunded = charge.AmountRefunded
+	// Before 2025-03-31, API versions count the rest of a partial capture as refunded once it is released. It is not
+	// released while more can be captured, and cannot be part of a sum smaller than itself.
+	if rest := charge.Amount - charge.AmountCaptured; rest > 0 && rest <= refunded && o.Status != "requires_capture" {
+		refunded -= rest
+	}
+	return refunded, max(charge.AmountCaptured-refunded, 0)
+}
+
 // payment gives the same few fields for either kind of id. Stripe's whole object holds a client secret.
 func (s stripe) payment(ctx context.Context, call connector.Call, p parameters) connector.Answer {
 	path, query := "/v1/charges/", url.Values{}
@@ -36,12 +51,7 @@ func (s stripe) payment(ctx context.Context, call connector.Call, p parameters) 
 	if json.Unmarshal(answer.Result, &read) != nil || read.Currency == "" {
 		return connector.Answer{Outcome: connector.Unknown, Message: "Stripe's reply is not a payment"}
 	}
-	charge := &read
-	if read.LatestCharge != nil {
-		charge = read.LatestCharge
-	}
-	// A charge that is not captured yet can be released in full.
-	captured := cmp.Or(charge.AmountCaptured, charge.Amount)
+	refunded, refundable := read.refunds()
 	result, err := json.Marshal(struct {
 		ID          string `json:"id"`
 		Status      string `json:"status"`
@@ -50,7 +60,7 @@ func (s stripe) payment(ctx context.Context, call connector.Call, p parameters) 
 		Amount      int64  `json:"amount"`
 		Refunded    int64  `json:"refunded"`
 		Refundable  int64  `json:"refundable"`
-	}{p.Payment, read.Status, read.Description, read.Currency, read.Amount, charge.AmountRefunded, max(captured-charge.AmountRefunded, 0)})
+	}{p.Payment, read.Status, read.Description, read.Currency, read.Amount, refunded, refundable})
 	if err != nil {
 		return connector.Refuse(err)
 	}
