@@ -203,7 +203,9 @@ func (l *ledger) follow(row store.Past, outcome *store.Outcome) {
 	case row.Event == "dead_letter.done" && d.reserved.amount == 0:
 		l.release(&d, false, row.Time)
 	case row.Event == "request.reopened":
-		d.released = false
+		if d.released = false; !d.uncertain {
+			l.giveBack(&d)
+		}
 	}
 	if state == action.Succeeded || d.assumed && (state == action.Rejected || state == action.Expired || state == action.Withdrawn) {
 		l.succeed(d, outcome.Result)

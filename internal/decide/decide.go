@@ -43,6 +43,8 @@ type Case struct {
 	digest  string
 	// external is nil unless the external engine has been asked.
 	external *policy.External
+	// sessionAtLookup is nil unless a lookup was made in the MCP session that the action will use.
+	sessionAtLookup *string
 }
 
 // Settle runs attempt again for as long as the file changes under it.
@@ -139,7 +141,7 @@ func (c *Case) Judge(r *store.Reader, d store.Delegation, a *store.Action) error
 		a.Connector = c.prepared.Action.Connector
 	}
 	a.Content, a.Digest = content, c.digest
-	return nil
+	return c.bindToSession(r, d.ID, a)
 }
 
 // Digest covers everything that a person is shown and a connector is sent, so that an approval fits nothing else.
@@ -152,6 +154,7 @@ func Digest(name string, content store.Content) (string, error) {
 		Facts      action.Facts   `json:"facts"`
 		Target     string         `json:"target"`
 		Record     jsontext.Value `json:"record,omitzero"`
-	}{content.Nonce, name, content.Parameters, content.Facts, content.Target, content.Record}, jsontext.AllowInvalidUTF8(true))
+		Session    string         `json:"session,omitzero"`
+	}{content.Nonce, name, content.Parameters, content.Facts, content.Target, content.Record, content.Session}, jsontext.AllowInvalidUTF8(true))
 	return hex.EncodeToString(hash.Sum(nil)), err
 }

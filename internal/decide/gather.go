@@ -29,7 +29,7 @@ func (c *Case) NeedsOutside() bool { return c.prepared.NeedsLookup() || c.Policy
 // Gather makes the case's lookup and asks the external engine, outside the lock, since both take time.
 func (d Decider) Gather(ctx context.Context, c *Case, delegation string) error {
 	return d.GatherWith(ctx, c, func(view *store.Reader) (store.Delegation, error) { return view.Delegation(delegation) },
-		func() (jsontext.Value, error) { return d.lookUp(ctx, c) })
+		func() (jsontext.Value, error) { return d.lookUp(ctx, c, delegation) })
 }
 
 // GatherWith is Gather with the lookup's result from lookUp, which is not called if a deny does not need it.
@@ -103,14 +103,14 @@ func LookupCall(p *policy.Prepared) string {
 }
 
 // lookUp queues the read as the gateway's own permit, and waits on its row.
-func (d Decider) lookUp(ctx context.Context, c *Case) (jsontext.Value, error) {
+func (d Decider) lookUp(ctx context.Context, c *Case, delegation string) (jsontext.Value, error) {
 	lookup, file := c.prepared.Action.Lookup, c.Policy.File
 	// An action in doubt may itself have changed the record, so its retry is judged by the record as it was.
 	if a := c.earlier; a != nil && a.Uncertain && a.Content.LookedUp == LookupCall(c.prepared) {
 		return a.Content.Lookup, nil
 	}
 	spec, parameters := file.Action(lookup.Action), c.prepared.LookupParameters
-	read := &store.Action{Agent: c.prepared.Agent.Name, Name: spec.Name, Connector: spec.Connector, Content: store.Content{
+	read := &store.Action{LookupFor: delegation, Agent: c.prepared.Agent.Name, Name: spec.Name, Connector: spec.Connector, Content: store.Content{
 		Key: c.proposal.IdempotencyKey, Parameters: parameters, Facts: action.Facts{Risks: []action.Risk{action.Read}, Summary: "Look up a record for " + c.proposal.Action},
 		Target: file.Target(spec.Name), Via: file.Connectors[spec.Connector].Type, Nonce: rand.Text(), Version: c.Policy.Version,
 		Sensitive: spec.Sensitive,
@@ -126,6 +126,12 @@ func (d Decider) lookUp(ctx context.Context, c *Case) (jsontext.Value, error) {
 	if err := d.Store.Write(ctx, file.ID, func(tx *store.AgentTx) error {
 		if err := tx.CheckRoom(read.Connector); err != nil {
 			return err
+		}
+		if read.Connector == c.prepared.Action.Connector {
+			name, err := c.sessionName(&tx.Reader, delegation)
+			if c.sessionAtLookup = &name; err != nil {
+				return err
+			}
 		}
 		return tx.RecordLookup(read)
 	}); err != nil {

@@ -19,12 +19,14 @@ type try struct {
 	connector *workspace.Connector
 	call      connector.Call
 	attempt   int
+	placement
 	// deadline runs from before the commit on the monotonic clock, so a node that stalls cannot call after its lease.
 	deadline time.Time
 }
 
 // claimActions commits an attempt for each due action that there is room for. more says that others may be waiting.
 func (d *Dispatcher) claimActions(id store.Lane, room roomFunc) (jobs []job, more bool, err error) {
+	var sessions placer
 	err = d.store.Write(d.recording, id.Workspace, func(tx *store.Tx) error {
 		started := time.Now()
 		current, err := tx.Policy()
@@ -37,6 +39,7 @@ func (d *Dispatcher) claimActions(id store.Lane, room roomFunc) (jobs []job, mor
 			return err
 		}
 		jobs, more = nil, len(due) == limit
+		sessions = placer{tx: tx, upstream: d.connectors.upstream(id)}
 		for _, a := range due {
 			if stop, err := obstacle(&tx.Reader, current, a); err != nil {
 				return err
@@ -47,13 +50,20 @@ func (d *Dispatcher) claimActions(id store.Lane, room roomFunc) (jobs []job, mor
 				continue
 			}
 			spec := current.Connectors[a.Connector]
+			placed, err := sessions.place(spec, a)
+			if err != nil {
+				return err
+			} else if placed.diverted {
+				continue
+			}
 			if err := tx.Claim(a, spec.Timeout+leaseGrace); err != nil {
 				return err
 			}
-			t := try{lane: id, connector: spec, attempt: a.Attempts, deadline: started.Add(spec.Timeout), call: connector.Call{
+			t := try{lane: id, connector: spec, attempt: a.Attempts, placement: placed, deadline: started.Add(spec.Timeout), call: connector.Call{
 				TraceID: a.ID, Operation: current.Action(a.Name).Operation, Parameters: a.Content.Parameters, To: a.Content.Facts.To,
 				Send:      current.Action(a.Name).Send,
 				Uncertain: a.Uncertain, ReadOnly: a.Content.Facts.OnlyReads(),
+				Session: connector.Session{ID: placed.session.ID, Resume: placed.session.LastCall != "", Lookup: a.IsLookup()},
 			}}
 			jobs = append(jobs, job{a.ID, func() { d.run(t) }})
 		}
@@ -62,6 +72,7 @@ func (d *Dispatcher) claimActions(id store.Lane, room roomFunc) (jobs []job, mor
 	if err != nil {
 		return nil, false, err
 	}
+	d.connectors.closeSessions(id, sessions.ended)
 	return jobs, more, nil
 }
 

@@ -60,18 +60,59 @@ func (c *connectors) acquire(id store.Lane, spec *workspace.Connector) (_ connec
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	conn := c.open[id]
-	if conn == nil || conn.spec != spec && conn.fingerprint != spec.Fingerprint() {
+	if conn == nil || conn.spec != spec && conn.fingerprint != fingerprint(spec) {
 		built, err := c.build(spec)
 		if err != nil {
 			return nil, nil, err
 		}
 		c.retire(id)
-		conn = &openConnector{Connector: built, fingerprint: spec.Fingerprint()}
+		conn = &openConnector{Connector: built, fingerprint: fingerprint(spec)}
 		c.open[id] = conn
 	}
 	conn.spec = spec
 	conn.calls.Add(1)
 	return conn, conn.calls.Done, nil
+}
+
+// fingerprint leaves out the limits on sessions, since raising one must not end the sessions that are waiting.
+func fingerprint(spec *workspace.Connector) string {
+	settings := *spec
+	settings.MaxSessions, settings.SessionIdle = 0, 0
+	return settings.Fingerprint()
+}
+
+// upstream returns a lane's MCP connector, or nil if none is open.
+func (c *connectors) upstream(id store.Lane) (upstream *mcpconn.Upstream) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if conn := c.open[id]; conn != nil {
+		upstream, _ = conn.Connector.(*mcpconn.Upstream)
+	}
+	return upstream
+}
+
+// sessions returns the connector of each MCP session that is running, by the session's id.
+func (c *connectors) sessions() map[string]*mcpconn.Upstream {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	all := map[string]*mcpconn.Upstream{}
+	for _, conn := range c.open {
+		if upstream, ok := conn.Connector.(*mcpconn.Upstream); ok {
+			for _, id := range upstream.Sessions() {
+				all[id] = upstream
+			}
+		}
+	}
+	return all
+}
+
+// closeSessions ends the processes of sessions whose end has been committed.
+func (c *connectors) closeSessions(id store.Lane, sessions []string) {
+	if upstream := c.upstream(id); upstream != nil {
+		for _, session := range sessions {
+			upstream.End(session)
+		}
+	}
 }
 
 // retire closes a lane's connector once its calls have ended. The caller holds c.mu.
@@ -104,7 +145,7 @@ func (c *connectors) build(spec *workspace.Connector) (conn connector.Connector,
 		conn, err = smtpconn.New(smtpconn.Config{URL: spec.URL, From: spec.From, Username: values.one(spec.Username), Password: values.one(spec.Password)})
 	case workspace.MCP:
 		conn, err = mcpconn.New(mcpconn.Config{
-			Command: spec.Command, Env: values.all(spec.Env), URL: spec.URL, Headers: values.all(spec.Headers), Scrub: c.secrets.Scrub,
+			Command: spec.Command, Dir: spec.Cwd, Env: values.all(spec.Env), URL: spec.URL, Headers: values.all(spec.Headers), Scrub: c.secrets.Scrub,
 		})
 	case workspace.Slack:
 		conn = slackconn.New(slackconn.Config{URL: spec.URL, Token: values.one(spec.Token)})

@@ -22,6 +22,7 @@ type Dispatcher struct {
 	webhooks   *connector.Transport
 	// publicURL is where the links in notices lead.
 	publicURL string
+	watch     sessionWatch
 
 	mu    sync.Mutex
 	lanes map[store.Lane]*lane
@@ -58,6 +59,7 @@ func New(s *store.Store, secrets *secret.Keeper, log *slog.Logger, t *telemetry.
 		store: s, log: log, telemetry: t, connectors: newConnectors(secrets), webhooks: connector.NewTransport(nil),
 		lanes: map[store.Lane]*lane{}, pools: map[store.Lane]*pool{}, inFlight: map[string]int{},
 	}
+	d.watch.nodes = map[string]watchedNode{}
 	d.recording, d.giveUp = context.WithCancel(context.Background())
 	return d
 }
@@ -101,6 +103,9 @@ func (d *Dispatcher) Drain(ctx context.Context) {
 	stop := context.AfterFunc(ctx, d.giveUp)
 	defer stop()
 	d.work.Wait()
+	if err := d.endSessionsOn(d.recording, d.store.Node()); err != nil {
+		d.log.Error("cannot record the end of this node's MCP sessions", "error", err)
+	}
 	d.giveUp()
 	d.connectors.close()
 	d.webhooks.Close()

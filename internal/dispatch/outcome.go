@@ -27,7 +27,10 @@ const (
 func (d *Dispatcher) run(t try) {
 	started := time.Now()
 	ctx, cancel := context.WithDeadline(context.Background(), t.deadline)
-	answer := d.call(ctx, t.lane.Workspace, t.connector, t.call)
+	answer := connector.Answer{Outcome: connector.NotDone, Message: t.noRoom}
+	if t.noRoom == "" {
+		answer = d.call(ctx, t.lane.Workspace, t.connector, t.call)
+	}
 	cancel()
 	d.telemetry.Tried(telemetry.Try{
 		TraceID: t.call.TraceID, Connector: t.connector.Name, ConnectorType: t.connector.Type, Attempt: t.attempt,
@@ -44,7 +47,7 @@ func (d *Dispatcher) run(t try) {
 			ours := a.State == action.Executing && a.Attempts == t.attempt
 			late := answer.Outcome == connector.Done && (a.State == action.Queued || a.State == action.Unknown && a.DeadLetter)
 			if ours || late {
-				wait, err = conclude(tx, a, answer)
+				wait, err = concludeIn(tx, t.session, a, answer)
 			}
 			return err
 		})

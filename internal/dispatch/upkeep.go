@@ -49,7 +49,7 @@ func (d *Dispatcher) review(ctx context.Context, id store.Lane, conn *openConnec
 	}
 	switch spec := file.Connectors[id.Name]; {
 	case next.file == last.file && next.listing == last.listing:
-	case spec == nil || spec.Fingerprint() != conn.fingerprint:
+	case spec == nil || fingerprint(spec) != conn.fingerprint:
 		d.connectors.mu.Lock()
 		defer d.connectors.mu.Unlock()
 		if d.connectors.open[id] == conn {

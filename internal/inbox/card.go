@@ -54,6 +54,9 @@ type Card struct {
 	EscalatesAt time.Time      `json:"escalates_at,omitzero" doc:"When it moves to the next step, or else pauses its delegation."`
 	ExpiresAt   time.Time      `json:"expires_at,omitzero"`
 
+	SessionLost store.SessionEnd `json:"session_lost,omitempty" doc:"Why the MCP session that the agent was using has ended. The action would run in a new one."`
+	SessionUsed bool             `json:"session_used,omitzero" doc:"The agent has made other calls in its MCP session since it proposed this."`
+
 	MayHaveRun bool            `json:"may_have_run,omitzero" doc:"A try may have had an effect, although the action has not succeeded."`
 	Attempts   int             `json:"attempts"`
 	Error      *action.Failure `json:"error"`
@@ -131,6 +134,9 @@ func (b *cardBuilder) cardWith(a *store.Action, mask action.Mask) (Card, error) 
 	// An approver's note must not pass for the reason of a rejection.
 	if card.Note == "" && len(card.Notes) > 0 && a.State != action.Rejected {
 		card.Note = card.Notes[len(card.Notes)-1].Text
+	}
+	if err := b.addSession(&card, a); err != nil {
+		return Card{}, err
 	}
 	if a.Name == action.CreateTask {
 		card.OpenTask, err = b.view.TaskOpen(a.ID)

@@ -45,6 +45,11 @@ func connectorSettings(k *workspace.Connector) map[string]string {
 	if k.Command != nil {
 		settings["command"] = fmt.Sprintf("%q", k.Command)
 	}
+	if settings["cwd"] = k.Cwd; k.SharedSession {
+		settings["session"] = "shared"
+	} else if k.Type == workspace.MCP {
+		settings["session"], settings["max_sessions"], settings["session_idle"] = "one for each delegation", fmt.Sprint(k.MaxSessions), span(k.SessionIdle)
+	}
 	for name, v := range k.Headers {
 		settings["header "+name] = cmp.Or(place(v), "empty")
 	}

@@ -55,6 +55,7 @@ func TestAChildThatDiesDuringAHoldIsReapedAndRestarted(t *testing.T) {
 	Must(t, err)
 	Must(t, syscall.Kill(pid, syscall.SIGKILL))
 	Eventually(t, "the child is reaped", func() bool { return syscall.Kill(pid, 0) != nil })
+	Eventually(t, "the card says so", func() bool { return w.Owner.Card(id).SessionLost != "" })
 	w.Owner.Approve(id)
 	agent.Await(id, action.Succeeded)
 	Equal(t, "children", len(u.notes("pids")), 2)

@@ -119,7 +119,7 @@ func TestUpstreamOverHTTPDownAtStartThenRestartedDuringAHold(t *testing.T) {
 	t.Parallel()
 	u := &upstream{dir: t.TempDir()}
 	service := serveUpstream(t, http.HandlerFunc(HangUp))
-	w := Start(t, upstreamFile(t, service.key()))
+	w := Start(t, upstreamFile(t, service.key()+", session: shared"))
 	agent := w.Owner.Delegate("trusted")
 	Equal(t, "code", callUpstream(agent, action.Failed, `{}`).Error.Code, action.CodeNotDone)
 	Equal(t, "another connector", agent.Propose("orders.get", order).State, action.Succeeded)

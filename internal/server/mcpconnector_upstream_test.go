@@ -53,6 +53,8 @@ func playUpstream(role string, u *upstream) (status int) {
 	switch role {
 	case "sdk":
 		_ = u.sdkServer().Run(context.Background(), &sdk.StdioTransport{})
+	case "git":
+		_ = u.gitServer().Run(context.Background(), &sdk.StdioTransport{})
 	case "gateway":
 		_, _ = dispatch.ListTools(context.Background(), &workspace.Connector{Type: workspace.MCP, Command: u.wrapped("deaf")}, os.LookupEnv)
 	case "broken":

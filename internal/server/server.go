@@ -136,6 +136,7 @@ func (s *Server) Run(ctx context.Context) error {
 	s.dispatcher.Start(s.PublicURL)
 	running.Go(func() { s.every(ctx, "sweep the queue", s.dispatcher.Sweep) })
 	running.Go(func() { s.every(ctx, "review the connectors", s.dispatcher.Upkeep) })
+	running.Go(func() { s.every(ctx, "tend MCP sessions", s.dispatcher.TendSessions) })
 	running.Go(func() { s.every(ctx, "meet deadlines", s.people.Inbox.MeetDeadlines) })
 	running.Go(func() { s.every(ctx, "record paused delegations", s.store.RecordPauses) })
 	running.Go(func() { s.every(ctx, "record failed sign-ins", s.people.Accounts.RecordFailures) })

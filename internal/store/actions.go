@@ -20,6 +20,8 @@ type Action struct {
 	ID         string
 	Seq        int64
 	Delegation string
+	// LookupFor is the delegation that a lookup was made for.
+	LookupFor  string
 	Agent      string
 	AgentID    string
 	Name       string
@@ -82,7 +84,7 @@ type Content struct {
 	Inherited jsontext.Value `json:"inherited,omitzero"`
 	// Target is the connector's address and the operation.
 	Target string `json:"target,omitempty"`
-	// Session names the MCP session whose state the action rests on, where there is one.
+	// Session numbers the MCP session that the action is to run in, once its delegation has lost one.
 	Session string `json:"session,omitempty"`
 	// Via is the connector's type.
 	Via string `json:"via,omitempty"`
@@ -125,7 +127,7 @@ func (a *Action) row(event, actor string) trail.Row {
 	return trail.Row{Event: event, Actor: actor, TraceID: a.ID, Action: a.Name, Agent: a.Agent, Delegation: a.Delegation, State: string(a.State)}
 }
 
-const actionColumns = `SELECT a.id, a.seq, a.delegation, a.agent, a.agent_id, a.name, a.connector, a.proposed_at, a.state,
+const actionColumns = `SELECT a.id, a.seq, a.delegation, a.lookup_for, a.agent, a.agent_id, a.name, a.connector, a.proposed_at, a.state,
 	a.digest, a.approved, a.reservation, a.attempts, a.tries_left, a.uncertain, a.accept_duplicate, a.first_try_at, a.due_at,
 	a.dead_letter, a.intent_hash, a.key_hash, a.content_seq, a.outcome_seq, a.remains <> '', a.remains,
 	(SELECT body FROM payloads WHERE workspace = a.workspace AND seq = a.content_seq),
@@ -145,7 +147,7 @@ func (r *Reader) scanAction(row scanner) (*Action, error) {
 		outcome payload[*Outcome]
 	)
 	content.Data, outcome.Data = &a.Content, &a.Outcome
-	err := row.Scan(&a.ID, &a.Seq, &a.Delegation, &a.Agent, &a.AgentID, &a.Name, &a.Connector, asTime{&a.ProposedAt}, &a.State,
+	err := row.Scan(&a.ID, &a.Seq, &a.Delegation, &a.LookupFor, &a.Agent, &a.AgentID, &a.Name, &a.Connector, asTime{&a.ProposedAt}, &a.State,
 		&a.Digest, &a.Approved, jsonOf(&a.Reservation), &a.Attempts, &a.TriesLeft, &a.Uncertain, &a.AcceptDuplicate,
 		asTime{&a.FirstTryAt}, asTime{&a.DueAt}, &a.DeadLetter, &a.intentHash, &a.keyHash, &a.contentSeq, &a.outcomeSeq, &a.Erased, jsonOf(&a.Content),
 		jsonOf(&content), jsonOf(&outcome),

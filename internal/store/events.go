@@ -7,6 +7,7 @@ import (
 
 	"github.com/countersign-gate/countersign/internal/action"
 	"github.com/countersign-gate/countersign/internal/fault"
+	"github.com/countersign-gate/countersign/internal/identity"
 	"github.com/countersign-gate/countersign/internal/trail"
 )
 
@@ -37,7 +38,9 @@ func eventOf(row trail.Row) Event {
 	case "request.answered":
 		event.Step = action.Step(row.Details["answer"])
 	case "dead_letter.retried", "request.reopened":
-		event.Step = action.StepRetry
+		if row.Actor != identity.Gateway {
+			event.Step = action.StepRetry
+		}
 	case "dead_letter.done":
 		event.Step = action.StepDone
 	case "dead_letter.dismissed":

@@ -16,10 +16,10 @@ import (
 const Tries = 3
 
 // nextStates is the whole of an action's life. Every change of state is checked against it. Only a restore makes a
-// held or failed action unknown.
+// held or failed action unknown, and only a lost MCP session makes a queued one held.
 var nextStates = map[action.State][]action.State{
 	action.Held:      {action.Queued, action.Rejected, action.Expired, action.Withdrawn, action.Unknown},
-	action.Queued:    {action.Executing, action.Denied, action.Unknown, action.Succeeded},
+	action.Queued:    {action.Executing, action.Denied, action.Unknown, action.Succeeded, action.Held},
 	action.Executing: {action.Queued, action.Succeeded, action.Failed, action.Unknown},
 	action.Failed:    {action.Queued, action.Succeeded, action.Held, action.Unknown},
 	action.Unknown:   {action.Queued, action.Succeeded, action.Held},
@@ -112,11 +112,11 @@ func (tx *AgentTx) insertAction(a *Action) error {
 	}
 	delete(tx.memo.freeKeys, string(a.keyHash))
 	tx.memo.keep(a)
-	return tx.insert(`INSERT INTO actions (workspace, id, seq, delegation, agent, agent_id, name, proposed_at, intent_hash, key_hash,
+	return tx.insert(`INSERT INTO actions (workspace, id, seq, delegation, lookup_for, agent, agent_id, name, proposed_at, intent_hash, key_hash,
 		connector, state, digest, content_seq, reservation, tries_left,
 		outcome_seq, approved, attempts, uncertain, accept_duplicate, first_try_at, due_at, dead_letter)
-		VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, 0, FALSE, 0, FALSE, FALSE, 0, 0, FALSE)`,
-		tx.Workspace, a.ID, a.Seq, a.Delegation, a.Agent, a.AgentID, a.Name, micros(a.ProposedAt), a.intentHash, orNull(a.keyHash),
+		VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, 0, FALSE, 0, FALSE, FALSE, 0, 0, FALSE)`,
+		tx.Workspace, a.ID, a.Seq, a.Delegation, a.LookupFor, a.Agent, a.AgentID, a.Name, micros(a.ProposedAt), a.intentHash, orNull(a.keyHash),
 		a.Connector, string(a.State), a.Digest, a.contentSeq, reservation, a.TriesLeft)
 }
 

@@ -64,8 +64,9 @@ func (s *Store) LapsedLeases(ctx context.Context) ([]Due, error) {
 // DueActions returns up to limit of a connector's actions that are ready to be tried, oldest first. No two change one record.
 func (tx *Tx) DueActions(connector string, limit int) ([]*Action, error) {
 	ids, err := selectAll(tx.ctx, tx.q, scanValue[string], `SELECT id FROM actions a
-		WHERE workspace = ? AND state = 'queued' AND connector = ? AND due_at <= ? AND NOT `+notItsTurn+` ORDER BY due_at, seq LIMIT ?`,
-		tx.Workspace, connector, micros(tx.Now), limit)
+		WHERE workspace = ? AND state = 'queued' AND connector = ? AND due_at <= ? AND NOT `+notItsTurn+`
+		AND NOT `+inAnotherNodesSession+` ORDER BY due_at, seq LIMIT ?`,
+		tx.Workspace, connector, micros(tx.Now), tx.store.node, limit)
 	if err != nil {
 		return nil, err
 	}

@@ -94,6 +94,9 @@ func (tx *AgentTx) settleRequest(a *Action) error {
 	if err := tx.saveRequest(a); err != nil {
 		return err
 	}
+	if err := tx.restartIdleTime(a); err != nil {
+		return err
+	}
 	// One that expired stays an insight, since nobody has looked at it yet.
 	if a.Request.Routing.InsightAt.IsZero() && a.State != action.Expired {
 		if err := tx.resolve(Unanswered, a.ID); err != nil {
@@ -193,7 +196,7 @@ func (tx *Tx) saveWithRequest(a *Action) error {
 
 // Renew stores an action's content as it was evaluated again.
 func (tx *Tx) Renew(by identity.Person, a *Action, routing approval.Routing) error {
-	return tx.replaceContent("request.renewed", by, a, routing)
+	return tx.replaceContent("request.renewed", by.Actor(), a, routing)
 }
 
 // Edit stores an action's content as a person changed it. The earlier version stays beside its own row.
@@ -201,13 +204,13 @@ func (tx *Tx) Edit(by identity.Person, a *Action, routing approval.Routing) erro
 	if err := tx.noteObjection(a); err != nil {
 		return err
 	}
-	return tx.replaceContent("request.edited", by, a, routing)
+	return tx.replaceContent("request.edited", by.Actor(), a, routing)
 }
 
-func (tx *Tx) replaceContent(event string, by identity.Person, a *Action, routing approval.Routing) error {
+func (tx *Tx) replaceContent(event, actor string, a *Action, routing approval.Routing) error {
 	// Earlier approvals were of something else, and so is whatever the service remembers under the idempotency key.
 	a.Approved, a.FirstTryAt = false, zeroTime
-	if err := tx.recordContent(event, by.Actor(), a); err != nil {
+	if err := tx.recordContent(event, actor, a); err != nil {
 		return err
 	}
 	if err := tx.noteTraits(a); err != nil {

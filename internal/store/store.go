@@ -34,6 +34,7 @@ type Options struct {
 type Store struct {
 	db      database
 	options Options
+	node    string
 	signals signals
 	// writeFailed is whether the last commit failed, and fullLanes the queues that were full at the last sweep.
 	writeFailed atomic.Bool
@@ -68,7 +69,7 @@ func Open(ctx context.Context, location string, options Options) (*Store, error)
 }
 
 func open(ctx context.Context, location string, options Options) (s *Store, err error) {
-	s = &Store{options: options, writers: map[string]*writer{}}
+	s = &Store{options: options, node: rand.Text(), writers: map[string]*writer{}}
 	s.waits, s.endWaits = context.WithCancel(context.Background())
 	switch {
 	case IsPostgres(location):

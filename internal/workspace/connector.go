@@ -41,6 +41,9 @@ type Connector struct {
 	Cwd string
 	// SharedSession says that one session of an MCP server serves every delegation.
 	SharedSession bool
+	// MaxSessions is how many sessions one node keeps otherwise, and SessionIdle how long it keeps an idle one.
+	MaxSessions int
+	SessionIdle time.Duration
 	// NotDone lists the HTTP statuses that the operator vouches mean that nothing was done.
 	NotDone []int
 	// Concurrency is how many calls one node has in flight.
@@ -68,7 +71,7 @@ func connectorTypes() map[string]connectorType {
 	return map[string]connectorType{
 		HTTP:   {[]string{"url", "headers", "deduplicates", "not_done"}, (*loader).httpConnector, (*loader).httpOperation},
 		SMTP:   {[]string{"url", "from", "username", "password"}, (*loader).smtpConnector, (*loader).smtpOperation},
-		MCP:    {[]string{"command", "env", "cwd", "url", "headers", "session", "not_done"}, (*loader).mcpConnector, (*loader).mcpOperation},
+		MCP:    {[]string{"command", "env", "cwd", "url", "headers", "session", "max_sessions", "session_idle", "not_done"}, (*loader).mcpConnector, (*loader).mcpOperation},
 		Slack:  {[]string{"token", "url", "not_done"}, (*loader).slackConnector, (*loader).slackOperation},
 		Stripe: {[]string{"key", "url", "not_done"}, (*loader).stripeConnector, (*loader).stripeOperation},
 	}

@@ -1,9 +1,11 @@
 package workspace
 
 import (
+	"cmp"
 	"errors"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/go-json-experiment/json/jsontext"
 
@@ -17,7 +19,11 @@ func (l *loader) mcpConnector(c *Connector, n *node) {
 		l.Fail(n, "an mcp connector has either a command or a url", "give it one of them")
 		return
 	}
+	l.mcpSessions(c, n)
 	if command == nil {
+		if cwd := n.Get("cwd"); cwd != nil {
+			l.Fail(cwd, "cwd is for a command", "remove it")
+		}
 		if env := n.Get("env"); env != nil {
 			l.Fail(env, "env is for a command", "use headers with a url")
 		}
@@ -30,6 +36,11 @@ func (l *loader) mcpConnector(c *Connector, n *node) {
 	for _, word := range l.nonEmpty(command, "write the program and its arguments, as in [npx, -y, some-server]") {
 		c.Command = append(c.Command, l.Text(word))
 	}
+	if cwd := n.Get("cwd"); cwd != nil {
+		if c.Cwd = l.Text(cwd); c.Cwd == "" || strings.HasPrefix(c.Cwd, "~") || strings.Contains(c.Cwd, "${") {
+			l.Fail(cwd, "this is not the path of a folder", "write it out, as in /srv/repo: ~ and ${…} are not expanded")
+		}
+	}
 	c.Env = map[string]Value{}
 	for _, field := range l.Fields(n.Get("env")) {
 		if !variableName.MatchString(field.Key.Text) {
@@ -37,6 +48,27 @@ func (l *loader) mcpConnector(c *Connector, n *node) {
 		}
 		c.Env[field.Key.Text] = l.value(field.Value, credentialName.MatchString(field.Key.Text))
 	}
+}
+
+func (l *loader) mcpSessions(c *Connector, n *node) {
+	if session := n.Get("session"); session != nil {
+		c.SharedSession = strictyaml.OneOf(&l.Reader, session, "delegation", "shared") == "shared"
+	}
+	limit, idle := n.Get("max_sessions"), n.Get("session_idle")
+	if c.SharedSession {
+		if either := cmp.Or(limit, idle); either != nil {
+			l.Fail(either, "a shared session is the only one, and is never ended for being idle", "remove this, or session: shared")
+		}
+		return
+	}
+	// A process costs far more than a session over HTTP.
+	if c.MaxSessions = 256; n.Get("command") != nil {
+		c.MaxSessions = 32
+	}
+	if limit != nil {
+		c.MaxSessions = l.Int(limit, 1, 4096)
+	}
+	c.SessionIdle = cmp.Or(strictyaml.Read(&l.Reader, idle, parsePositiveDuration), 30*time.Minute)
 }
 
 func (l *loader) mcpOperation(a *Action, n *node) {

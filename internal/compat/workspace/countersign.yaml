@@ -13,8 +13,8 @@ connectors:
     concurrency: 16
     headers: {Authorization: {env: SHOP_AUTHORIZATION}, X-Store: berlin}
   mail: {type: smtp, url: "smtps://mail.acme.example", from: help@acme.example, username: help, password: {file: /run/secrets/mail}}
-  files: {type: mcp, command: [files-server, /srv], env: {FILES_TOKEN: {env: FILES_TOKEN}}}
-  crm: {type: mcp, url: "https://crm.acme.example/mcp", headers: {Authorization: {env: CRM_AUTHORIZATION}}}
+  files: {type: mcp, command: [files-server, /srv], cwd: /srv, max_sessions: 8, session_idle: 1h, env: {FILES_TOKEN: {env: FILES_TOKEN}}}
+  crm: {type: mcp, url: "https://crm.acme.example/mcp", session: shared, headers: {Authorization: {env: CRM_AUTHORIZATION}}}
   chat: {type: slack, token: {env: SLACK_TOKEN}, url: "https://slack.acme.example/api"}
   stripe: {type: stripe, key: {env: STRIPE_KEY}, url: "https://stripe.acme.example"}
 

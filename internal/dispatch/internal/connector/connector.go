@@ -33,10 +33,20 @@ type Call struct {
 	Send param.Placements
 	// Uncertain says that an earlier try may have had the effect.
 	Uncertain bool
+	Session   Session
 	// ReadOnly says that the action only reads, so that another try can do no harm.
 	ReadOnly bool
 	// NotDone lists the HTTP statuses that the operator vouches mean that nothing was done.
 	NotDone []int
+}
+
+// Session says in which session of an MCP server a call is made. The zero value is the one that all share.
+type Session struct {
+	ID string
+	// Resume says that the session has had calls, so that a new one will not do.
+	Resume bool
+	// Lookup says that the call is the gateway's own, and sets nothing that an agent counts on.
+	Lookup bool
 }
 
 // Outcome is what a connector knows about a try. The zero value claims nothing.
@@ -71,4 +81,6 @@ type Answer struct {
 	RetryAfter time.Duration
 	// Last says that another try would not help, or that the service has advised against one.
 	Last bool
+	// Remembered says that the call's session may have kept something of it.
+	Remembered bool
 }

@@ -32,7 +32,7 @@ type child struct {
 
 func startChild(config Config) (*child, error) {
 	cmd := exec.Command(config.Command[0], config.Command[1:]...)
-	cmd.Env = environment(config.Env)
+	cmd.Env, cmd.Dir = environment(config.Env), config.Dir
 	// The pipes are our own, so that Wait neither closes them early nor waits for a descendant that holds them.
 	var readers, writers [3]*os.File
 	for i := range readers {

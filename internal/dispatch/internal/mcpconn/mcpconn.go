@@ -4,8 +4,6 @@ package mcpconn
 
 import (
 	"context"
-	"errors"
-	"fmt"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -16,36 +14,43 @@ import (
 // startPatience outlasts a try, so that a first start that downloads the server is not cut short again and again.
 const startPatience = 2 * time.Minute
 
-// Config says how to reach the server: by Command and Env, or by URL and Headers. Its secrets have been read.
+// Config says how to reach the server: by Command, Env and Dir, or by URL and Headers. Its secrets have been read.
 type Config struct {
 	Command []string
 	Env     map[string]string
+	Dir     string
 	URL     string
 	Headers map[string]string
 	// Scrub takes credentials out of a child's stderr before it is cut to size.
 	Scrub func(string) string
 }
 
-// Upstream is a [connector.Connector] for one MCP server.
+// Upstream is a [connector.Connector] for one MCP server, with any number of sessions.
 type Upstream struct {
-	dial    func(notified func(method string)) (link, error)
-	listing atomic.Pointer[Listing]
-	running sync.WaitGroup
+	dial      func(notified func(method string)) (link, error)
+	listing   atomic.Pointer[Listing]
+	running   sync.WaitGroup
+	stateless atomic.Bool
 
-	mu      sync.Mutex
-	current *session
+	mu    sync.Mutex
+	slots map[string]*slot
+	// ending holds the sessions that were ended and may not have closed yet.
+	ending []*session
 }
 
 // New returns a connector whose operations are tool names. It starts and connects to nothing yet.
 func New(config Config) (*Upstream, error) {
+	u := &Upstream{slots: map[string]*slot{}}
 	if len(config.Command) > 0 {
-		return &Upstream{dial: func(notified func(string)) (link, error) { return dialStdio(config, notified) }}, nil
+		u.dial = func(notified func(string)) (link, error) { return dialStdio(config, notified) }
+		return u, nil
 	}
 	header, err := fixedHeader(config.Headers)
 	if err != nil {
 		return nil, err
 	}
-	return &Upstream{dial: func(notified func(string)) (link, error) { return dialHTTP(config.URL, header, notified), nil }}, nil
+	u.dial = func(notified func(string)) (link, error) { return dialHTTP(config.URL, header, notified), nil }
+	return u, nil
 }
 
 // Do sends one tools/call.
@@ -54,63 +59,44 @@ func (u *Upstream) Do(ctx context.Context, call connector.Call) connector.Answer
 	if call.Parameters, err = call.Send.Rename(call.Parameters); err != nil {
 		return connector.Refuse(err)
 	}
-	s, err := u.acquire(ctx)
+	s, err := u.acquire(ctx, call.Session)
+	// A server that has restarted may answer with a bare 503, which would leave anything but a read in doubt.
+	if err == nil && s.called.Swap(true) && !call.ReadOnly && u.forgotten(ctx, s) {
+		s.calls.Done()
+		s, err = u.acquire(ctx, call.Session)
+	}
 	if err != nil {
 		return connector.Answer{Outcome: connector.NotDone, Message: connector.Text("nothing was sent: " + err.Error())}
 	}
 	defer s.calls.Done()
+	answer := u.call(ctx, s, call)
+	answer.Remembered = u.remember(call.Session, s, answer.Outcome)
+	return answer
+}
+
+func (u *Upstream) call(ctx context.Context, s *session, call connector.Call) connector.Answer {
 	reply, err := s.callTool(ctx, call)
-	if err != nil {
-		return answerError(err)
+	if err == nil {
+		return answerResult(reply, call)
 	}
-	return answerResult(reply, call)
+	answer := answerError(err)
+	if rejected(err) && s.usable() && u.forgotten(ctx, s) && answer.Outcome == connector.Refused {
+		answer.Outcome = connector.NotDone
+	}
+	return answer
 }
 
 // Listing returns what the server last said of its tools, or nil. Each new listing is a new pointer.
 func (u *Upstream) Listing() *Listing { return u.listing.Load() }
 
-// Close ends the session, and returns once every child process has been reaped.
+// Close ends every session, and returns once every child process has been reaped.
 func (u *Upstream) Close() {
 	u.mu.Lock()
-	if u.current != nil {
-		u.current.retire()
+	for _, held := range u.slots {
+		held.current.retire()
 	}
 	u.mu.Unlock()
 	u.running.Wait()
-}
-
-// acquire returns an established session, on whose calls the caller must call Done.
-func (u *Upstream) acquire(ctx context.Context) (*session, error) {
-	s, err := u.join()
-	if err != nil {
-		return nil, err
-	}
-	select {
-	case <-s.ready:
-		err = s.failure
-	case <-ctx.Done():
-		err = errors.New("it was not ready within the timeout")
-	}
-	if err != nil {
-		s.calls.Done()
-		return nil, fmt.Errorf("cannot set up a session with the MCP server: %w%s", err, s.link.lastWords())
-	}
-	return s, nil
-}
-
-func (u *Upstream) join() (*session, error) {
-	u.mu.Lock()
-	defer u.mu.Unlock()
-	if u.current == nil || !u.current.usable() {
-		s, err := newSession(u.dial)
-		if err != nil {
-			return nil, err
-		}
-		u.current = s
-		u.running.Go(func() { u.supervise(s) })
-	}
-	u.current.calls.Add(1)
-	return u.current, nil
 }
 
 // supervise sees a session from its handshake to its end.
@@ -120,6 +106,8 @@ func (u *Upstream) supervise(s *session) {
 	cancel()
 	if s.failure != nil {
 		s.retire()
+	} else {
+		u.stateless.Store(s.stateless())
 	}
 	close(s.ready)
 	var watching sync.WaitGroup
@@ -137,5 +125,6 @@ func (u *Upstream) supervise(s *session) {
 	u.mu.Unlock()
 	s.calls.Wait()
 	s.link.close()
+	close(s.closed)
 	watching.Wait()
 }

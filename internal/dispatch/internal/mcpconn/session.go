@@ -44,6 +44,9 @@ type session struct {
 	retire context.CancelFunc
 	calls  sync.WaitGroup
 	lastID atomic.Int64
+	// called is set by its first call, and closed is closed once its process or its connections are gone.
+	called atomic.Bool
+	closed chan struct{}
 
 	// ready is closed once the handshake has set the four fields after it.
 	ready           chan struct{}
@@ -57,7 +60,7 @@ type session struct {
 }
 
 func newSession(dial func(notified func(string)) (link, error)) (_ *session, err error) {
-	s := &session{ready: make(chan struct{}), stale: make(chan struct{}, 1), listed: make(chan struct{})}
+	s := &session{ready: make(chan struct{}), closed: make(chan struct{}), stale: make(chan struct{}, 1), listed: make(chan struct{})}
 	if s.link, err = dial(s.notified); err != nil {
 		return nil, err
 	}
@@ -77,6 +80,21 @@ func (s *session) usable() bool {
 func (s *session) overHTTP() bool {
 	_, is := s.link.(*httpLink)
 	return is
+}
+
+// stateless reports whether the server has no session to lose. A child always has its memory.
+func (s *session) stateless() bool {
+	web, is := s.link.(*httpLink)
+	return is && web.sessionID.Load() == nil
+}
+
+func (s *session) isClosed() bool {
+	select {
+	case <-s.closed:
+		return true
+	default:
+		return false
+	}
 }
 
 // greeting is the result of initialize or of server/discover.
@@ -110,6 +128,9 @@ func (s *session) handshake(ctx context.Context) error {
 		return err
 	}
 	again := second(ctx)
+	if web, is := s.link.(*httpLink); is && again != nil && web.speaksOldTransport(ctx) {
+		return errOldTransport
+	}
 	if again == nil || again.Error() == err.Error() {
 		return again
 	}

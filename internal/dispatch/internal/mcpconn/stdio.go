@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
 	"sync"
 )
 
@@ -25,6 +26,12 @@ type stdioLink struct {
 }
 
 func dialStdio(config Config, notified func(string)) (link, error) {
+	// Starting in a missing folder would blame the program.
+	if config.Dir != "" {
+		if info, err := os.Stat(config.Dir); err != nil || !info.IsDir() {
+			return nil, fmt.Errorf("cannot start the MCP server: there is no folder %s: make it, or correct the connector's cwd", config.Dir)
+		}
+	}
 	child, err := startChild(config)
 	if err != nil {
 		return nil, fmt.Errorf("cannot start the MCP server: %w: install it, or correct the connector's command", err)

@@ -40,7 +40,7 @@ type Listing struct {
 
 // List sets up a session if there is none, and returns its tools.
 func (u *Upstream) List(ctx context.Context) (*Listing, error) {
-	s, err := u.acquire(ctx)
+	s, err := u.acquire(ctx, connector.Session{})
 	if err != nil {
 		return nil, err
 	}

@@ -1,0 +1,36 @@
+package decide
+
+import (
+	"github.com/countersign-gate/countersign/internal/store"
+	"github.com/countersign-gate/countersign/internal/workspace"
+)
+
+// sessionName names the MCP session that the case's action would run in now.
+func (c *Case) sessionName(r *store.Reader, delegation string) (string, error) {
+	if c.content.Via != workspace.MCP {
+		return "", nil
+	}
+	s, err := r.Session(c.prepared.Action.Connector, delegation)
+	return s.Name(), err
+}
+
+// bindToSession has a judged action name its session, so that an approval fits no later one.
+func (c *Case) bindToSession(r *store.Reader, delegation string, a *store.Action) error {
+	name, err := c.sessionName(r, delegation)
+	switch {
+	case err != nil:
+		return err
+	case c.sessionAtLookup != nil && *c.sessionAtLookup != name:
+		return errStale
+	case name == "":
+		return nil
+	}
+	return MoveToSession(a, name)
+}
+
+// MoveToSession gives an action another session, and the digest that follows.
+func MoveToSession(a *store.Action, name string) (err error) {
+	a.Content.Session = name
+	a.Digest, err = Digest(a.Name, a.Content)
+	return err
+}

@@ -1,0 +1,35 @@
+package inbox
+
+import (
+	"fmt"
+
+	"github.com/countersign-gate/countersign/internal/action"
+	"github.com/countersign-gate/countersign/internal/store"
+	"github.com/countersign-gate/countersign/internal/workspace"
+)
+
+// addSession says what has become of the MCP session of an action that a person can still release.
+func (b *cardBuilder) addSession(card *Card, a *store.Action) error {
+	if a.Content.Via != workspace.MCP || a.State != action.Held && !a.DeadLetter {
+		return nil
+	}
+	s, err := b.view.Session(a.Connector, a.Delegation)
+	if s.LostFor(a) {
+		card.SessionLost = s.LostBecause
+	}
+	card.SessionUsed = s.UsedSince(a)
+	return err
+}
+
+// SessionWarnings words SessionLost and SessionUsed.
+func (c Card) SessionWarnings() (warnings []string) {
+	if c.SessionLost != "" {
+		warnings = append(warnings, fmt.Sprintf("The agent's session with the MCP server was lost (%s). This would run in a new one, "+
+			"without what its earlier calls had set there, such as a working directory. No approval from before the loss counts.", c.SessionLost.Words()))
+	}
+	if c.SessionUsed {
+		warnings = append(warnings, "The agent has called this MCP server again since it proposed this. "+
+			"If the server keeps state, such as a working directory, those calls may have changed it.")
+	}
+	return warnings
+}
