@@ -22,11 +22,19 @@ func TestDestinationsHaveOneNormalForm(t *testing.T) {
 		"https://x.example,a;@y.example/":           "[x.example y.example]",
 		"https://[2001:DB8:0::1]/":                  "[2001:db8::1]",
 		"#Support, @ann, b@y.example, C01 channel ": "[#Support @ann b@y.example C01 channel]",
+		"=?windows-1252?q?Ren=E9?= <R@x.example>":   "[r@x.example]",
 		" ": "[]",
 	} {
 		if got, err := action.ParseDestinations(text); fmt.Sprint(got) != want || err != nil {
 			t.Errorf("%s: got %v, %v; want %s", text, got, err, want)
 		}
+	}
+}
+
+func TestAnAddressKeepsItsCaseAndItsName(t *testing.T) {
+	got, err := action.ParseAddresses("=?windows-1252?q?Ren=E9_=80?= <Reply+AbC9@X.example>")
+	if want := (action.Mailbox{Name: "René €", Address: "Reply+AbC9@x.example", Normal: "reply+abc9@x.example"}); err != nil || *got[0] != want {
+		t.Errorf("got %v, %v", got, err)
 	}
 }
 

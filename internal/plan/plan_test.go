@@ -96,6 +96,8 @@ func TestEachChangeHasItsDirectionBothWays(t *testing.T) {
 		{"risk: write", "risk: write, when: [{if: params.a, floor: publish}]", other, looser, "floor [publish]"},
 		{"risk: write", "risk: write, lookup: {action: orders.get, show: [a]}", other, other, `showing ["a"]`},
 		{"unit: minor", "unit: major", other, other, "major units"},
+		{"type: http,", "type: http, not_done: [503],", looser, tighter, "takes HTTP 503 to mean that nothing was done"},
+		{"type: smtp,", "type: smtp, concurrency: 9,", other, other, "concurrency of the connector mail changes from 3 to 9"},
 		{"shop.invalid", "other.invalid", other, other, "url of the connector shop"},
 		{"[acme.example]", "[acme.example, b.example]", looser, tighter, "inside the workspace: b.example"},
 		{`{key: 'sk_\w+'}`, "{}", looser, tighter, "may now leave"},

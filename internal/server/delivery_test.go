@@ -64,6 +64,17 @@ func TestAMailServerThatKeepsTheMessageAndHangsUp(t *testing.T) {
 	agent.Expect(action.Succeeded, "policy.external_send", "messaging.send", mailTo("ann@customer.example"))
 }
 
+func TestMailGoesToTheLocalPartAsWrittenAndIsMatchedWithoutCase(t *testing.T) {
+	t.Parallel()
+	w := Start(t, File)
+	agent := w.Owner.Delegate("support")
+	sent := w.Approved(agent, action.Succeeded, "messaging.send", mailTo("reply+AbC9@Customer.example"))
+	Equal(t, "checked", w.Owner.Card(sent.TraceID).To[0].Address, "reply+abc9@customer.example")
+	Contains(t, string(sent.Result), `"server_reply":"2.0.0 OK: queued"`)
+	agent.Expect(action.Succeeded, "policy.external_send", "messaging.send", mailTo("REPLY+abc9@customer.example"))
+	Equal(t, "envelopes", recipientsOf(w.Mail.Messages()), "REPLY+abc9@customer.example reply+AbC9@customer.example")
+}
+
 func TestWorkingTheDeadLetter(t *testing.T) {
 	t.Parallel()
 	w := Start(t, File)

@@ -60,7 +60,9 @@ func TestADenyThatNeedsNoLookupMakesNone(t *testing.T) {
 
 func TestAHoldThatCarriesADenyIsLookedUpOnlyOnceTheDenyIsGone(t *testing.T) {
 	t.Parallel()
-	first := func(rules string) string { return Edit(t, withFileWrites(t, rules), "currency: USD}", "currency: USD, precedence: first}") }
+	first := func(rules string) string {
+		return Edit(t, withFileWrites(t, rules), "currency: USD}", "currency: USD, precedence: first}")
+	}
 	w := Start(t, first("  - {name: no_secrets, actions: [files.write], if: 'params.path == \".env\"', then: deny}\n"))
 	agent := w.Owner.Delegate("trusted")
 	id := agent.Expect(action.Held, "floor.publish", "files.write", `{"path":".env"}`).TraceID

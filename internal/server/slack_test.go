@@ -5,6 +5,7 @@ import (
 	"net/http"
 	"strings"
 	"testing"
+	"time"
 	"unicode/utf8"
 
 	"github.com/go-json-experiment/json"
@@ -37,6 +38,9 @@ func TestSlackIsJudgedAsItReports(t *testing.T) {
 		"channel_not_found": {[]http.HandlerFunc{says("channel_not_found")}, action.Failed},
 		"internal_error":    {[]http.HandlerFunc{says("internal_error")}, action.Unknown},
 		"slowed down":       {[]http.HandlerFunc{Respond(429, ""), says("ratelimited"), posted}, action.Succeeded},
+		"migrating":         {[]http.HandlerFunc{says("team_added_to_org"), says("org_login_required"), posted}, action.Succeeded},
+		"cut short":         {[]http.HandlerFunc{says("request_timeout"), posted}, action.Succeeded},
+		"a bare 503":        {[]http.HandlerFunc{Respond(503, "")}, action.Unknown},
 		"not Slack at all":  {[]http.HandlerFunc{Respond(200, "<html>")}, action.Unknown},
 	} {
 		w.Shop.Next(slackPost, c.answers...)
@@ -49,6 +53,24 @@ func TestSlackIsJudgedAsItReports(t *testing.T) {
 		`"mrkdwn":false,"link_names":false,"unfurl_links":false,"unfurl_media":false}`)
 	agent.Expect(action.Held, "floor.first_message", "chat.post", `{"channel":"#partners","text":"Hello"}`)
 	agent.Expect(action.Denied, "invalid.parameters", "chat.post", `{"channel":"#support,#partners","text":"Hello"}`)
+}
+
+func TestANoticeIsSentAgainWhenSlackAsks(t *testing.T) {
+	w, agent := startSlack(t, "  - {name: never, actions: [roles.grant], then: deny}\nnotify:\n  slack: {connector: chat, channel: C0123}\n---\nrules:\n")
+	// More often than a notice has tries.
+	const waits = 12
+	for range waits / 2 {
+		w.Shop.Next(slackPost, Respond(429, "", "Retry-After", "1"), Respond(200, `{"ok":false,"error":"ratelimited"}`, "Retry-After", "1"))
+	}
+	w.Shop.Next(slackPost, Respond(200, `{"ok":true}`))
+	agent.Propose("payments.refund", refund)
+	for i := range waits {
+		Eventually(t, "the next try", func() bool { return len(w.Shop.Calls(slackPost)) > i })
+		awaitPutOff(w, 0, time.Second)
+		w.Clock.Advance(time.Second)
+	}
+	awaitEmptyOutbox(w)
+	Equal(t, "calls", len(w.Shop.Calls(slackPost)), waits+1)
 }
 
 func TestASlackNoticeIsClippedAndKeepsItsLink(t *testing.T) {

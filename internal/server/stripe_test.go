@@ -2,9 +2,13 @@ package server_test
 
 import (
 	"bufio"
+	"bytes"
 	"fmt"
+	"io"
 	"net/http"
 	"net/http/httptest"
+	"net/http/httputil"
+	"net/url"
 	"os/exec"
 	"regexp"
 	"strings"
@@ -116,6 +120,41 @@ func TestStripeIsJudgedAsItReports(t *testing.T) {
 		`{"id":"pi_usd","status":"succeeded","description":"","currency":"usd","amount":5000,"refunded":1000,"refundable":4000}`)
 }
 
+func TestWhatIsLeftToRefundOfAStripePayment(t *testing.T) {
+	t.Parallel()
+	stripe := NewShop(t)
+	_, agent := startStripe(t, stripe.URL)
+	for _, c := range []struct {
+		name, intent, charge                     string
+		captured, reported, refunded, refundable int
+	}{
+		{"a partial capture", "succeeded", "succeeded", 6000, 4000, 0, 6000},
+		{"a partial capture, partly refunded", "succeeded", "succeeded", 6000, 5000, 1000, 5000},
+		{"a partial capture, all refunded", "succeeded", "succeeded", 6000, 10000, 6000, 0},
+		{"a partial capture that made no refund object", "succeeded", "succeeded", 6000, 1000, 1000, 5000},
+		{"captured over the amount", "succeeded", "succeeded", 11000, 500, 500, 10500},
+		{"not captured", "requires_capture", "succeeded", 0, 0, 0, 0},
+		{"cancelled", "canceled", "succeeded", 0, 10000, 0, 0},
+		{"declined", "requires_payment_method", "failed", 0, 0, 0, 0},
+		{"a debit that has not been paid", "processing", "pending", 10000, 0, 0, 0},
+		{"a debit that failed", "requires_payment_method", "failed", 10000, 0, 0, 0},
+	} {
+		charge := fmt.Sprintf(`{"currency":"usd","amount":10000,"status":%q,"amount_captured":%d,"amount_refunded":%d}`, c.charge, c.captured, c.reported)
+		for id, path := range map[string]string{"ch_1": "/v1/charges/", "pi_1": "/v1/payment_intents/"} {
+			body := charge
+			if id == "pi_1" {
+				body = fmt.Sprintf(`{"currency":"usd","amount":10000,"status":%q,"latest_charge":%s}`, c.intent, charge)
+			}
+			stripe.Next(path+id, Respond(200, body), Respond(200, body))
+			Contains(t, c.name+string(agent.Propose("cards.get", `{"payment":"`+id+`"}`).Result), fmt.Sprintf(`"refunded":%d,"refundable":%d}`, c.refunded, c.refundable))
+			asked := agent.Propose("cards.refund", fmt.Sprintf(`{"payment":%q,"amount":%d,"currency":"usd"}`, id, max(c.refundable, 1)))
+			Equal(t, c.name+": reaches a person", asked.State == action.Held, c.refundable > 0)
+		}
+	}
+	stripe.Next("/v1/payment_intents/pi_1", Respond(200, `{"currency":"usd","amount":10000,"status":"requires_payment_method","latest_charge":null}`))
+	Contains(t, string(agent.Propose("cards.get", `{"payment":"pi_1"}`).Result), `"refundable":0`)
+}
+
 func TestStripesCurrencies(t *testing.T) {
 	_, w, agent := startFakeStripe(t)
 	for asked, want := range map[string]string{
@@ -166,7 +205,19 @@ func TestAgainstStripeMock(t *testing.T) {
 			address = found[1]
 		}
 	}
-	w, agent := startStripe(t, "http://"+address)
+	// The mock's one charge is not captured, so nothing of it could be refunded.
+	captured := httptest.NewServer(&httputil.ReverseProxy{
+		Rewrite: func(r *httputil.ProxyRequest) { r.SetURL(&url.URL{Scheme: "http", Host: address}) },
+		ModifyResponse: func(response *http.Response) error {
+			body, err := io.ReadAll(response.Body)
+			body = regexp.MustCompile(`"amount_captured": ?0`).ReplaceAll(body, []byte(`"amount_captured":100`))
+			response.Header.Del("Content-Length")
+			response.Body = io.NopCloser(bytes.NewReader(body))
+			return err
+		},
+	})
+	t.Cleanup(captured.Close)
+	w, agent := startStripe(t, captured.URL)
 	for _, payment := range []string{"ch_1", "pi_1"} {
 		Contains(t, string(agent.Expect(action.Succeeded, "policy.read", "cards.get", `{"payment":"`+payment+`"}`).Result), `"currency":"usd"`)
 		done := w.Approved(agent, action.Succeeded, "cards.refund", `{"payment":"`+payment+`","amount":50,"currency":"usd"}`)

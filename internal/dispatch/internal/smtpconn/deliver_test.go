@@ -195,3 +195,17 @@ func TestNewRefusesWithoutQuotingSecrets(t *testing.T) {
 		}
 	}
 }
+
+func TestEHLOGivesAFullDomainOrAnAddressLiteral(t *testing.T) {
+	for hostname, want := range map[string]string{
+		"gate.acme.example": "gate.acme.example", "3f2a9c1b7d4e": "[127.0.0.1]", "": "[127.0.0.1]", "localhost.localdomain": "[127.0.0.1]",
+		"Anns-Laptop.local": "[127.0.0.1]", "my_host.acme.example": "[127.0.0.1]", "10.0.0.7": "[127.0.0.1]",
+	} {
+		box := new(mailbox).start(t)
+		c := connect(t, box.config)
+		smtpconn.SetHostname(c, hostname)
+		if got := c.Do(t.Context(), greeting); got.Outcome != connector.Done || box.mails()[0].hello != want {
+			t.Errorf("%q: got %+v, %+v", hostname, got, box.mails())
+		}
+	}
+}

@@ -36,9 +36,9 @@ type mailbox struct {
 }
 
 type keptMail struct {
-	from, user, content string
-	to                  []string
-	encrypted           bool
+	hello, from, user, content string
+	to                         []string
+	encrypted                  bool
 }
 
 func (m *mailbox) start(t *testing.T) *mailbox {
@@ -144,7 +144,7 @@ func (l *loginServer) Next(response []byte) ([]byte, bool, error) {
 }
 
 func (v *visit) Mail(from string, _ *smtp.MailOptions) error {
-	v.mail.from = from
+	v.mail.hello, v.mail.from = v.conn.Hostname(), from
 	_, v.mail.encrypted = v.conn.TLSConnectionState()
 	return v.step("MAIL")
 }
