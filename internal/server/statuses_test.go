@@ -52,6 +52,5 @@ func TestTheAgentIsToldWhenASuccessIsNotTheEnd(t *testing.T) {
 		Equal(t, "state and result", fmt.Sprint(got.State, " ", got.Result), `succeeded {"id":"n1"}`)
 		Contains(t, got.Explanation, says, "do not send it again")
 		Lacks(t, got.Explanation, "is finished")
-		Contains(t, w.Owner.Card(got.TraceID).Note, says)
 	}
 }

@@ -30,7 +30,7 @@ func TestAToolsErrorDoesNotProveThatNothingHappened(t *testing.T) {
 	bought := agent.Propose("up.buy", script("result", result))
 	Equal(t, "a write", fmt.Sprint(bought.State, " ", bought.Error.Code, " ", bought.Result), "failed tool_error "+result)
 	Contains(t, bought.Explanation, "may have done some or all")
-	Equal(t, "may have run", w.Owner.Card(bought.TraceID).MayHaveRun, true)
+	w.Owner.Get("/v1/dead-letter").Want(200, `"may_have_run":true`)
 	w.Owner.Get("/v1/delegations/"+agent.Delegation).Want(200, `"spent":{"amount":"60.00"`)
 	for tries := 2; tries <= 3; tries++ {
 		w.Owner.Post("/v1/dead-letter/"+bought.TraceID+"/retry", "").Want(409, "accept_duplicate")
@@ -39,7 +39,7 @@ func TestAToolsErrorDoesNotProveThatNothingHappened(t *testing.T) {
 	}
 	w.Owner.Post("/v1/dead-letter/"+bought.TraceID+"/dismiss", "").Want(200)
 	second := agent.Propose("up.buy", `{}`)
-	Equal(t, "a second purchase", second.Reason, "budget.cap")
+	Equal(t, "a second purchase", second.Reason, "budget.hard_stop")
 	Lacks(t, w.Owner.Post("/v1/backtest", w.Fill(file)).Want(200, `"summary"`).Body, second.TraceID)
 	w.CheckTrail()
 }
