@@ -2,6 +2,7 @@ package server_test
 
 import (
 	"net/http"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -46,7 +47,8 @@ func TestTheFourAnswers(t *testing.T) {
 		for _, call := range w.Shop.Calls("/")[before:] {
 			Equal(t, c.name+": key", call.Key(), status.TraceID)
 		}
-		Equal(t, c.name+": dead letter", strings.Contains(w.Owner.Get("/v1/dead-letter").Body, status.TraceID), c.dead)
+		dead := slices.ContainsFunc(All[inbox.Card](w.Owner, "/v1/dead-letter"), func(card inbox.Card) bool { return card.TraceID == status.TraceID })
+		Equal(t, c.name+": dead letter", dead, c.dead)
 	}
 	w.CheckTrail()
 }

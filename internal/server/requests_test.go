@@ -60,7 +60,7 @@ func TestOnlyTheApprovedMailGoes(t *testing.T) {
 	Equal(t, "recipient", open[1].To[0], inbox.Recipient{Address: "b@customer.example", Outside: true, First: true})
 	w.Owner.Approve(ids[1])
 	agent.Await(ids[1], action.Succeeded)
-	Equal(t, "mail", fmt.Sprint(len(w.Mail.Messages()), w.Mail.Messages()[0].To), "1 [b@customer.example]")
+	Equal(t, "mail", fmt.Sprint(len(w.Mail.Messages()), w.Mail.Messages()[0].To), "1 [B@customer.example]")
 
 	agent.Expect(action.Succeeded, "policy.external_send", "messaging.send", mailTo("Bo <B@Customer.Example>"))
 	agent.Expect(action.Held, "floor.first_message", "messaging.send", `{"to":"b@customer.example","bcc":"d@customer.example","subject":"s","body":"b"}`)
