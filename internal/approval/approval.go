@@ -27,7 +27,8 @@ func ApprovedBy(answers []Answer, email string) bool {
 
 // Request is an action as it was stored and shown.
 type Request struct {
-	Digest, Target string
+	// Target is where it goes, and Identity its connector's.
+	Digest, Target, Identity string
 	// NeverHeld marks a permitted action in the dead letter. It has no routing and no answers.
 	NeverHeld bool
 	Routing   Routing
@@ -37,7 +38,7 @@ type Request struct {
 
 // Evaluation is one version of an action as it is judged today.
 type Evaluation struct {
-	Digest, Target string
+	Digest, Target, Identity string
 	// Permitted says that the verdict needs nobody, and Denied that an enforced deny stands.
 	Permitted, Denied bool
 	Rules             Rules
@@ -109,7 +110,7 @@ func Decide(request Request, today Today, reply Reply) Decision {
 		return Decision{Outcome: Refuse, Reason: Denied, Edited: edited}
 	}
 	// An action that can no longer be evaluated has no card to renew it with, and the edit may be what mends it.
-	mended := standing.Denied && standing.Rules.Partial && standing.Target == request.Target
+	mended := standing.Denied && standing.Rules.Partial && standing.Target == request.Target && standing.Identity == request.Identity
 	if standing.Digest != request.Digest && !mended {
 		return Decision{Outcome: Renew, Routing: standing.Panel.routeChanged(request.Routing, standing.Rules)}
 	}

@@ -96,6 +96,9 @@ type run struct {
 	view          *store.Reader
 	inForce       int
 	actual, tried *ledger
+	// then is the file that was in force at the row being read.
+	then, candidate store.Policy
+	upgraded        map[string]store.ConnectorIdentity
 	// engine is the address of the external engine that gave the answers being read.
 	engine  string
 	emit    func(Event) error
@@ -119,6 +122,7 @@ func Run(view *store.Reader, candidate *workspace.File, emit func(Event) error) 
 	r := &run{
 		view: view, inForce: current.Version, actual: newLedger(nil, ids), tried: newLedger(candidate, ids), emit: emit,
 		summary: Summary{NotReplayed: map[string]int64{}}, shifts: map[Shift]*Shift{}, unasked: map[string]*Shift{},
+		candidate: current.With(candidate), upgraded: map[string]store.ConnectorIdentity{},
 	}
 	var reported int64 = -progressEvery
 	err = view.WalkHistory(head, func(row store.Past) error {
@@ -199,14 +203,14 @@ func (r *run) applied(row store.Past) error {
 	if r.actual == nil {
 		return nil
 	}
-	source, err := r.view.Source(row.Version)
+	var err error
+	if r.then, err = r.view.PolicyAt(row.Version); err == nil {
+		err = r.noteUpgraded(r.then)
+	}
 	if err != nil {
 		return err
 	}
-	file, err := workspace.Load(workspace.Source{Name: fmt.Sprint("version ", row.Version), Data: source})
-	if err != nil {
-		return err
-	}
+	file := r.then.File
 	for name := range file.Agents {
 		if r.actual.file == nil || r.actual.file.Agents[name] == nil {
 			r.actual.ids[name] = fmt.Sprint(name, " ", row.Version)
@@ -221,10 +225,10 @@ func (r *run) applied(row store.Past) error {
 	return nil
 }
 
-func deedOf(row store.Past, content *store.Content, facts action.Facts, verdict action.Verdict) deed {
+func (r *run) deedOf(row store.Past, content *store.Content, facts action.Facts, verdict action.Verdict) deed {
 	_, checkpoint := verdict.Objection(policy.BudgetCheckpoint)
 	return deed{name: row.Action, agent: row.Agent, delegation: row.Delegation, target: content.Target, parameters: content.Parameters, facts: facts,
-		cap: content.State.Toggles.Cap, checkpoint: checkpoint}
+		cap: content.State.Toggles.Cap, checkpoint: checkpoint, connection: r.recorded(row.Action, content)}
 }
 
 // prepare works a recorded proposal out under the candidate, with the recorded lookup if it is the same one.
@@ -255,9 +259,9 @@ func (r *run) rewritten(row store.Past) error {
 		if !open || old.assumed {
 			continue
 		}
-		d := deedOf(row, content, content.Facts, content.Verdict)
+		d := r.deedOf(row, content, content.Facts, content.Verdict)
 		if prepared, missing := r.prepare(row, content); l == r.tried && !missing && prepared.Valid() {
-			d.facts, d.target = prepared.Facts, l.file.Target(row.Action)
+			d.facts, d.target, d.connection = prepared.Facts, l.file.Target(row.Action), r.imagined(row.Action, content)
 		}
 		d.reserved, d.uncertain = old.reserved, old.uncertain
 		l.open[row.TraceID] = d

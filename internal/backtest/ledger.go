@@ -37,9 +37,10 @@ type ledger struct {
 // deed is an action that has been held or released.
 type deed struct {
 	name, agent, delegation, target string
-	parameters                      jsontext.Value
-	facts                           action.Facts
-	cap                             *action.Amount
+	connection
+	parameters jsontext.Value
+	facts      action.Facts
+	cap        *action.Amount
 	// checkpoint says that its card showed an 80% mark.
 	checkpoint, released, approved, uncertain bool
 	// assumed says that it was held, and would now have run whatever people said.
@@ -111,12 +112,13 @@ func (l *ledger) budgets(d deed, now time.Time) (all []budget) {
 func (l *ledger) rebuild(state policy.State, d deed, now time.Time) policy.State {
 	state.Contacted, state.Created, state.Budgets = nil, nil, nil
 	for _, destination := range d.facts.Outside {
-		if l.has("contact", d.delegation, destination) {
+		if l.has("contact", d.delegation, destination, string(d.identity)) ||
+			(d.asAtUpgrade || store.MeansTheSameEverywhere(destination)) && l.has("contact", d.delegation, destination, "") {
 			state.Contacted = append(state.Contacted, destination)
 		}
 	}
 	for _, record := range d.facts.Changes {
-		if l.makers[recordKey(record)] == keyOf(l.account(d.agent)) {
+		if l.makers[d.recordKey(record)] == keyOf(l.account(d.agent)) {
 			state.Created = append(state.Created, record)
 		}
 	}
@@ -129,7 +131,9 @@ func (l *ledger) rebuild(state policy.State, d deed, now time.Time) policy.State
 	return state
 }
 
-func recordKey(r action.Record) key { return keyOf(r.Connector, r.Kind, r.ID) }
+func (d deed) recordKey(r action.Record) key {
+	return keyOf(r.Connector, r.Kind, r.ID, string(d.identity))
+}
 
 func (l *ledger) charge(d deed, amount action.Amount, now time.Time) charge {
 	if amount == 0 {
@@ -173,19 +177,23 @@ func (l *ledger) release(d *deed, byPerson bool, now time.Time) {
 func (l *ledger) succeed(d deed, result jsontext.Value) {
 	if d.approved && d.facts.Has(action.ExternalSend) {
 		for _, destination := range d.facts.Outside {
-			l.noted[keyOf("contact", d.delegation, destination)] = struct{}{}
+			under := d.identity
+			if d.beforeUpgrade || store.MeansTheSameEverywhere(destination) {
+				under = ""
+			}
+			l.noted[keyOf("contact", d.delegation, destination, string(under))] = struct{}{}
 		}
 	}
 	spec := l.file.Actions[d.name]
 	if spec == nil || l.file.Target(d.name) != d.target || spec.Deletes() {
 		for _, record := range d.facts.Changes {
-			delete(l.makers, recordKey(record))
+			delete(l.makers, d.recordKey(record))
 		}
 		return
 	}
 	created, _ := spec.Created(d.parameters, result, d.facts)
 	for _, record := range created {
-		l.makers[recordKey(record)] = keyOf(l.account(d.agent))
+		l.makers[d.recordKey(record)] = keyOf(l.account(d.agent))
 	}
 }
 

@@ -28,7 +28,7 @@ func (r *run) verdict(row store.Past) error {
 		return nil
 	}
 	was := content.Verdict
-	recorded := deedOf(row, content, content.Facts, was)
+	recorded := r.deedOf(row, content, content.Facts, was)
 	if r.actual != nil {
 		r.actual.enter(row, recorded, was.Enforced, was.Enforced)
 	}
@@ -72,15 +72,17 @@ func (r *run) judge(row store.Past, content *store.Content) (verdict action.Verd
 		return content.Verdict, d, ""
 	}
 	prepared, lookupMissing := r.prepare(row, content)
-	d = deedOf(row, content, prepared.Facts, action.Verdict{})
+	d = r.deedOf(row, content, prepared.Facts, action.Verdict{})
+	imagined := r.imagined(row.Action, content)
+	d.connection = imagined
 	state, engine := r.tried.rebuild(content.State, d, row.Time), r.tried.file.Engine
 	// One engine's answer says nothing of another's.
 	if engine != nil && engine.URL != r.engine {
 		state.External = nil
 	}
 	verdict = policy.Evaluate(prepared, state, row.Time)
-	d = deedOf(row, content, prepared.Facts, verdict)
-	d.parameters, d.target = prepared.Parameters, r.tried.file.Target(row.Action)
+	d = r.deedOf(row, content, prepared.Facts, verdict)
+	d.parameters, d.target, d.connection = prepared.Parameters, r.tried.file.Target(row.Action), imagined
 	switch {
 	case lookupMissing && verdict.Reason == policy.InvalidLookup:
 		return verdict, d, missingLookup

@@ -7,6 +7,8 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
+	"slices"
 	"strings"
 
 	"github.com/go-json-experiment/json"
@@ -74,11 +76,13 @@ func (a *app) erase() *cobra.Command {
 // provenPayload is the part of a payload that a receipt's reader is shown.
 type provenPayload struct {
 	Data struct {
-		Parameters jsontext.Value  `json:"parameters"`
-		Target     string          `json:"target"`
-		Result     jsontext.Value  `json:"result"`
-		Error      *action.Failure `json:"error"`
-		Note       string          `json:"note"`
+		Parameters   jsontext.Value  `json:"parameters"`
+		Target       string          `json:"target"`
+		Result       jsontext.Value  `json:"result"`
+		Error        *action.Failure `json:"error"`
+		Note         string          `json:"note"`
+		DigestFormat int             `json:"digest_format"`
+		trail.Disclosure
 	} `json:"data"`
 }
 
@@ -135,6 +139,13 @@ func printProven(p *printer, row trail.Row, payload string) {
 		p.field("Payload", "erased or withheld")
 	}
 	data := proven.Data
+	if data.DigestFormat != 0 {
+		checked := "the digest is that of what is shown here"
+		if len(data.Hidden) > 0 {
+			checked += ", with hashes in place of " + strings.Join(slices.Sorted(maps.Keys(data.Hidden)), ", ")
+		}
+		p.field("Checked", checked)
+	}
 	p.field("Goes to", data.Target)
 	p.field("Parameters", string(data.Parameters))
 	p.field("Result", string(data.Result))

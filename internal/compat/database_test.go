@@ -130,9 +130,11 @@ func carryOn(t *testing.T, w *World, released string) {
 	w.SignIn("abe@acme.example", "")
 	w.Owner.Post("/v1/requests/"+m.Scope+"/answer", `{"answer":"approve","digest":"`+m.ScopeDigest+`"}`).Want(200, `"succeeded"`)
 
-	// The services have moved since, which renews the refund's card.
-	w.Restart(read(t, folder, "workspace.yaml"))
 	agent := &Agent{Client: w.Client(m.Key)}
+	agent.Expect(action.Held, "policy.destructive", "notes.delete", `{"id":"mine"}`)
+
+	// The services have moved since, which renews the refund's card, and the note there is someone else's.
+	w.Restart(read(t, folder, "workspace.yaml"))
 	w.Owner.Answer(m.Refund, "approve").Want(409, "changed")
 	w.Owner.Approve(m.Refund)
 	agent.Await(m.Refund, action.Succeeded)
@@ -141,7 +143,7 @@ func carryOn(t *testing.T, w *World, released string) {
 	Equal(t, "calls", len(w.Shop.Calls("/")), 1)
 	agent.Expect(action.Denied, "limit.rejected", "payments.refund", `{"order_id":"A-3","amount":1}`)
 	agent.Expect(action.Succeeded, "policy.external_send", "messaging.send", letter)
-	agent.Expect(action.Held, "policy.destructive", "notes.delete", `{"id":"mine"}`)
+	agent.Expect(action.Held, "floor.foreign_record", "notes.delete", `{"id":"mine"}`)
 
 	w.CheckTrail()
 	write(t, w.Owner.Get("/v1/trail/export").Want(200).Body, folder, "now.jsonl")

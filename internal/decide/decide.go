@@ -6,12 +6,9 @@ import (
 	"bytes"
 	"context"
 	"crypto/rand"
-	"crypto/sha256"
-	"encoding/hex"
 	"errors"
 	"time"
 
-	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/countersign-gate/countersign/internal/action"
@@ -28,6 +25,8 @@ var errStale = fault.New(fault.Unavailable, "the workspace file keeps changing: 
 type Decider struct {
 	Store   store.AgentStore
 	Engines *opa.Client
+	// Addresses is all that this side learns of the connectors' secrets.
+	Addresses store.AddressReader
 }
 
 // Case is a proposal with its facts under one version of the file.
@@ -58,10 +57,10 @@ func Settle(attempt func() error) error {
 
 // Prepare works out the facts of a new proposal.
 func (d Decider) Prepare(current store.Policy, agent string, p action.Proposal) (*Case, error) {
-	return prepare(current, agent, p, rand.Text())
+	return d.prepare(current, agent, p, rand.Text())
 }
 
-func prepare(current store.Policy, agent string, p action.Proposal, nonce string) (*Case, error) {
+func (d Decider) prepare(current store.Policy, agent string, p action.Proposal, nonce string) (*Case, error) {
 	spec := current.Agents[agent]
 	if spec == nil {
 		return nil, fault.New(fault.Unauthenticated, "the agent %q has been removed from the workspace", agent)
@@ -74,7 +73,7 @@ func prepare(current store.Policy, agent string, p action.Proposal, nonce string
 	if spec := prepared.Action; spec != nil {
 		c.content.Sensitive = spec.Sensitive
 		if connector := current.Connectors[spec.Connector]; connector != nil {
-			c.content.Via = connector.Type
+			c.content.Via, c.content.Identity = connector.Type, d.identify(current, spec.Connector)
 		}
 	}
 	return c, c.seal()
@@ -86,7 +85,7 @@ func (c *Case) seal() (err error) {
 	if !bytes.Equal(c.proposal.Parameters, c.content.Parameters) {
 		c.content.Proposed = c.proposal.Parameters
 	}
-	c.digest, err = Digest(c.proposal.Action, c.content)
+	c.digest, err = c.content.Seal(c.proposal.Action)
 	return err
 }
 
@@ -103,14 +102,20 @@ func (d Decider) Reopen(ctx context.Context, workspace string, a *store.Action, 
 	} else if err != nil {
 		return nil, err
 	}
-	c, err := prepare(current, a.Agent, action.Proposal{
+	c, err := d.prepare(current, a.Agent, action.Proposal{
 		Action: a.Name, Parameters: parameters, Context: a.Content.Context, IdempotencyKey: a.Content.Key,
 	}, a.Content.Nonce)
 	if err != nil {
 		return nil, err
 	}
 	c.earlier = a
-	return c, d.Gather(ctx, c, a.Delegation)
+	if err := c.noteConnectorChange(view); err != nil {
+		return nil, err
+	}
+	if err := d.Gather(ctx, c, a.Delegation); err != nil {
+		return nil, err
+	}
+	return c, c.keepFirstDigest()
 }
 
 // Judge gives the verdict on the state that r sees, and writes it into a with the digest of what would be sent.
@@ -142,19 +147,4 @@ func (c *Case) Judge(r *store.Reader, d store.Delegation, a *store.Action) error
 	}
 	a.Content, a.Digest = content, c.digest
 	return c.bindToSession(r, d.ID, a)
-}
-
-// Digest covers everything that a person is shown and a connector is sent, so that an approval fits nothing else.
-func Digest(name string, content store.Content) (string, error) {
-	hash := sha256.New()
-	err := json.MarshalWrite(hash, struct {
-		Nonce      string         `json:"nonce"`
-		Action     string         `json:"action"`
-		Parameters jsontext.Value `json:"parameters"`
-		Facts      action.Facts   `json:"facts"`
-		Target     string         `json:"target"`
-		Record     jsontext.Value `json:"record,omitzero"`
-		Session    string         `json:"session,omitzero"`
-	}{content.Nonce, name, content.Parameters, content.Facts, content.Target, content.Record, content.Session}, jsontext.AllowInvalidUTF8(true))
-	return hex.EncodeToString(hash.Sum(nil)), err
 }

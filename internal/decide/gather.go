@@ -106,21 +106,21 @@ func LookupCall(p *policy.Prepared) string {
 func (d Decider) lookUp(ctx context.Context, c *Case, delegation string) (jsontext.Value, error) {
 	lookup, file := c.prepared.Action.Lookup, c.Policy.File
 	// An action in doubt may itself have changed the record, so its retry is judged by the record as it was.
-	if a := c.earlier; a != nil && a.Uncertain && a.Content.LookedUp == LookupCall(c.prepared) {
+	if a := c.earlier; a != nil && a.Uncertain && c.content.ConnectorChange == nil && a.Content.LookedUp == LookupCall(c.prepared) {
 		return a.Content.Lookup, nil
 	}
 	spec, parameters := file.Action(lookup.Action), c.prepared.LookupParameters
 	read := &store.Action{LookupFor: delegation, Agent: c.prepared.Agent.Name, Name: spec.Name, Connector: spec.Connector, Content: store.Content{
 		Key: c.proposal.IdempotencyKey, Parameters: parameters, Facts: action.Facts{Risks: []action.Risk{action.Read}, Summary: "Look up a record for " + c.proposal.Action},
 		Target: file.Target(spec.Name), Via: file.Connectors[spec.Connector].Type, Nonce: rand.Text(), Version: c.Policy.Version,
-		Sensitive: spec.Sensitive,
-		Verdict:   action.Verdict{Decision: action.Permit, Reason: policy.LookupPermit, Enforced: action.Permit, EnforcedReason: policy.LookupPermit},
+		Sensitive: spec.Sensitive, Identity: d.identify(c.Policy, spec.Connector),
+		Verdict: action.Verdict{Decision: action.Permit, Reason: policy.LookupPermit, Enforced: action.Permit, EnforcedReason: policy.LookupPermit},
 	}}
 	err := c.passOnSecrecy(&read.Content)
 	if err != nil {
 		return nil, err
 	}
-	if read.Digest, err = Digest(read.Name, read.Content); err != nil {
+	if read.Digest, err = read.Content.Seal(read.Name); err != nil {
 		return nil, err
 	}
 	if err := d.Store.Write(ctx, file.ID, func(tx *store.AgentTx) error {

@@ -31,6 +31,6 @@ func (c *Case) bindToSession(r *store.Reader, delegation string, a *store.Action
 // MoveToSession gives an action another session, and the digest that follows.
 func MoveToSession(a *store.Action, name string) (err error) {
 	a.Content.Session = name
-	a.Digest, err = Digest(a.Name, a.Content)
+	a.Digest, err = a.Content.Seal(a.Name)
 	return err
 }

@@ -32,11 +32,11 @@ func (c *Case) loadState(r *store.Reader, d store.Delegation) (policy.State, err
 		return state, err
 	}
 	if facts.Has(action.ExternalSend) {
-		if state.Contacted, err = r.Contacted(d.ID, facts.Outside); err != nil {
+		if state.Contacted, err = r.Contacted(d.ID, c.prepared.Action.Connector, c.content.Identity, facts.Outside); err != nil {
 			return state, err
 		}
 	}
-	if state.Created, err = r.Created(agent.ID, facts.Changes); err != nil {
+	if state.Created, err = r.Created(agent.ID, c.content.Identity, facts.Changes); err != nil {
 		return state, err
 	}
 	if facts.OnlyReads() && facts.Cost == nil {

@@ -17,6 +17,7 @@ const leaseGrace = 2 * time.Second
 type try struct {
 	lane      store.Lane
 	connector *workspace.Connector
+	addresses addressCheck
 	call      connector.Call
 	attempt   int
 	placement
@@ -26,11 +27,16 @@ type try struct {
 
 // claimActions commits an attempt for each due action that there is room for. more says that others may be waiting.
 func (d *Dispatcher) claimActions(id store.Lane, room roomFunc) (jobs []job, more bool, err error) {
+	here, err := d.identify(id)
+	if err != nil {
+		return nil, false, err
+	}
 	var sessions placer
 	err = d.store.Write(d.recording, id.Workspace, func(tx *store.Tx) error {
 		started := time.Now()
 		current, err := tx.Policy()
-		if err != nil {
+		// If the file has changed since the identity was worked out, the claim starts again.
+		if jobs, more = nil, true; err != nil || !current.Same(here.policy) {
 			return err
 		}
 		limit := room(current)
@@ -41,7 +47,11 @@ func (d *Dispatcher) claimActions(id store.Lane, room roomFunc) (jobs []job, mor
 		jobs, more = nil, len(due) == limit
 		sessions = placer{tx: tx, upstream: d.connectors.upstream(id)}
 		for _, a := range due {
-			if stop, err := obstacle(&tx.Reader, current, a); err != nil {
+			allowed, err := tx.IdentityOf(a)
+			if err != nil {
+				return err
+			}
+			if stop, err := obstacle(&tx.Reader, current, a, here.obstacle(allowed)); err != nil {
 				return err
 			} else if stop != nil {
 				if err := tx.Stop(a, *stop); err != nil {
@@ -65,6 +75,7 @@ func (d *Dispatcher) claimActions(id store.Lane, room roomFunc) (jobs []job, mor
 				Uncertain: a.Uncertain, ReadOnly: a.Content.Facts.OnlyReads(),
 				Session: connector.Session{ID: placed.session.ID, Resume: placed.session.LastCall != "", Lookup: a.IsLookup()},
 			}}
+			t.addresses = here.only(allowed)
 			jobs = append(jobs, job{a.ID, func() { d.run(t) }})
 		}
 		return nil
@@ -76,8 +87,9 @@ func (d *Dispatcher) claimActions(id store.Lane, room roomFunc) (jobs []job, mor
 	return jobs, more, nil
 }
 
-// obstacle says what, if anything, has come between an action's release and its next try.
-func obstacle(r *store.Reader, current store.Policy, a *store.Action) (*action.Failure, error) {
+// obstacle says what, if anything, has come between an action's release and its next try. otherIdentity is nil unless
+// its connector has changed.
+func obstacle(r *store.Reader, current store.Policy, a *store.Action, otherIdentity *action.Failure) (*action.Failure, error) {
 	delegation, err := r.DelegationOf(a)
 	if err != nil {
 		return nil, err
@@ -96,6 +108,8 @@ func obstacle(r *store.Reader, current store.Policy, a *store.Action) (*action.F
 		return &action.Failure{Code: "delegator.removed", Message: "Its delegator was removed or made an auditor."}, nil
 	case spec == nil || spec.Connector != a.Connector || current.Target(a.Name) != a.Content.Target:
 		return &action.Failure{Code: "catalog.changed", Message: "The workspace file no longer sends this action where it was allowed to go."}, nil
+	case otherIdentity != nil:
+		return otherIdentity, nil
 	case !a.AcceptDuplicate && a.CouldRepeat(current, r.Now):
 		return &action.Failure{Code: action.CodeUnknown, Message: "An earlier try may have worked, and the service no longer remembers its key."}, nil
 	}

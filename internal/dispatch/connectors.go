@@ -29,6 +29,8 @@ type connectors struct {
 type openConnector struct {
 	connector.Connector
 	fingerprint string
+	// addresses is the hash of the secret addresses that it was set up with.
+	addresses string
 	// spec is the settings that it was last asked for, which saves working out the fingerprint for each call.
 	spec     *workspace.Connector
 	calls    sync.WaitGroup
@@ -43,7 +45,7 @@ func newConnectors(secrets *secret.Keeper) *connectors {
 func (d *Dispatcher) CanRun(file *workspace.File) error {
 	var problems []error
 	for _, name := range slices.Sorted(maps.Keys(file.Connectors)) {
-		if conn, err := d.connectors.build(file.Connectors[name]); err != nil {
+		if conn, _, err := d.connectors.build(file.Connectors[name]); err != nil {
 			problems = append(problems, err)
 		} else {
 			conn.Close()
@@ -56,17 +58,20 @@ func (d *Dispatcher) CanRun(file *workspace.File) error {
 	return errors.Join(problems...)
 }
 
-func (c *connectors) acquire(id store.Lane, spec *workspace.Connector) (_ connector.Connector, release func(), _ error) {
+func (c *connectors) acquire(id store.Lane, spec *workspace.Connector, check addressCheck) (_ connector.Connector, release func(), _ error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	conn := c.open[id]
-	if conn == nil || conn.spec != spec && conn.fingerprint != fingerprint(spec) {
-		built, err := c.build(spec)
+	if conn == nil || conn.spec != spec && conn.fingerprint != fingerprint(spec) || !check.allows(conn.addresses) {
+		built, addresses, err := c.build(spec)
 		if err != nil {
 			return nil, nil, err
+		} else if !check.allows(addresses) {
+			built.Close()
+			return nil, nil, errOtherAddress
 		}
 		c.retire(id)
-		conn = &openConnector{Connector: built, fingerprint: fingerprint(spec)}
+		conn = &openConnector{Connector: built, fingerprint: fingerprint(spec), addresses: addresses}
 		c.open[id] = conn
 	}
 	conn.spec = spec
@@ -136,8 +141,8 @@ func (c *connectors) close() {
 }
 
 // build sets a connector up. It reaches nothing until its first call.
-func (c *connectors) build(spec *workspace.Connector) (conn connector.Connector, err error) {
-	values := resolver{secrets: c.secrets}
+func (c *connectors) build(spec *workspace.Connector) (conn connector.Connector, addresses string, err error) {
+	values := resolver{secrets: c.secrets, read: map[workspace.Value]string{}}
 	switch spec.Type {
 	case workspace.HTTP:
 		conn, err = httpconn.New(httpconn.Config{URL: spec.URL, Headers: values.all(spec.Headers)})
@@ -159,14 +164,15 @@ func (c *connectors) build(spec *workspace.Connector) (conn connector.Connector,
 		err = values.err
 	}
 	if err != nil {
-		return nil, fmt.Errorf("connector %s: %s", spec.Name, c.secrets.Scrub(err.Error()))
+		return nil, "", fmt.Errorf("connector %s: %s", spec.Name, c.secrets.Scrub(err.Error()))
 	}
-	return conn, nil
+	return conn, secret.HashAddresses(spec.Secrets(), values.one), nil
 }
 
-// resolver reads values and gathers the errors.
+// resolver reads values, each once, and gathers the errors.
 type resolver struct {
 	secrets *secret.Keeper
+	read    map[workspace.Value]string
 	err     error
 }
 
@@ -174,8 +180,11 @@ func (r *resolver) one(value workspace.Value) string {
 	if value.Env == "" && value.File == "" {
 		return value.Literal
 	}
+	if text, read := r.read[value]; read {
+		return text
+	}
 	text, err := r.secrets.Read(value.Env, value.File)
-	r.err = errors.Join(r.err, err)
+	r.read[value], r.err = text, errors.Join(r.err, err)
 	return text
 }
 

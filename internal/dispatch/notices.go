@@ -110,7 +110,7 @@ func (d *Dispatcher) deliver(lane store.Lane, notice store.Notice) error {
 
 // sendThrough sends a notice through one of the workspace's connectors.
 func (d *Dispatcher) sendThrough(ctx context.Context, space string, spec *workspace.Connector, call connector.Call) delivery {
-	answer := d.call(ctx, space, spec, call)
+	answer := d.call(ctx, space, spec, nil, call)
 	return delivery{Answer: answer, failed: answer.Outcome != connector.Done, final: answer.Outcome == connector.Refused || answer.Last}
 }
 

@@ -29,7 +29,7 @@ func (d *Dispatcher) run(t try) {
 	ctx, cancel := context.WithDeadline(context.Background(), t.deadline)
 	answer := connector.Answer{Outcome: connector.NotDone, Message: t.noRoom}
 	if t.noRoom == "" {
-		answer = d.call(ctx, t.lane.Workspace, t.connector, t.call)
+		answer = d.call(ctx, t.lane.Workspace, t.connector, t.addresses, t.call)
 	}
 	cancel()
 	d.telemetry.Tried(telemetry.Try{
@@ -70,7 +70,7 @@ func (d *Dispatcher) run(t try) {
 }
 
 // call is the only place where a connector is called, and scrubs all that comes back.
-func (d *Dispatcher) call(ctx context.Context, space string, spec *workspace.Connector, call connector.Call) (answer connector.Answer) {
+func (d *Dispatcher) call(ctx context.Context, space string, spec *workspace.Connector, addresses addressCheck, call connector.Call) (answer connector.Answer) {
 	defer func() {
 		if cause := recover(); cause != nil {
 			answer = connector.Answer{Outcome: connector.Unknown, Message: fmt.Sprint("the connector failed: ", cause)}
@@ -78,7 +78,7 @@ func (d *Dispatcher) call(ctx context.Context, space string, spec *workspace.Con
 		answer.Message = clip(d.connectors.secrets.Scrub(answer.Message))
 		answer.Result = d.connectors.secrets.ScrubJSON(answer.Result)
 	}()
-	conn, release, err := d.connectors.acquire(store.Lane{Workspace: space, Name: spec.Name}, spec)
+	conn, release, err := d.connectors.acquire(store.Lane{Workspace: space, Name: spec.Name}, spec, addresses)
 	if err != nil {
 		return connector.Answer{Outcome: connector.NotDone, Message: err.Error()}
 	}

@@ -102,7 +102,11 @@ func takeBack(tx *store.Tx, a *store.Action, s store.Session) error {
 	return renew(tx, a, s)
 }
 
-func renew(tx *store.Tx, a *store.Action, s store.Session) error {
+func renew(tx *store.Tx, a *store.Action, s store.Session) (err error) {
+	// An action of the first release has none of its own, and its new digest must cover one.
+	if a.Content.Identity, err = tx.IdentityOf(a); err != nil {
+		return err
+	}
 	if err := decide.MoveToSession(a, s.Name()); err != nil {
 		return err
 	}

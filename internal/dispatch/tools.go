@@ -22,7 +22,7 @@ type ToolList struct {
 // ListTools asks an mcp connector's server for all its tools. It calls none, and leaves no process behind.
 func ListTools(ctx context.Context, spec *workspace.Connector, lookupEnv func(string) (string, bool)) (ToolList, error) {
 	secrets := secret.NewKeeper(lookupEnv)
-	conn, err := newConnectors(secrets).build(spec)
+	conn, _, err := newConnectors(secrets).build(spec)
 	if err != nil {
 		return ToolList{}, err
 	}

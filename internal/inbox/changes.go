@@ -34,6 +34,9 @@ func describeChange(then, now *store.Action, current store.Policy, editors []str
 	if was.Target != is.Target {
 		parts = append(parts, fmt.Sprintf("the workspace file now sends it to %s, and not to %s", is.Target, was.Target))
 	}
+	if change := connectorChange(was, is); change != "" {
+		parts = append(parts, change)
+	}
 	if was.Session != is.Session {
 		parts = append(parts, "the session with the MCP server was lost, so it would run in a new one, without what earlier calls had set")
 	}

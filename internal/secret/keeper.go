@@ -9,6 +9,8 @@ import (
 	"slices"
 	"strings"
 	"sync"
+
+	"github.com/countersign-gate/countersign/internal/workspace"
 )
 
 // maxFileBytes stops a wrong path from being read whole.
@@ -20,13 +22,15 @@ type Keeper struct {
 
 	mu    sync.RWMutex
 	known map[string]bool
+	// last holds each secret as it was last read.
+	last map[workspace.Value]string
 	// needles is only appended to, so a copy of the slice stays good without the lock.
 	needles [][]byte
 }
 
 // NewKeeper returns a Keeper that finds variables with getenv, such as [os.LookupEnv].
 func NewKeeper(getenv func(string) (string, bool)) *Keeper {
-	return &Keeper{getenv: getenv, known: map[string]bool{}}
+	return &Keeper{getenv: getenv, known: map[string]bool{}, last: map[workspace.Value]string{}}
 }
 
 // Read returns the secret in the variable env or in the file, of which exactly one is given, and remembers it. A byte
@@ -56,8 +60,21 @@ func (k *Keeper) Read(env, file string) (string, error) {
 	case strings.Contains(value, "\x00"):
 		return "", fmt.Errorf("%s is binary or UTF-16: save the secret as UTF-8 text", source)
 	}
-	k.Remember(value)
+	k.note(workspace.Value{Env: env, File: file}, value)
 	return value, nil
+}
+
+func (k *Keeper) note(source workspace.Value, value string) {
+	k.mu.RLock()
+	unchanged := k.last[source] == value
+	k.mu.RUnlock()
+	if unchanged {
+		return
+	}
+	k.Remember(value)
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	k.last[source] = value
 }
 
 func readFile(path string) (string, error) {

@@ -23,6 +23,11 @@ func (s *Server) bootstrap(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	for _, id := range stored {
+		if err := s.store.NoteIdentities(ctx, id, s.addresses); err != nil {
+			return fmt.Errorf("workspace %s: %w", id, err)
+		}
+	}
 	files := s.config.Files
 	if len(files) == 0 && len(stored) == 0 {
 		starter, err := workspace.Load(workspace.Source{Name: "starter", Data: workspace.Starter()})

@@ -82,6 +82,7 @@ type Server struct {
 	dispatcher *dispatch.Dispatcher
 	people     peopleapi.Services
 	engines    *opa.Client
+	addresses  store.AddressReader
 	notary     *notary.Notary
 	listener   net.Listener
 	draining   atomic.Bool
@@ -98,9 +99,11 @@ func Open(ctx context.Context, config Config) (_ *Server, err error) {
 		s.telemetry.Close()
 		return nil, err
 	}
-	decider := decide.Decider{Store: s.store.ForAgents(), Engines: s.engines}
+	secrets := secret.NewKeeper(config.LookupEnv)
+	s.addresses = secrets.Addresses
+	decider := decide.Decider{Store: s.store.ForAgents(), Engines: s.engines, Addresses: s.addresses}
 	s.gate = gate.New(s.store.ForAgents(), decider, s.telemetry)
-	s.dispatcher = dispatch.New(s.store, secret.NewKeeper(config.LookupEnv), config.Log, s.telemetry)
+	s.dispatcher = dispatch.New(s.store, secrets, config.Log, s.telemetry)
 	s.people = peopleapi.Services{
 		Accounts:    account.New(s.store, config.PasswordKiB, config.Log),
 		Admin:       &admin.Service{Store: s.store, Decider: decider, Log: config.Log, CanRun: s.dispatcher.CanRun},

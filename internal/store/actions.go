@@ -84,10 +84,15 @@ type Content struct {
 	Inherited jsontext.Value `json:"inherited,omitzero"`
 	// Target is the connector's address and the operation.
 	Target string `json:"target,omitempty"`
+	// Identity is the connector's. ConnectorChange is set where it is not that of the action's version before.
+	Identity        ConnectorIdentity `json:"identity,omitempty"`
+	ConnectorChange *ConnectorChange  `json:"connector_change,omitzero"`
 	// Session numbers the MCP session that the action is to run in, once its delegation has lost one.
 	Session string `json:"session,omitempty"`
 	// Via is the connector's type.
 	Via string `json:"via,omitempty"`
+	// DigestFormat is [trail.DigestFormat], or 0 for the first release's.
+	DigestFormat int `json:"digest_format,omitzero"`
 	// Nonce salts the digest.
 	Nonce   string         `json:"nonce"`
 	Version int            `json:"version"`

@@ -65,6 +65,11 @@ func (w *witness) hear(row trail.Row, payload, masked string) {
 	case payload != "" && trail.Digest(payload) != row.Payload, masked != "" && trail.Digest(masked) != row.Masked:
 		w.fail(row.Seq, "has a payload that does not match the digest in row %d", row.Seq)
 	}
+	for _, text := range []string{payload, masked} {
+		if text != "" && row.CheckDigest(text) != nil {
+			w.fail(row.Seq, "has a digest in row %d that is not that of its payload", row.Seq)
+		}
+	}
 	switch {
 	case row.Event == "verdict":
 		told.Name, told.Agent, told.Delegation = row.Action, row.Agent, row.Delegation

@@ -8,7 +8,8 @@ import (
 	"github.com/countersign-gate/countersign/internal/action"
 )
 
-// Habit is how people have answered one agent's requests for one action with one set of risks.
+// Habit is how people have answered one agent's requests for one action with one set of risks, under one identity of
+// its connector.
 type Habit struct {
 	Approved int `json:"approved"`
 	// MostCost is the largest cost that was approved.
@@ -24,7 +25,11 @@ func (tx *Tx) NoteApproval(a *Action, cost action.Amount) (habit Habit, err erro
 		return habit, err
 	}
 	key := entry{"habit", habitSubject(a), fmt.Sprint(a.Content.Facts.Risks)}
-	stored, found, err := tx.recall(key)
+	id, err := tx.IdentityOf(a)
+	if err != nil {
+		return habit, err
+	}
+	stored, found, err := tx.recallUnder(a.Connector, id, key)
 	if err == nil && found {
 		err = json.Unmarshal([]byte(stored), &habit)
 	}
@@ -35,7 +40,7 @@ func (tx *Tx) NoteApproval(a *Action, cost action.Amount) (habit Habit, err erro
 	if stored, err = encode(habit); err != nil {
 		return habit, err
 	}
-	return habit, tx.remember(key, stored)
+	return habit, tx.remember(key.under(id), stored)
 }
 
 // Suggest raises the insight that offers a rule for an action like a.

@@ -1,7 +1,9 @@
 package store
 
 import (
+	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/go-json-experiment/json/jsontext"
@@ -14,6 +16,15 @@ const rejectionMemory = time.Hour
 
 // entry names one fact in the ledger. Only its keyed hash is stored.
 type entry []string
+
+// under returns the entry as it is kept for one identity of a connector, since it says nothing of another.
+func (e entry) under(id ConnectorIdentity) entry { return append(slices.Clip(e), string(id)) }
+
+// MeansTheSameEverywhere reports whether a destination is a mail address. Any other, such as a channel, may be someone
+// else through another connector.
+func MeansTheSameEverywhere(destination string) bool {
+	return strings.LastIndexByte(destination, '@') > 0
+}
 
 func contactEntry(delegation, destination string) entry {
 	return entry{"contact", delegation, destination}
@@ -40,6 +51,27 @@ func (r *Reader) recall(e entry) (value string, found bool, err error) {
 	return *stored, true, err
 }
 
+// recallUnder also finds what the first release entered, while the connector is as it was at the upgrade.
+func (r *Reader) recallUnder(connector string, id ConnectorIdentity, e entry) (value string, found bool, err error) {
+	if value, found, err = r.recall(e.under(id)); err != nil || found {
+		return value, found, err
+	}
+	if upgraded, err := r.IdentityAtUpgrade(connector); err != nil || upgraded != id {
+		return "", false, err
+	}
+	return r.recall(e)
+}
+
+func (tx *AgentTx) forgetUnder(connector string, id ConnectorIdentity, e entry) error {
+	if err := tx.forget(e.under(id)); err != nil {
+		return err
+	}
+	if upgraded, err := tx.IdentityAtUpgrade(connector); err != nil || upgraded != id {
+		return err
+	}
+	return tx.forget(e)
+}
+
 func (tx *AgentTx) remember(e entry, value string) error {
 	delete(tx.memo.ledger, string(joinParts(e)))
 	hash, err := tx.keyed(e...)
@@ -60,10 +92,15 @@ func (tx *AgentTx) forget(e entry) error {
 }
 
 // Contacted returns those of the destinations to whom an approved message of the delegation has been delivered.
-func (r *Reader) Contacted(delegation string, destinations []string) ([]string, error) {
-	var contacted []string
+func (r *Reader) Contacted(delegation, connector string, id ConnectorIdentity, destinations []string) (contacted []string, err error) {
 	for _, destination := range destinations {
-		if _, found, err := r.recall(contactEntry(delegation, destination)); err != nil {
+		var found bool
+		if e := contactEntry(delegation, destination); MeansTheSameEverywhere(destination) {
+			_, found, err = r.recall(e)
+		} else {
+			_, found, err = r.recallUnder(connector, id, e)
+		}
+		if err != nil {
 			return nil, err
 		} else if found {
 			contacted = append(contacted, destination)
@@ -72,11 +109,11 @@ func (r *Reader) Contacted(delegation string, destinations []string) ([]string, 
 	return contacted, nil
 }
 
-// Created returns those of the records that the agent made.
-func (r *Reader) Created(agentID string, records []action.Record) ([]action.Record, error) {
+// Created returns those of the records that the agent made under this identity of their connector.
+func (r *Reader) Created(agentID string, id ConnectorIdentity, records []action.Record) ([]action.Record, error) {
 	var created []action.Record
 	for _, record := range records {
-		if maker, _, err := r.recall(recordEntry(record)); err != nil {
+		if maker, _, err := r.recallUnder(record.Connector, id, recordEntry(record)); err != nil {
 			return nil, err
 		} else if maker == agentID {
 			created = append(created, record)
@@ -113,10 +150,18 @@ func (tx *Tx) noteRejection(a *Action) error {
 
 // noteEffects enters what an action that succeeded has done: whom it wrote to, and which records it made or deleted.
 func (tx *AgentTx) noteEffects(a *Action, result jsontext.Value) error {
+	id, err := tx.IdentityOf(a)
+	if err != nil {
+		return err
+	}
 	facts := a.Content.Facts
 	if a.Approved && facts.Has(action.ExternalSend) {
 		for _, destination := range facts.Outside {
-			if err := tx.remember(contactEntry(a.Delegation, destination), ""); err != nil {
+			e := contactEntry(a.Delegation, destination)
+			if !MeansTheSameEverywhere(destination) {
+				e = e.under(id)
+			}
+			if err := tx.remember(e, ""); err != nil {
 				return err
 			}
 		}
@@ -130,7 +175,7 @@ func (tx *AgentTx) noteEffects(a *Action, result jsontext.Value) error {
 	moved := current.Target(a.Name) != a.Content.Target
 	if spec == nil || moved || spec.Deletes() {
 		for _, record := range facts.Changes {
-			if err := tx.forget(recordEntry(record)); err != nil {
+			if err := tx.forgetUnder(record.Connector, id, recordEntry(record)); err != nil {
 				return err
 			}
 		}
@@ -139,7 +184,7 @@ func (tx *AgentTx) noteEffects(a *Action, result jsontext.Value) error {
 	// A result that does not name its record gains no ownership, which is the safe side.
 	created, _ := spec.Created(a.Content.Parameters, result, facts)
 	for _, record := range created {
-		if err := tx.remember(recordEntry(record), a.AgentID); err != nil {
+		if err := tx.remember(recordEntry(record).under(id), a.AgentID); err != nil {
 			return err
 		}
 	}

@@ -26,9 +26,10 @@ type memo struct {
 	delegations map[string]Delegation
 	mac         hash.Hash
 	// keyEnds holds when each key ends: never if it is 0, and already if it is nil.
-	keyEnds map[string]*int64
-	ledger  map[string]*string
-	spent   map[spendQuery]action.Amount
+	keyEnds  map[string]*int64
+	ledger   map[string]*string
+	upgraded map[string]ConnectorIdentity
+	spent    map[spendQuery]action.Amount
 	// freeKeys is prefetched. actions are prefetched or kept, and each serves once, since its reader may change it.
 	freeKeys map[string]bool
 	actions  map[string]*Action

@@ -38,9 +38,10 @@ func (r *Request) ApprovedBy(email string) bool { return approval.ApprovedBy(r.A
 
 // ApprovalRequest returns an open or dead-letter action as [approval.Decide] takes it.
 func (r *Reader) ApprovalRequest(a *Action) (approval.Request, error) {
-	request := approval.Request{Digest: a.Digest, Target: a.Content.Target, NeverHeld: a.Request == nil}
-	if a.Request == nil {
-		return request, nil
+	id, err := r.IdentityOf(a)
+	request := approval.Request{Digest: a.Digest, Target: a.Content.Target, Identity: string(id), NeverHeld: a.Request == nil}
+	if err != nil || a.Request == nil {
+		return request, err
 	}
 	request.Routing, request.Answers = a.Request.Routing, a.Request.Answers
 	if a.State == action.Held || a.contentSeq == a.Seq {

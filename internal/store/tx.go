@@ -109,19 +109,25 @@ type payload[T any] struct {
 	Data T      `json:"data"`
 }
 
-// maskable is a [Content] or an [Outcome].
-type maskable[T any] interface{ Masked(action.Mask) T }
+func encodePayload[T any](data T) (string, error) {
+	return encode(payload[T]{Salt: rand.Text(), Data: data})
+}
+
+// maskable is a [Content] or an [Outcome] of the named action.
+type maskable interface {
+	maskedPayload(name string, mask action.Mask) (string, error)
+}
 
 // recordWith appends a row that holds the digest of data, and stores data beside it. Where there are sensitive values
 // the row also vouches for a masked copy, which is what receipts and exports carry.
-func recordWith[T maskable[T]](tx *AgentTx, row trail.Row, data T, mask action.Mask) error {
-	body, err := encode(payload[T]{Salt: rand.Text(), Data: data})
+func recordWith[T maskable](tx *AgentTx, row trail.Row, data T, mask action.Mask) error {
+	body, err := encodePayload(data)
 	if err != nil {
 		return err
 	}
 	var masked string
 	if row.Payload = trail.Digest(body); !mask.Empty() {
-		if masked, err = encode(payload[T]{Salt: rand.Text(), Data: data.Masked(mask)}); err != nil {
+		if masked, err = data.maskedPayload(row.Action, mask); err != nil {
 			return err
 		}
 		row.Masked = trail.Digest(masked)

@@ -33,6 +33,9 @@ type header struct {
 type Policy struct {
 	*workspace.File
 	Version int
+
+	hashKey  []byte
+	settings map[string]connectorSettings
 }
 
 // Version is one stored workspace file.
@@ -89,16 +92,28 @@ func (r *Reader) Policy() (Policy, error) {
 		}
 		return cached.Policy, nil
 	}
-	source, err := r.Source(h.version)
+	current, err := r.PolicyAt(h.version)
+	if err == nil {
+		r.store.files.Store(r.Workspace, compiledFile{h.fileDigest, current})
+	}
+	return current, err
+}
+
+// PolicyAt compiles one version of the file.
+func (r *Reader) PolicyAt(version int) (Policy, error) {
+	h, err := r.header()
 	if err != nil {
 		return Policy{}, err
 	}
-	file, err := workspace.Load(workspace.Source{Name: fmt.Sprintf("version %d", h.version), Data: source})
+	source, err := r.Source(version)
+	if err != nil {
+		return Policy{}, err
+	}
+	file, err := workspace.Load(workspace.Source{Name: fmt.Sprintf("version %d", version), Data: source})
 	if err != nil {
 		return Policy{}, fmt.Errorf("the stored file of %s does not load: %w", r.Workspace, err)
 	}
-	r.store.files.Store(r.Workspace, compiledFile{h.fileDigest, Policy{file, h.version}})
-	return Policy{file, h.version}, nil
+	return newPolicy(file, version, h.hashKey), nil
 }
 
 func (s *Store) compiled(workspace string) (compiledFile, bool) {
@@ -107,8 +122,16 @@ func (s *Store) compiled(workspace string) (compiledFile, bool) {
 	return file, ok
 }
 
-// LikelyPolicy returns the file that this node saw last, without a read if that has the agent. Whoever uses it must
-// compare it with [Reader.Policy] under the lock.
+// LikelyPolicy returns the file that this node saw last, without a read. Whoever uses it must compare it with
+// [Reader.Policy] under the lock.
+func (s *Store) LikelyPolicy(ctx context.Context, workspace string) (Policy, error) {
+	if cached, ok := s.compiled(workspace); ok {
+		return cached.Policy, nil
+	}
+	return s.Read(ctx, workspace).Policy()
+}
+
+// LikelyPolicy is [Store.LikelyPolicy], but reads the file if the last one lacks the agent.
 func (s AgentStore) LikelyPolicy(ctx context.Context, workspace, agent string) (Policy, error) {
 	if cached, ok := s.store.compiled(workspace); ok && cached.Agents[agent] != nil {
 		return cached.Policy, nil
@@ -151,7 +174,7 @@ func (tx *Tx) StoreVersion(actor string, file *workspace.File) (int, error) {
 	}
 	version, digest := h.version+1, fileDigest(file)
 	tx.memo.header = nil
-	tx.store.files.Store(tx.Workspace, compiledFile{digest, Policy{file, version}})
+	tx.store.files.Store(tx.Workspace, compiledFile{digest, newPolicy(file, version, h.hashKey)})
 	if err := tx.exec(`INSERT INTO versions (workspace, version, at, author, source) VALUES (?, ?, ?, ?, ?)`,
 		tx.Workspace, version, micros(tx.Now), actor, file.Text()); err != nil {
 		return 0, err

@@ -31,6 +31,9 @@ func withoutPayload(line []byte) ([]byte, error) {
 	if json.Unmarshal(line, &row) != nil || json.Unmarshal(members[payloadMember], &text) != nil || !row.Covers(text) {
 		return nil, errors.New("its payload does not match its digest: one of them was changed")
 	}
+	if err := row.CheckDigest(text); err != nil {
+		return nil, err
+	}
 	delete(members, payloadMember)
 	return json.Marshal(members)
 }

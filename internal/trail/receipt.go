@@ -76,6 +76,10 @@ func (r Receipt) Check(head Head) ([]Row, error) {
 			return nil, errors.New("the rows do not run in order from the verdict")
 		case proven.Payload != "" && !row.Covers(proven.Payload):
 			return nil, fmt.Errorf("the payload of row %d is not the one that was recorded", row.Seq)
+		case proven.Payload != "":
+			if err := row.CheckDigest(proven.Payload); err != nil {
+				return nil, fmt.Errorf("row %d: %w", row.Seq, err)
+			}
 		}
 	}
 	return rows, nil

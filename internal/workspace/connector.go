@@ -25,10 +25,11 @@ const (
 	Stripe = "stripe"
 )
 
-// Connector holds the settings of the code that carries actions out.
+// Connector holds the settings of the code that carries actions out. Each field is part of [Connector.Identity] under
+// its name in lower case, unless its tag gives another or "-". To rename a field, keep that key in a tag.
 type Connector struct {
 	Name, Type, URL, From          string
-	Timeout, Backoff, Deduplicates time.Duration
+	Timeout, Backoff, Deduplicates time.Duration `identity:"-"`
 	// Headers is keyed by canonical header name.
 	Headers            map[string]Value
 	Username, Password Value
@@ -40,14 +41,14 @@ type Connector struct {
 	// Cwd is the folder that Command starts in, if not the server's own.
 	Cwd string
 	// SharedSession says that one session of an MCP server serves every delegation.
-	SharedSession bool
+	SharedSession bool `identity:"session"`
 	// MaxSessions is how many sessions one node keeps otherwise, and SessionIdle how long it keeps an idle one.
-	MaxSessions int
-	SessionIdle time.Duration
+	MaxSessions int           `identity:"-"`
+	SessionIdle time.Duration `identity:"-"`
 	// NotDone lists the HTTP statuses that the operator vouches mean that nothing was done.
-	NotDone []int
+	NotDone []int `identity:"-"`
 	// Concurrency is how many calls one node has in flight.
-	Concurrency int
+	Concurrency int `identity:"-"`
 }
 
 // Value is a literal, or the place of a secret. At most one field is set.
