@@ -161,9 +161,9 @@ func begin(ts *testscript.TestScript, _ bool, _ []string) {
 	capture(ts, false, []string{"COUNTERSIGN_KEY", `COUNTERSIGN_KEY=(\w+)`})
 }
 
-// signal INT|TERM signals the server.
+// signal INT|TERM|KILL signals the server.
 func signal(ts *testscript.TestScript, _ bool, args []string) {
-	ts.Check(worldOf(ts).server.Process.Signal(map[string]os.Signal{"INT": os.Interrupt, "TERM": syscall.SIGTERM}[args[0]]))
+	ts.Check(worldOf(ts).server.Process.Signal(map[string]os.Signal{"INT": os.Interrupt, "TERM": syscall.SIGTERM, "KILL": os.Kill}[args[0]]))
 }
 
 // stopped CODE waits for the server to exit with that code.

@@ -99,7 +99,7 @@ func conclude(tx *store.Tx, a *store.Action, answer connector.Answer) (wait time
 	failure, again := action.Failure{Message: answer.Message}, a.TriesLeft > 0 && !answer.Last && answer.RetryAfter <= maxRetryAfter
 	switch answer.Outcome {
 	case connector.Done:
-		return 0, tx.Finish(a, action.Succeeded, store.Outcome{Result: answer.Result, Note: answer.Message})
+		return 0, tx.Finish(a, action.Succeeded, store.Outcome{Result: answer.Result, Note: strings.TrimSpace(answer.Note + " " + answer.Message)})
 	case connector.Refused:
 		failure.Code, again = action.CodeRefused, false
 	case connector.ToolError:
@@ -124,9 +124,9 @@ func conclude(tx *store.Tx, a *store.Action, answer connector.Answer) (wait time
 		if failure.Code != action.CodeUnknown {
 			failure = action.Failure{Code: action.CodeUnknown, Message: "an earlier try may have worked; the last one did not: " + failure.Message}
 		}
-		return 0, tx.Finish(a, action.Unknown, store.Outcome{Error: &failure})
+		return 0, tx.Finish(a, action.Unknown, store.Outcome{Error: &failure, Note: answer.Note})
 	}
-	return 0, tx.Finish(a, action.Failed, store.Outcome{Result: answer.Result, Error: &failure})
+	return 0, tx.Finish(a, action.Failed, store.Outcome{Result: answer.Result, Error: &failure, Note: answer.Note})
 }
 
 // concludeToolError fails an action with the tool's own result, and treats its effect as possible. The error says
@@ -143,7 +143,7 @@ func concludeToolError(tx *store.Tx, a *store.Action, answer connector.Answer) e
 		}
 	}
 	a.Uncertain, a.AcceptDuplicate = true, false
-	return tx.Finish(a, state, store.Outcome{Result: answer.Result, Error: &failure})
+	return tx.Finish(a, state, store.Outcome{Result: answer.Result, Error: &failure, Note: answer.Note})
 }
 
 // backoff doubles with each try, and adds up to half again so that callers spread out.

@@ -2,7 +2,6 @@ package dispatch
 
 import (
 	"fmt"
-	"strings"
 	"time"
 
 	"github.com/countersign-gate/countersign/internal/action"
@@ -185,9 +184,9 @@ func concludeIn(tx *store.Tx, claimed store.Session, a *store.Action, answer con
 	if claimed.ID == "" {
 		return conclude(tx, a, answer)
 	}
-	tell := !a.IsLookup() && (claimed.AgentUnaware || a.Content.Session != claimed.Name())
-	if tell && answer.Outcome != connector.NotDone {
-		answer.Message = strings.TrimSpace(lossNotice(claimed) + " This call was sent to a new session. " + answer.Message)
+	tell := !a.IsLookup() && answer.Outcome != connector.NotDone && (claimed.AgentUnaware || a.Content.Session != claimed.Name())
+	if tell {
+		answer.Note = lossNotice(claimed) + " This call was sent to a new session."
 	}
 	wait, err := conclude(tx, a, answer)
 	if err != nil {
@@ -198,7 +197,7 @@ func concludeIn(tx *store.Tx, claimed store.Session, a *store.Action, answer con
 	case err != nil:
 		return 0, err
 	case s.ID == claimed.ID:
-		if tell && answer.Outcome != connector.NotDone && a.State.Final() {
+		if tell && a.State.Final() {
 			s.AgentUnaware = false
 		}
 		return wait, tx.UseSession(&s, a, answer.Remembered)

@@ -3,7 +3,9 @@
 package server_test
 
 import (
+	"bytes"
 	"fmt"
+	"io"
 	"net/http"
 	"os"
 	"path/filepath"
@@ -216,6 +218,38 @@ func TestSessionLostBeforeARetryNeedsTheApprovalAgain(t *testing.T) {
 	card := w.Owner.Card(id)
 	Equal(t, "state", card.State, action.Held)
 	Equal(t, "tries", card.Attempts, 1)
+}
+
+func TestSessionLossIsToldWithAToolsErrorToo(t *testing.T) {
+	t.Parallel()
+	u := &upstream{dir: t.TempDir()}
+	agent := Start(t, upstreamFile(t, commandKey(u.command("session")))).Owner.Delegate("trusted")
+	callUpstream(agent, action.Succeeded, `{}`)
+	callUpstream(agent, action.Unknown, script("die", ""))
+	Contains(t, callUpstream(agent, action.Failed, script("result", `{"isError":true}`)).Explanation, lostWords)
+	Lacks(t, callUpstream(agent, action.Succeeded, `{}`).Explanation, lostWords)
+}
+
+func TestSessionLostAfterALookupStopsWhatItPermitted(t *testing.T) {
+	t.Parallel()
+	u := &upstream{dir: t.TempDir()}
+	git := u.gitHandler(false)
+	var lookedUp atomic.Bool
+	restarted := u.gitHandler(false)
+	service := serveUpstream(t, http.HandlerFunc(func(rw http.ResponseWriter, r *http.Request) {
+		body, _ := io.ReadAll(r.Body)
+		if r.Body = io.NopCloser(bytes.NewReader(body)); lookedUp.Load() {
+			restarted.ServeHTTP(rw, r)
+			return
+		}
+		if bytes.Contains(body, []byte(`"pwd"`)) {
+			lookedUp.Store(true)
+		}
+		git.ServeHTTP(rw, r)
+	}))
+	a := workingIn(Start(t, Edit(t, gitFile(t, service.key()), "    floor: [publish]\n    lookup: {action: git.pwd", "    lookup: {action: git.pwd")), "a")
+	Equal(t, "code", a.Await(a.Propose("git.tag", `{}`).TraceID, action.Denied).Error.Code, "session.lost")
+	Equal(t, "pushes", u.pushes(), "")
 }
 
 func TestSessionEndsWhenIdleOrWithItsDelegation(t *testing.T) {

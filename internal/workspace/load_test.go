@@ -142,6 +142,10 @@ func TestAFileCannotSilentlyMeanSomethingElse(t *testing.T) {
 		{"connectors: {c: {type: http, url: 'https://x.example', headers: {X Team: a}}}", "cannot name a header"},
 		{"connectors: {c: {type: http, url: 'https://x.example', headers: {X-Team: a, x-team: b}}}", "set twice"},
 		{"connectors: {c: {type: mcp, url: 'https://x.example', headers: {Content-Type: text/plain}}}", "sets the header Content-Type itself"},
+		{"connectors: {c: {type: mcp, url: 'https://x.example', cwd: /srv}}", "cwd is for a command"},
+		{"connectors: {c: {type: mcp, command: [x], cwd: ~/repo}}", "are not expanded"},
+		{"connectors: {c: {type: mcp, command: [x], session: agent}}", "choose from delegation, shared"},
+		{"connectors: {c: {type: mcp, command: [x], session: shared, max_sessions: 2}}", "a shared session is the only one"},
 		{"connectors: {c: {type: carrier_pigeon}}", "choose from http, mcp, slack, smtp, stripe"},
 	} {
 		_, err := load(base + c[0])
