@@ -3,7 +3,6 @@ package importer
 import (
 	"cmp"
 	"errors"
-	"fmt"
 	"path"
 	"slices"
 
@@ -70,14 +69,19 @@ func (r *request) translate(s *node) {
 
 const maxInlined = 1000
 
-// inline converts a schema that describes the body's top level. That object also holds the path's parameters here, so
-// each schema that applies to it is copied in and made to allow them.
+var errNotAnObject = errors.New("the body's schema allows no object")
+
+// inline converts a schema that describes the body's top level. That object also holds the other parameters here, so
+// each schema that applies to it is copied in, where it can be changed.
 func (r *request) inline(original *node, depth int) (*node, error) {
 	if r.inlined++; depth > maxHops || r.inlined > maxInlined {
 		return nil, errCircle
 	}
 	if isTrue(original) {
 		return mapping(), nil
+	}
+	if !is(original, strictyaml.Mapping) {
+		return nil, errNotAnObject
 	}
 	s := typed(original)
 	if ref := s.Get("$ref"); ref != nil {
@@ -109,22 +113,7 @@ func (r *request) inline(original *node, depth int) (*node, error) {
 	}
 	s.Fields = append(s.Fields, branches.Fields...)
 	flatten(s)
-	return s, r.admitPath(s)
-}
-
-func (r *request) admitPath(s *node) error {
-	for _, name := range r.inPath {
-		if holds(s.Get("required"), name) {
-			return fmt.Errorf("it needs %s in both the path and the body, and the connector sends it only in the path", quote(name))
-		}
-		if s.Get("propertyNames") != nil || s.Get("minProperties") != nil || s.Get("maxProperties") != nil {
-			return errors.New("its body limits the number or names of its members, which cannot be checked beside path parameters")
-		}
-		if s.Get("properties").Get(name) != nil || s.Get("additionalProperties") != nil || s.Get("unevaluatedProperties") != nil {
-			put(member(s, "properties", strictyaml.Mapping), name, mapping())
-		}
-	}
-	return nil
+	return s, nil
 }
 
 // flatten moves the parts of allOf that only add properties into the schema itself, where MCP clients look for them.
@@ -134,7 +123,7 @@ func flatten(s *node) {
 		return
 	}
 	all.Items = slices.DeleteFunc(all.Items, func(part *node) bool {
-		plain := mayBeObject(part) && !slices.ContainsFunc(keysOf(part), func(key string) bool {
+		plain := onlyObjects(part) && !slices.ContainsFunc(keysOf(part), func(key string) bool {
 			return !slices.Contains([]string{"type", "properties", "required", "title", "description", "examples"}, key)
 		})
 		if !plain || slices.ContainsFunc(keysOf(part.Get("properties")), func(name string) bool { return s.Get("properties").Get(name) != nil }) {

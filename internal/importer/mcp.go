@@ -1,6 +1,7 @@
 package importer
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"strings"
@@ -58,10 +59,12 @@ func (f *Folder) offerTool(tool *node, set *actionSet, prefix string) (*offer, e
 		if err == nil {
 			return o, nil
 		}
-		o.notes = nil
+		o.notes, o.warnings = nil, nil
 		o.distrust("The built-in classification no longer fits this tool (" + err.Error() + "), so each call waits for a person.")
 	} else if readOnly {
 		o.facts, o.why = risk("read"), "The server marks it read-only. That is its own claim: check it."
+		title := cmp.Or(textOf(tool.Get("title")), textOf(tool.Get("annotations").Get("title")))
+		o.doubtRead("the server marks it read-only", []string{o.operation}, []string{title, textOf(o.description)})
 	}
 	return o, o.settle(workspace.MCP, tool.Get("inputSchema"))
 }

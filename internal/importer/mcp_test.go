@@ -1,6 +1,7 @@
 package importer_test
 
 import (
+	"crypto/sha256"
 	"fmt"
 	"maps"
 	"regexp"
@@ -115,7 +116,7 @@ func TestAServersTextStaysText(t *testing.T) {
 			t.Fatalf("%v\n%s", r.Skipped, f[file])
 		}
 		a := f.load().Actions[r.Added[1].Action]
-		if a.Operation != "t"+said+"." || a.Description != a.Operation || string(a.Schema) != schema || fmt.Sprint(a.Risks) != "[destructive]" {
+		if a.Operation != "t"+said+"." || a.Description != a.Operation || string(a.ServiceSchema()) != schema || fmt.Sprint(a.Risks) != "[destructive]" {
 			t.Fatalf("read back as %q %s from\n%s", a.Operation, a.Schema, f[file])
 		}
 	})
@@ -220,4 +221,16 @@ func TestTwoImportsOfOneServerShareNoNameOrScope(t *testing.T) {
 	r := f.mcp("docs", "secure-filesystem-server", write, read)
 	equal(t, []any{r.Added, r.Unscoped}, "[[{docs_files.read read_text_file read} {docs_files.write write_file destructive}] [docs_files.*]]")
 	equal(t, f.mcp("notes", "secure-filesystem-server", write, read).Added, "[{files.read read_text_file read}]")
+}
+
+func TestAwkwardPropertiesGetUsableNames(t *testing.T) {
+	f := folder{}
+	r := f.mcp("s", "any", `{"name": "a", "inputSchema": {"type": "object", "required": ["$top"], "properties": {"$top": {"type": "integer"},
+		"page[size]": {"$ref": "#/properties/$top"}, "at<": true, "$id": {}, "id": {"properties": {"$kept": true}}}}}`,
+		`{"name": "tree", "inputSchema": {"type": "object", "properties": {"$child": {"$ref": "#"}}}}`)
+	a := f.load().Actions["s.a"]
+	equal(t, a.Send, `"at_lt" as "at<", "id_`+fmt.Sprintf("%.3x", sha256.Sum256([]byte("$id")))+`" as "$id", "page_size" as "page[size]", "top" as "$top"`)
+	contains(t, string(a.Schema), `"at_lt":{}`, `"$kept":{}`)
+	accepts(t, a, map[string]bool{`{"page_size":2,"top":1}`: true, `{"page_size":"x","top":1}`: false, `{}`: false, `{"page[size]":"x","top":1}`: false})
+	contains(t, r.Added[1].Detail, "some MCP clients refuse its parameters' names")
 }

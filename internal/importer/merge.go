@@ -10,7 +10,7 @@ import (
 )
 
 // parts are the groups of an action's keys that import follows.
-var parts = [3][]string{{"description"}, {"schema"}, {"risk", "floor", "to", "changes", "creates", "when", "summary"}}
+var parts = [3][]string{{"description"}, {"schema", "send"}, {"risk", "floor", "to", "changes", "creates", "when", "summary"}}
 
 const (
 	schemaPart = 1
@@ -19,7 +19,7 @@ const (
 
 func (o *offer) part(i int) *node {
 	all := mapping(slices.Clone(o.facts.Fields)...)
-	all.Fields = append(all.Fields, pair("description", o.description), pair("schema", o.schema))
+	all.Fields = append(all.Fields, pair("description", o.description), pair("schema", o.schema), pair("send", o.send))
 	return partOf(all, i)
 }
 
@@ -97,13 +97,18 @@ func (f *Folder) heading(set string) []byte {
 // markRemoved leaves the actions in place, because scopes and rules may name them.
 func markRemoved(p *page, gone map[string][]string, r *Result) {
 	for _, operation := range slices.Sorted(maps.Keys(gone)) {
-		if slices.ContainsFunc(r.Skipped, func(c Change) bool { return c.Operation == operation }) {
-			continue
+		detail, remark := "the service no longer offers it: delete the action", "Import found that the service no longer offers this."
+		if i := slices.IndexFunc(r.Skipped, func(c Change) bool { return c.Operation == operation }); i >= 0 {
+			if _, imported := p.seen[operation]; !imported {
+				continue
+			}
+			detail = "import now skips it, so its calls may not mean what the service says: correct or delete the action"
+			remark = "Import now skips this, because " + r.Skipped[i].Detail + "."
 		}
 		for _, name := range gone[operation] {
-			r.Removed = append(r.Removed, Change{name, operation, "the service no longer offers it: delete the action"})
+			r.Removed = append(r.Removed, Change{name, operation, detail})
 			if a, here := p.action(name); here {
-				p.remark(a, "Import found that the service no longer offers this.")
+				p.remark(a, remark)
 			}
 		}
 	}
@@ -178,6 +183,7 @@ func (f *Folder) update(p *page, o *offer, names []string, obstacle string) (cha
 			}
 		}
 		if details != nil {
+			details = append(details, o.warnings...)
 			changes = append(changes, Change{name, o.operation, strings.Join(details, "; ")})
 		}
 	}
@@ -225,5 +231,9 @@ func difference(part int, written *node, o *offer) string {
 			words = append(words, "-"+name)
 		}
 	}
-	return strings.TrimSuffix("schema ("+strings.Join(words, " ")+")", " ()")
+	summary := strings.TrimSuffix("schema ("+strings.Join(words, " ")+")", " ()")
+	if digest(written.Get("send")) != digest(o.send) {
+		summary += " and how its parameters are sent"
+	}
+	return summary
 }

@@ -13,13 +13,15 @@ import (
 // offer is the action that import proposes for one tool or operation.
 type offer struct {
 	name, operation string
-	// description and schema may be nil.
-	description, schema *node
+	// description, schema and send may be nil.
+	description, schema, send *node
 	// facts holds risk and the keys that go with it, and why explains them.
 	facts *node
 	why   string
 	// notes explain the schema.
 	notes []string
+	// warnings are printed as well, since they say where the action differs from what the service describes.
+	warnings []string
 }
 
 func risk(word string) *node { return mapping(pair("risk", text(word))) }
@@ -46,10 +48,7 @@ func (o *offer) lines(connector, indent string) []string {
 	if o.description != nil {
 		lines = append(lines, render(inner, pair("description", o.description))...)
 	}
-	if lines = append(lines, comment(inner, o.notes...)...); o.schema != nil {
-		lines = append(lines, render(inner, pair("schema", o.schema))...)
-	}
-	return lines
+	return slices.Concat(lines, comment(inner, o.notes...), render(inner, o.part(schemaPart).Fields...))
 }
 
 // check loads the action by itself, and makes sure that the YAML reads back as what was meant.
@@ -66,7 +65,7 @@ func (o *offer) check(connectorType string) error {
 	}
 	var r strictyaml.Reader
 	read := r.Parse("check", source)[0].Get("actions").Get("it")
-	if textOf(read.Get("operation")) != o.operation || digest(read.Get("schema")) != digest(o.schema) ||
+	if textOf(read.Get("operation")) != o.operation || digest(partOf(read, schemaPart)) != digest(o.part(schemaPart)) ||
 		digest(read.Get("description")) != digest(o.description) {
 		return errors.New("it holds text that YAML does not keep as it is")
 	}
@@ -77,12 +76,17 @@ func (o *offer) check(connectorType string) error {
 func (o *offer) settle(connectorType string, original *node) error {
 	schema, notes := adapt(original, false)
 	before := o.notes
-	o.schema, o.notes = schema, slices.Concat(before, notes)
+	if o.schema, o.notes = schema, slices.Concat(before, notes); connectorType == workspace.MCP {
+		o.renameArguments()
+	}
 	err := o.check(connectorType)
 	if err == nil {
 		return nil
 	}
-	o.schema, o.notes = nil, before
+	if o.schema, o.notes = nil, before; connectorType == workspace.MCP {
+		o.send = nil
+	}
+	o.warnings = append(o.warnings, "its schema does not load, so nothing checks its parameters")
 	o.distrust("Its schema does not load (" + err.Error() + "), so nothing checks its parameters. Write one before you lower the risk.")
 	return o.check(connectorType)
 }

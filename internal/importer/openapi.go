@@ -1,7 +1,6 @@
 package importer
 
 import (
-	"bytes"
 	"cmp"
 	"errors"
 	"fmt"
@@ -14,7 +13,6 @@ import (
 
 	"github.com/go-json-experiment/json/jsontext"
 
-	"github.com/countersign-gate/countersign/internal/strictyaml"
 	"github.com/countersign-gate/countersign/internal/workspace"
 )
 
@@ -76,19 +74,9 @@ func (f *Folder) OpenAPI(document workspace.Source, c Connection) (*Result, erro
 }
 
 func readAPI(document workspace.Source) (*api, error) {
-	data := bytes.TrimPrefix(document.Data, []byte("\ufeff"))
-	root, err := fromJSON(data)
-	if err != nil && strings.HasSuffix(strings.ToLower(document.Name), ".json") {
-		return nil, fmt.Errorf("%s is not valid JSON (%w): correct it", document.Name, err)
-	} else if err != nil {
-		var r strictyaml.Reader
-		documents := r.Parse(document.Name, r.Decode(document.Name, data))
-		if err := r.Err(); err != nil {
-			return nil, err
-		}
-		if root = nil; len(documents) == 1 {
-			root = typed(documents[0])
-		}
+	root, err := readDocument(document)
+	if err != nil {
+		return nil, err
 	}
 	version := textOf(root.Get("openapi")) + "."
 	if !strings.HasPrefix(version, "3.0.") && !strings.HasPrefix(version, "3.1.") {
@@ -146,34 +134,46 @@ func (d *api) offer(connector, method, path string, item, operation *node) (*off
 	if !slices.Contains([]string{"GET", "POST", "PUT", "PATCH", "DELETE"}, method) {
 		return nil, errors.New("the connector does not send " + method)
 	}
-	if server := cmp.Or(serverURL(operation), serverURL(item)); server != "" && server != serverURL(d.root) {
-		return nil, errors.New("it has a server of its own")
+	if server := cmp.Or(serverURL(operation), serverURL(item)); server != "" && strings.TrimSuffix(server, "/") != strings.TrimSuffix(serverURL(d.root), "/") {
+		return nil, errors.New("it has a server of its own, " + quote(server))
 	}
 	o := &offer{operation: method + " " + path}
 	o.name = actionName(connector, cmp.Or(textOf(operation.Get("operationId")), strings.ToLower(method)+" "+path))
 	summary, description := textOf(operation.Get("summary")), textOf(operation.Get("description"))
+	if o.facts = risk("read"); method == "GET" {
+		o.doubtRead("it is a GET", []string{textOf(operation.Get("operationId")), pathName(path)}, []string{summary, description})
+	} else {
+		o.distrust("A " + method + " may change or delete anything, so each call waits for a person. Say what it really does.")
+	}
 	if strings.HasPrefix(description, summary) {
 		summary = ""
 	}
 	o.describe(summary + "\n\n" + description)
-	if o.facts = risk("read"); method != "GET" {
-		o.distrust("A " + method + " may change or delete anything, so each call waits for a person. Say what it really does.")
-	}
 	headers, err := d.credentials(connector, cmp.Or(operation.Get("security"), d.root.Get("security")))
 	if err != nil {
 		return nil, err
 	}
-	r := &request{api: d, method: method, sent: headers, definitions: mapping(), names: map[string]string{}}
-	schema, err := r.schema(path, slices.Concat(itemsOf(operation.Get("parameters")), itemsOf(item.Get("parameters"))), operation.Get("requestBody"))
+	r := &request{api: d, method: method, reads: !o.distrusted(), sent: headers, definitions: mapping(), names: map[string]string{}}
+	schema, send, err := r.build(path, slices.Concat(itemsOf(operation.Get("parameters")), itemsOf(item.Get("parameters"))), operation.Get("requestBody"))
 	if err != nil {
 		return nil, err
 	}
-	o.notes = r.notes
+	o.send = send
+	for _, what := range r.leftOut {
+		o.notes, o.warnings = append(o.notes, "Left out: "+what+"."), append(o.warnings, "left out "+what)
+	}
 	if err := o.settle(workspace.HTTP, schema); err != nil {
 		return nil, err
 	}
 	d.headers = headers
 	return o, nil
+}
+
+// pathName returns the end of a path, which may name what is done: /orders/{id}/cancel, /auth.revoke, /api?action=delete.
+// A path that ends in a parameter names a record, unless a verb stands before it: /orders/delete/{id}.
+func pathName(path string) string {
+	literal := strings.Trim(placeholder.ReplaceAllString(path, ""), "/")
+	return literal[strings.LastIndex(literal, "/")+1:]
 }
 
 // credentials returns the connector's headers with those that an operation needs. Of its alternatives, it takes the

@@ -62,7 +62,7 @@ func (f *Folder) finish(r *Result, own []byte, file *workspace.File, added []*of
 		}
 	}
 	for _, o := range added {
-		r.Added = append(r.Added, Change{o.name, o.operation, summarise(o)})
+		r.Added = append(r.Added, Change{o.name, o.operation, strings.Join(append([]string{summarise(o)}, o.warnings...), "; ")})
 		if agentFor(file, o.name) == "" {
 			unscoped, r.NeedsDestinations = append(unscoped, o.name), r.NeedsDestinations || o.facts.Get("to") != nil
 		}

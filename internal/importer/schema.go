@@ -49,6 +49,12 @@ func adapt(original *node, keepDefaults bool) (schema *node, notes []string) {
 	}
 	moveStrayDefinitions(schema)
 	walk(schema, func(s *node) {
+		// The TypeScript SDK refuses a whole list of tools for one property whose schema is not an object.
+		for i, property := range fieldsOf(s.Get("properties")) {
+			if isTrue(property.Value) {
+				s.Get("properties").Fields[i].Value = mapping()
+			}
+		}
 		modernise(s, !strings.Contains(draft, "draft-07"))
 		for _, f := range slices.Clone(s.Fields) {
 			key := f.Key.Text

@@ -65,10 +65,11 @@ func (o *offer) classify(entry, schema *node, readOnly bool) error {
 	}
 	// Defaults stay, so that the value that a condition judges is the value that is sent.
 	o.schema, o.notes = adapt(schema, true)
-	if o.check(workspace.MCP) == nil {
+	if o.renameArguments(); o.check(workspace.MCP) == nil {
 		return nil
 	}
 	o.schema, o.notes = adapt(schema, false)
+	o.renameArguments()
 	return o.check(workspace.MCP)
 }
 

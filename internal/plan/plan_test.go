@@ -63,6 +63,7 @@ func TestEachChangeHasItsDirectionBothWays(t *testing.T) {
 		{`"*.x.example"`, `"*.x.example", a.x.example, b@c.x.example`, "", "", ""},
 		{"id: acme", "id: acme, shadow: true", looser, tighter, "goes into shadow mode"},
 		{"id: acme", "id: acme, precedence: first", looser, tighter, "first objection"},
+		{"POST /note,", "POST /note, send: {ids: {in: query, explode: false}},", other, other, `"ids" in the query in the style form`},
 		{"id: acme", "id: acme, currency: EUR", other, other, "from USD to EUR"},
 		{"id: acme", "id: acme, timezone: Asia/Tokyo", other, other, "Asia/Tokyo"},
 		{"[orders.get]}", "[orders.*]}", looser, tighter, "reader may now propose orders.note."},
