@@ -17,6 +17,8 @@ type Action struct {
 	Name, Connector, Operation, Description string
 	// Schema is the JSON Schema of the parameters. It is never empty.
 	Schema jsontext.Value
+	// Tool is Schema as MCP clients are given it.
+	Tool ToolSchema
 	// Send places the parameters that do not go the connector's usual way.
 	Send param.Placements
 	// Sensitive names the parameters to mask.

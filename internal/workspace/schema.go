@@ -34,7 +34,7 @@ func (l *loader) schema(a *Action, definition *node) {
 	n := definition.Get("schema")
 	if !l.Is(n, strictyaml.Mapping) {
 		if a.Schema == nil {
-			a.Schema = jsontext.Value(`{"type":"object"}`)
+			a.Schema, a.Tool.JSON = jsontext.Value(`{"type":"object"}`), jsontext.Value(openToolSchema)
 		} else {
 			l.compileSchema(a, definition)
 		}
@@ -102,7 +102,8 @@ func (noLoader) Load(string) (any, error) {
 }
 
 func (l *loader) compileSchema(a *Action, n *node) {
-	root, err := compileSchema(a)
+	compiler := jsonschema.NewCompiler()
+	root, err := compileSchema(a, compiler)
 	var invalid *jsonschema.SchemaValidationError
 	var cause *jsonschema.ValidationError
 	switch {
@@ -117,10 +118,11 @@ func (l *loader) compileSchema(a *Action, n *node) {
 	default:
 		a.schema = newSchema(root)
 		l.checkDefaults(a.schema, n)
+		l.toolSchema(a, compiler, n)
 	}
 }
 
-func compileSchema(a *Action) (root *jsonschema.Schema, err error) {
+func compileSchema(a *Action, compiler *jsonschema.Compiler) (root *jsonschema.Schema, err error) {
 	if a.Schema, err = action.Freeze(a.Schema); err != nil {
 		return nil, err
 	}
@@ -128,7 +130,6 @@ func compileSchema(a *Action) (root *jsonschema.Schema, err error) {
 	if err != nil {
 		return nil, err
 	}
-	compiler := jsonschema.NewCompiler()
 	compiler.DefaultDraft(jsonschema.Draft2020)
 	compiler.UseLoader(noLoader{})
 	if err := compiler.AddResource(schemaURL, tree); err != nil {
