@@ -3,7 +3,6 @@ package agentapi
 
 import (
 	"context"
-	"time"
 
 	"github.com/danielgtaylor/huma/v2"
 
@@ -36,7 +35,7 @@ func Register(api *httpapi.API, g *gate.Gate) {
 	proposing := door
 	proposing.Authenticate = g.Recognize
 	httpapi.Handle(proposing, propose, func(ctx context.Context, agent identity.Agent, in *proposeInput) (action.Status, error) {
-		wait, err := parseWait(in.Wait)
+		wait, err := gate.ParseWait(in.Wait)
 		if err != nil {
 			return action.Status{}, err
 		}
@@ -50,7 +49,7 @@ func Register(api *httpapi.API, g *gate.Gate) {
 
 	httpapi.Handle(door, httpapi.Route{ID: "get-action", Pattern: "GET /v1/actions/{trace_id}", Summary: "Get one of the delegation's actions"},
 		func(ctx context.Context, agent identity.Agent, in *statusInput) (action.Status, error) {
-			wait, err := parseWait(in.Wait)
+			wait, err := gate.ParseWait(in.Wait)
 			if err != nil {
 				return action.Status{}, err
 			}
@@ -64,12 +63,4 @@ func Register(api *httpapi.API, g *gate.Gate) {
 		func(ctx context.Context, agent identity.Agent, in *struct{ Body gate.Usage }) (gate.UsageReceipt, error) {
 			return g.ReportUsage(ctx, agent, in.Body)
 		})
-}
-
-func parseWait(text string) (time.Duration, error) {
-	wait, err := time.ParseDuration(text)
-	if err != nil || wait < 0 || wait > gate.MaxWait {
-		return 0, fault.New(fault.Invalid, "wait is a duration from 0s to 60s, with its unit, such as 30s")
-	}
-	return wait, nil
 }

@@ -17,14 +17,22 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 	"github.com/spf13/cobra"
 
+	"github.com/countersign-gate/countersign/internal/gate"
+	"github.com/countersign-gate/countersign/internal/mcp"
 	"github.com/countersign-gate/countersign/internal/visible"
 )
 
 func (a *app) mcp() *cobra.Command {
-	return remote(asAgent, "mcp", "Be an MCP server on stdio, for a client that starts one", func(ctx context.Context, c *client, _ []string) error {
-		b := &bridge{client: c, stdout: a.stdout, stderr: a.stderr, calls: map[string]context.CancelFunc{}}
+	var wait string
+	cmd := remote(asAgent, "mcp", "Be an MCP server on stdio, for a client that starts one", func(ctx context.Context, c *client, _ []string) error {
+		if _, err := gate.ParseWait(wait); wait != "" && err != nil {
+			return fmt.Errorf("--%w", err)
+		}
+		b := &bridge{client: c, wait: wait, stdout: a.stdout, stderr: a.stderr, calls: map[string]context.CancelFunc{}}
 		return b.run(ctx, a.stdin)
 	})
+	cmd.Flags().StringVar(&wait, "wait", "", "say that a call is unfinished after this `DURATION`, for a client that gives up within "+mcp.DefaultWait.String())
+	return cmd
 }
 
 // mcpClients prints what to give the common clients.
@@ -45,6 +53,8 @@ A client that starts a command:
 // bridge carries each line of stdin to /mcp and each answer to stdout, as they are. It reads them only for the headers.
 type bridge struct {
 	*client
+	// wait is empty for the server's own.
+	wait string
 
 	mu             sync.Mutex
 	stdout, stderr *printer
@@ -194,6 +204,9 @@ func (b *bridge) headers(m rpcMessage) http.Header {
 	header.Set("Authorization", "Bearer "+b.credential)
 	header.Set("Content-Type", "application/json")
 	header.Set("Accept", "application/json, text/event-stream")
+	if b.wait != "" {
+		header.Set(mcp.WaitHeader, b.wait)
+	}
 	if version := cmp.Or(m.Params.Meta.Version, b.negotiated); version != "" {
 		header.Set("Mcp-Protocol-Version", version)
 	}

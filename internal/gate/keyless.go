@@ -17,19 +17,18 @@ import (
 // collectWindow is how long an identical call collects an outcome that no call has collected yet.
 const collectWindow = 10 * time.Minute
 
-// Catalog lists the actions in the agent's scopes, and the names of all the workspace's actions, both in order.
-func (g *Gate) Catalog(ctx context.Context, agent identity.Agent) (inScope []*workspace.Action, all []string, err error) {
+// Catalog lists the actions in the agent's scopes, in order, and gives all the workspace's actions by name.
+func (g *Gate) Catalog(ctx context.Context, agent identity.Agent) (inScope []*workspace.Action, all map[string]*workspace.Action, err error) {
 	current, err := g.store.Read(ctx, agent.Workspace).Policy()
 	if err != nil {
 		return nil, nil, err
 	}
-	all = slices.Sorted(maps.Keys(current.Actions))
-	for _, name := range all {
+	for _, name := range slices.Sorted(maps.Keys(current.Actions)) {
 		if spec := current.Agents[agent.Name]; spec != nil && spec.InScope(name) {
 			inScope = append(inScope, current.Actions[name])
 		}
 	}
-	return inScope, all, nil
+	return inScope, current.Actions, nil
 }
 
 // Call is [Gate.Propose] for a door whose protocol has no idempotency key, so that a resend looks like a new call.

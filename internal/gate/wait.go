@@ -5,11 +5,21 @@ import (
 	"time"
 
 	"github.com/countersign-gate/countersign/internal/action"
+	"github.com/countersign-gate/countersign/internal/fault"
 	"github.com/countersign-gate/countersign/internal/identity"
 )
 
 // MaxWait is the longest that one call waits.
 const MaxWait = time.Minute
+
+// ParseWait reads how long an agent asks to wait.
+func ParseWait(text string) (time.Duration, error) {
+	wait, err := time.ParseDuration(text)
+	if err != nil || wait < 0 || wait > MaxWait {
+		return 0, fault.New(fault.Invalid, "wait is a duration from 0s to 60s, with its unit, such as 30s")
+	}
+	return wait, nil
+}
 
 // Status returns one of the agent's actions, once it is final or wait has passed.
 func (g *Gate) Status(ctx context.Context, agent identity.Agent, id string, wait time.Duration) (action.Status, error) {

@@ -25,9 +25,9 @@ func commandEnv(w *World, key string) []string {
 	return []string{asCommand + "=1", "COUNTERSIGN_URL=" + w.URL, "COUNTERSIGN_KEY=" + key, "PATH=" + os.Getenv("PATH")}
 }
 
-func startBridge(t *testing.T, w *World, key string) bridge {
+func startBridge(t *testing.T, w *World, key string, flags ...string) bridge {
 	ctx, cancel := context.WithTimeout(t.Context(), long/2)
-	cmd := exec.CommandContext(ctx, os.Args[0], "mcp")
+	cmd := exec.CommandContext(ctx, os.Args[0], append([]string{"mcp"}, flags...)...)
 	cmd.Env = commandEnv(w, key)
 	stdin, err := cmd.StdinPipe()
 	Must(t, err)

@@ -1,6 +1,8 @@
 package mcp
 
 import (
+	"time"
+
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
@@ -52,12 +54,16 @@ func (d *door) call(v *visit, tool string, arguments jsontext.Value) (action.Sta
 	if err != nil {
 		return action.Status{}, err
 	}
-	status, err := d.propose(v, name, arguments)
+	parameters, err := parametersOf(all[name], arguments)
+	if err != nil {
+		return action.Status{}, err
+	}
+	status, err := d.propose(v, name, parameters)
 	if err != nil || status.State != action.Held || v.declaresTasks() {
 		return status, err
 	}
 	// The hold is stored, so the agent must get its trace_id even if it cannot be read again.
-	if later, err := d.Gate.Status(v.present, v.agent, status.TraceID, d.Wait); err == nil {
+	if later, err := d.Gate.Status(v.present, v.agent, status.TraceID, time.Until(v.answerBy)); err == nil {
 		status = later
 	}
 	return status, nil
@@ -66,7 +72,7 @@ func (d *door) call(v *visit, tool string, arguments jsontext.Value) (action.Sta
 func (d *door) propose(v *visit, name string, arguments jsontext.Value) (action.Status, error) {
 	key := v.common.Meta.IdempotencyKey
 	if key == nil {
-		return d.Gate.Call(v.present, v.agent, name, arguments, d.Wait)
+		return d.Gate.Call(v.present, v.agent, name, arguments, time.Until(v.answerBy))
 	}
 	p := action.Proposal{Action: name, Parameters: arguments}
 	if json.Unmarshal(key, &p.IdempotencyKey) != nil {
@@ -76,7 +82,7 @@ func (d *door) propose(v *visit, name string, arguments jsontext.Value) (action.
 	if err != nil {
 		return action.Status{}, fault.New(fault.Invalid, "%v", err)
 	}
-	return d.Gate.Propose(v.present, v.agent, p, d.Wait)
+	return d.Gate.Propose(v.present, v.agent, p, time.Until(v.answerBy))
 }
 
 func (d *door) wait(v *visit, arguments jsontext.Value) (action.Status, error) {
@@ -86,7 +92,7 @@ func (d *door) wait(v *visit, arguments jsontext.Value) (action.Status, error) {
 	if json.Unmarshal(arguments, &given, json.RejectUnknownMembers(true)) != nil || given.TraceID == "" {
 		return action.Status{}, fault.New(fault.Invalid, "%s takes only trace_id: send the one that the unfinished call gave, as a string", waitTool)
 	}
-	return d.Gate.Status(v.present, v.agent, given.TraceID, d.Wait)
+	return d.Gate.Status(v.present, v.agent, given.TraceID, time.Until(v.answerBy))
 }
 
 // handOver returns the tool result that is about to be sent.

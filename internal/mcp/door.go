@@ -31,14 +31,15 @@ const (
 )
 
 const instructions = "These tools act through Countersign, which checks every call. A call may be denied, or held until a person " +
-	"answers. A held call runs by itself once it is approved: do not send it again, and get its outcome from " + waitTool + "."
+	"answers. A held call runs by itself once it is approved: do not send it again, and get its outcome from " + waitTool + ". " +
+	"If a result has " + noteKey + " at its top level, read that first: it says what a person changed or said."
 
 // Config is what a door is made with.
 type Config struct {
 	Gate      *gate.Gate
 	PublicURL *url.URL
 	Version   string
-	// Wait is how long one call waits for an outcome.
+	// Wait is how long one call waits for an outcome, unless it asks for less.
 	Wait time.Duration
 	Log  *slog.Logger
 }
@@ -85,6 +86,10 @@ func (d *door) serve(w http.ResponseWriter, r *http.Request) error {
 		w.Header().Set("Allow", http.MethodPost)
 		return fault.New(fault.WrongMethod, "/mcp keeps no sessions and opens no streams: POST each message")
 	}
+	wait, err := d.waitOf(r)
+	if err != nil {
+		return err
+	}
 	body, err := readBody(w, r)
 	if err != nil {
 		return err
@@ -100,6 +105,7 @@ func (d *door) serve(w http.ResponseWriter, r *http.Request) error {
 	}
 	v, leave := d.visits.begin(r.Context(), agent, m)
 	defer leave()
+	v.answerBy = time.Now().Add(wait)
 	r = r.WithContext(context.WithValue(r.Context(), visitKey{}, v))
 	r.Body = io.NopCloser(bytes.NewReader(body))
 	d.protocol.ServeHTTP(w, r)

@@ -52,7 +52,7 @@ func TestAnAnswerWithinTheWaitIsTheCallsResult(t *testing.T) {
 		go func() { replies <- c.send("tools/call", "payments_refund", calling("payments_refund", refund)) }()
 		w.Owner.Answer(awaitRequest(w), "approve", `"parameters":{"order_id":"A-1","amount":40}`).Want(http.StatusOK)
 		done := outcomeOf(t, <-replies)
-		Equal(t, "result", string(done.Structured), `{"id":"r1"}`)
+		Equal(t, "result", noteIn(t, done.Structured).Rest, `{"id":"r1"}`)
 		Contains(t, done.raw, "A person edited it", `\"amount\":40`, "finished")
 	})
 }

@@ -3,9 +3,15 @@ package mcp
 import (
 	"crypto/sha256"
 	"encoding/hex"
+	"maps"
+	"slices"
 	"strings"
 
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+
 	"github.com/countersign-gate/countersign/internal/fault"
+	"github.com/countersign-gate/countersign/internal/workspace"
 )
 
 const (
@@ -17,9 +23,10 @@ const (
 // toolNames maps each action of a workspace to its tool's name.
 type toolNames map[string]string
 
-// nameTools takes all of a workspace's actions in order, so that a tool's name does not depend on anyone's scopes. A
+// nameTools takes all of a workspace's actions, so that a tool's name does not depend on anyone's scopes. A
 // name that is too long, or that two would share, ends in a digest of the action's name.
-func nameTools(actions []string) toolNames {
+func nameTools(all map[string]*workspace.Action) toolNames {
+	actions := slices.Sorted(maps.Keys(all))
 	claims := map[string]int{waitTool: 1}
 	for _, name := range actions {
 		claims[plainName(name)]++
@@ -53,4 +60,24 @@ func (names toolNames) actionOf(tool string) (string, error) {
 		return "", fault.New(fault.Invalid, "no tool is named %s: list the tools again", tool)
 	}
 	return tool, nil
+}
+
+// parametersOf gives the arguments of a call their real names. It passes on what it cannot read, for the gate to refuse.
+func parametersOf(a *workspace.Action, arguments jsontext.Value) (jsontext.Value, error) {
+	var members object
+	if a == nil || len(a.Tool.Aliases) == 0 || json.Unmarshal(arguments, &members) != nil {
+		return arguments, nil
+	}
+	for _, alias := range slices.Sorted(maps.Keys(a.Tool.Aliases)) {
+		name := a.Tool.Aliases[alias]
+		if members[alias] == nil {
+			continue
+		}
+		if members[name] != nil {
+			return nil, fault.New(fault.Invalid, "%s and %q are the same parameter: send only %[1]s", alias, name)
+		}
+		members[name] = members[alias]
+		delete(members, alias)
+	}
+	return json.Marshal(members, jsontext.PreserveRawStrings(true))
 }

@@ -74,6 +74,8 @@ type client struct {
 	tasks   bool
 	// key is the idempotency key as JSON, if there is one.
 	key string
+	// path is where it posts, if not to /mcp.
+	path string
 }
 
 var lastID atomic.Int64
@@ -96,7 +98,7 @@ func (c client) message(id int64, method string, members ...string) string {
 }
 
 func (c client) post(method, name, body string, headers ...string) Reply {
-	return c.Do(http.MethodPost, "/mcp", body, append([]string{
+	return c.Do(http.MethodPost, cmp.Or(c.path, "/mcp"), body, append([]string{
 		"Content-Type", "application/json", "Accept", "application/json, text/event-stream",
 		"Mcp-Protocol-Version", c.version, "Mcp-Method", method, "Mcp-Name", name,
 	}, headers...)...)

@@ -2,6 +2,8 @@ package mcp
 
 import (
 	"fmt"
+	"maps"
+	"slices"
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
@@ -66,110 +68,123 @@ func texts(parts ...string) (content []textContent) {
 }
 
 func (d *door) resultOf(v *visit, status action.Status) (jsontext.Value, error) {
-	if status.Via == workspace.MCP && status.Result.Kind() == '{' && (status.State == action.Succeeded || status.State == action.Failed) {
-		return passOn(v, status)
-	}
-	result := toolResult{
-		ResultType: v.complete(), IsError: status.State != action.Succeeded,
-		Meta: resultMeta{TraceID: status.TraceID, State: status.State, Reason: status.Reason},
+	answered := status.State == action.Succeeded || status.State == action.Failed || status.State == action.Unknown
+	if status.Via == workspace.MCP && status.Result.Kind() == '{' && answered {
+		return d.passOn(v, status)
 	}
 	var answer string
-	if len(status.Result) > 0 && status.Result.Kind() != 'n' {
+	if isGiven(status.Result) {
 		answer = string(status.Result)
 	}
+	imitated := hasKey(status.Result, noteKey)
+	n := d.noteOn(status, imitated)
+	result := toolResult{ResultType: v.complete(), IsError: status.State != action.Succeeded, Meta: d.metaOf(status)}
 	switch {
-	case result.IsError:
+	case result.IsError || answer == "":
 		// Some clients throw on an error with structuredContent, so its fields go in _meta.
-		result.Content = texts(d.explain(status), answer)
-	case answer == "":
-		result.Content = texts(explanation(status))
+		result.Content = texts(n.text(), answer)
+	case imitated || needsNote(status):
+		structured, err := n.inStructured(status.Result)
+		if err != nil {
+			return nil, err
+		}
+		result.Content, result.Structured = texts(answer, n.text()), structured
+		if len(answer) > longContent {
+			slices.Reverse(result.Content)
+		}
 	default:
-		result.Content, result.Structured = texts(answer, aside(status)), asObject(status.Result)
-	}
-	if status.State == action.Held {
-		result.Meta.InboxURL = d.inboxLink(status)
+		result.Content, result.Structured = texts(answer), asObject(status.Result)
 	}
 	return json.Marshal(result, jsontext.PreserveRawStrings(true))
 }
 
-// passOn returns an upstream's own result. It is rewritten only for the protocol's sake, or to add what a person said.
-func passOn(v *visit, status action.Status) (jsontext.Value, error) {
+func (d *door) metaOf(status action.Status) resultMeta {
+	meta := resultMeta{TraceID: status.TraceID, State: status.State, Reason: status.Reason}
+	if status.State == action.Held {
+		meta.InboxURL = d.inboxLink(status)
+	}
+	return meta
+}
+
+// passOn returns an upstream's own result. It is rewritten only for the protocol's sake, or to add a note.
+func (d *door) passOn(v *visit, status action.Status) (jsontext.Value, error) {
 	var result object
 	if err := json.Unmarshal(status.Result, &result); err != nil {
 		return nil, err
 	}
-	changed := false
-	set := func(name string, value jsontext.Value) {
-		changed = changed || string(result[name]) != string(value)
-		result[name] = value
-	}
-	if v.modern() {
-		set("resultType", jsontext.Value(`"complete"`))
-	} else if structured := result["structuredContent"]; structured != nil {
-		set("structuredContent", asObject(structured))
-	}
-	if status.State == action.Failed {
-		set("isError", jsontext.Value(`true`))
+	original := maps.Clone(result)
+	if status.State != action.Succeeded {
+		result["isError"] = jsontext.Value(`true`)
 	}
 	if result["content"].Kind() != '[' {
-		set("content", jsontext.Value(`[]`))
+		result["content"] = jsontext.Value(`[]`)
 	}
-	if text := aside(status); text != "" {
-		content, err := appendText(result["content"], text)
-		if err != nil {
+	if imitated := imitatesNote(result); imitated || needsNote(status) || hasKey(result["_meta"], keyPrefix) {
+		if err := addNote(result, d.noteOn(status, imitated), d.metaOf(status)); err != nil {
 			return nil, err
 		}
-		set("content", content)
 	}
-	if !changed {
+	switch structured := result["structuredContent"]; {
+	case v.modern():
+		result["resultType"] = jsontext.Value(`"complete"`)
+	case isGiven(structured):
+		result["structuredContent"] = asObject(structured)
+	default:
+		// A null, once wrapped, would be shown in place of the text.
+		delete(result, "structuredContent")
+	}
+	if maps.EqualFunc(result, original, slices.Equal) {
 		return status.Result, nil
 	}
 	return json.Marshal(result, json.Deterministic(true), jsontext.PreserveRawStrings(true))
 }
 
-func appendText(content jsontext.Value, text string) (jsontext.Value, error) {
-	var blocks []jsontext.Value
-	if err := json.Unmarshal(content, &blocks); err != nil {
-		return nil, err
+// addNote writes into an upstream's result, and replaces whatever its _meta says in Countersign's name.
+func addNote(result object, n note, ours resultMeta) (err error) {
+	if result["content"], err = n.inContent(result["content"]); err != nil {
+		return err
 	}
-	block, err := json.Marshal(textContent{"text", text})
-	if err != nil {
-		return nil, err
+	// A result without structuredContent gets none, which would be shown in place of its text.
+	if !isGiven(result["structuredContent"]) {
+		delete(result, "structuredContent")
+	} else if result["structuredContent"], err = n.inStructured(result["structuredContent"]); err != nil {
+		return err
 	}
-	return json.Marshal(append(blocks, block), jsontext.PreserveRawStrings(true))
+	var theirs object
+	if result["_meta"].Kind() == '{' {
+		if err := json.Unmarshal(result["_meta"], &theirs); err != nil {
+			return err
+		}
+	}
+	maps.DeleteFunc(theirs, func(key string, _ jsontext.Value) bool { return startsWith(key, keyPrefix) })
+	result["_meta"], err = json.Marshal(struct {
+		resultMeta
+		Theirs object `json:",embed"` //nolint:staticcheck // It knows this option by its earlier name.
+	}{ours, theirs}, json.Deterministic(true), jsontext.PreserveRawStrings(true))
+	return err
 }
+
+func isGiven(value jsontext.Value) bool { return len(value) > 0 && value.Kind() != 'n' }
 
 // asObject wraps what legacy clients would refuse as structuredContent.
 func asObject(value jsontext.Value) jsontext.Value {
 	if value.Kind() == '{' {
 		return value
 	}
+	return wrap(value)
+}
+
+func wrap(value jsontext.Value) jsontext.Value {
 	return jsontext.Value(`{"result":` + string(value) + `}`)
 }
 
-// aside is what must be said beside a result: that a person edited the call, or left a note.
-func aside(status action.Status) string {
-	if !status.Edited && status.Remark == "" && len(status.Notes) == 0 {
-		return ""
-	}
-	return explanation(status)
-}
-
-func explanation(status action.Status) string {
-	text := "Countersign: " + status.Explanation
-	if status.Edited {
-		text += "\nparameters: " + string(status.Parameters)
-	}
-	return text
-}
-
-// explain says why there is no result, and what to do.
-func (d *door) explain(status action.Status) string {
-	text := explanation(status)
+// outcome says why an action has not succeeded, and how to follow it.
+func (d *door) outcome(status action.Status) string {
+	var text string
 	if status.Error != nil && status.State != action.Denied {
-		text += fmt.Sprintf("\nerror (%s): %s", status.Error.Code, status.Error.Message)
+		text = fmt.Sprintf("error (%s): %s\n", status.Error.Code, status.Error.Message)
 	}
-	text += "\ntrace_id: " + status.TraceID
+	text += "trace_id: " + status.TraceID
 	if !status.State.Final() {
 		text += "\nCall " + waitTool + " with this trace_id to get the outcome."
 	}

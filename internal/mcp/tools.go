@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"slices"
 
-	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
 
@@ -61,11 +60,7 @@ func (d *door) catalog(v *visit) ([]tool, error) {
 	}
 	names, tools := nameTools(all), make([]tool, 0, len(inScope)+1)
 	for _, a := range inScope {
-		schema, err := inputSchema(a.Schema)
-		if err != nil {
-			return nil, err
-		}
-		tools = append(tools, tool{names[a.Name], cmp.Or(a.Description, "The action "+a.Name+"."), schema, annotate(a)})
+		tools = append(tools, tool{names[a.Name], cmp.Or(a.Description, "The action "+a.Name+"."), a.Tool.JSON, annotate(a)})
 	}
 	return append(tools, tool{
 		Name: waitTool, InputSchema: jsontext.Value(waitSchema), Annotations: annotations{ReadOnly: true},
@@ -81,14 +76,4 @@ func annotate(a *workspace.Action) annotations {
 		Destructive: len(worst.Floor) > 0 || slices.ContainsFunc([]action.Risk{action.Spend, action.Destructive, action.Admin}, worst.Has),
 		OpenWorld:   a.Connector != "",
 	}
-}
-
-// inputSchema spells out what a file may leave unsaid, and without which clients refuse the whole list.
-func inputSchema(schema jsontext.Value) (jsontext.Value, error) {
-	var root object
-	if err := json.Unmarshal(schema, &root); err != nil || root["type"] != nil {
-		return schema, err
-	}
-	root["type"] = jsontext.Value(`"object"`)
-	return json.Marshal(root, json.Deterministic(true))
 }

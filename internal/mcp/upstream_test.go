@@ -7,7 +7,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/countersign-gate/countersign/internal/action"
 	"github.com/countersign-gate/countersign/internal/server"
 	. "github.com/countersign-gate/countersign/internal/testbed"
 )
@@ -46,19 +45,6 @@ func TestAnUpstreamsResultPassesUnchanged(t *testing.T) {
 		up.answer(`{"content":[],"structuredContent":[1]}`)
 		Equal(t, "a list", string(c.finish("up_look", `{}`).Structured), map[string]string{legacy: `{"result":[1]}`, modern: `[1]`}[version])
 	})
-}
-
-func TestWhatAPersonSaidFollowsAnUpstreamsResult(t *testing.T) {
-	t.Parallel()
-	up := newUpstream(t, richResult)
-	w := start(t, brief, up.file(t))
-	c := client{Agent: w.Owner.Delegate("trusted"), version: legacy}
-	for answer, told := range map[string]string{`"parameters":{"n":40}`: `parameters: {\"n\":40}`, `"note":"Only this once"`: "Only this once"} {
-		id := c.call("up_sign", `{"n":100}`).Meta.TraceID
-		w.Owner.Answer(id, "approve", answer).Want(http.StatusOK)
-		c.Await(id, action.Succeeded)
-		Contains(t, c.wait(id).raw, `"content":[`+image+`,{"type":"text","text":"Countersign: `, told, structured, `"novel":{"b":1,"a":2}`)
-	}
 }
 
 // BenchmarkPermittedRead takes turns at calling an upstream directly and through /mcp, and reports the medians.

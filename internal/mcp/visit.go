@@ -4,6 +4,7 @@ import (
 	"context"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/go-json-experiment/json/jsontext"
 
@@ -17,6 +18,8 @@ type visit struct {
 	// present ends once the client has stopped listening for the answer. The context that the SDK gives a handler does not.
 	present context.Context
 	giveUp  context.CancelFunc
+	// answerBy is when a call stops waiting for its outcome.
+	answerBy time.Time
 }
 
 type visitKey struct{}

@@ -47,9 +47,11 @@ func (s *Server) routes() http.Handler {
 	mux := http.NewServeMux()
 	mux.Handle("/v1/", api)
 	mux.Handle("/openapi.json", api)
-	mux.Handle("/mcp", mcp.New(mcp.Config{
+	door := mcp.New(mcp.Config{
 		Gate: s.gate, PublicURL: s.Site.PublicURL, Version: Version(), Wait: cmp.Or(s.config.MCPWait, mcp.DefaultWait), Log: s.config.Log,
-	}))
+	})
+	mux.Handle("/mcp", door)
+	mux.Handle("/mcp/{$}", door)
 	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { _, _ = fmt.Fprintln(w, "ok") })
 	mux.HandleFunc("GET /readyz", s.ready)
 	mux.Handle("GET /metrics", s.telemetry.Metrics(s.store.Backlog, s.store.Now))
