@@ -133,6 +133,10 @@ func carryOn(t *testing.T, w *World, released string) {
 	agent := &Agent{Client: w.Client(m.Key)}
 	agent.Expect(action.Held, "policy.destructive", "notes.delete", `{"id":"mine"}`)
 
+	again := agent.Expect(action.Held, "floor.money", "payments.refund", refund).TraceID
+	w.Owner.Get("/v1/requests/"+again).Want(200, `"similar":[{"trace_id":"`+m.Refund)
+	agent.Post("/v1/actions/"+again+"/withdraw", "").Want(200)
+
 	// The services have moved since, which renews the refund's card, and the note there is someone else's.
 	w.Restart(read(t, folder, "workspace.yaml"))
 	w.Owner.Answer(m.Refund, "approve").Want(409, "changed")

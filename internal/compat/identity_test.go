@@ -3,42 +3,31 @@ package compat_test
 import (
 	"net"
 	"net/http/httptest"
-	"os"
 	"path/filepath"
 	"regexp"
 	"strings"
 	"testing"
 	"time"
 
-	"github.com/go-json-experiment/json"
-
 	"github.com/countersign-gate/countersign/internal/action"
 	"github.com/countersign-gate/countersign/internal/inbox"
 	. "github.com/countersign-gate/countersign/internal/testbed"
 )
 
-// firstRelease is a world with one of the first release's databases, before its first start.
-type firstRelease struct {
+// upgrade is a world with one of the first release's databases, before its first start.
+type upgrade struct {
 	*World
 	memory
 	file string
 }
 
-func onFirstRelease(t *testing.T, test func(t *testing.T, r firstRelease)) {
-	for _, dialect := range []string{"sqlite", "postgres"} {
+func onFirstRelease(t *testing.T, test func(t *testing.T, r upgrade)) {
+	for dialect, open := range map[string]func(testing.TB) string{"sqlite": SQLite, "postgres": Postgres} {
 		t.Run(dialect, func(t *testing.T) {
-			folder := t.TempDir()
-			Must(t, os.CopyFS(folder, os.DirFS(filepath.Join("testdata", "v1", dialect))))
-			var r firstRelease
-			if dialect == "sqlite" {
-				r.World = NewOn(t, filepath.Join(folder, "countersign.db"))
-			} else {
-				r.World = NewOn(t, Postgres(t))
-				r.SQL(read(t, folder, "dump.sql"))
-			}
-			Must(t, json.Unmarshal([]byte(read(t, folder, "memory.json")), &r.memory))
-			r.Clock.Set(r.At)
-			r.TrailKey, r.file = filepath.Join(folder, "trail.key"), read(t, folder, "workspace.yaml")
+			var r upgrade
+			r.World, r.memory = firstRelease(t, open(t))
+			folder := filepath.Dir(r.TrailKey)
+			r.file = read(t, folder, "workspace.yaml")
 
 			// The shop must be where the stored file has it.
 			address := regexp.MustCompile(`http://(127\.0\.0\.1:\d+)`).FindStringSubmatch(read(t, folder, "trail.jsonl"))
@@ -56,23 +45,23 @@ func onFirstRelease(t *testing.T, test func(t *testing.T, r firstRelease)) {
 	}
 }
 
-func (r firstRelease) start(files ...string) *Agent {
+func (r upgrade) start(files ...string) *Agent {
 	r.Node = r.Run(r.Config(files...))
 	r.Owner = r.Client(r.Session)
 	return &Agent{Client: r.Client(r.Key)}
 }
 
-func (r firstRelease) withAccountHeader() string {
+func (r upgrade) withAccountHeader() string {
 	return Edit(r.T, r.file, "    headers:\n", "    headers:\n      X-Account: live\n")
 }
 
-func (r firstRelease) retryDeadLetter() (id string, reply Reply) {
+func (r upgrade) retryDeadLetter() (id string, reply Reply) {
 	id = All[inbox.Card](r.Owner, "/v1/dead-letter")[0].TraceID
 	return id, r.Owner.Post("/v1/dead-letter/"+id+"/retry", `{"accept_duplicate":true}`)
 }
 
 // queueRefund leaves the released request queued behind a try that was not done.
-func (r firstRelease) queueRefund(last *Client) {
+func (r upgrade) queueRefund(last *Client) {
 	r.Shop.Next("/refunds", Respond(503, "", "Retry-After", "600"))
 	last.Approve(r.Refund)
 	Eventually(r.T, "a failed try", func() bool { return strings.HasSuffix(r.Owner.Story(r.Refund), "attempt.failed") })
@@ -81,7 +70,7 @@ func (r firstRelease) queueRefund(last *Client) {
 const mine = `{"id":"mine"}`
 
 func TestTheFirstReleasesWorkGoesOnWhileItsConnectorsAreUnchanged(t *testing.T) {
-	onFirstRelease(t, func(t *testing.T, r firstRelease) {
+	onFirstRelease(t, func(t *testing.T, r upgrade) {
 		agent := r.start(Edit(t, r.file, "rules:\n", "rules:\n  - {name: pair, actions: [payments.refund], then: hold, quorum: 2}\n"))
 		digest, ann := r.Owner.Card(r.Refund).Digest, r.Owner.Invite("ann@acme.example", "admin")
 		r.Owner.Approve(r.Refund)
@@ -107,7 +96,7 @@ func TestTheFirstReleasesWorkGoesOnWhileItsConnectorsAreUnchanged(t *testing.T) 
 }
 
 func TestAConnectorThatChangesWithTheUpgradeInheritsNothing(t *testing.T) {
-	onFirstRelease(t, func(t *testing.T, r firstRelease) {
+	onFirstRelease(t, func(t *testing.T, r upgrade) {
 		agent := r.start(r.withAccountHeader())
 		r.Owner.Answer(r.Refund, "approve").Want(409, "the connector's settings changed: headers.X-Account")
 		_, reply := r.retryDeadLetter()
@@ -123,7 +112,7 @@ func TestAConnectorThatChangesWithTheUpgradeInheritsNothing(t *testing.T) {
 }
 
 func TestAQueuedActionOfTheFirstReleaseIsStoppedByAChange(t *testing.T) {
-	onFirstRelease(t, func(t *testing.T, r firstRelease) {
+	onFirstRelease(t, func(t *testing.T, r upgrade) {
 		agent := r.start()
 		r.queueRefund(r.Owner)
 		r.Restart(r.withAccountHeader())
@@ -134,7 +123,7 @@ func TestAQueuedActionOfTheFirstReleaseIsStoppedByAChange(t *testing.T) {
 }
 
 func TestTheUpgradeNotesASecretAddressOnceItCanBeRead(t *testing.T) {
-	onFirstRelease(t, func(t *testing.T, r firstRelease) {
+	onFirstRelease(t, func(t *testing.T, r upgrade) {
 		delete(r.Env, "SHOP_AUTHORIZATION")
 		agent := r.start()
 		for _, step := range [][2]string{{"staging", "policy.destructive"}, {"production", "floor.foreign_record"}, {"staging", "policy.destructive"}} {

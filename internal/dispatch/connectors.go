@@ -1,6 +1,7 @@
 package dispatch
 
 import (
+	"crypto/sha256"
 	"errors"
 	"fmt"
 	"maps"
@@ -18,7 +19,7 @@ import (
 	"github.com/countersign-gate/countersign/internal/workspace"
 )
 
-// connectors keeps each lane's connector open for as long as its settings stay the same.
+// connectors keeps each lane's connector open for as long as its identity stays the same.
 type connectors struct {
 	secrets *secret.Keeper
 	mu      sync.Mutex
@@ -79,11 +80,9 @@ func (c *connectors) acquire(id store.Lane, spec *workspace.Connector, check add
 	return conn, conn.calls.Done, nil
 }
 
-// fingerprint leaves out the limits on sessions, since raising one must not end the sessions that are waiting.
+// fingerprint covers only the identity, since raising a limit or a time-out must not end the sessions that are waiting.
 func fingerprint(spec *workspace.Connector) string {
-	settings := *spec
-	settings.MaxSessions, settings.SessionIdle = 0, 0
-	return settings.Fingerprint()
+	return fmt.Sprintf("%x", sha256.Sum256(fmt.Appendf(nil, "%q", spec.Identity())))
 }
 
 // upstream returns a lane's MCP connector, or nil if none is open.

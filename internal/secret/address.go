@@ -57,6 +57,8 @@ const (
 var (
 	// urlParts is the scheme, the user, the password and the rest. A password may hold an unescaped / or @.
 	urlParts = regexp.MustCompile(`(?s)^([a-zA-Z][\w+.:-]*://)(?:([^:/?@;]*)(:[^?;]*|:[^/]*)?@)?(.*)$`)
+	// userlessParts has the same groups, for an address whose options follow its port, and may hold an @.
+	userlessParts = regexp.MustCompile(`(?s)^([a-zA-Z][\w+.:-]*://)()()([^:/?@;]*:\d+[;?]\w+=.*)$`)
 	// mysqlParts is the form user:password@tcp(host)/database.
 	mysqlParts = regexp.MustCompile(`(?s)^([^:@]*)(?::.*)?(@(?:tcp[46]?|unix)\(.*)$`)
 	// placePair tells a connection string from a token that holds a =.
@@ -77,7 +79,10 @@ var (
 func addressIn(key, value string) string {
 	switch {
 	case strings.Contains(value, "://") && urlParts.MatchString(value):
-		parts := urlParts.FindStringSubmatch(value)
+		parts := userlessParts.FindStringSubmatch(value)
+		if parts == nil {
+			parts = urlParts.FindStringSubmatch(value)
+		}
 		scheme, user, password, rest := parts[1], parts[2], strings.TrimPrefix(parts[3], ":"), parts[4]
 		// A web address with a user and no password carries a token there.
 		if password == "" && strings.Contains(scheme, "http") {

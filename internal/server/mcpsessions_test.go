@@ -283,7 +283,7 @@ func TestSessionsAreBounded(t *testing.T) {
 	Equal(t, "code", failure.Code, action.CodeNotDone)
 	Contains(t, failure.Message, "max_sessions: 2", "raise max_sessions")
 
-	w.Owner.Apply(w.Fill(Edit(t, file, "max_sessions: 2", "max_sessions: 3"))).Want(200)
+	w.Owner.Apply(w.Fill(Edit(t, file, "max_sessions: 2", "max_sessions: 3, concurrency: 5, timeout: 40s"))).Want(200)
 	Contains(t, succeed(b, "git.pwd", `{}`).Explanation, "another delegation needed its place")
 	w.Owner.Approve(push)
 	a.Await(push, action.Succeeded)

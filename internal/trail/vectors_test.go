@@ -43,6 +43,16 @@ func TestTheFormatPagesVectors(t *testing.T) {
 		t.Errorf("the roots are\n%s", roots)
 	}
 
+	verdict := trail.Row{Action: "payments.refund", Decision: "hold", Digest: strings.TrimSpace(vectors["digest"])}
+	for _, name := range []string{"whole", "masked"} {
+		if err := verdict.CheckDigest(vectors[name]); err != nil {
+			t.Errorf("the %s payload: %v", name, err)
+		}
+		if verdict.CheckDigest(strings.Replace(vectors[name], "1990", "199", 1)) == nil {
+			t.Errorf("the %s payload leads to the digest with another amount", name)
+		}
+	}
+
 	var receipt trail.Receipt
 	must(t, json.Unmarshal([]byte(vectors["receipt"]), &receipt, json.RejectUnknownMembers(true)))
 	if rows, err := receipt.Check(head); err != nil || len(rows) != 2 || receipt.Head != vectors["head"] {
