@@ -1,5 +1,6 @@
 # A coding assistant that reaches one project through the reference filesystem MCP server. It reads freely, writes freely
 # in a scratch folder, and asks before it changes anything else. `countersign import mcp` writes all the server's tools.
+# Paths are judged as text, so keep symbolic links out of the scratch folder, and make none to a secret.
 version: 1
 workspace: {id: coding, name: Coding}
 

@@ -1,9 +1,11 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"slices"
 	"strings"
 
@@ -66,7 +68,8 @@ func (s *answering) run(ctx context.Context, c *client, ids []string) error {
 		answered []inbox.Card
 		worst    error
 	)
-	for i, id := range ids {
+	for _, i := range inOrderProposed(ctx, c, ids) {
+		id := ids[i]
 		card, err := s.answer(ctx, c, i, id)
 		if err == nil {
 			answered = append(answered, card)
@@ -90,6 +93,21 @@ func (s *answering) run(ctx context.Context, c *client, ids []string) error {
 			}
 		}
 	}))
+}
+
+// inOrderProposed orders the places of the ids, so that a later change to a record is not released before an earlier
+// one. One that cannot be read comes last, and its answer reports why.
+func inOrderProposed(ctx context.Context, c *client, ids []string) []int {
+	places, rank := make([]int, len(ids)), make([]int64, len(ids))
+	for i, id := range ids {
+		if places[i], rank[i] = i, math.MaxInt64; len(ids) > 1 {
+			if card, err := fetchRequest(ctx, c, id); err == nil {
+				rank[i] = card.Seq
+			}
+		}
+	}
+	slices.SortStableFunc(places, func(a, b int) int { return cmp.Compare(rank[a], rank[b]) })
+	return places
 }
 
 func (s *answering) tell(card inbox.Card) {

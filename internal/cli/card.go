@@ -54,7 +54,7 @@ func (p *printer) card(heading string, c inbox.Card) {
 	} else if c.MayHaveRun {
 		p.field("Warning", "Some or all of this may have happened. Check with the service.")
 	}
-	p.field("Session", c.SessionWarnings()...)
+	p.field("Warning", c.ConnectorWarnings()...)
 	p.field("Result", describeJSON(c.Result)...)
 	if c.Masked && (c.State == action.Held || c.DeadLetter) {
 		p.field("Masked", "Whoever can decide sees the values with: "+visible.Shell("countersign", "inbox", c.TraceID, "--reveal"))

@@ -109,5 +109,6 @@ func asAgent() (*client, error) {
 	if key == "" {
 		return nil, fmt.Errorf("this command acts as an agent: set %s to the key that `countersign delegate AGENT TITLE` prints", envKey)
 	}
-	return newClient(address, key, "set "+envKey+" to a key from `countersign delegate` or `countersign delegations rotate`"), nil
+	// The address that MCP clients are given is an easy one to paste.
+	return newClient(strings.TrimSuffix(address, "/mcp"), key, "set "+envKey+" to a key from `countersign delegate` or `countersign delegations rotate`"), nil
 }

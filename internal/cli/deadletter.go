@@ -44,7 +44,7 @@ func (a *app) retry() *cobra.Command {
 			return advise(err, fault.NotFound, listDeadLetter)
 		}
 		if card.State == action.Held {
-			return a.showf(card, "Action %s has not run: today's rules ask for more, so it is back in the Inbox with %s.", card.TraceID, describeQuorum(card))
+			return a.showf(card, "Action %s has not run: it lacks the approvals that it needs today, so it is back in the Inbox with %s.", card.TraceID, describeQuorum(card))
 		}
 		return a.showf(card, "Action %s is %s again. If it fails, it comes back to the dead letter.", card.TraceID, card.State)
 	})

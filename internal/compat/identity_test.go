@@ -134,3 +134,17 @@ func TestTheUpgradeNotesASecretAddressOnceItCanBeRead(t *testing.T) {
 		}
 	})
 }
+
+func TestAFailureThatProvedNothingNeedsAPersonsWordAfterTheUpgrade(t *testing.T) {
+	for message, status := range map[string]int{"HTTP 503 Service Unavailable": 409, "HTTP 303 See Other": 409, "HTTP 400 Bad Request": 200} {
+		t.Run(message, func(t *testing.T) {
+			onFirstRelease(t, func(t *testing.T, r upgrade) {
+				r.SQL(`UPDATE payloads SET body = '{"salt":"s","data":{"error":{"code":"refused","message":"` + message + `"}}}'
+					WHERE seq = (SELECT outcome_seq FROM actions WHERE dead_letter);
+					UPDATE actions SET state = 'failed', uncertain = FALSE WHERE dead_letter`)
+				r.start()
+				r.Owner.Post("/v1/dead-letter/"+All[inbox.Card](r.Owner, "/v1/dead-letter")[0].TraceID+"/retry", `{}`).Want(status)
+			})
+		})
+	}
+}

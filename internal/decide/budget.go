@@ -71,8 +71,8 @@ func readBudget(r *store.Reader, mark store.Mark) (Budget, error) {
 	return budget, err
 }
 
-// without takes a reservation out of the spend, if it counts there.
-func (b Budget) without(r store.Reservation) Budget {
+// Without takes a reservation out of the spend, if it counts there.
+func (b Budget) Without(r store.Reservation) Budget {
 	if r.Held && r.Currency == b.Spent.Currency && r.Day >= b.mark.FromDay && slices.Contains(r.Accounts, b.mark.Account) {
 		b.Spent.Amount -= r.Amount
 	}

@@ -24,6 +24,8 @@ func (c *Case) noteConnectorChange(view *store.Reader) error {
 	was, err := view.IdentityOf(c.earlier)
 	is := c.content.Identity
 	if err != nil || was == is || is == "" {
+		// The card goes on saying so through later edits and renewals.
+		c.content.ConnectorChange = c.earlier.Content.ConnectorChange
 		return err
 	}
 	change := &store.ConnectorChange{From: c.earlier.Content.Identity, Address: is.WithAddressesOf(was) != is}

@@ -45,7 +45,7 @@ func (c *Case) loadState(r *store.Reader, d store.Delegation) (policy.State, err
 	budgets, err := Budgets(r, d)
 	for _, budget := range budgets {
 		if c.earlier != nil {
-			budget = budget.without(c.earlier.Reservation)
+			budget = budget.Without(c.earlier.Reservation)
 		}
 		state.Budgets = append(state.Budgets, policy.Spend{Agent: budget.Agent, Spent: budget.Spent.Amount, CheckpointPassed: budget.passed})
 	}

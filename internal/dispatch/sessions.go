@@ -109,6 +109,7 @@ func renew(tx *store.Tx, a *store.Action, s store.Session) (err error) {
 	if err := decide.MoveToSession(a, s.Name()); err != nil {
 		return err
 	}
+	a.Content.SessionLost = s.LostBecause
 	return tx.RenewAfterLoss(a)
 }
 
@@ -197,7 +198,8 @@ func concludeIn(tx *store.Tx, claimed store.Session, a *store.Action, answer con
 	case err != nil:
 		return 0, err
 	case s.ID == claimed.ID:
-		if tell && a.State.Final() {
+		// A read is easily made and never collected, and a person should still be warned of the next change.
+		if tell && a.State.Final() && !a.Content.Facts.OnlyReads() {
 			s.AgentUnaware = false
 		}
 		return wait, tx.UseSession(&s, a, answer.Remembered)

@@ -39,6 +39,10 @@ func explain(a *store.Action) string {
 	case action.Held:
 		text = fmt.Sprintf("Not done yet: it is waiting for a person (%s), and will run by itself if they approve, "+
 			"so do not send it again and check on it by its trace_id.", because(a.Content.Verdict))
+		if why := a.Content.SessionLost; why != "" {
+			text += fmt.Sprintf(" The session with the MCP server was lost (%s), so it would run in a new one: "+
+				"set up again what it relies on, or withdraw it.", why.Words())
+		}
 	case action.Rejected:
 		text = "A person rejected this and nothing was done; do not propose it again."
 	case action.Expired:

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/countersign-gate/countersign/internal/param"
 	"github.com/countersign-gate/countersign/internal/strictyaml"
 )
 
@@ -174,11 +175,16 @@ func (f *Folder) update(p *page, o *offer, names []string, obstacle string) (cha
 				continue
 			}
 			details = append(details, difference(i, written, o)+": not updated, because "+why)
+			unplaced := i == schemaPart && o.send != nil && written.Get("send") == nil
+			if unplaced && obstacle == "" && here && p.editable(a) && !renames(o.send) {
+				p.replace(a, []string{"send"}, nil, []field{pair("send", o.send)})
+				details, unplaced = append(details, "send: added"), false
+			}
 			if here {
 				p.remark(a, "Import left the "+parts[i][0]+" below as it was. It would now write:", offered.Fields...)
 			}
 			// Only an edit settles the matter. Anything else is reported until it is dealt with.
-			if last[i] != "" && digest(written) == last[i] && i != riskPart {
+			if unplaced || last[i] != "" && digest(written) == last[i] && i != riskPart {
 				next[i] = last[i]
 			}
 		}
@@ -189,6 +195,13 @@ func (f *Folder) update(p *page, o *offer, names []string, obstacle string) (cha
 	}
 	p.seen[o.operation] = next
 	return changes
+}
+
+// renames reports whether a `send` needs the schema that it came with.
+func renames(send *node) bool {
+	return slices.ContainsFunc(send.Fields, func(f field) bool {
+		return f.Value.Get("name") != nil || textOf(f.Value.Get("in")) == string(param.WholeBody)
+	})
 }
 
 func (o *offer) notesOn(part int) []string {

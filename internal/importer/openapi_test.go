@@ -2,6 +2,7 @@ package importer_test
 
 import (
 	"fmt"
+	"strings"
 	"testing"
 
 	"github.com/countersign-gate/countersign/internal/importer"
@@ -140,4 +141,25 @@ func TestImportingAgainCorrectsHowParametersAreSent(t *testing.T) {
 	equal(t, []string{before, f.load().Target("shop.post_orders")},
 		`[POST /orders at https://shop.example POST /orders (sending "dryRun" in the query) at https://shop.example]`)
 	equal(t, must(f.openAPI(next)).Writes, "[]")
+}
+
+func TestImportingAgainPlacesTheParametersOfAnEditedSchema(t *testing.T) {
+	const document = `{openapi: 3.1.0, servers: [{url: "https://shop.example"}], paths: {/orders: {post: {parameters: [%s],
+		requestBody: {content: {application/json: {schema: {type: object, additionalProperties: true, description: mine}}}}}}}}`
+	f := folder{}
+	f.keep(must(f.openAPI(fmt.Sprintf(document, ""))))
+	for name, text := range f {
+		f[name] = strings.Replace(text, "description: mine", "description: edited", 1)
+	}
+	r := f.keep(must(f.openAPI(fmt.Sprintf(document, "{name: dryRun, in: query}"))))
+	contains(t, r.Changed, "because you edited it; send: added")
+	contains(t, f.load().Target("shop.post_orders"), `sending "dryRun" in the query`)
+}
+
+func TestAnAgentIsNotAskedForACredential(t *testing.T) {
+	f := folder{}
+	f.keep(must(f.openAPI(`{openapi: 3.1.0, servers: [{url: "https://shop.example"}], security: [{own: []}],
+		components: {securitySchemes: {own: {type: http, scheme: bearer}}}, paths: {/users: {get: {parameters: [
+			{name: token, in: query, required: true, description: "Authentication token. Requires scope: none"}, {name: team, in: query}]}}}}`)))
+	equal(t, string(f.load().Actions["shop.get_users"].Schema), `{"additionalProperties":false,"properties":{"team":{}},"type":"object"}`)
 }

@@ -136,12 +136,28 @@ func (p *page) replace(a field, keys, notes []string, fields []field) {
 		}
 	}
 	old := p.lines[a.Key.Line:p.end(a.Key)]
+	if slices.Contains(keys, "schema") {
+		p.dropOldNotes(a, indent, notes)
+	}
 	for _, note := range notes {
 		if lines := comment(indent, note); !slices.Contains(old, lines[0]) {
 			kept = append(kept, lines...)
 		}
 	}
 	p.insert(at, append(kept, render(indent, fields...)...)...)
+}
+
+// dropOldNotes takes out what an earlier import said it had left out, where the notes that replace it no longer do.
+func (p *page) dropOldNotes(a field, indent string, notes []string) {
+	for at := a.Key.Line; at < p.end(a.Key); at++ {
+		first := p.lines[at]
+		if !strings.HasPrefix(first, indent+"# Left out: ") || slices.ContainsFunc(notes, func(note string) bool { return comment(indent, note)[0] == first }) {
+			continue
+		}
+		for p.gone[at] = true; !strings.HasSuffix(p.lines[at], ".") && at+1 < len(p.lines) && strings.HasPrefix(p.lines[at+1], indent+"# "); p.gone[at] = true {
+			at++
+		}
+	}
 }
 
 // remark puts a comment above an action, with fields for the operator to copy, unless it is there already.

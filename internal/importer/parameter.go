@@ -45,6 +45,8 @@ func (r *request) parameters(path string, described []*node) (all []*parameter, 
 		}
 		done[key] = true
 		switch p, why := r.parameter(n); {
+		case r.carriesCredential(n) && len(r.sent) > 0:
+			r.leftOut = append(r.leftOut, what+", because it is a credential, and the connector sends its own")
 		case in == "path" && !slices.Contains(placeholders, name):
 			r.leftOut = append(r.leftOut, what+", because the path has no place for it")
 		case why == nil:
@@ -84,6 +86,13 @@ func (d *api) isCredential(in, name string) bool {
 	})
 }
 
+// carriesCredential reports whether a parameter is another way to say who is calling.
+func (r *request) carriesCredential(n *node) bool {
+	in, name := textOf(n.Get("in")), textOf(n.Get("name"))
+	return in == "query" && r.isCredential(in, name) ||
+		in != "path" && name == "token" && strings.HasPrefix(strings.ToLower(textOf(n.Get("description"))), "authentication token")
+}
+
 var errReserved = errors.New("only the operator may set it, with --header")
 
 // parameter returns how a parameter is sent, or why it cannot be.
@@ -99,6 +108,8 @@ func (r *request) parameter(n *node) (*parameter, error) {
 		return nil, errors.New("OpenAPI 3 has no such place")
 	case p.Name == "" || p.In == param.Header && !httpguts.ValidHeaderFieldName(p.Name):
 		return nil, errors.New("its name cannot be sent")
+	case p.In == param.Query && r.carriesCredential(n):
+		return nil, errors.New("an agent holds no credential")
 	case p.In == param.Header && (param.ReservedHeader(p.Name) != "" || r.isCredential("header", p.Name)):
 		return nil, errReserved
 	case n.Get("content") != nil:

@@ -25,6 +25,7 @@ type Card struct {
 	Delegation      string       `json:"delegation"`
 	DelegationTitle string       `json:"delegation_title"`
 	ProposedAt      time.Time    `json:"proposed_at"`
+	Seq             int64        `json:"seq" doc:"The trail row of its verdict, which orders actions as they were proposed."`
 
 	Parameters jsontext.Value  `json:"parameters" doc:"Exactly what is sent."`
 	Original   jsontext.Value  `json:"original,omitzero" doc:"The parameters before a person edited them."`
@@ -54,8 +55,11 @@ type Card struct {
 	EscalatesAt time.Time      `json:"escalates_at,omitzero" doc:"When it moves to the next step, or else pauses its delegation."`
 	ExpiresAt   time.Time      `json:"expires_at,omitzero"`
 
-	SessionLost store.SessionEnd `json:"session_lost,omitempty" doc:"Why the MCP session that the agent was using has ended. The action would run in a new one."`
-	SessionUsed bool             `json:"session_used,omitzero" doc:"The agent has made other calls in its MCP session since it proposed this."`
+	ConnectorChanged string `json:"connector_changed,omitempty" doc:"Which of the connector's settings have changed since the agent proposed this."`
+
+	SessionShared bool             `json:"session_shared,omitzero" doc:"Every delegation uses the one MCP session that this would run in."`
+	SessionLost   store.SessionEnd `json:"session_lost,omitempty" doc:"Why the MCP session that the agent was using has ended. The action would run in a new one."`
+	SessionUsed   bool             `json:"session_used,omitzero" doc:"The agent has made other calls in its MCP session since it proposed this."`
 
 	MayHaveRun bool            `json:"may_have_run,omitzero" doc:"A try may have had an effect, although the action has not succeeded."`
 	Attempts   int             `json:"attempts"`
@@ -123,7 +127,7 @@ func (b *cardBuilder) cardWith(a *store.Action, mask action.Mask) (Card, error) 
 	}
 	card := Card{
 		TraceID: a.ID, State: a.State, Digest: a.Digest, Action: a.Name, Summary: cmp.Or(content.Facts.Summary, a.Name), Agent: a.Agent,
-		Delegation: d.ID, DelegationTitle: d.Title, ProposedAt: a.ProposedAt,
+		Delegation: d.ID, DelegationTitle: d.Title, ProposedAt: a.ProposedAt, Seq: a.Seq,
 		Parameters: content.Parameters, Original: content.Original, Masked: !bytes.Equal(content.Parameters, a.Content.Parameters),
 		Context: content.Context, Record: content.Record, Target: content.Target, Via: content.Via, Risks: content.Facts.Risks,
 		To: recipients(a.Content, mask), Changes: content.Facts.Changes, Cost: content.Facts.Cost,
@@ -134,6 +138,9 @@ func (b *cardBuilder) cardWith(a *store.Action, mask action.Mask) (Card, error) 
 	// An approver's note must not pass for the reason of a rejection.
 	if card.Note == "" && len(card.Notes) > 0 && a.State != action.Rejected {
 		card.Note = card.Notes[len(card.Notes)-1].Text
+	}
+	if change := content.ConnectorChange; change != nil && (a.State == action.Held || a.DeadLetter) {
+		card.ConnectorChanged = describeConnectorChange(*change)
 	}
 	if err := b.addSession(&card, a); err != nil {
 		return Card{}, err
@@ -170,7 +177,9 @@ func (b *cardBuilder) addToday(card *Card, a *store.Action, d store.Delegation) 
 	if _, known := b.budgets[d.ID]; !known {
 		b.budgets[d.ID], err = decide.Budgets(b.view, d)
 	}
-	card.Budgets = b.budgets[d.ID]
+	for _, budget := range b.budgets[d.ID] {
+		card.Budgets = append(card.Budgets, budget.Without(a.Reservation))
+	}
 	return err
 }
 

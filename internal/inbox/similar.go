@@ -56,11 +56,13 @@ func (b *cardBuilder) similar(a *store.Action) (list []Similar, err error) {
 	if err != nil {
 		return nil, err
 	}
+	// The other may repeat a value that only this one has as sensitive.
+	own := a.Mask(current.File)
 	others, err := b.view.SimilarTo(a, mostSimilar)
 	for _, other := range others {
 		facts := other.Content.Facts
 		list = append(list, Similar{
-			TraceID: other.ID, State: other.State, Summary: cmp.Or(other.Mask(current.File).Text(facts.Summary), other.Name), Agent: other.Agent,
+			TraceID: other.ID, State: other.State, Summary: cmp.Or(own.Text(other.Mask(current.File).Text(facts.Summary)), other.Name), Agent: other.Agent,
 			Cost: facts.Cost, ProposedAt: other.ProposedAt, Same: other.Same,
 		})
 	}

@@ -119,8 +119,8 @@ func (ps Placements) String() string {
 	return strings.Join(all, ", ")
 }
 
-// Check refuses parameters that cannot be sent as they are. Unless the action only reads, that includes a null or an
-// empty list that the request would have to leave out.
+// Check refuses parameters that cannot be sent as they are. Unless the action only reads, that includes a null, an
+// empty list and an empty text, which a service may take for no filter at all.
 func (ps Placements) Check(members []Member, pathParameters []string, onlyReads bool) error {
 	for _, m := range members {
 		p, placed := ps[m.Name]
@@ -137,7 +137,7 @@ func (ps Placements) Check(members []Member, pathParameters []string, onlyReads 
 		if err != nil {
 			return fmt.Errorf("%q %w", m.Name, err)
 		}
-		if len(written) == 0 && !onlyReads {
+		if Blank(written) && !onlyReads {
 			return fmt.Errorf("%q %w", m.Name, ErrEmpty)
 		}
 		if p.Style == Form && p.Explode && m.Value.Kind() == '{' {
@@ -147,6 +147,11 @@ func (ps Placements) Check(members []Member, pathParameters []string, onlyReads 
 		}
 	}
 	return nil
+}
+
+// Blank reports whether a written value says nothing.
+func Blank(written []Pair) bool {
+	return !slices.ContainsFunc(written, func(p Pair) bool { return strings.Trim(p.Text, ",") != "" })
 }
 
 // sentAs returns the first parameter that the service knows by this name, or "".

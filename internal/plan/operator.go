@@ -71,6 +71,10 @@ func (c *comparison) connectors() {
 			for _, key := range keys(before, after) {
 				c.differs("The "+key+" of the connector "+name, before[key], after[key])
 			}
+			if workspace.ChangedSettings(was, is) != nil {
+				c.say(Other, "The connector %s gets another identity: its open requests are renewed, its queued actions stop, "+
+					"and agents no longer own what they made through it.", name)
+			}
 		}
 		c.notDone(c.old.Connectors[name], c.next.Connectors[name])
 	}

@@ -69,10 +69,12 @@ var (
 	semicolonCredential = regexp.MustCompile(`(?i)(^|;)\s*` + credentialKey + `\s*=\s*(?:` + quotedValue + `|[^;]*)`)
 	spacedCredential    = regexp.MustCompile(`(?i)(^|\s)\w*password\s*=\s*(?:` + quotedValue + `|\S*)`)
 
-	// A bare host or account looks like a token, so only the setting's name can tell.
-	placeName      = regexp.MustCompile(`(?i)(?:host|port|addr|address|url|uri|endpoint|server|database|db|account|tenant|project|region)s?(?:[_-]?(?:name|id))?$`)
-	credentialName = regexp.MustCompile(`(?i)pass|secret|token|key`)
-	plainWord      = regexp.MustCompile(`^[\w.:,/\[\]-]+$`)
+	// A bare word counts unless its name or its looks say that it is a credential. An account's id can look like one.
+	placeName = regexp.MustCompile(`(?i)(?:host|port|addr|address|url|uri|endpoint|server|database|db|account|tenant|project|region|` +
+		`org|organi[sz]ation|domain|site|bucket|workspace|team)s?(?:[_-]?(?:name|id))?$`)
+	credentialName = regexp.MustCompile(`(?i)pass|pwd|secret|token|key|auth|cookie|credential|signature|session|jwt|(?:^|[^a-z])(?:pat|pw|pin)$`)
+	plainWord      = regexp.MustCompile(`^[\w.:,/@\[\]-]+$`)
+	randomRun      = regexp.MustCompile(`[A-Za-z0-9]{16}|[0-9a-f]{8}-[0-9a-f]{4}-`)
 )
 
 // addressIn returns the part of a secret that says where a call goes, or "" if it is only a credential.
@@ -96,7 +98,7 @@ func addressIn(key, value string) string {
 			return spacedCredential.ReplaceAllString(value, "$1")
 		}
 		return semicolonCredential.ReplaceAllString(value, "$1")
-	case placeName.MatchString(key) && !credentialName.MatchString(key) && plainWord.MatchString(value):
+	case plainWord.MatchString(value) && !credentialName.MatchString(key) && (placeName.MatchString(key) || !randomRun.MatchString(value)):
 		return value
 	}
 	return ""

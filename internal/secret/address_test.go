@@ -39,14 +39,19 @@ func TestAnAddressCountsAndItsPasswordDoesNot(t *testing.T) {
 	}
 }
 
-func TestOnlyItsNameMakesABareWordAnAddress(t *testing.T) {
+func TestABareWordIsAnAddressUnlessItSeemsACredential(t *testing.T) {
 	for key, counts := range map[string]bool{
 		"env.DB_HOST": true, "env.PGDATABASE": true, "headers.X-Account-Id": true, "env.AWS_REGION": true,
-		"token": false, "password": false, "username": false, "env.GITHUB_PAT": false, "env.DB_PASSWORD": false, "env.PASSPORT": false,
+		"headers.X-Shop-Domain": true, "env.NODE_ENV": true, "env.AWS_PROFILE": true, "env.PGUSER": true, "username": true,
+		"token": false, "password": false, "env.GITHUB_PAT": false, "env.DB_PASSWORD": false, "env.PASSPORT": false,
 	} {
 		if got := addressHash(key, "a.b-c") != ""; got != counts {
 			t.Errorf("%s counts: %t", key, got)
 		}
+	}
+	const random = "4eC39HqLyjWDarjtT1zdp7dc"
+	if addressHash("env.STRIPE", "sk_"+random) != "" || addressHash("headers.Openai-Organization", "org-"+random) == "" {
+		t.Error("a random word must count only under the name of a place")
 	}
 	for _, token := range []string{"Bearer abc.def", "Basic YTpi==", "session=abc; theme=dark", `{"token_uri":"https://a.example","private_key":"k"}`} {
 		if addressHash("env.SERVICE_ACCOUNT", token) != "" {

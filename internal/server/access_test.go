@@ -107,9 +107,12 @@ func newEstate(t *testing.T) estate {
 	w := Start(t, File, Edit(t, File, "id: acme", "id: rival"))
 	agent := w.Owner.Delegate("support")
 	held := agent.Expect(action.Held, "floor.money", "payments.refund", refund).TraceID
+	// This one's insight outlasts the agent, whose request is withdrawn.
+	w.Clock.Advance(time.Hour)
+	w.Owner.NewAgent("support", "{}").Expect(action.Held, "floor.money", "payments.refund", refund)
 	w.Clock.Advance(day + time.Hour)
 	w.Owner = w.SignIn(OwnerEmail, "acme")
-	Eventually(t, "an insight", func() bool { return len(All[store.Insight](w.Owner, "/v1/insights")) == 1 })
+	Eventually(t, "two insights", func() bool { return len(All[store.Insight](w.Owner, "/v1/insights")) == 2 })
 	w.Shop.Next("/notes", HangUp)
 	w.Owner.Post("/v1/campaigns", `{"name":"acmes_own","then":"hold","agents":["buyer"]}`).Want(200)
 	e := estate{World: w, agent: agent, ids: map[string]string{

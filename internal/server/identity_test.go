@@ -34,7 +34,6 @@ func withAddressFile(t *testing.T) (file string, set func(address string)) {
 }
 
 func TestAnApprovalDoesNotFitAnotherIdentity(t *testing.T) {
-	t.Parallel()
 	OnBoth(t, func(t *testing.T, db string) {
 		sandbox := withHeader(t, "X-Account: sandbox")
 		w := NewOn(t, db)
@@ -51,6 +50,7 @@ func TestAnApprovalDoesNotFitAnotherIdentity(t *testing.T) {
 			for range 2 {
 				Lacks(t, w.Owner.Post("/v1/requests/"+id+"/answer", old).Want(409, "the connector's settings changed: "+key).Body, "sandbox", "another-token")
 			}
+			Contains(t, w.Owner.Card(id).ConnectorChanged, key)
 			w.Owner.Apply(w.Fill(sandbox)).Want(200)
 		}
 		Equal(t, "calls", len(w.Shop.Calls("/")), 0)
@@ -174,7 +174,6 @@ func TestAnotherIdentityDoesNotDeduplicate(t *testing.T) {
 }
 
 func TestOwnershipBelongsToAnIdentity(t *testing.T) {
-	t.Parallel()
 	OnBoth(t, func(t *testing.T, db string) {
 		const seven = `{"id":"7"}`
 		staging, setAddress := withAddressFile(t)
@@ -192,6 +191,7 @@ func TestOwnershipBelongsToAnIdentity(t *testing.T) {
 		Equal(t, "a backtest of pointing it back", backtestOf(w, staging).of(foreign), "policy.destructive")
 
 		w.Owner.Apply(w.Fill(staging)).Want(200)
+		Equal(t, "a backtest of pointing it there again", backtestOf(w, production).Changed, 0)
 		setAddress(productionURL)
 		elsewhere := agent.Expect(action.Held, "floor.foreign_record", "notes.delete", seven).TraceID
 		setAddress(rotatedURL)

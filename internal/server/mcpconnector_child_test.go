@@ -68,7 +68,7 @@ func TestNoChildStrays(t *testing.T) {
 		"shutdown": func(w *World, _ *Agent, _ string) { w.Stop() },
 		"removed":  func(w *World, _ *Agent, _ string) { w.Owner.Apply(w.Fill(File)).Want(200) },
 		"changed": func(w *World, _ *Agent, file string) {
-			w.Owner.Apply(w.Fill(Edit(w.T, file, "type: mcp,", "type: mcp, timeout: 9s,"))).Want(200)
+			w.Owner.Apply(w.Fill(Edit(w.T, file, "type: mcp,", "type: mcp, cwd: /,"))).Want(200)
 		},
 		"died": func(_ *World, agent *Agent, _ string) { callUpstream(agent, action.Unknown, script("die", "")) },
 	} {

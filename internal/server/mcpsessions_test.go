@@ -52,7 +52,7 @@ func TestSessionsKeepDelegationsApart(t *testing.T) {
 		b := workingIn(w, "b")
 		Contains(t, string(succeed(b, "git.pwd", `{}`).Result), "in b")
 		card := w.Owner.Card(push)
-		Equal(t, "warnings", len(card.SessionWarnings()), 0)
+		Equal(t, "warnings", len(card.ConnectorWarnings()), 0)
 		w.Owner.Approve(push)
 		a.Await(push, action.Succeeded)
 		Equal(t, "pushes", u.pushes(), "a")
@@ -87,12 +87,20 @@ func TestSessionSharedIsOneChildThatLosesNothing(t *testing.T) {
 	Equal(t, "losses", sessionLosses(w), "")
 }
 
+// identityKey is a setting that gives the file's MCP connector another identity.
+func identityKey(file string) string {
+	if strings.Contains(file, "command:") {
+		return "cwd: /"
+	}
+	return "headers: {X-Team: blue}"
+}
+
 func TestSessionLostDuringAHoldIsOnTheCardAndVoidsApprovals(t *testing.T) {
 	for why, lose := range map[store.SessionEnd]func(w *World, file string, restart func()){
 		store.ServerEnded: func(w *World, _ string, restart func()) { restart(); w.Clock.Advance(time.Minute) },
 		store.NodeStopped: func(w *World, file string, _ func()) { w.Restart(file) },
 		store.SettingsChanged: func(w *World, file string, _ func()) {
-			w.Owner.Apply(w.Fill(Edit(w.T, file, "type: mcp,", "type: mcp, timeout: 19s,"))).Want(200)
+			w.Owner.Apply(w.Fill(Edit(w.T, file, "type: mcp,", "type: mcp, "+identityKey(file)+","))).Want(200)
 		},
 	} {
 		t.Run(string(why), func(t *testing.T) {
@@ -109,6 +117,9 @@ func TestSessionLostDuringAHoldIsOnTheCardAndVoidsApprovals(t *testing.T) {
 				awaitLoss(w, id, why)
 				Equal(t, "approvals after", w.Owner.Card(id).Approvals, 0)
 				second.Post("/v1/requests/"+id+"/answer", fmt.Sprintf(`{"answer":"approve","digest":%q}`, before.Digest)).Want(409, lostWords)
+				if why == store.SettingsChanged {
+					second.Answer(id, "approve").Want(409, "the connector's settings changed")
+				}
 				second.Approve(id)
 				Equal(t, "pushes short of the quorum", u.pushes(), "")
 				w.Owner.Approve(id)
@@ -163,7 +174,8 @@ func TestSessionThatARestartedServerRefusesIsReplaced(t *testing.T) {
 			read := succeed(a, "git.pwd", `{}`)
 			Contains(t, string(read.Result), "in nowhere")
 			Contains(t, read.Explanation, lostWords)
-			Lacks(t, succeed(a, "git.cd", `{"dir":"a"}`).Explanation, lostWords)
+			succeed(a, "git.cd", `{"dir":"a"}`)
+			Lacks(t, succeed(a, "git.pwd", `{}`).Explanation, lostWords)
 
 			restart()
 			Contains(t, succeed(a, "git.cd", `{"dir":"a"}`).Explanation, lostWords)
@@ -173,7 +185,9 @@ func TestSessionThatARestartedServerRefusesIsReplaced(t *testing.T) {
 			restart()
 			w.Owner.Approve(push)
 			awaitLoss(w, push, store.ServerEnded)
-			Equal(t, "story", w.Owner.Story(push), "verdict request.answered attempt attempt.failed request.reopened request.renewed")
+			Equal(t, "story", w.Owner.Story(push), "verdict request.answered attempt attempt.failed request.reopened insight.created request.renewed")
+			Contains(t, w.Owner.Get("/v1/insights").Body, "action.stopped", "back in the Inbox")
+			Contains(t, a.Status(push).Explanation, lostWords)
 			Equal(t, "pushes", u.pushes(), "")
 			w.Owner.Approve(push)
 			a.Await(push, action.Succeeded)
@@ -218,6 +232,17 @@ func TestSessionLostBeforeARetryNeedsTheApprovalAgain(t *testing.T) {
 	card := w.Owner.Card(id)
 	Equal(t, "state", card.State, action.Held)
 	Equal(t, "tries", card.Attempts, 1)
+}
+
+func TestAReadDoesNotUseUpTheWarningOfALoss(t *testing.T) {
+	t.Parallel()
+	u, keys := newGitChild(t)
+	w := Start(t, gitFile(t, keys))
+	a := workingIn(w, "a")
+	u.killChildren(t)
+	Eventually(t, "the loss", func() bool { return sessionLosses(w) != "" })
+	Contains(t, succeed(a, "git.pwd", `{}`).Explanation, lostWords)
+	Equal(t, "the next card", w.Owner.Card(holdPush(a)).SessionLost, store.ServerEnded)
 }
 
 func TestSessionLossIsToldWithAToolsErrorToo(t *testing.T) {

@@ -89,12 +89,14 @@ type Content struct {
 	ConnectorChange *ConnectorChange  `json:"connector_change,omitzero"`
 	// Session numbers the MCP session that the action is to run in, once its delegation has lost one.
 	Session string `json:"session,omitempty"`
+	// SessionLost says why the session that it was proposed in has ended.
+	SessionLost SessionEnd `json:"session_lost,omitempty"`
 	// Via is the connector's type.
 	Via string `json:"via,omitempty"`
 	// DigestFormat is [trail.DigestFormat], or 0 for the first release's.
 	DigestFormat int `json:"digest_format,omitzero"`
 	// Nonce salts the digest.
-	Nonce   string         `json:"nonce"`
+	Nonce   string         `json:"nonce,omitempty"`
 	Version int            `json:"version"`
 	State   policy.State   `json:"state"`
 	Verdict action.Verdict `json:"verdict"`

@@ -3,7 +3,10 @@ package store
 import (
 	"context"
 	"database/sql"
+	"regexp"
 	"strings"
+
+	"github.com/countersign-gate/countersign/internal/action"
 )
 
 // latestActionsIndexed bounds the time that the upgrade takes. Open actions are indexed however old they are.
@@ -15,6 +18,30 @@ func indexActions(ctx context.Context, tx *sql.Tx) error {
 		AND (state IN ('held', 'queued', 'executing') OR dead_letter OR id IN (SELECT id FROM actions ORDER BY id DESC LIMIT $1))`, latestActionsIndexed)
 	for i := 0; i < len(ids) && err == nil; i++ {
 		err = indexAction(ctx, tx, ids[i])
+	}
+	if err != nil {
+		return err
+	}
+	return doubtFailures(ctx, tx)
+}
+
+// unprovenStatus matches the failures that schema 1 took for proof that nothing was done.
+var unprovenStatus = regexp.MustCompile(`\bHTTP (30[0-69]|3[1-9]\d|408|499|503)\b`)
+
+// doubtFailures marks the dead-letter actions that may have had an effect after all, so that a retry needs a person's word.
+func doubtFailures(ctx context.Context, tx *sql.Tx) error {
+	ids, err := queryAll(ctx, tx, func(row scanner) (id string, err error) {
+		var outcome payload[Outcome]
+		err = row.Scan(&id, jsonOf(&outcome))
+		failure, toolError := outcome.Data.Error, string(action.Members(outcome.Data.Result)["isError"]) == "true"
+		if failure == nil || !toolError && !unprovenStatus.MatchString(failure.Message) {
+			id = ""
+		}
+		return id, err
+	}, `SELECT a.id, p.body FROM actions a JOIN payloads p ON p.workspace = a.workspace AND p.seq = a.outcome_seq
+		WHERE a.dead_letter AND a.state = 'failed'`)
+	for i := 0; i < len(ids) && err == nil; i++ {
+		_, err = tx.ExecContext(ctx, `UPDATE actions SET uncertain = TRUE, accept_duplicate = FALSE WHERE id = $1`, ids[i])
 	}
 	return err
 }

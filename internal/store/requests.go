@@ -98,6 +98,11 @@ func (tx *AgentTx) settleRequest(a *Action) error {
 	if err := tx.restartIdleTime(a); err != nil {
 		return err
 	}
+	if a.Content.SessionLost != "" {
+		if err := tx.resolve(ActionStopped, a.ID); err != nil {
+			return err
+		}
+	}
 	// One that expired stays an insight, since nobody has looked at it yet.
 	if a.Request.Routing.InsightAt.IsZero() && a.State != action.Expired {
 		if err := tx.resolve(Unanswered, a.ID); err != nil {

@@ -197,7 +197,10 @@ func (tx *Tx) AskAgain(a *Action, request *Request) error {
 	if err := tx.move(a, action.Held, a.row("request.reopened", identity.Gateway), nil); err != nil {
 		return err
 	}
-	return tx.openRequest(a)
+	if err := tx.openRequest(a); err != nil {
+		return err
+	}
+	return tx.tellReleasers(a, "Its session with the MCP server was lost before it was sent, so it is back in the Inbox.")
 }
 
 // Postpone leaves a queued action for later, without using up a try.

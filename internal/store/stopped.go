@@ -18,6 +18,11 @@ func (tx *Tx) Stop(a *Action, reason action.Failure) error {
 	if err := tx.Finish(a, state, Outcome{Error: &reason}); err != nil || !a.Approved {
 		return err
 	}
+	return tx.tellReleasers(a, how+" "+reason.Message)
+}
+
+// tellReleasers tells those who approved or retried an action that it has not run.
+func (tx *Tx) tellReleasers(a *Action, how string) error {
 	events, err := tx.EventsAfter(a, a.contentSeq)
 	if err != nil {
 		return err
@@ -29,7 +34,7 @@ func (tx *Tx) Stop(a *Action, reason action.Failure) error {
 		}
 	}
 	insight := Insight{Kind: ActionStopped, Subject: a.ID, TraceID: a.ID, Delegation: a.Delegation, For: people,
-		Message: fmt.Sprintf("%s allowed %s for %s. %s %s", strings.Join(people, " and "), a.Name, a.Agent, how, reason.Message)}
+		Message: fmt.Sprintf("%s allowed %s for %s. %s", strings.Join(people, " and "), a.Name, a.Agent, how)}
 	if err := tx.raise(insight); err != nil {
 		return err
 	}

@@ -97,7 +97,8 @@ func TestABatch(t *testing.T) {
 	Contains(t, b.text("#batch"), "3")
 	b.follow("#batch")
 	Contains(t, b.text("main"), "A-1", "A-3", "A-4")
-	Lacks(t, b.text("main"), "A-2")
+	Equal(t, "the one that was not ticked is in the batch", b.has(`form [value^="`+skipped+`"]`), false)
+	Equal(t, "a ticked one is", b.has(`form [value^="`+third+`"]`), true)
 
 	w.Owner.Answer(overtaken, "reject").Want(http.StatusOK)
 	b.follow(approve)

@@ -194,7 +194,7 @@ func TestTheKillSwitchComesBackAfterSigningIn(t *testing.T) {
 
 		b.follow("#stop-confirm")
 		Equal(t, "afterwards", agent.Propose("orders.get", `{"order_id":"A-1"}`).State, action.Denied)
-		b.loading(func() { eval[bool](b, "setTimeout(() => history.back()), true") })
+		b.back()
 		Lacks(t, b.text("body"), "has not been done")
 	}
 }
@@ -290,7 +290,7 @@ func TestUnsentTextOutlivesItsPageAndSentTextDoesNot(t *testing.T) {
 	b.open("/people")
 	b.fill("[name=email]", "max@acme.example")
 	b.follow("#invite")
-	b.loading(func() { eval[bool](b, "setTimeout(() => history.back()), true") })
+	b.back()
 	Equal(t, "the address after Back", b.value("[name=email]"), "")
 }
 

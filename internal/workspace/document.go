@@ -11,6 +11,7 @@ import (
 	"cel.dev/cel-go/common/types/ref"
 	"github.com/go-json-experiment/json/jsontext"
 	"github.com/santhosh-tekuri/jsonschema/v6"
+	"github.com/santhosh-tekuri/jsonschema/v6/kind"
 
 	"github.com/countersign-gate/countersign/internal/action"
 )
@@ -172,6 +173,12 @@ func schemaError(err error) error {
 	all := causes(invalid)
 	for _, cause := range all[:min(len(all), mostShown)] {
 		reasons = append(reasons, explain(cause))
+	}
+	if len(invalid.Causes) == 1 && len(reasons) > 1 {
+		switch invalid.Causes[0].ErrorKind.(type) {
+		case *kind.AnyOf, *kind.OneOf:
+			return errors.New("they fit none of the schema's alternatives, of which one is enough: " + strings.Join(reasons, "; "))
+		}
 	}
 	return errors.New(strings.Join(reasons, "; "))
 }

@@ -38,3 +38,22 @@ actions:
 		}
 	}
 }
+
+func TestABlankFilterIsRefusedUnlessItOnlyReads(t *testing.T) {
+	file, err := load(`version: 1
+workspace: {id: a}
+connectors: {c: {type: http, url: "https://x.example"}}
+actions:
+  find: {connector: c, operation: GET /items, risk: read, send: &send {ids: {in: query, explode: false}}}
+  purge: {connector: c, operation: DELETE /items, risk: destructive, send: *send}`)
+	if err != nil {
+		t.Fatal(err)
+	}
+	for _, blank := range []string{`""`, `[""]`, `["",""]`} {
+		for name, refused := range map[string]bool{"find": false, "purge": true} {
+			if _, _, err := file.Actions[name].Accept([]byte(`{"ids":` + blank + `}`)); (err != nil) != refused {
+				t.Errorf("%s with %s: %v", name, blank, err)
+			}
+		}
+	}
+}

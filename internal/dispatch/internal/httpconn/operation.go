@@ -134,7 +134,7 @@ func (o operation) write(p param.Placement, value jsontext.Value, fixed string) 
 	switch {
 	case err != nil:
 		return nil, err
-	case len(pairs) == 0 && o.method != http.MethodGet:
+	case param.Blank(pairs) && o.method != http.MethodGet:
 		return nil, param.ErrEmpty
 	case p.In != param.Query:
 		return pairs, nil
