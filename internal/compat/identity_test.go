@@ -123,7 +123,7 @@ func TestAQueuedActionOfTheFirstReleaseIsStoppedByAChange(t *testing.T) {
 }
 
 func TestTheUpgradeNotesASecretAddressOnceItCanBeRead(t *testing.T) {
-	onFirstRelease(t, func(t *testing.T, r upgrade) {
+	onFirstRelease(t, func(_ *testing.T, r upgrade) {
 		delete(r.Env, "SHOP_AUTHORIZATION")
 		agent := r.start()
 		for _, step := range [][2]string{{"staging", "policy.destructive"}, {"production", "floor.foreign_record"}, {"staging", "policy.destructive"}} {
@@ -138,7 +138,7 @@ func TestTheUpgradeNotesASecretAddressOnceItCanBeRead(t *testing.T) {
 func TestAFailureThatProvedNothingNeedsAPersonsWordAfterTheUpgrade(t *testing.T) {
 	for message, status := range map[string]int{"HTTP 503 Service Unavailable": 409, "HTTP 303 See Other": 409, "HTTP 400 Bad Request": 200} {
 		t.Run(message, func(t *testing.T) {
-			onFirstRelease(t, func(t *testing.T, r upgrade) {
+			onFirstRelease(t, func(_ *testing.T, r upgrade) {
 				r.SQL(`UPDATE payloads SET body = '{"salt":"s","data":{"error":{"code":"refused","message":"` + message + `"}}}'
 					WHERE seq = (SELECT outcome_seq FROM actions WHERE dead_letter);
 					UPDATE actions SET state = 'failed', uncertain = FALSE WHERE dead_letter`)

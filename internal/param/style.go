@@ -70,10 +70,10 @@ func (p Placement) write(value jsontext.Value) ([]Pair, error) {
 		return p.spread(entries, isObject)
 	}
 	text, err := p.delimit(entries, value.Kind())
-	switch {
-	case p.Style == Label:
+	switch p.Style {
+	case Label:
 		text = "." + text
-	case p.Style == Matrix:
+	case Matrix:
 		text = matrix(p.Name, text)
 	}
 	return []Pair{{p.Name, text}}, err

@@ -217,6 +217,6 @@ func TestAToolGetsItsOwnNamesBackAndHasNotChanged(t *testing.T) {
 	status := w.Approved(w.Owner.Delegate("clerk"), action.Succeeded, "api.find", `{"any":1.50,"page_size":5,"top":2}`)
 	Contains(t, string(status.Result), `{"any":1.50,"page[size]":5,"$top":2}`)
 	Eventually(t, "an insight", func() bool { return len(All[store.Insight](w.Owner, "/v1/insights")) > 0 })
-	insights := string(w.Owner.Get("/v1/insights").Want(200, "api.gone").Body)
+	insights := w.Owner.Get("/v1/insights").Want(200, "api.gone").Body
 	Lacks(t, insights, "api.find")
 }
