@@ -42,7 +42,10 @@ class _Sometimes(TypedDict, total=False):
 
 
 class Action(_Sometimes):
-    """A proposal with its verdict and its outcome so far. It has "parameters" if a person edited them, and "notes" if any wrote one."""
+    """A proposal with its verdict and its outcome so far.
+
+    It has "parameters" if a person edited them, and "notes" if any wrote one.
+    """
 
     trace_id: str
     state: str
