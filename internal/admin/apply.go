@@ -113,7 +113,7 @@ func (s *Service) ApplyAtStart(ctx context.Context, file *workspace.File) error 
 
 // Load reads a candidate for the caller's workspace.
 func Load(caller identity.Caller, source []byte) (*workspace.File, error) {
-	file, err := workspace.Load(workspace.Source{Name: "workspace", Data: source})
+	file, err := workspace.LoadAsIs(workspace.Source{Name: "workspace", Data: source})
 	if err != nil {
 		return nil, fault.New(fault.Invalid, "the file does not load, so the last version stays in force:\n%v", err)
 	}

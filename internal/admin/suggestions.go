@@ -42,7 +42,7 @@ func withRule(r *store.Reader, insight store.Insight) (*workspace.File, error) {
 	if err != nil {
 		return nil, err
 	}
-	file, err := workspace.Load(workspace.Source{Name: "workspace", Data: current.Text()},
+	file, err := workspace.LoadAsIs(workspace.Source{Name: "workspace", Data: current.Text()},
 		workspace.Source{Name: "the suggestion", Data: []byte("# Suggested by Countersign, from people's approvals.\nrules:\n" + insight.Rule)})
 	if err != nil {
 		return nil, fault.New(fault.Conflict, "the rule no longer fits the workspace file, so dismiss it:\n%v", err)

@@ -69,8 +69,15 @@ func (a *app) apply() *cobra.Command {
 		if err != nil {
 			return err
 		}
+		old, err := workspace.LoadAsIs(workspace.Source{Name: fmt.Sprint("version ", current.Version), Data: []byte(current.Source)})
+		if err != nil {
+			return fmt.Errorf("this program cannot load the file in force:\n%w\nuse the same version of countersign as the server", err)
+		}
+		if err := file.CheckSince(old); err != nil {
+			return a.explain(err)
+		}
 		if onlyPlan {
-			return a.plan(ctx, c, current, file)
+			return a.plan(ctx, c, current, old, file)
 		}
 		header := http.Header{"If-Match": {current.etag}, "Content-Type": {yamlType}}
 		applied, err := exchange[admin.Applied](ctx, c, to("PUT /v1/workspace"), header, file.Text())
@@ -88,11 +95,7 @@ func (a *app) apply() *cobra.Command {
 	return cmd
 }
 
-func (a *app) plan(ctx context.Context, c *client, current stored, file *workspace.File) error {
-	old, err := workspace.Load(workspace.Source{Name: fmt.Sprint("version ", current.Version), Data: []byte(current.Source)})
-	if err != nil {
-		return fmt.Errorf("this program cannot load the file in force:\n%w\nuse the same version of countersign as the server", err)
-	}
+func (a *app) plan(ctx context.Context, c *client, current stored, old, file *workspace.File) error {
 	if old.ID != file.ID {
 		return fault.New(fault.Forbidden, "the file is for the workspace %q, and you are in %q: set workspace.id to %[2]s, or sign in to the other",
 			file.ID, old.ID)

@@ -48,19 +48,19 @@ func createNew(name string, data []byte) error {
 	return nil
 }
 
-func load(path string) (*workspace.File, error) {
+func load(path string, how func(...workspace.Source) (*workspace.File, error)) (*workspace.File, error) {
 	sources, err := workspace.Read(disk{}, filepath.ToSlash(path))
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, fmt.Errorf("%w, or write a workspace file with `countersign init`", unreadable(err))
 	} else if err != nil {
 		return nil, unreadable(err)
 	}
-	return workspace.Load(sources...)
+	return how(sources...)
 }
 
-// loadOrExplain is load for a command that cannot go on without the file.
+// loadOrExplain loads a file that is on its way to a server, which knows what it changes, and so what may be unsafe in it.
 func (a *app) loadOrExplain(path string) (*workspace.File, error) {
-	file, err := load(path)
+	file, err := load(path, workspace.LoadAsIs)
 	return file, a.explain(err)
 }
 
@@ -81,7 +81,7 @@ func (a *app) check() *cobra.Command {
 			Problems []workspace.Problem `json:"problems"`
 			Warnings []workspace.Problem `json:"warnings"`
 		}
-		file, err := load(args[0])
+		file, err := load(args[0], workspace.Load)
 		if problems, ok := errors.AsType[workspace.Problems](err); ok {
 			result.Problems = problems
 		} else if err != nil {

@@ -54,6 +54,9 @@ func (s *Server) bootstrap(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
+		if err := s.store.NoteUnsafe(ctx, id); err != nil {
+			return err
+		}
 		if err := s.dispatcher.CanRun(current.File); err != nil {
 			s.config.Log.Warn("some actions will fail", "workspace", id, "error", err)
 		}

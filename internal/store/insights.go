@@ -24,6 +24,7 @@ const (
 	TrailContradicted InsightKind = "trail.contradicted"
 	ActionStopped     InsightKind = "action.stopped"
 	DelegatorRemoved  InsightKind = "delegator.removed"
+	FileUnsafe        InsightKind = "workspace.unsafe"
 	RuleFailed        InsightKind = "rule.failed"
 )
 

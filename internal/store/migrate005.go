@@ -110,7 +110,7 @@ func rulesUnchangedSince(ctx context.Context, tx *sql.Tx, space string, newest, 
 		if err := tx.QueryRowContext(ctx, `SELECT source FROM versions WHERE workspace = $1 AND version = $2`, space, version).Scan(&source); err != nil {
 			return nil, nil, err
 		}
-		file, err := workspace.Load(workspace.Source{Name: fmt.Sprint("version ", version), Data: source})
+		file, err := workspace.LoadAsIs(workspace.Source{Name: fmt.Sprint("version ", version), Data: source})
 		if err != nil {
 			return nil, nil, fmt.Errorf("the stored file of %s does not load: %w", space, err)
 		}

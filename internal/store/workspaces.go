@@ -109,7 +109,7 @@ func (r *Reader) PolicyAt(version int) (Policy, error) {
 	if err != nil {
 		return Policy{}, err
 	}
-	file, err := workspace.Load(workspace.Source{Name: fmt.Sprintf("version %d", version), Data: source})
+	file, err := workspace.LoadAsIs(workspace.Source{Name: fmt.Sprintf("version %d", version), Data: source})
 	if err != nil {
 		return Policy{}, fmt.Errorf("the stored file of %s does not load: %w", r.Workspace, err)
 	}
@@ -166,11 +166,18 @@ func (tx *Tx) MarkApplied(file *workspace.File) error {
 	return tx.update(`UPDATE workspaces SET applied_digest = ? WHERE id = ?`, fileDigest(file), tx.Workspace)
 }
 
-// StoreVersion puts a file in force, and brings the agents into line with it.
+// StoreVersion puts a file in force, and brings the agents into line with it. It refuses a changed section that is unsafe.
 func (tx *Tx) StoreVersion(actor string, file *workspace.File) (int, error) {
 	h, err := tx.header()
+	var current Policy
+	if err == nil && h.version > 0 {
+		current, err = tx.Policy()
+	}
 	if err != nil {
 		return 0, err
+	}
+	if err := file.CheckSince(current.File); err != nil {
+		return 0, fault.New(fault.Invalid, "the file was not applied:\n%v", err)
 	}
 	version, digest := h.version+1, fileDigest(file)
 	tx.memo.header = nil
@@ -186,6 +193,9 @@ func (tx *Tx) StoreVersion(actor string, file *workspace.File) (int, error) {
 		return 0, err
 	}
 	if err := tx.forgetChangedRules(file); err != nil {
+		return 0, err
+	}
+	if err := tx.noteUnsafe(file); err != nil {
 		return 0, err
 	}
 	return version, tx.syncAgents(actor, file)

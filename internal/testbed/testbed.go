@@ -108,7 +108,7 @@ func (w *World) Config(files ...string) server.Config {
 		},
 	}
 	for _, text := range files {
-		file, err := workspace.Load(workspace.Source{Name: "test.yaml", Data: []byte(w.Fill(text))})
+		file, err := workspace.LoadAsIs(workspace.Source{Name: "test.yaml", Data: []byte(w.Fill(text))})
 		Must(w.T, err)
 		config.Files = append(config.Files, file)
 	}

@@ -94,7 +94,10 @@ func (s *Site) reviewPolicy(v *Visit, page *editorPage) error {
 	if err != nil {
 		return err
 	}
-	candidate, err := workspace.Load(workspace.Source{Name: "workspace", Data: []byte(page.Source)})
+	candidate, err := workspace.LoadAsIs(workspace.Source{Name: "workspace", Data: []byte(page.Source)})
+	if err == nil {
+		err = candidate.CheckSince(current.File)
+	}
 	if err != nil {
 		// The version stays as it was sent, so that a later review still tells of anyone else's change.
 		page.Problems, _ = errors.AsType[workspace.Problems](err)

@@ -57,6 +57,8 @@ type Lookup struct {
 	with   map[string]*Expression
 	// show names the fields for the card. It is nil for all.
 	show []string
+	// barred marks a lookup of a stored file that would change something, and so is never made.
+	barred bool
 }
 
 type cost struct {
@@ -280,12 +282,19 @@ func (l *loader) checkRisks(a *Action, n *node) {
 	if a.mayRisk(action.ExternalSend) && n.Get("to") == nil && a.addressParameters == nil && a.destinationParameter == "" {
 		l.Fail(n, a.Name+` is an external_send, and has no "to"`, "add an expression for its recipients, such as params.to")
 	}
-	if a.Draft && (!slices.Equal(a.Risks, []action.Risk{action.Write}) || len(a.Floor) > 0) {
+	overwrites := a.overwrites(l.file.Connectors[a.Connector])
+	switch {
+	case !a.Draft:
+	case overwrites:
+		l.refuse(n.Get("draft"), a.Name+" overwrites or deletes a record, so it cannot be a draft", "remove draft")
+		a.Draft = false
+	case !slices.Equal(a.Risks, []action.Risk{action.Write}) || len(a.Floor) > 0:
 		l.Fail(n.Get("draft"), "only a plain write can be a draft", "remove draft, or the other risks and the floor")
 	}
-	if (a.method == "PUT" || a.method == "PATCH") && !a.mayRisk(action.Destructive) {
-		l.warn(n.Get("operation"), fmt.Sprintf("%s is a %s, which usually overwrites a record, but is not destructive",
-			a.Name, a.method), "add changes, or risk: destructive")
+	if overwrites && slices.Contains(a.Risks, action.Read) {
+		l.refuse(n.Get("risk"), a.Name+" is a PUT, PATCH or DELETE, so it cannot be a read", "write risk: destructive")
+		a.Risks = slices.DeleteFunc(slices.Clone(a.Risks), func(risk action.Risk) bool { return risk == action.Read })
+		a.effects[0].risks = a.Risks
 	}
 }
 
@@ -303,11 +312,15 @@ func (l *loader) lookup(a *Action, n *node) {
 		return
 	}
 	// A lookup runs with no verdict of its own, so it must be something that no layer has to weigh.
-	if !(action.Facts{Risks: target.Risks, Floor: target.Floor}).OnlyReads() || len(target.effects) != 1 ||
-		target.Lookup != nil || target.to != nil || target.cost != nil {
-		l.Fail(name, name.Text+" is more than a plain read", "look up with a read that has no floor, when, to, cost or lookup")
-	}
+	const advice = "look up with a read that has no floor, when, to, cost or lookup"
 	*a.Lookup = Lookup{Action: name.Text, Optional: l.Bool(n.Get("optional")), target: target, with: map[string]*Expression{}}
+	if c := l.file.Connectors[target.Connector]; c != nil && target.overwrites(c) {
+		l.refuse(name, name.Text+" is more than a plain read", advice)
+		a.Lookup.barred = true
+	} else if !(action.Facts{Risks: target.Risks, Floor: target.Floor}).OnlyReads() || len(target.effects) != 1 ||
+		target.Lookup != nil || target.to != nil || target.cost != nil {
+		l.Fail(name, name.Text+" is more than a plain read", advice)
+	}
 	if show := n.Get("show"); show != nil {
 		a.Lookup.show = []string{}
 		for _, item := range l.List(show) {

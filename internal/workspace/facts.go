@@ -191,6 +191,9 @@ func (c *cost) evaluate(v *Variables, currency string) (*action.Money, error) {
 	if err == nil {
 		amount, err = toAmount(value, decimals)
 	}
+	if err == nil && c.minor && amount%action.Amount(math.Pow10(amountDecimals-decimals)) != 0 {
+		err = fmt.Errorf("it is counted in the smallest unit of %s, such as cents, so it must be a whole number", currency)
+	}
 	if err == nil && amount%step != 0 {
 		err = fmt.Errorf("it must be a multiple of %s %s", step, currency)
 	}
@@ -199,6 +202,9 @@ func (c *cost) evaluate(v *Variables, currency string) (*action.Money, error) {
 	}
 	return &action.Money{Amount: amount, Currency: currency}, nil
 }
+
+// amountDecimals is how many an [action.Amount] has.
+const amountDecimals = 6
 
 // toAmount reads a number, or a decimal string, of units that have the given number of decimals.
 func toAmount(value any, decimals int) (action.Amount, error) {
@@ -222,6 +228,9 @@ func toAmount(value any, decimals int) (action.Amount, error) {
 
 // Parameters returns the frozen and checked parameters of the read, for the given parameters of the action.
 func (l *Lookup) Parameters(params *Document) (jsontext.Value, error) {
+	if l.barred {
+		return nil, fmt.Errorf("they would be looked up with %s, which overwrites or deletes a record: the operator must correct the lookup", l.Action)
+	}
 	object := make(map[string]any, len(l.with))
 	for _, name := range names(l.with) {
 		value, err := l.with[name].json(&Variables{Params: params})

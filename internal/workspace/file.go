@@ -52,9 +52,12 @@ type File struct {
 	Notify    Notify
 	// Warnings are about things that load, but may not be what the writer meant.
 	Warnings []Problem
+	// Unsafe is empty unless the file is from [LoadAsIs].
+	Unsafe []Unsafe
 
 	text         []byte
 	operatorPart string
+	outline      Outline
 	ownReads     map[string]*Action
 	campaigns    expressionCache
 }

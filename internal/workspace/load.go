@@ -19,6 +19,8 @@ type node = strictyaml.Node
 type loader struct {
 	strictyaml.Reader
 	file *File
+	// section is the key of the one that is being loaded.
+	section string
 }
 
 // section is a top-level key. Lists join across documents, and mappings merge one level down.
@@ -45,8 +47,21 @@ func sections() []section {
 	}
 }
 
-// Load checks and compiles a workspace. Its error is [Problems].
+// Load checks and compiles a workspace that is written for this release. Its error is [Problems].
 func Load(sources ...Source) (*File, error) {
+	file, err := LoadAsIs(sources...)
+	if err == nil {
+		err = file.CheckSince(nil)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return file, nil
+}
+
+// LoadAsIs is [Load] for a file that is stored, or may be a change to one that is. It leaves what is [Unsafe] to
+// [File.CheckSince].
+func LoadAsIs(sources ...Source) (*File, error) {
 	l := &loader{file: &File{}}
 	documents := l.parse(sources)
 	if err := l.Err(); err != nil {
@@ -57,12 +72,22 @@ func Load(sources ...Source) (*File, error) {
 		start.File = sources[0].Name
 	}
 	l.checkDocuments(documents, start)
+	root := l.join(documents)
 	for _, s := range sections() {
-		s.load(l, l.merge(documents, s))
+		l.section = s.key
+		if n := root.Get(s.key); n.Line == 0 {
+			s.load(l, nil)
+		} else {
+			s.load(l, n)
+		}
 	}
-	if err := l.Err(); err != nil {
-		return nil, err
+	if l.Err() != nil {
+		for _, u := range l.file.Unsafe {
+			l.Add(u.Problem)
+		}
+		return nil, l.Err()
 	}
+	l.file.outline = outlineOf(root, nil)
 	l.file.operatorPart = l.file.describeOperatorPart()
 	return l.file, nil
 }
@@ -108,7 +133,18 @@ func (l *loader) checkDocuments(documents []*node, start strictyaml.Position) {
 	}
 }
 
-func (l *loader) merge(documents []*node, s section) *node {
+// join makes one mapping of the documents. A section that none of them has is empty, and has no position.
+func (l *loader) join(documents []*node) *node {
+	root := &node{Kind: strictyaml.Mapping}
+	for _, s := range sections() {
+		root.Fields = append(root.Fields, strictyaml.Field{
+			Key: &node{Kind: strictyaml.Scalar, Text: s.key}, Value: cmp.Or(l.joinSection(documents, s), &node{Kind: s.kind}),
+		})
+	}
+	return root
+}
+
+func (l *loader) joinSection(documents []*node, s section) *node {
 	var merged *node
 	seen := map[string]*node{}
 	for _, document := range documents {

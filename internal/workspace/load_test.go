@@ -279,9 +279,8 @@ func TestACostlyFileIsRefusedQuickly(t *testing.T) {
 
 func TestLikelyMistakesAreWarnedOf(t *testing.T) {
 	for text, want := range map[string]string{
-		"actions: {x: {connector: shop, operation: PUT /x, risk: write}}": "not destructive",
-		"rules: [{name: r, then: hold, if: '!has(context.ticket)'}]":      "can never lift",
-		"agents: {a: {within: support, shadow: true}}":                    "never covers an assistant",
+		"rules: [{name: r, then: hold, if: '!has(context.ticket)'}]": "can never lift",
+		"agents: {a: {within: support, shadow: true}}":               "never covers an assistant",
 	} {
 		if got := mustLoad(t, base+text).Warnings; len(got) != 1 || !strings.Contains(got[0].Message, want) {
 			t.Errorf("%s: got %v", text, got)

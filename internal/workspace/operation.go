@@ -2,6 +2,7 @@ package workspace
 
 import (
 	"fmt"
+	"net/url"
 	"regexp"
 	"slices"
 	"strings"
@@ -35,7 +36,7 @@ func (l *loader) httpOperation(a *Action, n *node) {
 	for _, placeholder := range pathPlaceholder.FindAllStringSubmatch(words[1], -1) {
 		a.pathParameters = append(a.pathParameters, placeholder[1])
 	}
-	if a.Deletes() {
+	if a.overwrites(l.file.Connectors[a.Connector]) {
 		a.Risks = append(a.Risks, action.Destructive)
 	}
 }
@@ -95,6 +96,19 @@ func (l *loader) builtinExpression(at *node, source string) *Expression {
 		l.Fail(at, fmt.Sprintf("the built-in expression %s does not compile: %v", source, err), "report this as a bug")
 	}
 	return e
+}
+
+// overwrites reports whether the service takes the request for a PUT, PATCH or DELETE. Many let a POST stand for one.
+func (a *Action) overwrites(c *Connector) bool {
+	_, query, _ := strings.Cut(a.Operation, "?")
+	fixed, _ := url.ParseQuery(query)
+	methods := append(fixed["_method"], a.method)
+	for _, header := range []string{"X-Http-Method-Override", "X-Http-Method", "X-Method-Override"} {
+		methods = append(methods, c.Headers[header].Literal)
+	}
+	return a.method != "" && slices.ContainsFunc(methods, func(method string) bool {
+		return slices.Contains([]string{"PUT", "PATCH", "DELETE"}, strings.ToUpper(method))
+	})
 }
 
 // Deletes reports whether the action is an HTTP DELETE, which ends the agent's ownership of what it changes.

@@ -41,7 +41,7 @@ func (f *File) WithScope(agent, scope string) (*File, error) {
 	if strictyaml.Write(r.Parse(name, edited)) == text && r.Err() == nil {
 		text = edited
 	}
-	return Load(Source{name, []byte(text)})
+	return LoadAsIs(Source{name, []byte(text)})
 }
 
 // with returns a copy of a mapping that has the value at the path. A new key comes first.

@@ -1,0 +1,28 @@
+package workspace
+
+// Unsafe is something that an earlier release loaded and this one refuses. A stored file may go on holding it until
+// its section is next changed. Its words quote no value.
+type Unsafe struct {
+	Problem
+	Section string
+}
+
+// refuse records something [Unsafe]. The loader must go on to build a file that is as safe as it can be made.
+func (l *loader) refuse(n *node, message, hint string) {
+	l.file.Unsafe = append(l.file.Unsafe, Unsafe{n.Problem(message, hint), l.section})
+}
+
+// CheckSince returns [Problems] for what is unsafe in the sections that differ from those of the file in force, which
+// is nil if there is none.
+func (f *File) CheckSince(current *File) error {
+	var refused Problems
+	for _, u := range f.Unsafe {
+		if current == nil || current.outline.Parts[u.Section].Hash != f.outline.Parts[u.Section].Hash {
+			refused = append(refused, u.Problem)
+		}
+	}
+	if refused == nil {
+		return nil
+	}
+	return refused
+}
