@@ -43,6 +43,7 @@ type Version struct {
 	Number int       `json:"version"`
 	At     time.Time `json:"applied_at"`
 	Author string    `json:"applied_by"`
+	Erased bool      `json:"erased,omitzero" doc:"An operator has erased its text."`
 }
 
 // compiledFile is found by digest, not number, since a number is used again after a rollback.
@@ -144,8 +145,16 @@ func (p Policy) Same(other Policy) bool {
 	return p.Version == other.Version && (p.File == other.File || bytes.Equal(p.Text(), other.Text()))
 }
 
-// Source returns the text of one version of the file.
+// Source returns the text of one version of the file. One that has been erased is not found.
 func (r *Reader) Source(version int) ([]byte, error) {
+	source, err := r.storedSource(version)
+	if err == nil && len(source) == 0 {
+		return nil, fault.New(fault.NotFound, "the text of version %d has been erased", version)
+	}
+	return source, err
+}
+
+func (r *Reader) storedSource(version int) ([]byte, error) {
 	source, found, err := selectOne(r.ctx, r.q, scanValue[[]byte],
 		`SELECT source FROM versions WHERE workspace = ? AND version = ?`, r.Workspace, version)
 	if err == nil && !found {
@@ -232,9 +241,9 @@ func joinParts(parts []string) []byte {
 // Versions lists the versions of the file, newest first.
 func (r *Reader) Versions(page paging.Query) (paging.List[Version], error) {
 	scan := func(row scanner) (v Version, err error) {
-		err = row.Scan(&v.Number, asTime{&v.At}, &v.Author)
+		err = row.Scan(&v.Number, asTime{&v.At}, &v.Author, &v.Erased)
 		return v, err
 	}
 	return selectPage(r, page, math.MaxInt64, scan, func(v Version) int64 { return int64(v.Number) },
-		`SELECT version, at, author FROM versions WHERE workspace = ? AND version < ? ORDER BY version DESC LIMIT ?`, r.Workspace)
+		`SELECT version, at, author, length(source) = 0 FROM versions WHERE workspace = ? AND version < ? ORDER BY version DESC LIMIT ?`, r.Workspace)
 }
