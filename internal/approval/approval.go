@@ -25,6 +25,16 @@ func ApprovedBy(answers []Answer, email string) bool {
 	return slices.ContainsFunc(answers, func(a Answer) bool { return a.Answer == Approve && a.By == email })
 }
 
+// Givers lists those who have approved.
+func Givers(answers []Answer) (people []string) {
+	for _, answer := range answers {
+		if answer.Answer == Approve {
+			people = append(people, answer.By)
+		}
+	}
+	return people
+}
+
 // Request is an action as it was stored and shown.
 type Request struct {
 	// Target is where it goes, and Identity its connector's.
@@ -116,7 +126,7 @@ func Decide(request Request, today Today, reply Reply) Decision {
 	}
 
 	d := Decision{Routing: standing.Panel.Route(request.Routing, standing.Rules)}
-	if !reply.Retry && !slices.Contains(standing.Panel.Deciders(d.Routing), reply.By) {
+	if !reply.Retry && !slices.Contains(standing.Panel.Approvers(d.Routing), reply.By) {
 		if d.Reason = NotAnApprover; !d.Routing.AsksAs(request.Routing) {
 			d.Outcome = Reroute
 		}
@@ -133,17 +143,17 @@ func Decide(request Request, today Today, reply Reply) Decision {
 		again = ApprovedBy(d.Approvals, reply.By)
 		d.Approvals = slices.DeleteFunc(d.Approvals, func(earlier Answer) bool { return earlier.By == reply.By })
 	}
-	count := len(d.Approvals)
-	// A retry adds to no quorum. It is enough alone only where nobody was ever asked, and one person would do today.
+	approvedBy := Givers(d.Approvals)
+	// A retry adds to no quorum. It is enough alone only where nobody was ever asked, and this person would do today.
 	if !reply.Retry || request.NeverHeld {
-		count++
+		approvedBy = append(approvedBy, reply.By)
 	}
 	switch {
 	case reply.EditedDigest != "" && reply.EditedDigest != subject.Digest:
 		d.Reason = EditChanged
-	case edited && !slices.Contains(subject.Panel.Deciders(d.Routing), reply.By):
+	case edited && !slices.Contains(subject.Panel.Approvers(d.Routing), reply.By):
 		d.Reason = NotAnApprover
-	case d.Routing.Met(count), reply.Retry && subject.Permitted:
+	case subject.Panel.Met(d.Routing, approvedBy), reply.Retry && subject.Permitted:
 		d.Outcome = Release
 	case again:
 		d.Reason = ApprovedAlready

@@ -2,6 +2,7 @@ package approval_test
 
 import (
 	"fmt"
+	"maps"
 	"math/rand/v2"
 	"slices"
 	"strings"
@@ -23,9 +24,21 @@ func steps(text string) (list [][]string) {
 	return list
 }
 
+// rules reads "delegator" as no rule, and "ann & bo cy" as two. The quorum is the first one's.
+func rules(version int, approvers string, quorum int) Rules {
+	r := Rules{Version: version, Steps: steps("delegator"), Quorum: quorum}
+	for i, text := range strings.Split(approvers, " & ") {
+		if approvers != "delegator" {
+			r.Named = append(r.Named, Named{Rule: fmt.Sprint("rule.", i), Steps: steps(text), Quorum: quorum})
+		}
+		quorum = 1
+	}
+	return r
+}
+
 // request was routed under version 1 of the file.
 func request(approvers string, quorum int, approvedBy ...string) Request {
-	r := Request{Digest: "shown", Target: "shop", Routing: Routing{Steps: steps(approvers), Quorum: quorum, Version: 1}}
+	r := Request{Digest: "shown", Target: "shop", Routing: panel.Route(Routing{}, rules(1, approvers, quorum))}
 	for _, by := range approvedBy {
 		r.Answers = append(r.Answers, Answer{Answer: Approve, By: by})
 	}
@@ -34,7 +47,7 @@ func request(approvers string, quorum int, approvedBy ...string) Request {
 
 func under(version int, approvers string, quorum int, changes ...func(*Evaluation)) Evaluation {
 	e := Evaluation{Digest: "shown", Target: "shop", Panel: panel,
-		Rules: Rules{Version: version, Steps: steps(approvers), Quorum: quorum, Default: approvers == "delegator"}}
+		Rules: rules(version, approvers, quorum)}
 	for _, change := range changes {
 		change(&e)
 	}
@@ -54,7 +67,12 @@ func describe(d Decision) string {
 		[]string{"", "denied", "not-an-approver", "approved-already", "edit-changed"}[d.Reason],
 	}
 	if d.Outcome != Refuse {
-		words = append(words, fmt.Sprint(d.Routing.Quorum, " of ", d.Routing.Steps))
+		if d.Routing.Named == nil {
+			words = append(words, fmt.Sprint(d.Routing.Quorum, " of ", d.Routing.Steps))
+		}
+		for _, named := range d.Routing.Named {
+			words = append(words, fmt.Sprint(named.Quorum, " of ", named.Steps))
+		}
 		for _, approval := range d.Approvals {
 			words = append(words, "+"+approval.By)
 		}
@@ -64,7 +82,7 @@ func describe(d Decision) string {
 
 func TestDecide(t *testing.T) {
 	neverHeld, escalated := Request{Digest: "shown", Target: "shop", NeverHeld: true}, request("ann/cy", 1, "cy")
-	escalated.Routing.Step = 1
+	escalated.Routing.Named[0].Step = 1
 	ann, bo, retry := Reply{By: "ann"}, Reply{By: "bo"}, Reply{By: "olga", Retry: true}
 	pair := under(1, "ann bo", 2)
 	for _, c := range []struct {
@@ -80,6 +98,13 @@ func TestDecide(t *testing.T) {
 		{"the same person twice", request("ann bo", 2, "ann"), pair, nil, ann, "refuse approved-already"},
 		{"again once the quorum is lowered", request("ann bo", 2, "ann"), under(2, "ann bo", 1), nil, ann, "release 1 of [[ann bo]]"},
 		{"a stranger", request("ann bo", 2), pair, nil, Reply{By: "cy"}, "refuse not-an-approver"},
+		{"an owner who is not named", request("ann", 1), under(1, "ann", 1), nil, Reply{By: "olga"}, "refuse not-an-approver"},
+		{"an owner where admins are", request("role:admin", 1), under(1, "role:admin", 1), nil, Reply{By: "olga"}, "release 1 of [[role:admin]]"},
+		{"an owner where nobody is", request("delegator", 1), under(1, "delegator", 1), nil, Reply{By: "olga"}, "release 1 of [[delegator]]"},
+		{"one of two rules", request("ann & cy", 1), under(1, "ann & cy", 1), nil, ann, "wait 1 of [[ann]] 1 of [[cy]]"},
+		{"two for one of them", request("ann bo & cy", 1, "ann"), under(1, "ann bo & cy", 1), nil, bo, "wait 1 of [[ann bo]] 1 of [[cy]] +ann"},
+		{"one for both", request("ann bo & bo cy", 1), under(1, "ann bo & bo cy", 1), nil, bo, "release 1 of [[ann bo]] 1 of [[bo cy]]"},
+		{"waiting out one of two", request("ann & cy", 1), under(1, "ann", 1), nil, ann, "wait 1 of [[ann]] 1 of [[cy]]"},
 		{"a later step", request("ann/cy", 1), under(1, "ann/cy", 1), nil, Reply{By: "cy"}, "refuse not-an-approver"},
 		{"a dropped approver", request("ann bo", 1), under(2, "cy", 1), nil, ann, "reroute not-an-approver 1 of [[cy]]"},
 		{"a new approver", request("cy", 1), under(2, "ann", 1), nil, ann, "release 1 of [[ann]]"},
@@ -91,7 +116,8 @@ func TestDecide(t *testing.T) {
 
 		{"an edit", request("ann bo", 2, "ann"), pair, new(under(1, "ann bo", 2, edited)), bo, "wait 2 of [[ann bo]]"},
 		{"an edit to the same", request("ann bo", 2, "ann"), pair, &pair, bo, "release 2 of [[ann bo]] +ann"},
-		{"an edit out of a rule", request("ann bo", 2), pair, new(under(1, "delegator", 1, edited)), Reply{By: "olga"}, "release 1 of [[delegator]]"},
+		{"an edit out of a rule", request("ann bo", 2), pair, new(under(1, "delegator", 1, edited)), Reply{By: "olga"}, "refuse not-an-approver"},
+		{"an approver's edit out of it", request("olga bo", 2), under(1, "olga bo", 2), new(under(1, "delegator", 1, edited)), Reply{By: "olga"}, "release 1 of [[delegator]]"},
 		{"an edit for others to decide", request("ann", 1), under(1, "ann", 1), new(under(1, "cy", 1, edited)), ann, "refuse not-an-approver"},
 		{"a stranger's edit", request("cy", 1), under(1, "cy", 1), new(under(1, "ann", 1, edited)), ann, "refuse not-an-approver"},
 		{"a denied edit", request("ann bo", 2), pair, new(under(1, "ann", 1, edited, denied)), ann, "refuse denied"},
@@ -107,7 +133,8 @@ func TestDecide(t *testing.T) {
 		{"a retry under other approvers", request("ann", 1, "ann"), under(2, "bo", 1), nil, retry, "wait 1 of [[bo]]"},
 		{"a retry of what nobody approved", request("ann", 1), under(1, "ann", 1), nil, retry, "wait 1 of [[ann]]"},
 		{"a retry that is permitted", request("ann", 1), under(2, "delegator", 1, permitted), nil, retry, "release 1 of [[delegator]]"},
-		{"a retry that was never held", neverHeld, under(2, "ann", 1), nil, retry, "release 1 of [[ann]]"},
+		{"a retry that was never held", neverHeld, under(2, "delegator", 1), nil, retry, "release 1 of [[delegator]]"},
+		{"the same where a rule names another", neverHeld, under(2, "ann", 1), nil, retry, "wait 1 of [[ann]]"},
 		{"the same under a quorum", neverHeld, under(2, "ann bo", 2), nil, retry, "wait 2 of [[ann bo]]"},
 		{"a retry that has moved", request("ann", 1, "ann"), under(2, "ann", 1, moved, permitted), nil, retry, "renew 1 of [[ann]]"},
 	} {
@@ -127,7 +154,11 @@ func (d dice) approvers() string {
 	if d.oneIn(4) {
 		return "delegator"
 	}
-	return d.name() + " " + d.name() + "/" + d.name()
+	text := d.name() + " " + d.name() + "/" + d.name()
+	if d.oneIn(4) {
+		text += " & " + d.name() + " " + d.name()
+	}
+	return text
 }
 
 func (d dice) evaluation(change func(*Evaluation)) Evaluation {
@@ -139,9 +170,21 @@ func (d dice) evaluation(change func(*Evaluation)) Evaluation {
 
 // eligible works out who can decide without the package's help.
 func eligible(e Evaluation, routing Routing, email string) bool {
-	reached := slices.Concat(routing.Steps[:routing.Step+1]...)
-	named := slices.Contains(reached, email) || email == "dee" && slices.Contains(reached, "delegator")
-	return email == "olga" || email != "gone" && named && !e.Panel.AdminsOnly
+	named := routing.Named == nil && (email == "dee" || email == "olga") || slices.ContainsFunc(routing.Named, func(n Named) bool {
+		return slices.Contains(slices.Concat(n.Steps[:n.Step+1]...), email)
+	})
+	return named && email != "gone" && (email == "olga" || !e.Panel.AdminsOnly)
+}
+
+func TestHowManyAreNeeded(t *testing.T) {
+	for approvers, want := range map[string]string{
+		"ann": "1 false", "ann & cy": "2 false", "ann bo & bo cy": "1 false", "ann & gone": "2 true", "gone/cy": "1 false", "delegator": "1 false",
+	} {
+		routing := panel.Route(Routing{}, rules(1, approvers, 1))
+		if got := fmt.Sprint(panel.Needed(routing, nil), routing.Unapprovable); got != want {
+			t.Errorf("%s: got %s, want %s", approvers, got, want)
+		}
+	}
 }
 
 func TestNothingIsReleasedOnTooFewOfTodaysApprovers(t *testing.T) {
@@ -180,7 +223,9 @@ func TestNothingIsReleasedOnTooFewOfTodaysApprovers(t *testing.T) {
 		check(today.Edited != nil || subject.Digest == r.Digest, "it is not what was shown")
 		check(reply.EditedDigest == "" || reply.EditedDigest == subject.Digest, "it is not what was reviewed")
 		check(got.Routing.Quorum >= subject.Rules.Quorum, "the quorum is below today's")
-		check(subject.Rules.Default || SameSteps(got.Routing.Steps, subject.Rules.Steps), "the approvers are not today's")
+		for i, named := range subject.Rules.Named {
+			check(SameSteps(got.Routing.Named[i].Steps, named.Steps), "the approvers are not today's")
+		}
 		people := map[string]bool{}
 		for _, answer := range r.Answers {
 			if today.Edited == nil && answer.Answer == Approve && eligible(subject, got.Routing, answer.By) {
@@ -191,8 +236,16 @@ func TestNothingIsReleasedOnTooFewOfTodaysApprovers(t *testing.T) {
 			check(eligible(subject, got.Routing, reply.By), "a stranger's approval was taken")
 			people[reply.By] = true
 		}
-		needsNobody := reply.Retry && (subject.Permitted || r.NeverHeld && subject.Rules.Quorum == 1)
-		check((got.Outcome == Release) == (needsNobody || len(people) >= got.Routing.Quorum), "the count is wrong")
+		if r.NeverHeld && eligible(subject, got.Routing, reply.By) {
+			people[reply.By] = true
+		}
+		enough := len(people) >= got.Routing.Quorum
+		for _, named := range got.Routing.Named {
+			enough = enough && len(slices.DeleteFunc(slices.Collect(maps.Keys(people)), func(email string) bool {
+				return !slices.Contains(slices.Concat(named.Steps[:named.Step+1]...), email)
+			})) >= named.Quorum
+		}
+		check((got.Outcome == Release) == (enough || reply.Retry && subject.Permitted), "the count is wrong")
 	}
 	for outcome := range Release + 1 {
 		if outcomes[outcome] < 500 {

@@ -2,18 +2,31 @@ package approval
 
 import (
 	"slices"
-	"strings"
 	"time"
 )
 
-// Routing says who is asked, and when that next changes.
-type Routing struct {
-	// Steps is the list of approvers, and Step the last one reached.
+// Named is the approvers that one rule names. Step is the last of its steps that has been reached.
+type Named struct {
+	Rule   string     `json:"rule"`
 	Steps  [][]string `json:"steps"`
 	Step   int        `json:"step"`
 	Quorum int        `json:"quorum"`
+}
+
+// Routing says who is asked, and when that next changes.
+type Routing struct {
+	// Named has each matched rule that names approvers. Every one of them must be satisfied.
+	Named []Named `json:"named,omitempty"`
+	// Steps is the workspace's own list, for want of such a rule, and Step the last one reached.
+	Steps [][]string `json:"steps"`
+	Step  int        `json:"step"`
+	// Quorum is how many different people must approve in all.
+	Quorum int `json:"quorum"`
 	// Version is that of the workspace file which gave the steps and the quorum.
 	Version int `json:"version,omitzero"`
+	// Unapprovable says that too few people are in the steps, reached or not. Reported says that an insight tells of it.
+	Unapprovable bool `json:"unapprovable,omitzero"`
+	Reported     bool `json:"reported,omitzero"`
 	// Each of these times is zero once it has fired for the last time.
 	InsightAt  time.Time `json:"insight_at,omitzero"`
 	EscalateAt time.Time `json:"escalate_at,omitzero"`
@@ -21,59 +34,60 @@ type Routing struct {
 	Paused bool `json:"paused,omitzero"`
 }
 
-// Met reports whether so many approvals, by different people, are enough.
-func (r Routing) Met(approvals int) bool { return approvals >= max(r.Quorum, 1) }
-
 // AsksAs reports whether two routings have the same approvers and quorum.
 func (r Routing) AsksAs(other Routing) bool {
-	return r.Quorum == other.Quorum && SameSteps(r.Steps, other.Steps)
+	return r.Quorum == other.Quorum && r.Unapprovable == other.Unapprovable && SameSteps(r.Steps, other.Steps) &&
+		slices.EqualFunc(r.Named, other.Named, func(a, b Named) bool {
+			return a.Quorum == b.Quorum && a.Step == b.Step && SameSteps(a.Steps, b.Steps)
+		})
 }
+
+// NeedsOne reports whether any one approval is sure to be enough.
+func (r Routing) NeedsOne() bool { return r.Quorum <= 1 && len(r.Named) <= 1 }
 
 // SameSteps reports whether two lists of approvers are equal.
 func SameSteps(a, b [][]string) bool { return slices.EqualFunc(a, b, slices.Equal) }
 
-func (r Routing) reached() [][]string { return r.Steps[:min(r.Step+1, len(r.Steps))] }
-
 // Rules is what one version of the workspace file says about who approves an action.
 type Rules struct {
 	Version int
-	Steps   [][]string
-	Quorum  int
-	// Default says that Steps is the file's default, for want of a rule that names others.
-	Default bool
+	// Named has the matched rules that name approvers, and Steps is the workspace's own list.
+	Named []Named
+	Steps [][]string
+	// Quorum is the largest of any matched rule.
+	Quorum int
 	// Partial says that some rules could not run, as on parameters that are no longer valid.
 	Partial bool
 }
 
-// Person is someone who has joined the workspace, and whose role lets them answer.
-type Person struct {
-	Email, Role string
-	// Admin is set for owners too. Delegator marks the person whose delegation proposed the action.
-	Admin, Delegator bool
-}
-
-// Panel is the people who could answer one action's request.
-type Panel struct {
-	People     []Person
-	AdminsOnly bool
-}
-
 // Route gives a routing the approvers and the quorum that the rules call for. Its deadlines stay.
 func (p Panel) Route(routing Routing, rules Rules) Routing {
+	named := slices.Clone(rules.Named)
 	// Neither waiting until a rule about the time of day stops matching, nor a rule that could not run, may lower the
 	// quorum or drop the rule's approvers.
-	if routing.Steps != nil && (rules.Version == routing.Version || rules.Partial) {
+	keep := rules.Version == routing.Version || rules.Partial
+	if keep {
 		rules.Quorum = max(rules.Quorum, routing.Quorum)
-		if rules.Default {
-			rules.Steps = routing.Steps
+	}
+	for _, was := range routing.Named {
+		if keep && !slices.ContainsFunc(named, func(is Named) bool { return is.Rule == was.Rule }) {
+			named = append(named, was)
+		}
+		for i := range named {
+			if SameSteps(named[i].Steps, was.Steps) && (named[i].Rule == was.Rule || len(named) == 1) {
+				named[i].Step = was.Step
+			}
 		}
 	}
-	if !SameSteps(rules.Steps, routing.Steps) {
+	switch {
+	case len(named) > 0:
+		routing.Steps, routing.Step = nil, 0
+	case !SameSteps(rules.Steps, routing.Steps):
 		routing.Steps = rules.Steps
-		routing.Step, _ = p.NextStep(rules.Steps, 0)
+		routing.Step, _ = p.nextStep(Named{Steps: rules.Steps}, 0)
 	}
-	routing.Quorum, routing.Version = rules.Quorum, rules.Version
-	return routing
+	routing.Named, routing.Quorum, routing.Version = named, rules.Quorum, rules.Version
+	return p.Recheck(routing)
 }
 
 // routeChanged is [Panel.Route] for other content, which owes nothing to the rules that matched before.
@@ -82,54 +96,34 @@ func (p Panel) routeChanged(routing Routing, rules Rules) Routing {
 	return p.Route(routing, rules)
 }
 
-func (p Panel) named(person Person, steps [][]string) bool {
-	if p.AdminsOnly && !person.Admin {
-		return false
+// Recheck brings a routing into line with the people that there are now. A rule passes over steps with nobody in them.
+func (p Panel) Recheck(routing Routing) Routing {
+	routing.Named = slices.Clone(routing.Named)
+	last := routing
+	last.Named, last.Step = slices.Clone(routing.Named), len(routing.Steps)
+	for i, named := range routing.Named {
+		first, _ := p.nextStep(named, 0)
+		routing.Named[i].Step, last.Named[i].Step = max(named.Step, first), len(named.Steps)
 	}
-	return slices.ContainsFunc(slices.Concat(steps...), func(approver string) bool {
-		return approver == "delegator" && person.Delegator || approver == "role:"+person.Role || strings.EqualFold(approver, person.Email)
-	})
+	routing.Unapprovable = !p.Met(last, p.Approvers(last))
+	return routing
 }
 
-func (p Panel) addresses(keep func(Person) bool) (addresses []string) {
-	for _, person := range p.People {
-		if keep(person) {
-			addresses = append(addresses, person.Email)
+// Escalate moves on to the next step that has anyone in it, for each rule that the approvals do not satisfy. It returns
+// the furthest step that it moved to, and false if there is none.
+func (p Panel) Escalate(routing Routing, approvedBy []string) (_ Routing, step int, moved bool) {
+	if len(routing.Named) == 0 {
+		if step, moved = p.nextStep(Named{Steps: routing.Steps}, routing.Step+1); moved {
+			routing.Step = step
+		}
+		return routing, step, moved
+	}
+	short := count(p.Approvers(routing), approvedBy) < routing.Quorum && !slices.ContainsFunc(routing.Named, func(n Named) bool { return !p.satisfied(n, approvedBy) })
+	routing.Named = slices.Clone(routing.Named)
+	for i, named := range routing.Named {
+		if next, found := p.nextStep(named, named.Step+1); found && (short || !p.satisfied(named, approvedBy)) {
+			routing.Named[i].Step, step, moved = next, max(step, next), true
 		}
 	}
-	return addresses
-}
-
-// Deciders lists who can answer now: those in the steps reached, and owners and admins always.
-func (p Panel) Deciders(routing Routing) []string {
-	return p.addresses(func(person Person) bool { return person.Admin || p.named(person, routing.reached()) })
-}
-
-// Asked lists who is told of the request: those in the steps reached, or all who can decide if they are too few.
-func (p Panel) Asked(routing Routing) []string {
-	if asked := p.addresses(func(person Person) bool { return p.named(person, routing.reached()) }); routing.Met(len(asked)) {
-		return asked
-	}
-	return p.Deciders(routing)
-}
-
-// NextStep returns the first step from the given one on that has anyone in it.
-func (p Panel) NextStep(steps [][]string, from int) (step int, found bool) {
-	for step = from; step < len(steps); step++ {
-		if slices.ContainsFunc(p.People, func(person Person) bool { return p.named(person, steps[step:step+1]) }) {
-			return step, true
-		}
-	}
-	return 0, false
-}
-
-// Counted returns the approvals that count: one for each person who can decide under the routing.
-func (p Panel) Counted(routing Routing, answers []Answer) (approvals []Answer) {
-	deciders := p.Deciders(routing)
-	for _, answer := range answers {
-		if answer.Answer == Approve && slices.Contains(deciders, answer.By) && !ApprovedBy(approvals, answer.By) {
-			approvals = append(approvals, answer)
-		}
-	}
-	return approvals
+	return routing, step, moved
 }

@@ -65,7 +65,8 @@ func (p *printer) card(heading string, c inbox.Card) {
 	if deny, blocked := (action.Verdict{Matched: c.Matched}).Blocker(); blocked {
 		p.field("Blocked", "It cannot be approved while "+deny.Name()+" denies it.")
 	}
-	p.field("Can decide", join(c.Approvers))
+	p.field("Can approve", cmp.Or(c.UnapprovableWarning(), join(c.Approvers)))
+	p.field("Rules ask", each(c.Needs, inbox.Need.Words)...)
 	if c.Quorum > 1 {
 		p.field("Quorum", describeQuorum(c))
 	}

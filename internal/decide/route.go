@@ -18,7 +18,7 @@ func Route(r *store.Reader, a *store.Action) (*store.Request, error) {
 		return nil, err
 	}
 	panel, err := r.Panel(a)
-	return NewRequest(current, panel.Route(approval.Routing{}, rulesOf(current, a.Content.Verdict)), r.Now), err
+	return NewRequest(current, panel.Route(approval.Routing{}, store.ApprovalRules(current, a.Content.Verdict)), r.Now), err
 }
 
 // NewRequest makes a request with a routing's approvers, whose deadlines run from now.
@@ -37,9 +37,9 @@ func Routing(r *store.Reader, a *store.Action) (approval.Routing, approval.Panel
 	}
 	panel, err := r.Panel(a)
 	if err == nil && (routing.Version != current.Version || approversVaryWithTime(current.Actions[a.Name])) {
-		routing = panel.Route(routing, StoredRules(current, a, r.Now))
+		return panel.Route(routing, StoredRules(current, a, r.Now)), panel, nil
 	}
-	return routing, panel, err
+	return panel.Recheck(routing), panel, err
 }
 
 func approversVaryWithTime(spec *workspace.Action) bool {
@@ -75,12 +75,7 @@ func runRules(current store.Policy, prepared *policy.Prepared, earlier *store.Ac
 	if partial {
 		verdict.Matched = slices.Concat(verdict.Matched, earlier.Content.Verdict.Matched)
 	}
-	rules := rulesOf(current, verdict)
+	rules := store.ApprovalRules(current, verdict)
 	rules.Partial = partial
 	return rules
-}
-
-func rulesOf(current store.Policy, verdict action.Verdict) approval.Rules {
-	steps, quorum := current.ApproversFor(verdict)
-	return approval.Rules{Version: current.Version, Steps: steps, Quorum: quorum, Default: approval.SameSteps(steps, current.Approvals.Approvers)}
 }

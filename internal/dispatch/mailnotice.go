@@ -51,5 +51,9 @@ func concerns(view *store.Reader, notice store.Notice, a *store.Action) (bool, e
 		return err == nil, err
 	}
 	routing, panel, err := decide.Routing(view, a)
-	return slices.Contains(panel.Deciders(routing), notice.To) && !a.Request.ApprovedBy(notice.To), err
+	concerned := panel.Approvers
+	if routing.Unapprovable {
+		concerned = panel.Deciders
+	}
+	return slices.Contains(concerned(routing), notice.To) && !a.Request.ApprovedBy(notice.To), err
 }

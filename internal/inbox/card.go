@@ -3,7 +3,9 @@ package inbox
 import (
 	"bytes"
 	"cmp"
+	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/go-json-experiment/json/jsontext"
@@ -11,6 +13,7 @@ import (
 	"github.com/countersign-gate/countersign/internal/action"
 	"github.com/countersign-gate/countersign/internal/approval"
 	"github.com/countersign-gate/countersign/internal/decide"
+	"github.com/countersign-gate/countersign/internal/identity"
 	"github.com/countersign-gate/countersign/internal/store"
 )
 
@@ -48,12 +51,14 @@ type Card struct {
 	Enforced action.Decision `json:"enforced"`
 	Matched  []action.Match  `json:"matched" nullable:"false"`
 
-	Approvers   []string       `json:"approvers" nullable:"false" doc:"Who can decide now."`
-	Answers     []store.Answer `json:"answers" nullable:"false"`
-	Quorum      int            `json:"quorum,omitzero" doc:"How many different people must approve."`
-	Approvals   int            `json:"approvals" doc:"How many of the approvals count today."`
-	EscalatesAt time.Time      `json:"escalates_at,omitzero" doc:"When it moves to the next step, or else pauses its delegation."`
-	ExpiresAt   time.Time      `json:"expires_at,omitzero"`
+	Approvers    []string       `json:"approvers" nullable:"false" doc:"Who can approve now. Owners and admins can always reject."`
+	Needs        []Need         `json:"needs,omitempty" doc:"What each rule that names approvers asks for. All must be met."`
+	Unapprovable bool           `json:"unapprovable,omitzero" doc:"Too few of those who must approve are in the workspace."`
+	Answers      []store.Answer `json:"answers" nullable:"false"`
+	Quorum       int            `json:"quorum,omitzero" doc:"How many different people must approve."`
+	Approvals    int            `json:"approvals" doc:"How many of the approvals count today."`
+	EscalatesAt  time.Time      `json:"escalates_at,omitzero" doc:"When it moves to the next step, or else pauses its delegation."`
+	ExpiresAt    time.Time      `json:"expires_at,omitzero"`
 
 	ConnectorChanged string `json:"connector_changed,omitempty" doc:"Which of the connector's settings have changed since the agent proposed this."`
 
@@ -79,8 +84,37 @@ type Card struct {
 // MayApprove reports whether the person can approve the request as it stands. One whose approval is waiting for others
 // cannot, though they can still edit or reject.
 func (c Card) MayApprove(email string) bool {
-	met := approval.Routing{Quorum: c.Quorum}.Met(c.Approvals)
-	return slices.Contains(c.Approvers, email) && (met || !approval.ApprovedBy(c.Answers, email))
+	return slices.Contains(c.Approvers, email) && (c.Approvals >= c.Quorum || !approval.ApprovedBy(c.Answers, email))
+}
+
+// MayReject reports whether the person can reject the request, and so also see its sensitive values.
+func (c Card) MayReject(person identity.Account) bool {
+	return c.State == action.Held && (person.Role.AtLeast(identity.Admin) || slices.Contains(c.Approvers, person.Email))
+}
+
+// Need is what one rule that names approvers asks for.
+type Need struct {
+	Rule      string   `json:"rule"`
+	Approvers []string `json:"approvers" nullable:"false" doc:"The people in the steps that it has reached."`
+	Quorum    int      `json:"quorum"`
+	Approvals int      `json:"approvals"`
+}
+
+// Words says who is needed, and how far that has got.
+func (n Need) Words() string {
+	who := "from " + strings.Join(n.Approvers, ", ")
+	if len(n.Approvers) == 0 {
+		who = "and nobody that it names is here"
+	}
+	return fmt.Sprintf("%s has %d of %d, %s", n.Rule, min(n.Approvals, n.Quorum), n.Quorum, who)
+}
+
+// UnapprovableWarning words Unapprovable.
+func (c Card) UnapprovableWarning() string {
+	if !c.Unapprovable {
+		return ""
+	}
+	return "Nobody could approve this: too few of the people that its rules ask for are in this workspace. An admin can invite them, correct the rule, or reject it."
 }
 
 // Remark returns Note unless it is among Notes: it is then Countersign's own, as on a result that it could not keep.
@@ -154,6 +188,9 @@ func (b *cardBuilder) cardWith(a *store.Action, mask action.Mask) (Card, error) 
 	card.Answers, card.Quorum, card.ExpiresAt = a.Request.Answers, a.Request.Routing.Quorum, a.Request.ExpiresAt
 	if a.State != action.Held && !a.DeadLetter {
 		card.Approvals = len(slices.DeleteFunc(slices.Clone(card.Answers), func(answer store.Answer) bool { return answer.Answer != store.Approve }))
+		if len(a.Request.Routing.Named) > 1 {
+			card.Quorum = max(card.Quorum, card.Approvals)
+		}
 		return card, nil
 	}
 	err = b.addToday(&card, a, d)
@@ -167,11 +204,15 @@ func (b *cardBuilder) addToday(card *Card, a *store.Action, d store.Delegation) 
 		return err
 	}
 	request, err := b.view.ApprovalRequest(a)
-	card.Quorum, card.Approvals = routing.Quorum, len(panel.Counted(routing, request.Answers))
+	approvedBy := approval.Givers(panel.Counted(routing, request.Answers))
+	card.Quorum, card.Approvals = panel.Needed(routing, approvedBy), len(approvedBy)
 	if err != nil || a.State != action.Held {
 		return err
 	}
-	if card.Approvers = panel.Deciders(routing); routing.EscalateAt.Before(card.ExpiresAt) {
+	for _, named := range routing.Named {
+		card.Needs = append(card.Needs, Need{named.Rule, panel.NamedBy(named), named.Quorum, panel.ApprovalsFor(named, approvedBy)})
+	}
+	if card.Approvers, card.Unapprovable = panel.Approvers(routing), routing.Unapprovable; routing.EscalateAt.Before(card.ExpiresAt) {
 		card.EscalatesAt = routing.EscalateAt
 	}
 	if _, known := b.budgets[d.ID]; !known {

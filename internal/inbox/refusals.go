@@ -1,6 +1,7 @@
 package inbox
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -32,12 +33,18 @@ func refusal(d approval.Decision, subject evaluated, current store.Policy) error
 		deny, _ := a.Masked(current.File).Content.Verdict.Blocker()
 		return blocked(a, "this cannot run while %s denies it. %s", deny.Name(), deny.Detail)
 	case approval.ApprovedAlready:
-		return refuse(fault.Conflict, a, "you have approved this already, and it needs %d different people", d.Routing.Quorum)
+		return refuse(fault.Conflict, a, "you have approved this already, and it needs %d different people",
+			subject.Panel.Needed(d.Routing, approval.Givers(a.Request.Answers)))
 	case approval.EditChanged:
 		return refuse(fault.Changed, a, "what your edit would do has changed since you reviewed it, so nothing was released: %s. Review it again",
 			describeAsItStands(a, current))
 	default:
-		return notAnApprover(subject.Panel.Deciders(d.Routing))
+		approvers := subject.Panel.Approvers(d.Routing)
+		if len(d.Routing.Named) == 0 {
+			return notAnApprover(approvers)
+		}
+		return fault.New(fault.Forbidden, "%s names who approves this, and you are not among those whom it asks now: %s", d.Routing.Named[0].Rule,
+			cmp.Or(strings.Join(approvers, " or "), "nobody that it names is in this workspace"))
 	}
 }
 

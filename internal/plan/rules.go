@@ -139,6 +139,11 @@ func (c *comparison) panel(name string, was, is *workspace.Rule) {
 			after = c.next.Approvals.Approvers
 		}
 		c.approvers(what, before, after)
+		if is.Approvers == nil {
+			c.say(Looser, "%s can now be approved by any owner or admin.", what)
+		} else if was.Approvers == nil && !is.Shadow {
+			c.say(Tighter, "%s can no longer be approved by an owner or admin whom it does not name.", what)
+		}
 	}
 	if before, after := max(was.Quorum, 1), max(is.Quorum, 1); before != after {
 		direction := looserIf(after < before)

@@ -144,6 +144,7 @@ func (s *Server) Run(ctx context.Context) error {
 	running.Go(func() { s.every(ctx, "record paused delegations", s.store.RecordPauses) })
 	running.Go(func() { s.every(ctx, "record failed sign-ins", s.people.Accounts.RecordFailures) })
 	running.Go(func() { s.every(ctx, "reroute requests", s.people.Inbox.Reroute) })
+	running.Go(func() { s.every(ctx, "recheck requests", s.store.RecheckRequests) })
 	running.Go(func() { s.every(ctx, "forget ended campaigns", s.store.ForgetEndedCampaigns) })
 	running.Go(func() { s.every(ctx, "sign heads", s.notary.Sign) })
 	running.Go(func() { s.every(ctx, "erase old payloads", s.people.Audit.Retain) })

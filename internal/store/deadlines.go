@@ -9,6 +9,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/countersign-gate/countersign/internal/action"
+	"github.com/countersign-gate/countersign/internal/approval"
 	"github.com/countersign-gate/countersign/internal/identity"
 	"github.com/countersign-gate/countersign/internal/workspace"
 )
@@ -107,12 +108,13 @@ func (tx *Tx) escalate(a *Action) error {
 		return err
 	}
 	routing := &a.Request.Routing
-	step, found := panel.NextStep(routing.Steps, routing.Step+1)
+	escalated, step, found := panel.Escalate(*routing, approval.Givers(a.Request.Answers))
 	if !found {
 		routing.EscalateAt = zeroTime
 		return tx.pauseFor(a)
 	}
-	routing.Step, routing.EscalateAt = step, routing.EscalateAt.Add(current.Approvals.EscalateAfter)
+	*routing = escalated
+	routing.EscalateAt = routing.EscalateAt.Add(current.Approvals.EscalateAfter)
 	row := a.row("request.escalated", identity.Gateway)
 	row.Details = map[string]string{"step": strconv.Itoa(step + 1)}
 	if err := tx.record(row); err != nil {

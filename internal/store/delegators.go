@@ -1,6 +1,7 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -93,7 +94,7 @@ func (tx *Tx) TakeOver(by identity.Person, d Delegation) (key string, err error)
 	if err := tx.record(row); err != nil {
 		return "", err
 	}
-	if err := tx.RevokeAll(d.ID, identity.AgentKey); err != nil {
+	if err := cmp.Or(tx.peopleChanged(), tx.RevokeAll(d.ID, identity.AgentKey)); err != nil {
 		return "", err
 	}
 	if _, key, err = tx.issue(Credential{Kind: identity.AgentKey, Owner: d.ID, Name: d.Agent}); err != nil {

@@ -24,6 +24,7 @@ const (
 	TrailContradicted InsightKind = "trail.contradicted"
 	ActionStopped     InsightKind = "action.stopped"
 	DelegatorRemoved  InsightKind = "delegator.removed"
+	Unapprovable      InsightKind = "request.unapprovable"
 	FileUnsafe        InsightKind = "workspace.unsafe"
 	RuleFailed        InsightKind = "rule.failed"
 )

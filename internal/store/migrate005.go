@@ -3,13 +3,11 @@ package store
 import (
 	"context"
 	"database/sql"
-	"fmt"
 	"regexp"
 	"time"
 
 	"github.com/countersign-gate/countersign/internal/action"
 	"github.com/countersign-gate/countersign/internal/policy"
-	"github.com/countersign-gate/countersign/internal/workspace"
 )
 
 var failureDetail = regexp.MustCompile(`^The (rule|campaign) (\S+) could not be checked: `)
@@ -106,13 +104,9 @@ func scanUnnamedFailure(row scanner) (f unnamedFailure, err error) {
 func rulesUnchangedSince(ctx context.Context, tx *sql.Tx, space string, newest, oldest int) (fingerprints map[string]string, since map[string]int, err error) {
 	fingerprints, since = map[string]string{}, map[string]int{}
 	for version := newest; version >= max(oldest, 1); version-- {
-		var source []byte
-		if err := tx.QueryRowContext(ctx, `SELECT source FROM versions WHERE workspace = $1 AND version = $2`, space, version).Scan(&source); err != nil {
-			return nil, nil, err
-		}
-		file, err := workspace.LoadAsIs(workspace.Source{Name: fmt.Sprint("version ", version), Data: source})
+		file, err := storedVersion(ctx, tx, space, version)
 		if err != nil {
-			return nil, nil, fmt.Errorf("the stored file of %s does not load: %w", space, err)
+			return nil, nil, err
 		}
 		for _, r := range file.Rules {
 			if name := action.RulePrefix + r.Name; version == newest || since[name] == version+1 && fingerprints[name] == r.Fingerprint() {

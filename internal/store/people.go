@@ -67,6 +67,9 @@ func (tx *Tx) SavePerson(actor, event string, p PersonRecord) error {
 		tx.Workspace, p.ID, p.Email, string(p.Role), p.Operator, p.Password, micros(p.PasswordAt)); err != nil {
 		return err
 	}
+	if err := tx.peopleChanged(); err != nil {
+		return err
+	}
 	return tx.record(trail.Row{Event: event, Actor: actor, Subject: p.Email,
 		Details: map[string]string{"role": string(p.Role), "operator": strconv.FormatBool(p.Operator)}})
 }
@@ -81,6 +84,9 @@ func (tx *Tx) RemovePerson(by identity.Person, p PersonRecord) error {
 		return err
 	}
 	if err := tx.record(trail.Row{Event: "person.removed", Actor: by.Actor(), Subject: p.Email}); err != nil {
+		return err
+	}
+	if err := tx.peopleChanged(); err != nil {
 		return err
 	}
 	return tx.PauseDelegationsOf(p.ID)

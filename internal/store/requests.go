@@ -113,6 +113,9 @@ func (tx *AgentTx) settleRequest(a *Action) error {
 }
 
 func (tx *AgentTx) saveRequest(a *Action) error {
+	if err := tx.reportUnapprovable(a); err != nil {
+		return err
+	}
 	request := a.Request
 	routing, err := encode(request.Routing)
 	if err != nil {
@@ -230,7 +233,7 @@ func (tx *Tx) replaceContent(event, actor string, a *Action, routing approval.Ro
 		return tx.saveWithRequest(a)
 	}
 	a.Request.Answers = nil
-	if err := tx.saveWithRequest(a); err != nil || routing.Met(1) && !othersAsked {
+	if err := tx.saveWithRequest(a); err != nil || routing.NeedsOne() && !othersAsked {
 		return err
 	}
 	// Those whose approval has lapsed, or is needed only now, would not otherwise know.

@@ -2,6 +2,8 @@ package store
 
 import (
 	"context"
+	"errors"
+	"fmt"
 
 	"github.com/countersign-gate/countersign/internal/action"
 	"github.com/countersign-gate/countersign/internal/approval"
@@ -27,6 +29,17 @@ func (r *Reader) Panel(a *Action) (approval.Panel, error) {
 	return panel, err
 }
 
+// ApprovalRules returns what a file says about who approves an action with this verdict.
+func ApprovalRules(current Policy, verdict action.Verdict) approval.Rules {
+	rules := approval.Rules{Version: current.Version, Steps: current.Approvals.Approvers, Quorum: 1}
+	for _, rule := range current.RulesOnApprovers(verdict) {
+		if rules.Quorum = max(rules.Quorum, rule.Quorum); rule.Approvers != nil {
+			rules.Named = append(rules.Named, approval.Named{Rule: action.RulePrefix + rule.Name, Steps: rule.Approvers, Quorum: max(rule.Quorum, 1)})
+		}
+	}
+	return rules
+}
+
 // WorkspacesToReroute lists the workspaces with an open request that was routed under an older version of the file.
 func (s *Store) WorkspacesToReroute(ctx context.Context) ([]string, error) {
 	return selectAll(ctx, s.db, scanValue[string], `SELECT id FROM workspaces w WHERE EXISTS (SELECT 1 FROM requests r
@@ -49,4 +62,62 @@ func (tx *Tx) Reroute(actor string, a *Action, routing approval.Routing) error {
 		return err
 	}
 	return tx.mail(workspace.RequestCreated, a)
+}
+
+// reportUnapprovable keeps an insight for as long as an open request has too few people who could approve it.
+func (tx *AgentTx) reportUnapprovable(a *Action) error {
+	routing := &a.Request.Routing
+	stuck := routing.Unapprovable && a.Request.SettledAt.IsZero()
+	if stuck == routing.Reported {
+		return nil
+	}
+	if routing.Reported = stuck; !stuck {
+		return tx.resolve(Unapprovable, a.ID)
+	}
+	return tx.raise(Insight{Kind: Unapprovable, Subject: a.ID, TraceID: a.ID, Delegation: a.Delegation, Message: fmt.Sprintf(
+		"Too few of the people who must approve the request of %s for %s are in this workspace. Invite them, correct the rule, or reject it.", a.Agent, a.Name)})
+}
+
+// peopleChanged has every open request held against the people again, in steps, by [Store.RecheckRequests].
+func (tx *AgentTx) peopleChanged() error {
+	return tx.exec(`UPDATE workspaces SET recheck_from = 1 WHERE id = ?`, tx.Workspace)
+}
+
+// RecheckRequests follows up changes of people and roles.
+func (s *Store) RecheckRequests(ctx context.Context) error {
+	workspaces, err := selectAll(ctx, s.db, scanValue[string], `SELECT id FROM workspaces WHERE recheck_from > 0`)
+	for _, id := range workspaces {
+		var failure error
+		for more := true; more && failure == nil; {
+			failure = s.Write(ctx, id, func(tx *Tx) (err error) {
+				more, err = tx.recheckSome()
+				return err
+			})
+		}
+		err = errors.Join(err, failure)
+	}
+	return err
+}
+
+func (tx *Tx) recheckSome() (more bool, err error) {
+	const batchSize = 25
+	batch, err := selectAll(tx.ctx, tx.q, tx.scanAction, selectOpen+`r.workspace = ? AND r.seq >=
+		(SELECT recheck_from FROM workspaces WHERE id = ? AND recheck_from > 0) ORDER BY r.seq LIMIT ?`, micros(tx.Now), tx.Workspace, tx.Workspace, batchSize)
+	if err != nil {
+		return false, err
+	}
+	var next int64
+	for _, a := range batch {
+		panel, err := tx.Panel(a)
+		if err == nil {
+			err = tx.Reroute(identity.Gateway, a, panel.Recheck(a.Request.Routing))
+		}
+		if err != nil {
+			return false, err
+		}
+		if len(batch) == batchSize {
+			next = a.Seq + 1
+		}
+	}
+	return next > 0, tx.exec(`UPDATE workspaces SET recheck_from = ? WHERE id = ?`, next, tx.Workspace)
 }

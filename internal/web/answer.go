@@ -10,7 +10,7 @@ import (
 	"github.com/countersign-gate/countersign/internal/inbox"
 )
 
-func mayAnswer(card inbox.Card, person identity.Person) bool {
+func isApprover(card inbox.Card, person identity.Person) bool {
 	return slices.Contains(card.Approvers, person.Email)
 }
 

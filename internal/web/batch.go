@@ -80,7 +80,7 @@ func (s *Site) batchPages() {
 				return err
 			case card.State != action.Held:
 				data.Reports = append(data.Reports, report{id, title(card), "Left out", "quiet", "It is no longer open: " + strings.ToLower(word(card.State)) + "."})
-			case !mayAnswer(card, v.Person):
+			case !isApprover(card, v.Person):
 				data.Reports = append(data.Reports, report{id, title(card), "Left out", "quiet", "You are not among those who can decide it."})
 			default:
 				data.Cards = append(data.Cards, card)
@@ -112,7 +112,7 @@ func (s *Site) answerBatch(v *Visit, page *Page) error {
 			var err error
 			if card, err = s.Inbox.Request(v.Context(), v.Person, id); err != nil {
 				card.Summary = id
-			} else if card.State == action.Held && mayAnswer(card, v.Person) {
+			} else if card.State == action.Held && isApprover(card, v.Person) {
 				data.Cards = append(data.Cards, card)
 			}
 		case card.State == action.Held:

@@ -39,7 +39,10 @@ func (f *frame) ShowInBatch(card inbox.Card) cardView {
 func (c cardView) Open() bool { return c.State == action.Held }
 
 // MayAnswer reports whether this person can answer it.
-func (c cardView) MayAnswer() bool { return mayAnswer(c.Card, c.Frame.Person) }
+func (c cardView) MayAnswer() bool { return c.MayReject(c.Frame.Person.Account) }
+
+// IsApprover reports whether this person can approve or edit it, or has approved.
+func (c cardView) IsApprover() bool { return isApprover(c.Card, c.Frame.Person) }
 
 // Blocked reports whether the request carries a deny.
 func (c cardView) Blocked() bool {

@@ -83,7 +83,7 @@ func (e *editor) closed() string {
 	switch {
 	case e.card.State != action.Held:
 		return "“" + e.card.Summary + "” is no longer open, so it cannot be edited."
-	case !mayAnswer(e.card, e.Person):
+	case !isApprover(e.card, e.Person):
 		return "You are not among those who can decide “" + e.card.Summary + "”, so you cannot edit it."
 	}
 	return ""

@@ -65,21 +65,15 @@ func (l *loader) ruleApprovers(r *Rule, n *node) {
 	}
 }
 
-// ApproversFor returns who answers a request with this verdict, and how many of them must approve.
-func (f *File) ApproversFor(verdict action.Verdict) (steps [][]string, quorum int) {
-	quorum = 1
+// RulesOnApprovers returns the rules that hold with this verdict, and set approvers or a quorum.
+func (f *File) RulesOnApprovers(verdict action.Verdict) (rules []*Rule) {
 	for _, rule := range f.Rules {
 		if rule.Approvers == nil && rule.Quorum == 0 {
 			continue
 		}
-		if _, matched := verdict.Objection("rule." + rule.Name); matched {
-			if quorum = max(quorum, rule.Quorum); steps == nil {
-				steps = rule.Approvers
-			}
+		if _, matched := verdict.Objection(action.RulePrefix + rule.Name); matched {
+			rules = append(rules, rule)
 		}
 	}
-	if steps == nil {
-		steps = f.Approvals.Approvers
-	}
-	return steps, quorum
+	return rules
 }

@@ -22,18 +22,22 @@ func TestApprovalsAndTheirDefaults(t *testing.T) {
 	}
 }
 
-func TestTheFirstApproversAndTheLargestQuorumCount(t *testing.T) {
+func TestEveryEnforcedRuleHasItsSayOnApprovers(t *testing.T) {
 	f := mustLoad(t, base+`rules:
   - {name: a, then: hold, quorum: 2}
   - {name: b, then: hold, approvers: [[b@acme.example]]}
   - {name: c, then: hold, approvers: [[c@acme.example]], quorum: 3}`)
 	a, b, c := action.Match{Rule: "rule.a"}, action.Match{Rule: "rule.b"}, action.Match{Rule: "rule.c"}
 	for want, matched := range map[string][]action.Match{
-		"[[delegator] [role:admin] [role:owner]] 2": {a},
-		"[[b@acme.example]] 3":                      {a, b, c},
-		"[[b@acme.example]] 1":                      {b, {Rule: "rule.c", Shadow: true}},
+		"a":   {a},
+		"abc": {a, b, c},
+		"b":   {b, {Rule: "rule.c", Shadow: true}},
 	} {
-		if got := fmt.Sprint(f.ApproversFor(action.Verdict{Matched: matched})); got != want {
+		got := ""
+		for _, rule := range f.RulesOnApprovers(action.Verdict{Matched: matched}) {
+			got += rule.Name
+		}
+		if got != want {
 			t.Errorf("got %s, want %s", got, want)
 		}
 	}

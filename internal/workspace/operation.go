@@ -102,7 +102,7 @@ func (l *loader) builtinExpression(at *node, source string) *Expression {
 func (a *Action) overwrites(c *Connector) bool {
 	_, query, _ := strings.Cut(a.Operation, "?")
 	fixed, _ := url.ParseQuery(query)
-	methods := append(fixed["_method"], a.method)
+	methods := append([]string{a.method}, fixed["_method"]...)
 	for _, header := range []string{"X-Http-Method-Override", "X-Http-Method", "X-Method-Override"} {
 		methods = append(methods, c.Headers[header].Literal)
 	}
