@@ -41,9 +41,17 @@ func (s *Service) File(ctx context.Context, caller identity.Caller) (store.Polic
 	return s.Store.Read(ctx, caller.Principal().Workspace).Policy()
 }
 
+// Basis says what a file may replace.
+type Basis struct {
+	// Version is the one that must still be in force.
+	Version int
+	// KeepOthers refuses a file that would undo another's change. It is for a copy that may be older than Version.
+	KeepOthers bool
+}
+
 // Apply puts a file in force, if the version that the caller last saw still is. Only a signed-in operator changes the
 // operator's part.
-func (s *Service) Apply(ctx context.Context, caller identity.Caller, source []byte, ifVersion int) (applied Applied, err error) {
+func (s *Service) Apply(ctx context.Context, caller identity.Caller, source []byte, basis Basis) (applied Applied, err error) {
 	if err := caller.May(identity.Apply); err != nil {
 		return applied, err
 	}
@@ -51,14 +59,18 @@ func (s *Service) Apply(ctx context.Context, caller identity.Caller, source []by
 	if err != nil {
 		return applied, err
 	}
+	var undoes error
+	if basis.KeepOthers {
+		undoes = checkUndoesNothing(s.Store.Read(ctx, file.ID), caller, file)
+	}
 	person, _ := caller.(identity.Person)
 	err = s.Store.WriteWith(ctx, caller, identity.Apply, func(tx *store.Tx) error {
 		current, err := tx.Policy()
 		switch {
 		case err != nil:
 			return err
-		case current.Version != ifVersion:
-			return fault.New(fault.Stale, "the file is at version %d, not %d: fetch it again, and make your change on that", current.Version, ifVersion)
+		case current.Version != basis.Version:
+			return fault.New(fault.Stale, "the file is at version %d, not %d: fetch it again, and make your change on that", current.Version, basis.Version)
 		case bytes.Equal(current.Text(), file.Text()):
 			applied = Applied{Version: current.Version, Warnings: file.Warnings}
 			return nil
@@ -71,44 +83,14 @@ func (s *Service) Apply(ctx context.Context, caller identity.Caller, source []by
 				return fault.New(fault.Invalid, "%v", err)
 			}
 		}
+		if undoes != nil {
+			return undoes
+		}
 		applied = Applied{Changed: true, Warnings: file.Warnings}
 		applied.Version, err = tx.StoreVersion(caller.Actor(), file)
 		return err
 	})
 	return applied, err
-}
-
-// ApplyAtStart puts a file from the server's command line in force, making its workspace if need be. A file that has
-// not changed since it was last given is left alone, so that a restart does not undo a change made since.
-func (s *Service) ApplyAtStart(ctx context.Context, file *workspace.File) error {
-	if err := s.CanRun(file); err != nil {
-		return err
-	}
-	if err := s.Store.EnsureWorkspace(ctx, file.ID); err != nil {
-		return err
-	}
-	var replaced, stored store.Version
-	err := s.Store.Write(ctx, file.ID, func(tx *store.Tx) error {
-		stored = store.Version{}
-		if unchanged, err := tx.WasApplied(file); err != nil || unchanged {
-			return err
-		}
-		versions, err := tx.Versions(paging.Query{Limit: 1})
-		if err != nil {
-			return err
-		} else if len(versions.Items) > 0 {
-			replaced = versions.Items[0]
-		}
-		if stored.Number, err = tx.StoreVersion(identity.Operator, file); err != nil {
-			return err
-		}
-		return tx.MarkApplied(file)
-	})
-	if err == nil && stored.Number > 1 {
-		s.Log.Info("workspace file replaced", "workspace", file.ID, "version", stored.Number,
-			"replaces_version", replaced.Number, "replaces_author", replaced.Author)
-	}
-	return err
 }
 
 // Load reads a candidate for the caller's workspace.

@@ -59,7 +59,7 @@ func (c *client) fetchFile(ctx context.Context, r route) (stored, error) {
 }
 
 func (a *app) apply() *cobra.Command {
-	var onlyPlan bool
+	var onlyPlan, overwrite bool
 	cmd := command("apply PATH", "Put a workspace file or folder in force on the server", func(ctx context.Context, args []string) error {
 		file, c, err := a.candidate(args[0])
 		if err != nil {
@@ -80,8 +80,9 @@ func (a *app) apply() *cobra.Command {
 			return a.plan(ctx, c, current, old, file)
 		}
 		header := http.Header{"If-Match": {current.etag}, "Content-Type": {yamlType}}
-		applied, err := exchange[admin.Applied](ctx, c, to("PUT /v1/workspace"), header, file.Text())
+		applied, err := exchange[admin.Applied](ctx, c, to("PUT /v1/workspace?keep_others=%s", strconv.FormatBool(!overwrite)), header, file.Text())
 		if err != nil {
+			err = advise(err, fault.Conflict, "copy what should stay from `countersign versions show`, or add --overwrite")
 			return advise(err, fault.Stale, "someone else applied a version a moment ago: look at theirs before you apply again")
 		}
 		// The server's warnings point into the joined text, not at the user's files.
@@ -91,6 +92,7 @@ func (a *app) apply() *cobra.Command {
 		}
 		return a.showf(applied, "Version %d of the workspace %s is in force.", applied.Version, file.ID)
 	})
+	cmd.Flags().BoolVar(&overwrite, "overwrite", false, "also undo what others have changed")
 	cmd.Flags().BoolVar(&onlyPlan, "plan", false, "apply nothing: say what would get looser and tighter, with a backtest")
 	return cmd
 }

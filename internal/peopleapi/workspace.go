@@ -28,8 +28,9 @@ type versionInput struct {
 }
 
 type applyInput struct {
-	IfMatch string `header:"If-Match" doc:"The ETag of the version that this one replaces. Required."`
-	RawBody []byte `contentType:"application/yaml"`
+	IfMatch    string `header:"If-Match" doc:"The ETag of the version that this one replaces. Required."`
+	KeepOthers bool   `query:"keep_others" doc:"Refuse a file that would undo a change that someone else made."`
+	RawBody    []byte `contentType:"application/yaml"`
 }
 
 type applyOutput struct {
@@ -60,7 +61,7 @@ func (d doors) workspace(s *admin.Service) {
 			if err != nil {
 				return nil, fault.New(fault.VersionNeeded, "send If-Match with the ETag from GET /v1/workspace, so that nobody's change is lost")
 			}
-			applied, err := s.Apply(ctx, by, in.RawBody, version)
+			applied, err := s.Apply(ctx, by, in.RawBody, admin.Basis{Version: version, KeepOthers: in.KeepOthers})
 			return &applyOutput{ETag: etag(applied.Version), Body: applied}, err
 		})
 

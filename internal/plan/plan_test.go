@@ -89,7 +89,7 @@ func TestEachChangeHasItsDirectionBothWays(t *testing.T) {
 		{"name: two,", "name: two, agents: [support, reader],", other, other, "today are the same"},
 		{"rules:\n", "rules:\n  - {name: trial, then: deny, shadow: true}\n", other, other, "shadow mode only"},
 		{"quorum: 2", "quorum: 3", tighter, looser, "quorum of 3"},
-		{"quorum: 2", "quorum: 2, approvers: [[role:member]]", looser, looser, "now go to role:member"},
+		{"quorum: 2", "quorum: 2, approvers: [[role:member]]", looser + " " + tighter, looser, "now go to role:member"},
 		{"expire_after: 7d", "expire_after: 36h", other, other, "from 7d to 36h"},
 		{"expire_after: 7d", "pause: false", looser, tighter, "no longer pauses"},
 		{"floor: money, ", "", looser, tighter, "comes off the floor for money"},

@@ -32,7 +32,7 @@ func preview(by *Client, id, parameters string) Reply {
 
 func TestARefusalSaysWhoEditedWhat(t *testing.T) {
 	t.Parallel()
-	w := Start(t, withIBAN(t, withRule(t, pairRule)))
+	w := Start(t, withIBAN(t, withRule(t, adminsTooRule)))
 	ann, bo := inviteAnnAndBo(w)
 	id := w.Owner.Delegate("trusted").Propose("payments.refund", `{"order_id":"W1","amount":22200,"iban":"DE111111"}`).TraceID
 	first := bo.Card(id).Digest

@@ -98,7 +98,7 @@ func TestAnEditEndsEarlierApprovals(t *testing.T) {
 
 func TestAnEditGetsTheApproversOfWhatItBecomes(t *testing.T) {
 	t.Parallel()
-	w := Start(t, withRule(t, pairRule))
+	w := Start(t, withRule(t, adminsTooRule))
 	dee := w.Owner.Invite("dee@acme.example", "member")
 	id := dee.NewAgent("trusted", "{}").Propose("payments.refund", refund).TraceID
 	dee.Answer(id, "approve", editTo(largeRefund)).Want(403)

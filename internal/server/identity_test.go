@@ -216,7 +216,7 @@ func TestAChannelIsContactedOnlyInOneSlackWorkspace(t *testing.T) {
 	file = Edit(t, file, "OURS", "THEIRS")
 	w.Owner.Apply(w.Fill(file)).Want(200)
 	first := agent.Expect(action.Held, "floor.first_message", "chat.post", post).TraceID
-	Equal(t, "backtest", backtestOf(w, file).of(again, first), "= =")
+	Equal(t, "backtest", backtestOf(w, file).of(again, first), "floor.first_message =")
 }
 
 func TestApprovalsUnderAnotherIdentityMakeNoHabit(t *testing.T) {

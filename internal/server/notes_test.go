@@ -58,7 +58,7 @@ func TestEveryNoteStaysWithItsAuthor(t *testing.T) {
 
 func TestANoteNeverShowsAValueThatAnEditReplaced(t *testing.T) {
 	t.Parallel()
-	marked := withIBAN(t, withRule(t, pairRule))
+	marked := withIBAN(t, withRule(t, adminsTooRule))
 	for name, file := range map[string]string{"marked": marked, "marked later": Edit(t, marked, "\n    sensitive: [iban]", "")} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()

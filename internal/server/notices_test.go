@@ -213,7 +213,7 @@ func TestMailGoesToTheStepsReached(t *testing.T) {
 
 func TestAnEditThatNeedsOthersTellsThem(t *testing.T) {
 	t.Parallel()
-	w := Start(t, withRule(t, pairRule)+notifyByMail)
+	w := Start(t, withRule(t, adminsTooRule)+notifyByMail)
 	inviteAnnAndBo(w)
 	id := w.Owner.Delegate("trusted").Propose("payments.refund", refund).TraceID
 	awaitMail(w, 1)

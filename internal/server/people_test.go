@@ -192,8 +192,8 @@ func TestApplying(t *testing.T) {
 	w.Restart(File)
 	Equal(t, "after a restart with the same file", w.Owner.Get("/v1/workspace").Body, changed)
 	w.Restart(Edit(t, File, "cap: 500", "cap: 300"), Edit(t, File, "id: acme", "id: second"))
-	w.Owner.Get("/v1/workspace").Want(200, "cap: 300")
-	Contains(t, w.Log.String(), "replaces_version=2", "replaces_author=person:"+OwnerEmail)
+	Equal(t, "after a restart with another cap", w.Owner.Get("/v1/workspace").Body, changed)
+	Contains(t, w.Log.String(), "level=WARN", "have each changed agents.")
 	w.SignIn(OwnerEmail, "second")
 
 	w.Stop()

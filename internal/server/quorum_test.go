@@ -12,6 +12,8 @@ import (
 const (
 	largeRefund = `{"order_id":"W1","amount":30000}`
 	pairRule    = `{name: pair, actions: [payments.refund], if: params.amount > 10000, then: hold, quorum: 2, approvers: [[ann@acme.example, bo@acme.example]]}`
+	// adminsTooRule is pairRule with admins and owners.
+	adminsTooRule = `{name: pair, actions: [payments.refund], if: params.amount > 10000, then: hold, quorum: 2, approvers: [[ann@acme.example, bo@acme.example, role:admin]]}`
 )
 
 func withRule(t *testing.T, rule string) string {
@@ -80,7 +82,7 @@ func TestARuleCannotGiveAnAdminActionToAMember(t *testing.T) {
 	ann, _ := inviteAnnAndBo(w)
 	id := w.Owner.Delegate("trusted").Propose("roles.grant", `{}`).TraceID
 	ann.Answer(id, "approve").Want(403)
-	Equal(t, "approvers", fmt.Sprint(ann.Card(id).Approvers), "[olga@acme.example]")
+	Equal(t, "approvers", fmt.Sprint(w.Owner.Card(id).Approvers, w.Owner.Card(id).Unapprovable), "[] true")
 }
 
 func TestANewRuleBindsAnOpenRequest(t *testing.T) {

@@ -32,7 +32,7 @@ func TestARetryNeedsTodaysQuorum(t *testing.T) {
 	agent := w.Owner.Delegate("trusted")
 	w.Shop.Next("/refunds", Respond(400, "no"), Respond(400, "no"))
 	id := w.Approved(agent, action.Failed, "payments.refund", largeRefund).TraceID
-	w.Owner.Apply(w.Fill(withRule(t, pairRule))).Want(200)
+	w.Owner.Apply(w.Fill(withRule(t, adminsTooRule))).Want(200)
 	card := As[inbox.Card](retry(w.Owner.Invite("max@acme.example", "admin"), id, ""))
 	Equal(t, "after the retry", standing(card), "held 1/2 [ann bo max olga]")
 	Equal(t, "who may approve", fmt.Sprint(card.MayApprove(OwnerEmail), card.MayApprove("max@acme.example"), card.MayApprove("x")), "false true false")
@@ -56,7 +56,7 @@ func TestARetryCountsOnlyTodaysApproversOfThisContent(t *testing.T) {
 	ann.Approve(id)
 	bo.Approve(id)
 	agent.Await(id, action.Failed)
-	withoutBo := withRule(t, Edit(t, pairRule, ", bo@acme.example", ""))
+	withoutBo := withRule(t, Edit(t, adminsTooRule, ", bo@acme.example", ""))
 	w.Owner.Apply(w.Fill(withoutBo)).Want(200)
 	Equal(t, "without bo", standing(As[inbox.Card](retry(w.Owner, id, ""))), "held 1/2 [ann olga]")
 	w.Owner.Approve(id)
@@ -89,12 +89,12 @@ func TestANewFileChangesWhoMayAnswerAtOnce(t *testing.T) {
 	id := w.Owner.Delegate("trusted").Propose("payments.refund", largeRefund).TraceID
 	ann.Approve(id)
 	w.Owner.Apply(w.Fill(withRule(t, Edit(t, pairRule, "ann@", "cy@", "quorum: 2", "quorum: 3")))).Want(200)
-	Equal(t, "the card", standing(bo.Card(id)), "held 0/3 [bo cy olga]")
+	Equal(t, "the card", standing(bo.Card(id)), "held 0/3 [bo cy]")
 	ann.Answer(id, "reject").Want(403, "cy@acme.example")
 	ann.Post("/v1/requests/"+id+"/reveal", "").Want(403)
 	ann.Answer(id, "approve").Want(403)
 	cy.Post("/v1/requests/"+id+"/reveal", "").Want(200)
-	Equal(t, "after cy", standing(As[inbox.Card](cy.Answer(id, "approve"))), "held 1/3 [bo cy olga]")
+	Equal(t, "after cy", standing(As[inbox.Card](cy.Answer(id, "approve"))), "held 1/3 [bo cy]")
 	Equal(t, "reroutings", strings.Count(bo.Story(id), "request.rerouted"), 1)
 }
 
@@ -125,10 +125,10 @@ func TestRulesThatCannotRunKeepTheirApprovers(t *testing.T) {
 	w.Owner.Post("/v1/campaigns", `{"name":"kill_switch"}`).Want(200)
 	invalid := Edit(t, file, "required: [order_id, amount]", "required: [order_id, amount, why]")
 	for _, c := range [][3]string{
-		{"the kill switch", Edit(t, file, "expire_after: 7d", "expire_after: 8d"), "[ann bo olga]"},
-		{"an error", Edit(t, file, "params.amount > 10000,", "params.amount / 0 > 1,"), "[ann bo olga]"},
-		{"invalid, and the rule renamed", Edit(t, invalid, "name: pair", "name: two"), "[ann bo olga]"},
-		{"invalid, and other approvers", Edit(t, invalid, "ann@acme.example, ", ""), "[bo olga]"},
+		{"the kill switch", Edit(t, file, "expire_after: 7d", "expire_after: 8d"), "[ann bo]"},
+		{"an error", Edit(t, file, "params.amount > 10000,", "params.amount / 0 > 1,"), "[ann bo]"},
+		{"invalid, and the rule renamed", Edit(t, invalid, "name: pair", "name: two"), "[ann bo]"},
+		{"invalid, and other approvers", Edit(t, invalid, "ann@acme.example, ", ""), "[bo]"},
 	} {
 		w.Owner.Apply(w.Fill(c[1])).Want(200)
 		Equal(t, c[0], standing(w.Owner.Card(id)), "held 0/2 "+c[2])
@@ -146,5 +146,5 @@ func TestARuleAboutTheTimeBindsACardOnceItMatches(t *testing.T) {
 	w.Clock.Advance(time.Hour)
 	ann.Approve(id)
 	w.Clock.Advance(time.Hour)
-	Equal(t, "after", standing(ann.Card(id)), "held 1/2 [ann bo olga]")
+	Equal(t, "after", standing(ann.Card(id)), "held 1/2 [ann bo]")
 }

@@ -2,6 +2,7 @@ package store
 
 import (
 	"math"
+	"slices"
 	"time"
 
 	"github.com/countersign-gate/countersign/internal/fault"
@@ -25,6 +26,7 @@ const (
 	ActionStopped     InsightKind = "action.stopped"
 	DelegatorRemoved  InsightKind = "delegator.removed"
 	Unapprovable      InsightKind = "request.unapprovable"
+	FileConflict      InsightKind = "workspace.conflict"
 	FileUnsafe        InsightKind = "workspace.unsafe"
 	RuleFailed        InsightKind = "rule.failed"
 )
@@ -97,6 +99,17 @@ func (tx *AgentTx) resolve(kind InsightKind, subject string) error {
 		return err
 	}
 	return tx.exec(`DELETE FROM insights WHERE workspace = ? AND kind = ? AND subject = ?`, tx.Workspace, string(kind), subject)
+}
+
+// ResolveAllBut takes away the insights of a kind, except those with the given subjects.
+func (tx *Tx) ResolveAllBut(kind InsightKind, subjects ...string) error {
+	standing, err := selectAll(tx.ctx, tx.q, scanInsight, selectInsights+`kind = ?`, tx.Workspace, string(kind))
+	for _, insight := range standing {
+		if err == nil && !slices.Contains(subjects, insight.Subject) {
+			err = tx.resolve(kind, insight.Subject)
+		}
+	}
+	return err
 }
 
 // Insight returns one insight that stands.

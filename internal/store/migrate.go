@@ -18,7 +18,7 @@ const schemaVersion = 13
 var conversions = map[int64]func(context.Context, *sql.Tx) error{
 	5: nameShadowFailures,
 	8: indexActions,
-	9: nameApprovers,
+	9: convertApproversAndVersions,
 }
 
 //go:embed schema

@@ -4,8 +4,10 @@ import (
 	"context"
 	"database/sql"
 	"fmt"
+	"strings"
 
 	"github.com/countersign-gate/countersign/internal/approval"
+	"github.com/countersign-gate/countersign/internal/identity"
 	"github.com/countersign-gate/countersign/internal/workspace"
 )
 
@@ -20,6 +22,72 @@ func storedVersion(ctx context.Context, tx *sql.Tx, space string, version int) (
 		return nil, fmt.Errorf("the stored file of %s does not load: %w", space, err)
 	}
 	return file, nil
+}
+
+func convertApproversAndVersions(ctx context.Context, tx *sql.Tx) error {
+	type space struct {
+		id, appliedDigest string
+		hashKey           []byte
+		version           int
+	}
+	spaces, err := queryAll(ctx, tx, func(row scanner) (s space, err error) {
+		err = row.Scan(&s.id, &s.appliedDigest, &s.hashKey, &s.version)
+		return s, err
+	}, `SELECT id, applied_digest, hash_key, version FROM workspaces WHERE version > 0`)
+	for _, s := range spaces {
+		if err == nil {
+			err = outlineApplied(ctx, tx, s.id, s.appliedDigest)
+		}
+		if err == nil {
+			err = indexChanges(ctx, tx, &Reader{Workspace: s.id, memo: memo{header: &header{hashKey: s.hashKey}}}, s.version)
+		}
+	}
+	if err != nil {
+		return err
+	}
+	return nameApprovers(ctx, tx)
+}
+
+// outlineApplied finds the file that the command line last gave. Before schema 9 it was always stored as it was.
+func outlineApplied(ctx context.Context, tx *sql.Tx, space, digest string) error {
+	versions, err := queryAll(ctx, tx, scanValue[int], `SELECT version FROM versions WHERE workspace = $1 AND author = $2 ORDER BY version DESC LIMIT 1`,
+		space, identity.Operator)
+	if err != nil || versions == nil {
+		return err
+	}
+	file, err := storedVersion(ctx, tx, space, versions[0])
+	if err != nil || fileDigest(file) != digest {
+		return err
+	}
+	outline, err := encode(file.Outline())
+	if err == nil {
+		_, err = tx.ExecContext(ctx, `UPDATE workspaces SET applied_outline = $1 WHERE id = $2`, outline, space)
+	}
+	return err
+}
+
+// latestVersionsIndexed bounds the time that the upgrade takes.
+const latestVersionsIndexed = 100
+
+// indexChanges fills file_changes.
+func indexChanges(ctx context.Context, tx *sql.Tx, r *Reader, newest int) error {
+	var before *workspace.File
+	for version := max(newest-latestVersionsIndexed, 1); version <= newest && newest > 1; version++ {
+		file, err := storedVersion(ctx, tx, r.Workspace, version)
+		if err != nil {
+			return err
+		}
+		rows, err := r.changeRows(version, before, file)
+		for _, row := range rows {
+			if err == nil {
+				_, err = tx.ExecContext(ctx, strings.Replace(insertChange, "?, ?, ?, ?, ?", "$1, $2, $3, $4, $5", 1), row...)
+			}
+		}
+		if before = file; err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // nameApprovers gives each request that can still be released the approvers of every rule that held it. Before schema 9

@@ -3,6 +3,8 @@ package store
 import (
 	"context"
 	"fmt"
+	"maps"
+	"slices"
 
 	"github.com/countersign-gate/countersign/internal/workspace"
 )
@@ -25,12 +27,7 @@ func (tx *Tx) noteUnsafe(file *workspace.File) error {
 	for _, u := range file.Unsafe {
 		bySection[u.Section] = append(bySection[u.Section], u)
 	}
-	standing, err := selectAll(tx.ctx, tx.q, scanInsight, selectInsights+`kind = ?`, tx.Workspace, string(FileUnsafe))
-	for _, insight := range standing {
-		if err == nil && bySection[insight.Subject] == nil {
-			err = tx.resolve(FileUnsafe, insight.Subject)
-		}
-	}
+	err := tx.ResolveAllBut(FileUnsafe, slices.Collect(maps.Keys(bySection))...)
 	for _, first := range file.Unsafe {
 		all := bySection[first.Section]
 		if err != nil || all[0] != first {

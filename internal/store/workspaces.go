@@ -163,18 +163,6 @@ func (r *Reader) storedSource(version int) ([]byte, error) {
 	return source, err
 }
 
-// WasApplied reports whether file is the one that the server's command line last gave.
-func (r *Reader) WasApplied(file *workspace.File) (bool, error) {
-	h, err := r.header()
-	return err == nil && h.appliedDigest == fileDigest(file), err
-}
-
-// MarkApplied remembers file as the one that the server's command line last gave.
-func (tx *Tx) MarkApplied(file *workspace.File) error {
-	tx.memo.header = nil
-	return tx.update(`UPDATE workspaces SET applied_digest = ? WHERE id = ?`, fileDigest(file), tx.Workspace)
-}
-
 // StoreVersion puts a file in force, and brings the agents into line with it. It refuses a changed section that is unsafe.
 func (tx *Tx) StoreVersion(actor string, file *workspace.File) (int, error) {
 	h, err := tx.header()
@@ -202,6 +190,9 @@ func (tx *Tx) StoreVersion(actor string, file *workspace.File) (int, error) {
 		return 0, err
 	}
 	if err := tx.forgetChangedRules(file); err != nil {
+		return 0, err
+	}
+	if err := tx.noteChanges(version, current.File, file); err != nil {
 		return 0, err
 	}
 	if err := tx.noteUnsafe(file); err != nil {

@@ -3,6 +3,7 @@ package strictyaml
 import (
 	"fmt"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -90,8 +91,13 @@ func write(out *strings.Builder, n *Node, indent string) {
 		out.WriteString(" null\n")
 	case n.Kind == Scalar:
 		out.WriteString(" " + scalarText(n) + "\n")
-	case n.Kind == List && len(n.Items) == 0:
-		out.WriteString(" []\n")
+	case n.Kind == List && !slices.ContainsFunc(n.Items, func(item *Node) bool { return item.Kind != Scalar }):
+		texts := make([]string, len(n.Items))
+		for i, item := range n.Items {
+			texts[i] = scalarText(item)
+		}
+		out.WriteString(" [" + strings.Join(texts, ", ") + "]\n")
+		return
 	case n.Kind == Mapping && len(n.Fields) == 0:
 		out.WriteString(" {}\n")
 	default:

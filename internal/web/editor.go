@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strconv"
 
+	"github.com/countersign-gate/countersign/internal/admin"
 	"github.com/countersign-gate/countersign/internal/backtest"
 	"github.com/countersign-gate/countersign/internal/fault"
 	"github.com/countersign-gate/countersign/internal/identity"
@@ -71,7 +72,7 @@ func (s *Site) editorPages() {
 			}
 			data.Source = old.Source
 		case v.Form("apply") == data.Digest():
-			applied, err := s.Admin.Apply(v.Context(), v.Person, []byte(data.Source), data.Version)
+			applied, err := s.Admin.Apply(v.Context(), v.Person, []byte(data.Source), admin.Basis{Version: data.Version})
 			if refusal = err; err == nil {
 				return v.Redirect("/policy", fmt.Sprintf("Version %d is in force.", applied.Version))
 			}

@@ -58,3 +58,16 @@ func TestAStoredFileThatIsNowRefusedStillServes(t *testing.T) {
 		Lacks(t, r.Owner.Get("/v1/insights").Body, "workspace.unsafe")
 	})
 }
+
+func TestAChangeFromBeforeTheUpgradeOutlivesADeploy(t *testing.T) {
+	onFirstRelease(t, func(t *testing.T, r upgrade) {
+		deployed := r.changeStoredFile()
+		edited := Edit(t, deployed, "rules:\n", "rules:\n  - {name: none, actions: [notes.create], then: deny}\n")
+		r.SQL(fmt.Sprintf(`INSERT INTO versions VALUES ('acme', 2, 1, 'person:adam@acme.example', %s);
+			UPDATE workspaces SET version = 2, file_digest = '%x'`, r.asBytes(edited), sha256.Sum256([]byte(edited))))
+		deployed = Edit(t, deployed, "expire_after: 7d", "expire_after: 8d")
+		r.start(deployed).Expect(action.Denied, "rule.none", "notes.create", `{"text":"x"}`)
+		r.Owner.Get("/v1/workspace").Want(200, "expire_after: 8d")
+		r.Owner.Do("PUT", "/v1/workspace?keep_others=true", deployed, "Content-Type", "application/yaml", "If-Match", `"3"`).Want(409, "adam@acme.example added rules.none")
+	})
+}
