@@ -1,5 +1,5 @@
 // Package compat_test holds this version to every release in testdata: what they stored opens whole, and what they
-// offered is still there. A release's folder never changes.
+// offered is still there, or has its upgrade step. A release's folder never changes.
 package compat_test
 
 import (

@@ -25,12 +25,12 @@ func recordSurface(t *testing.T, folder string) {
 	write(t, strings.Join(publicNames(t), "\n")+"\n", folder, "names.txt")
 }
 
-func TestReleasedNamesRemain(t *testing.T) {
+func TestReleasedNamesRemainOrHaveAnUpgradeStep(t *testing.T) {
 	names := publicNames(t)
 	eachRelease(t, func(t *testing.T, folder string) {
 		for name := range strings.Lines(read(t, folder, "names.txt")) {
 			if !slices.Contains(names, strings.TrimSpace(name)) {
-				t.Errorf("gone: %s", name)
+				checkBreak(t, "gone: "+strings.TrimSpace(name))
 			}
 		}
 	})

@@ -139,11 +139,11 @@ func breaks(earlier, now terms) (found []string) {
 	return found
 }
 
-func TestTheAPIOnlyAdds(t *testing.T) {
+func TestTheAPIBreaksOnlyWithAnUpgradeStep(t *testing.T) {
 	now := termsOf(t, openAPI(t))
 	eachRelease(t, func(t *testing.T, folder string) {
 		for _, broken := range breaks(termsOf(t, read(t, folder, "openapi.json")), now) {
-			t.Error(broken)
+			checkBreak(t, broken)
 		}
 	})
 }

@@ -101,7 +101,10 @@ func conclude(tx *store.Tx, a *store.Action, answer connector.Answer) (wait time
 	case connector.Done:
 		return 0, tx.Finish(a, action.Succeeded, store.Outcome{Result: answer.Result, Note: strings.TrimSpace(answer.Note + " " + answer.Message)})
 	case connector.Refused:
-		failure.Code, again = action.CodeRefused, false
+		// An optional lookup takes a refusal for "there is no such record", which a dead credential does not show.
+		if failure.Code, again = action.CodeRefused, false; a.IsLookup() && !answer.NoRecord {
+			failure.Code = action.CodeNotDone
+		}
 	case connector.ToolError:
 		return 0, concludeToolError(tx, a, answer)
 	case connector.NotDone:

@@ -109,7 +109,7 @@ func TestAFailedLookupNeverReachesAPerson(t *testing.T) {
 	w.Owner.Get("/v1/dead-letter").Want(200, `"items":[]`)
 }
 
-func TestAnOptionalLookupIsNullOnlyWhenRefused(t *testing.T) {
+func TestAnOptionalLookupIsNullOnlyWhenThereIsNoRecord(t *testing.T) {
 	t.Parallel()
 	w := Start(t, withLookups(t, File))
 	agent := w.Owner.Delegate("support")
@@ -117,6 +117,10 @@ func TestAnOptionalLookupIsNullOnlyWhenRefused(t *testing.T) {
 	agent.Expect(action.Succeeded, "policy.write", "orders.put", order)
 	agent.Expect(action.Held, "floor.foreign_record", "orders.put", order)
 	agent.Expect(action.Denied, "invalid.lookup", "orders.put", order)
+	for _, status := range []int{302, 400, 401, 403} {
+		w.Shop.Next("/orders/W1", Respond(status, `{}`))
+		agent.Expect(action.Denied, "invalid.lookup", "orders.put", order)
+	}
 }
 
 func TestAChangedRecordRenewsTheCard(t *testing.T) {

@@ -45,7 +45,7 @@ func answerStatus(status int, header http.Header, call Call) Answer {
 			answer.Message = "without a valid Retry-After, this can come after the service has acted"
 		}
 	case status/100 == 4 && status != statusCancelled:
-		answer.Outcome = Refused
+		answer.Outcome, answer.NoRecord = Refused, status == http.StatusNotFound || status == http.StatusGone
 	}
 	return answer
 }

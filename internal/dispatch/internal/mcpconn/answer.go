@@ -90,7 +90,7 @@ func answerResult(reply message, call connector.Call) connector.Answer {
 	switch {
 	case result.IsError:
 		message := cmp.Or(textOf(reply.Result), "the tool reported an error")
-		return connector.Answer{Outcome: errorOutcome(message, call), Result: kept, Message: message, Last: true}
+		return connector.Answer{Outcome: errorOutcome(message, call), Result: kept, Message: message, Last: true, NoRecord: true}
 	case err != nil:
 		return connector.DoneUnkept(err)
 	default:
