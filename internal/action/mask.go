@@ -15,6 +15,8 @@ import (
 // Masked stands in for a sensitive value.
 const Masked = "••••••"
 
+const maskedJSON = `"` + Masked + `"`
+
 const (
 	// shortestEcho is the shortest value that is looked for in other text. Less would mask everything.
 	shortestEcho = 3
@@ -24,22 +26,20 @@ const (
 
 // Mask hides an action's sensitive parameters, and their echoes in other text. The zero Mask hides nothing.
 type Mask struct {
-	names []string
+	paths paths
+	// blind says that the values are not known, so that any document may repeat them.
+	blind bool
 	// echoes is sorted, and starts holds the part of each that gives it away.
 	echoes []string
 	starts map[string]bool
 }
 
-// NewMask makes the mask for the named members of some parameters objects.
+// NewMask makes the mask for what the names and paths lead to in some parameters objects.
 func NewMask(names []string, versions ...jsontext.Value) Mask {
-	m := Mask{names: names}
+	m := Mask{paths: pathsOf(names)}
 	for _, parameters := range versions {
-		if len(names) == 0 || parameters == nil {
-			continue
-		}
-		members := Members(parameters)
-		for _, name := range names {
-			rewriteLeaves(members[name], func(text string) string {
+		for _, value := range ValuesAt(names, parameters) {
+			rewriteLeaves(value, func(text string) string {
 				m.echoes = append(m.echoes, spellings(text)...)
 				return text
 			}, false)
@@ -51,6 +51,13 @@ func NewMask(names []string, versions ...jsontext.Value) Mask {
 	for _, echo := range m.echoes {
 		m.starts[echo[:min(len(echo), clippedEcho)]] = true
 	}
+	return m
+}
+
+// BlindMask hides every parameter and every document, for where it is not known which values are sensitive.
+func BlindMask(versions ...jsontext.Value) Mask {
+	m := NewMask([]string{AnyStep}, versions...)
+	m.blind = true
 	return m
 }
 
@@ -69,7 +76,7 @@ func spellings(text string) []string {
 var singleQuoted = strings.NewReplacer(`\"`, `"`, `'`, `\'`)
 
 // Empty reports whether the mask hides nothing.
-func (m Mask) Empty() bool { return len(m.names) == 0 }
+func (m Mask) Empty() bool { return len(m.paths) == 0 }
 
 // Members splits a JSON object. Anything else has none.
 func Members(object jsontext.Value) map[string]jsontext.Value {
@@ -133,36 +140,27 @@ func (m Mask) echoAt(text string) int {
 
 // JSON masks the echoes in a document's names, strings and numbers.
 func (m Mask) JSON(document jsontext.Value) jsontext.Value {
+	if m.blind && document != nil {
+		return jsontext.Value(maskedJSON)
+	}
 	if len(m.echoes) == 0 || document == nil {
 		return document
 	}
 	return rewriteLeaves(document, m.Text, true)
 }
 
-// Parameters masks the sensitive members of a parameters object. The others stay exact, since a person approves them.
+// Parameters masks the sensitive values of a parameters object. The others stay exact, since a person approves them.
 func (m Mask) Parameters(parameters jsontext.Value) jsontext.Value {
-	if len(m.names) == 0 || parameters.Kind() != '{' {
+	if parameters.Kind() != '{' {
 		return parameters
 	}
-	members := Members(parameters)
-	for _, name := range m.names {
-		if _, present := members[name]; present {
-			members[name] = jsontext.Value(`"` + Masked + `"`)
-		}
-	}
-	masked, _ := Object(members)
-	return masked
+	return m.paths.mask(parameters)
 }
 
-// Unmask puts back the sensitive members that an editor left masked.
-func (m Mask) Unmask(edited, original jsontext.Value) (jsontext.Value, error) {
-	members, originals := Members(edited), Members(original)
-	for _, name := range m.names {
-		if value, present := originals[name]; present && string(members[name]) == `"`+Masked+`"` {
-			members[name] = value
-		}
-	}
-	return Object(members)
+// Reaches reports whether a parameter is sensitive, or holds a value that is.
+func Reaches(names []string, name string, value jsontext.Value) bool {
+	rest, arrived := pathsOf(names).into(name, false)
+	return arrived || !bytes.Equal(rest.mask(value), value)
 }
 
 // rewriteLeaves passes each string and number through rewrite, and the members' names too if asked.
@@ -189,5 +187,5 @@ func rewriteLeaves(document jsontext.Value, rewrite func(string) string, names b
 	if rewritten := jsontext.Value(bytes.TrimSpace(out.Bytes())); rewritten.IsValid() {
 		return rewritten
 	}
-	return jsontext.Value(`"` + Masked + `"`)
+	return jsontext.Value(maskedJSON)
 }

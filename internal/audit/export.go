@@ -93,11 +93,8 @@ func showable(view *store.Reader, e store.Evidence) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	if spec := current.Actions[e.Row.Action]; spec != nil && len(spec.Sensitive) > 0 {
-		then, err := view.SensitiveAt(e)
-		if err != nil || slices.ContainsFunc(spec.Sensitive, func(name string) bool { return !slices.Contains(then, name) }) {
-			return "", err
-		}
+	if enough, err := view.MaskedEnough(e, current.File); !enough {
+		return "", err
 	}
 	if e.Row.Masked != "" {
 		return e.Masked, nil

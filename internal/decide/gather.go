@@ -111,7 +111,7 @@ func (d Decider) lookUp(ctx context.Context, c *Case, delegation string) (jsonte
 	}
 	spec, parameters := file.Action(lookup.Action), c.prepared.LookupParameters
 	read := &store.Action{LookupFor: delegation, Agent: c.prepared.Agent.Name, Name: spec.Name, Connector: spec.Connector, Content: store.Content{
-		Key: c.proposal.IdempotencyKey, Parameters: parameters, Facts: action.Facts{Risks: []action.Risk{action.Read}, Summary: "Look up a record for " + c.proposal.Action},
+		Key: c.proposal.IdempotencyKey, Parameters: parameters, Facts: action.Facts{Risks: []action.Risk{action.Read}, Summary: store.LookupSummary + c.proposal.Action},
 		Target: file.Target(spec.Name), Via: file.Connectors[spec.Connector].Type, Nonce: rand.Text(), Version: c.Policy.Version,
 		Sensitive: spec.Sensitive, Identity: d.identify(c.Policy, spec.Connector),
 		Verdict: action.Verdict{Decision: action.Permit, Reason: policy.LookupPermit, Enforced: action.Permit, EnforcedReason: policy.LookupPermit},
@@ -156,12 +156,11 @@ func (c *Case) mask() action.Mask {
 // passOnSecrecy has a lookup hide what the action hides: in its result, and in any parameter that repeats it.
 func (c *Case) passOnSecrecy(read *store.Content) (err error) {
 	names, secrets := c.prepared.Action.Sensitive, action.Members(c.prepared.Parameters)
-	maps.DeleteFunc(secrets, func(name string, _ jsontext.Value) bool { return !slices.Contains(names, name) })
-	if len(secrets) == 0 {
+	maps.DeleteFunc(secrets, func(name string, value jsontext.Value) bool { return !action.Reaches(names, name, value) })
+	if read.Sensitive = slices.Concat(read.Sensitive, names); len(secrets) == 0 {
 		return nil
 	}
-	mask, values := c.mask(), slices.Collect(maps.Values(secrets))
-	read.Sensitive = slices.Concat(read.Sensitive, names)
+	mask, values := c.mask(), slices.AppendSeq(action.ValuesAt(names, c.prepared.Parameters), maps.Values(secrets))
 	for name, value := range action.Members(read.Parameters) {
 		// The mask overlooks a very short value.
 		same := slices.ContainsFunc(values, func(secret jsontext.Value) bool { return bytes.Equal(secret, value) })

@@ -70,7 +70,10 @@ func (in *Inbox) prepare(ctx context.Context, s submission) (standing, edited *d
 		return standing, nil, err
 	}
 	edit, err := a.Mask(standing.Policy.File).Unmask(s.edit, a.Content.Parameters)
-	if err == nil && !bytes.Equal(edit, a.Content.Parameters) {
+	if err != nil {
+		return nil, nil, fault.New(fault.Invalid, "%v", err)
+	}
+	if !bytes.Equal(edit, a.Content.Parameters) {
 		edited, err = in.Decider.Reopen(ctx, s.by.Workspace, a, edit)
 	}
 	return standing, edited, err

@@ -70,6 +70,8 @@ type Content struct {
 	// Original is the first frozen parameters, where a person has edited them.
 	Original  jsontext.Value `json:"original,omitzero"`
 	Sensitive []string       `json:"sensitive,omitempty"`
+	// MasksPaths says that the paths among those were masked when it was recorded, which the first release did not do.
+	MasksPaths bool `json:"masks_paths,omitzero"`
 	// Replaced holds the values that edits replaced, so that they can be masked where a note or an error repeats them.
 	Replaced []jsontext.Value `json:"replaced,omitempty"`
 	Context  jsontext.Value   `json:"context,omitzero"`

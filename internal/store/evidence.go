@@ -6,6 +6,7 @@ import (
 	"github.com/go-json-experiment/json"
 
 	"github.com/countersign-gate/countersign/internal/trail"
+	"github.com/countersign-gate/countersign/internal/workspace"
 )
 
 // Evidence is a row with what stands beside it.
@@ -37,16 +38,26 @@ func (r *Reader) Evidence(seq int64) (Evidence, error) {
 	return e, err
 }
 
-// SensitiveAt returns the parameters that were sensitive when a row's payload was recorded.
-func (r *Reader) SensitiveAt(e Evidence) (names []string, err error) {
+// MaskedEnough reports whether a row's payload was recorded with all masked that was sensitive then, or is in file.
+func (r *Reader) MaskedEnough(e Evidence, file *workspace.File) (bool, error) {
+	var names []string
+	if spec := file.Actions[e.Row.Action]; spec != nil {
+		names = spec.Sensitive
+	}
+	isLookup := e.Row.Delegation == ""
+	if len(names) == 0 && e.Row.Masked == "" && !isLookup {
+		return true, nil
+	}
 	story, err := r.Story(&Action{ID: e.Row.TraceID})
 	for _, earlier := range slices.Backward(story) {
 		// Only a row with a decision has a Content beside it.
 		if earlier.Seq <= e.Seq && earlier.Row.Decision != "" && earlier.Payload != "" {
 			var content payload[Content]
 			err = json.Unmarshal([]byte(earlier.Payload), &content)
-			return content.Data.Sensitive, err
+			then := content.Data
+			missed := slices.ContainsFunc(slices.Concat(names, then.Sensitive), func(name string) bool { return !then.hid(name) })
+			return err == nil && !missed && (!isLookup || then.inheritedAll(file)), err
 		}
 	}
-	return nil, err
+	return false, err
 }

@@ -100,6 +100,7 @@ func (tx *AgentTx) recordContent(event, actor string, a *Action) error {
 	if failed := verdict.FailedRules(); failed != nil {
 		row.Details = map[string]string{"failed_rules": strings.Join(failed, " ")}
 	}
+	a.Content.MasksPaths = slices.ContainsFunc(a.Content.Sensitive, action.IsPath)
 	err := recordWith(tx, row, a.Content, a.Mask(nil))
 	a.contentSeq = tx.headSeq
 	return err

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"maps"
 	"slices"
+	"strings"
 
 	"github.com/go-json-experiment/json/jsontext"
 
@@ -17,7 +18,35 @@ func (a *Action) Mask(file *workspace.File) action.Mask {
 	if file != nil && file.Actions[a.Name] != nil {
 		names = slices.Concat(names, file.Actions[a.Name].Sensitive)
 	}
+	if a.IsLookup() && !a.Content.inheritedAll(file) {
+		return action.BlindMask(a.Content.versions()...)
+	}
 	return action.NewMask(names, a.Content.versions()...)
+}
+
+// LookupSummary starts a lookup's summary, which ends with the name of the action that it serves.
+const LookupSummary = "Look up a record for "
+
+// inheritedAll reports whether a lookup was told of all that is sensitive, in file, in the action that it serves.
+func (c Content) inheritedAll(file *workspace.File) bool {
+	served, isLookup := strings.CutPrefix(c.Facts.Summary, LookupSummary)
+	if file == nil || !isLookup || file.Actions[served] == nil {
+		return true
+	}
+	return !slices.ContainsFunc(file.Actions[served].Sensitive, func(name string) bool {
+		return !slices.Contains(c.Sensitive, name) || !c.MasksPaths && action.IsPath(name) && action.Members(c.Inherited)[name] == nil
+	})
+}
+
+// hid reports whether a sensitive name was masked when the content was recorded. The first release took a path for a
+// parameter's name.
+func (c Content) hid(name string) bool {
+	return slices.Contains(c.Sensitive, name) && (c.MasksPaths || !slices.ContainsFunc(append(c.versions(), c.Proposed), func(version jsontext.Value) bool {
+		members := action.Members(version)
+		delete(members, name)
+		others, err := action.Object(members)
+		return err != nil || action.ValuesAt([]string{name}, others) != nil
+	}))
 }
 
 func (c Content) versions() []jsontext.Value {
@@ -37,7 +66,7 @@ func (c *Content) HideAlso(other Content) {
 		}
 		own, members := action.Members(c.Parameters), action.Members(version)
 		maps.DeleteFunc(members, func(name string, value jsontext.Value) bool {
-			return bytes.Equal(own[name], value) || len(value) > maxUnmarkedBytes && !slices.Contains(c.Sensitive, name)
+			return bytes.Equal(own[name], value) || len(value) > maxUnmarkedBytes && !action.Reaches(c.Sensitive, name, value)
 		})
 		// These members were frozen before, so they can be again.
 		hidden, _ := action.Object(members)

@@ -53,7 +53,7 @@ func (c cardView) Overwrites() (list []field) {
 		// An id says which record is meant, so it is not to be matched with the id of something inside that record.
 		isID := path != name && slices.ContainsFunc(c.Changes, func(r action.Record) bool { return r.ID == after.Text+after.JSON })
 		// Two hidden values look alike, whether or not they are.
-		hidden := c.Masked && spec != nil && slices.Contains(spec.Sensitive, name)
+		hidden := c.Masked && strings.Contains(string(parameters[name]), action.Masked)
 		if value != nil && !isID && (before != after || hidden) {
 			after.Was = &before
 			list = append(list, after)

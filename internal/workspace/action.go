@@ -21,7 +21,7 @@ type Action struct {
 	Tool ToolSchema
 	// Send places the parameters that do not go the connector's usual way.
 	Send param.Placements
-	// Sensitive names the parameters to mask.
+	// Sensitive holds the names and paths of the values to mask.
 	Sensitive []string
 	// Lookup is nil if the action has none.
 	Lookup *Lookup
@@ -133,12 +133,7 @@ func (l *loader) action(a *Action, n *node) {
 			l.FailWith(n.Get("operation"), err)
 		}
 	}
-	for _, item := range l.OneOrList(n.Get("sensitive")) {
-		a.Sensitive = append(a.Sensitive, strictyaml.Read(&l.Reader, item, func(name string) (string, error) {
-			return name, a.checkParameter([]string{name})
-		}))
-	}
-	slices.Sort(a.Sensitive)
+	l.sensitive(a, n.Get("sensitive"))
 	if n.Get("lookup") != nil && a.Lookup != nil {
 		l.Fail(n.Get("lookup"), "this operation makes its own lookup", "remove lookup")
 	} else if n.Get("lookup") != nil {

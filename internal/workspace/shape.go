@@ -177,17 +177,10 @@ func (a *Action) checkParameter(path []string) error {
 	}
 	of := a.schema.possible[a.schema.root]
 	for i, key := range path {
-		var known []string
-		open, closed := false, false
-		for _, part := range of {
-			known = slices.AppendSeq(append(known, part.Required...), maps.Keys(part.Properties))
-			open = open || part.AdditionalProperties == true
-			closed = closed || part.AdditionalProperties == false || len(part.Properties) > 0
-		}
-		if of = a.schema.possible.member(of, key); of == nil && closed && !open && !slices.Contains(known, key) {
-			slices.Sort(known)
+		known, others := membersOf(of)
+		if of = a.schema.possible.member(of, key); of == nil && !others && !slices.Contains(known, key) {
 			return fmt.Errorf("the schema of %s has no parameter %s: %s",
-				a.Name, quote(strings.Join(path[:i+1], ".")), strictyaml.Suggest(key, slices.Compact(known)))
+				a.Name, quote(strings.Join(path[:i+1], ".")), strictyaml.Suggest(key, known))
 		}
 	}
 	return nil

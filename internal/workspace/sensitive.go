@@ -1,0 +1,137 @@
+package workspace
+
+import (
+	"fmt"
+	"maps"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/santhosh-tekuri/jsonschema/v6"
+
+	"github.com/countersign-gate/countersign/internal/action"
+	"github.com/countersign-gate/countersign/internal/strictyaml"
+)
+
+// otherNotation matches the start of a path as an expression, JSONPath or a JSON pointer would have it.
+var otherNotation = regexp.MustCompile(`^(params\.|\$\.|/)`)
+
+// sensitive reads the names and paths of the values to mask.
+func (l *loader) sensitive(a *Action, n *node) {
+	for _, item := range l.OneOrList(n) {
+		name := l.Text(item)
+		a.Sensitive = append(a.Sensitive, name)
+		if a.schema == nil && !otherNotation.MatchString(name) {
+			continue
+		}
+		var root shape
+		if a.schema != nil {
+			root = a.schema.possible[a.schema.root]
+		}
+		known, _ := membersOf(root)
+		first, _, _ := strings.Cut(name, ".")
+		switch start := otherNotation.FindString(name); {
+		case slices.Contains(known, name):
+		case start != "" && !slices.Contains(known, first):
+			meant := name[len(start):]
+			if start == "/" {
+				meant = strings.ReplaceAll(meant, "/", ".")
+			}
+			l.refuse(item, quote(name)+" would mask nothing", "write "+quote(meant))
+			a.Sensitive = append(a.Sensitive, meant)
+		case !action.IsPath(name):
+			if err := a.checkParameter([]string{name}); err != nil {
+				l.FailWith(item, err)
+			}
+		default:
+			if hint := a.schema.lacks(root, strings.Split(action.Dotted(name), ".")); hint != "" {
+				l.refuse(item, fmt.Sprintf("the schema of %s has no parameter %s", a.Name, quote(name)), hint)
+			}
+		}
+	}
+	slices.Sort(a.Sensitive)
+}
+
+// membersOf returns the members that some schemas name, and whether they leave room for others.
+func membersOf(of shape) (known []string, others bool) {
+	open, closed := false, false
+	for _, part := range of {
+		known = slices.AppendSeq(append(known, part.Required...), maps.Keys(part.Properties))
+		open = open || part.AdditionalProperties == true
+		closed = closed || part.AdditionalProperties == false || len(part.Properties) > 0
+	}
+	slices.Sort(known)
+	return slices.Compact(known), open || !closed
+}
+
+// lacks says how to mend a path that leads nowhere in a value of this shape, and is empty if it may lead somewhere.
+func (s *schema) lacks(of shape, path []string) (hint string) {
+	if slices.Contains(path, "") {
+		return "write names with one dot between them, as in payment.card"
+	}
+	if len(path) == 0 || of == nil {
+		return ""
+	}
+	var types []string
+	for _, part := range of {
+		if part.Types != nil {
+			types = append(types, part.Types.ToStrings()...)
+		}
+	}
+	items := s.itemsOf(of)
+	known, others := membersOf(of)
+	hint = "what comes before " + quote(path[0]) + " is neither an object nor a list"
+	if items != nil || slices.Contains(types, "array") {
+		inItems := path
+		if _, err := strconv.Atoi(path[0]); err == nil || path[0] == action.AnyStep {
+			inItems = path[1:]
+		}
+		if hint = s.lacksInItems(items, inItems, len(inItems) == len(path)); hint == "" {
+			return ""
+		}
+	}
+	if len(known) == 0 && !slices.Contains(types, "object") && (types != nil || items != nil) {
+		return hint
+	}
+	hint = strictyaml.Suggest(path[0], known)
+	if path[0] == action.AnyStep {
+		if others || slices.ContainsFunc(known, func(name string) bool { return s.lacks(s.possible.member(of, name), path[1:]) == "" }) {
+			return ""
+		}
+	}
+	// A member's name may itself hold dots.
+	for i := range path {
+		name := strings.Join(path[:i+1], ".")
+		if member := s.possible.member(of, name); member != nil || slices.Contains(known, name) || others && i == 0 {
+			if hint = s.lacks(member, path[i+1:]); hint == "" {
+				return ""
+			}
+		}
+	}
+	return hint
+}
+
+// lacksInItems is lacks for a list's items. A path that took no step into them must find an object there, since a list
+// of lists of itself has no end.
+func (s *schema) lacksInItems(items shape, path []string, sameStep bool) string {
+	if sameStep {
+		for i := 0; i < len(items); i++ {
+			for _, deeper := range s.itemsOf(items[i : i+1]) {
+				items = s.possible.add(items, deeper)
+			}
+		}
+		items = slices.DeleteFunc(slices.Clone(items), func(part *jsonschema.Schema) bool { return s.itemsOf(shape{part}) != nil })
+	}
+	return s.lacks(items, path)
+}
+
+func (s *schema) itemsOf(of shape) (items shape) {
+	for _, part := range of {
+		leading, rest := itemParts(part)
+		for _, item := range append(slices.Clip(leading), rest) {
+			items = s.possible.add(items, item)
+		}
+	}
+	return items
+}
