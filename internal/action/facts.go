@@ -33,6 +33,9 @@ const (
 	FloorOtherWorkspace Floor = "other_workspace"
 )
 
+// FloorToolChanged marks a read whose MCP tool no longer says that it is read-only. No file declares it.
+const FloorToolChanged Floor = "tool_changed"
+
 // The actions that every workspace has. They need no connector.
 const (
 	CreateTask   = "tasks.create"

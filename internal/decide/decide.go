@@ -145,6 +145,11 @@ func (c *Case) Judge(r *store.Reader, d store.Delegation, a *store.Action) error
 	if c.prepared.Action != nil {
 		a.Connector = c.prepared.Action.Connector
 	}
-	a.Content, a.Digest = content, c.digest
+	if a.Content, a.Digest = content, c.digest; state.ToolChanged {
+		a.Content.Facts = policy.WithChangedTool(content.Facts)
+		if a.Digest, err = a.Content.Seal(c.proposal.Action); err != nil {
+			return err
+		}
+	}
 	return c.bindToSession(r, d.ID, a)
 }

@@ -28,6 +28,14 @@ func (c *Case) loadState(r *store.Reader, d store.Delegation) (policy.State, err
 		return state, nil
 	}
 	facts := c.prepared.Facts
+	if facts.OnlyReads() {
+		standing, err := r.ToolStanding(c.Policy.File, c.proposal.Action)
+		if err != nil {
+			return state, err
+		}
+		// A request keeps its mark once the operator has looked, so that its card and its approvals stand.
+		state.ToolChanged = standing == store.ToolChanged || c.earlier != nil && c.earlier.Content.State.ToolChanged
+	}
 	if state.Rejected, err = r.RecentlyRejected(d, c.proposal.Action, c.prepared.Parameters); err != nil {
 		return state, err
 	}

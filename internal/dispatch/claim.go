@@ -59,6 +59,15 @@ func (d *Dispatcher) claimActions(id store.Lane, room roomFunc) (jobs []job, mor
 				}
 				continue
 			}
+			standing, err := standingOf(tx, a)
+			if err != nil {
+				return err
+			} else if standing == store.ToolChanged {
+				if err := holdChangedTool(tx, a); err != nil {
+					return err
+				}
+				continue
+			}
 			spec := current.Connectors[a.Connector]
 			placed, err := sessions.place(spec, a)
 			if err != nil {
@@ -72,7 +81,7 @@ func (d *Dispatcher) claimActions(id store.Lane, room roomFunc) (jobs []job, mor
 			t := try{lane: id, connector: spec, attempt: a.Attempts, placement: placed, deadline: started.Add(spec.Timeout), call: connector.Call{
 				TraceID: a.ID, Operation: current.Action(a.Name).Operation, Parameters: a.Content.Parameters, To: a.Content.Facts.To,
 				Send:      current.Action(a.Name).Send,
-				Uncertain: a.Uncertain, ReadOnly: a.Content.Facts.OnlyReads(),
+				Uncertain: a.Uncertain, ReadOnly: a.Content.Facts.OnlyReads(), Check: hintCheck(tx, a, standing),
 				Session: connector.Session{ID: placed.session.ID, Resume: placed.session.LastCall != "", Lookup: a.IsLookup()},
 			}}
 			t.addresses = here.only(allowed)

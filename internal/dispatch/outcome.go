@@ -96,6 +96,9 @@ func clip(message string) string {
 
 // conclude ends an action or queues its next try, which is due after wait.
 func conclude(tx *store.Tx, a *store.Action, answer connector.Answer) (wait time.Duration, err error) {
+	if requeued, err := requeueIfToolChanged(tx, a, answer); err != nil || requeued {
+		return 0, err
+	}
 	failure, again := action.Failure{Message: answer.Message}, a.TriesLeft > 0 && !answer.Last && answer.RetryAfter <= maxRetryAfter
 	switch answer.Outcome {
 	case connector.Done:

@@ -60,6 +60,9 @@ func (d *Dispatcher) review(ctx context.Context, id store.Lane, conn *openConnec
 		d.log.Warn("cannot check a connector's tools against the file", "workspace", id.Workspace, "connector", id.Name,
 			"error", clip(d.connectors.secrets.Scrub(next.listing.Err.Error())))
 	default:
+		if err := d.noteHints(ctx, id, file, next.listing); err != nil {
+			return err
+		}
 		next.findings = compareTools(file, id.Name, next.listing)
 		if err := d.report(ctx, id.Workspace, last.findings, next.findings); err != nil {
 			return err

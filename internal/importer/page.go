@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"fmt"
 	"maps"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -13,6 +12,7 @@ import (
 	"github.com/goccy/go-yaml/token"
 
 	"github.com/countersign-gate/countersign/internal/strictyaml"
+	"github.com/countersign-gate/countersign/internal/workspace"
 )
 
 // page is the operator's file. It is edited by lines, so that all else stays as it was typed.
@@ -32,8 +32,6 @@ type digests [3]string
 
 const ledgerHeading = "# What import last saw. From these lines it tells your edits and deletions from the service's changes."
 
-var ledgerLine = regexp.MustCompile(`^# seen (\w{16}) (\w{16}) (\w{16}) (".*")$`)
-
 func readPage(data []byte) *page {
 	var r strictyaml.Reader
 	source := r.Decode("", data)
@@ -41,7 +39,7 @@ func readPage(data []byte) *page {
 		crlf: bytes.Contains(data, []byte("\r\n")), seen: map[string]digests{}, before: map[int][]string{}, gone: map[int]bool{}}
 	for i, line := range p.lines {
 		p.gone[i] = line == ledgerHeading
-		if match := ledgerLine.FindStringSubmatch(line); match != nil {
+		if match := workspace.SeenLine.FindStringSubmatch(line); match != nil {
 			if operation, err := strconv.Unquote(match[4]); err == nil {
 				p.seen[operation], p.gone[i] = digests(match[1:4]), true
 			}

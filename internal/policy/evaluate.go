@@ -43,6 +43,10 @@ func (t *tally) add(m action.Match) {
 
 // Evaluate gives the verdict on a prepared proposal.
 func Evaluate(p *Prepared, s State, now time.Time) action.Verdict {
+	if s.ToolChanged {
+		p = new(*p)
+		p.Facts = WithChangedTool(p.Facts)
+	}
 	e := evaluation{Prepared: p, state: &s, now: now, matched: []action.Match{}}
 	e.shadowed = p.Agent != nil && p.Agent.Within == nil && (p.file.Shadow || p.Agent.Shadow)
 	if rule, detail := e.check(); rule != "" {

@@ -20,6 +20,9 @@ func (e *evaluation) floor() {
 			e.hold(action.LayerFloor, rule, detail)
 		}
 	}
+	if e.declares(action.FloorToolChanged) {
+		e.object(changedToolMatch())
+	}
 	if e.Facts.Has(action.ExternalSend) {
 		if strangers := missing(e.Facts.Outside, e.state.Contacted); len(strangers) > 0 {
 			hold(true, FloorFirstMessage, "This is the first message to "+list(strangers)+", outside the workspace.")

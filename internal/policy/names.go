@@ -22,6 +22,7 @@ const (
 	FloorCommitment     = "floor.commitment"
 	FloorPublish        = "floor.publish"
 	FloorOtherWorkspace = "floor.other_workspace"
+	FloorToolChanged    = "floor.tool_changed"
 	FloorFirstRun       = "floor.first_run"
 
 	DenyScope       = "deny.scope"

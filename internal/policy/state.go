@@ -11,6 +11,8 @@ const MaxOpenRequests = 500
 type State struct {
 	FirstRun bool `json:"first_run,omitzero"`
 	Paused   bool `json:"paused,omitzero"`
+	// ToolChanged says that the MCP tool of a read no longer says that it is read-only, and that no operator has looked.
+	ToolChanged bool `json:"tool_changed,omitzero"`
 	// Rejected says that a person rejected this very action and parameters in this delegation within the hour.
 	Rejected     bool              `json:"rejected,omitzero"`
 	OpenRequests int               `json:"open_requests,omitzero"`

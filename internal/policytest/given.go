@@ -16,7 +16,7 @@ import (
 // given sets a test's state. Each of its keys replaces the file's default for that key, whole.
 func (l *loader) given(t *test, n, defaults *node) {
 	l.Object(n, "at", "first_run", "spent", "checkpoint_passed", "contacted", "created", "toggles", "campaigns",
-		"paused", "waiting", "lookup")
+		"paused", "waiting", "lookup", "tool_changed")
 	get := func(key string) *node { return cmp.Or(n.Get(key), defaults.Get(key)) }
 	t.at = l.now
 	if at := get("at"); at != nil {
@@ -24,6 +24,7 @@ func (l *loader) given(t *test, n, defaults *node) {
 	}
 	t.lookup = l.JSON(get("lookup"))
 	t.state = policy.State{FirstRun: l.Bool(get("first_run")), Paused: l.Bool(get("paused")), Toggles: l.toggles(get("toggles"))}
+	t.state.ToolChanged = l.Bool(get("tool_changed"))
 	if l.Bool(get("waiting")) {
 		t.state.OpenRequests = 1
 	}

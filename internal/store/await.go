@@ -18,7 +18,8 @@ const (
 func (s *Store) EndWaits() { s.endWaits() }
 
 // Await returns an action once it is final, or else as it last saw it: a wait that runs out is not a refusal. It returns
-// nil if it saw nothing newer than the caller, who knows it in the given state. fresh says that it was only just committed.
+// nil if it saw nothing newer than the caller, who knows it in the given state. fresh says that it was only just committed,
+// and then the wait also ends if it becomes a request.
 func (s AgentStore) Await(ctx context.Context, workspace, id string, known action.State, fresh bool, wait time.Duration) *Action {
 	defer s.store.awaiting.Add(-1)
 	if s.store.awaiting.Add(1) > maxAwaiting || wait <= 0 || known.Final() {
@@ -35,7 +36,7 @@ func (s AgentStore) Await(ctx context.Context, workspace, id string, known actio
 	defer deadline.Stop()
 	defer look.Stop()
 	var latest *Action
-	for last := false; !last && !known.Final(); look.Reset(lookAgain) {
+	for last := false; !last && !known.Final() && (!fresh || known != action.Held); look.Reset(lookAgain) {
 		select {
 		case done := <-finished:
 			if done != nil {

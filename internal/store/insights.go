@@ -123,6 +123,9 @@ func (r *Reader) Insight(id string) (Insight, error) {
 
 // CloseInsight takes an insight away in a person's name, and records it as the given event.
 func (tx *Tx) CloseInsight(by identity.Person, event string, insight Insight) error {
+	if err := tx.acceptTool(by, insight); err != nil {
+		return err
+	}
 	if err := tx.resolve(insight.Kind, insight.Subject); err != nil {
 		return err
 	}

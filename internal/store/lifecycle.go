@@ -16,7 +16,7 @@ import (
 const Tries = 3
 
 // nextStates is the whole of an action's life. Every change of state is checked against it. Only a restore makes a
-// held or failed action unknown, and only a lost MCP session makes a queued one held.
+// held or failed action unknown, and only a lost MCP session or a changed tool makes a queued one held.
 var nextStates = map[action.State][]action.State{
 	action.Held:      {action.Queued, action.Rejected, action.Expired, action.Withdrawn, action.Unknown},
 	action.Queued:    {action.Executing, action.Denied, action.Unknown, action.Succeeded, action.Held},

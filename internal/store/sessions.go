@@ -193,14 +193,21 @@ func (tx *Tx) RenewAfterLoss(a *Action) error {
 
 // AskAgain takes an approved action from the queue back to the Inbox. Follow it with [Tx.RenewAfterLoss].
 func (tx *Tx) AskAgain(a *Action, request *Request) error {
+	return tx.askAgain(a, request, "Its session with the MCP server was lost before it was sent, so it is back in the Inbox.")
+}
+
+func (tx *Tx) askAgain(a *Action, request *Request, why string) error {
+	approved := a.Approved
 	a.Request, a.Approved = request, false
 	if err := tx.move(a, action.Held, a.row("request.reopened", identity.Gateway), nil); err != nil {
 		return err
 	}
-	if err := tx.openRequest(a); err != nil {
+	// Whoever proposed it may be waiting for its outcome.
+	tx.signal(ActionFinished, a.ID)
+	if err := tx.openRequest(a); err != nil || !approved {
 		return err
 	}
-	return tx.tellReleasers(a, "Its session with the MCP server was lost before it was sent, so it is back in the Inbox.")
+	return tx.tellReleasers(a, why)
 }
 
 // Postpone leaves a queued action for later, without using up a try.

@@ -189,6 +189,9 @@ func (tx *Tx) StoreVersion(actor string, file *workspace.File) (int, error) {
 	if err := tx.record(trail.Row{Event: "workspace.applied", Actor: actor, Version: version, Digest: digest}); err != nil {
 		return 0, err
 	}
+	if err := tx.syncTools(current.File, file); err != nil {
+		return 0, err
+	}
 	if err := tx.forgetChangedRules(file); err != nil {
 		return 0, err
 	}

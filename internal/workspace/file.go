@@ -55,11 +55,12 @@ type File struct {
 	// Unsafe is empty unless the file is from [LoadAsIs].
 	Unsafe []Unsafe
 
-	text         []byte
-	operatorPart string
-	outline      Outline
-	ownReads     map[string]*Action
-	campaigns    expressionCache
+	text          []byte
+	operatorPart  string
+	outline       Outline
+	ownReads      map[string]*Action
+	importedReads map[Tool]bool
+	campaigns     expressionCache
 }
 
 // Boundaries say what is inside the workspace, and what must stay there.

@@ -87,6 +87,7 @@ func LoadAsIs(sources ...Source) (*File, error) {
 		}
 		return nil, l.Err()
 	}
+	l.file.noteImports()
 	l.file.outline = outlineOf(root, nil)
 	l.file.operatorPart = l.file.describeOperatorPart()
 	return l.file, nil

@@ -7,6 +7,7 @@ import (
 
 	"github.com/go-json-experiment/json/jsontext"
 
+	"github.com/countersign-gate/countersign/internal/action"
 	"github.com/countersign-gate/countersign/internal/param"
 )
 
@@ -36,8 +37,17 @@ type Call struct {
 	Session   Session
 	// ReadOnly says that the action only reads, so that another try can do no harm.
 	ReadOnly bool
+	// Check is nil unless the call is a read with an MCP tool.
+	Check *HintCheck
 	// NotDone lists the HTTP statuses that the operator vouches mean that nothing was done.
 	NotDone []int
+}
+
+// HintCheck holds a read against what its MCP server now says of the tool.
+type HintCheck struct {
+	Allows func(action.ReadOnlyHint) bool
+	// NeedsList says that the call must not be sent unless the tools can be listed.
+	NeedsList bool
 }
 
 // Session says in which session of an MCP server a call is made. The zero value is the one that all share.
@@ -87,4 +97,7 @@ type Answer struct {
 	Note string
 	// Remembered says that the call's session may have kept something of it.
 	Remembered bool
+	// Hint is what a [HintCheck] found, and Withheld says that nothing was sent because of it.
+	Hint     action.ReadOnlyHint
+	Withheld bool
 }

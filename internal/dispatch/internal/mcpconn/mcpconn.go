@@ -69,8 +69,12 @@ func (u *Upstream) Do(ctx context.Context, call connector.Call) connector.Answer
 		return connector.Answer{Outcome: connector.NotDone, Message: connector.Text("nothing was sent: " + err.Error())}
 	}
 	defer s.calls.Done()
+	hint, unsent := u.checkHint(ctx, s, call)
+	if unsent != nil {
+		return *unsent
+	}
 	answer := u.call(ctx, s, call)
-	answer.Remembered = u.remember(call.Session, s, answer.Outcome)
+	answer.Hint, answer.Remembered = hint, u.remember(call.Session, s, answer.Outcome)
 	return answer
 }
 

@@ -57,6 +57,8 @@ type session struct {
 	// stale asks for a new listing. listed is closed after the first.
 	stale, listed chan struct{}
 	listing       atomic.Pointer[Listing]
+	// changes counts the times that a new listing was asked for.
+	changes atomic.Int64
 }
 
 func newSession(dial func(notified func(string)) (link, error)) (_ *session, err error) {

@@ -10,6 +10,7 @@ import (
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 
+	"github.com/countersign-gate/countersign/internal/action"
 	"github.com/countersign-gate/countersign/internal/dispatch/internal/connector"
 )
 
@@ -32,10 +33,15 @@ type Listing struct {
 	Tools  []jsontext.Value
 	// Schemas holds each tool's input schema, by its name.
 	Schemas map[string]jsontext.Value
+	// Hints holds what each tool says of being read-only, by its name.
+	Hints map[string]action.ReadOnlyHint
 	// Err says why there is no list.
 	Err error
 
 	mirrors map[string]mirror
+	// at is when it was asked for, and changes the session's count of them then.
+	at      time.Time
+	changes int64
 }
 
 // List sets up a session if there is none, and returns its tools.
@@ -54,10 +60,11 @@ func (u *Upstream) List(ctx context.Context) (*Listing, error) {
 	}
 }
 
-func (s *session) listTools() (*Listing, error) {
-	ctx, cancel := context.WithTimeout(s.life, listPatience)
+func (s *session) listTools(ctx context.Context) (*Listing, error) {
+	ctx, cancel := context.WithTimeout(ctx, listPatience)
 	defer cancel()
-	listing := &Listing{Server: s.server, Schemas: map[string]jsontext.Value{}, mirrors: map[string]mirror{}}
+	listing := &Listing{Server: s.server, Schemas: map[string]jsontext.Value{}, mirrors: map[string]mirror{},
+		Hints: map[string]action.ReadOnlyHint{}, at: time.Now(), changes: s.changes.Load()}
 	seen, size := map[string]bool{}, 0
 	for cursor := (*string)(nil); ; {
 		var page struct {
@@ -86,19 +93,25 @@ func (s *session) listTools() (*Listing, error) {
 func (l *Listing) add(raw jsontext.Value) {
 	l.Tools = append(l.Tools, raw)
 	var tool struct {
-		Name   string         `json:"name"`
-		Schema jsontext.Value `json:"inputSchema"`
+		Name        string         `json:"name"`
+		Schema      jsontext.Value `json:"inputSchema"`
+		Annotations jsontext.Value `json:"annotations"`
 	}
 	if json.Unmarshal(raw, &tool, lenient) == nil {
 		var m mirror
 		_ = m.UnmarshalJSON(tool.Schema)
 		l.Schemas[tool.Name], l.mirrors[tool.Name] = tool.Schema, m
+		// Of a tool that is listed twice, the worse counts.
+		if known := l.Hints[tool.Name]; known == action.HintUnseen || known == action.HintTrue || hintOf(tool.Annotations) == action.HintFalse {
+			l.Hints[tool.Name] = hintOf(tool.Annotations)
+		}
 	}
 }
 
 // notified also lists once a subscription stands, for what changed before it did.
 func (s *session) notified(method string) {
 	if method == toolsChanged || method == "notifications/subscriptions/acknowledged" {
+		s.changes.Add(1)
 		select {
 		case s.stale <- struct{}{}:
 		default:
@@ -109,7 +122,7 @@ func (s *session) notified(method string) {
 // followTools lists the tools now, and whenever the server says that they changed.
 func (s *session) followTools(latest *atomic.Pointer[Listing]) {
 	for first := true; ; first = false {
-		listing, err := s.listTools()
+		listing, err := s.listTools(s.life)
 		if err != nil {
 			listing = &Listing{Err: fmt.Errorf("cannot list the tools: %w", err)}
 		}
