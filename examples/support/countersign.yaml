@@ -36,6 +36,8 @@ boundaries:
 
 agents:
   support:
+    # Owners and admins can always delegate an agent. This one is open to every member too.
+    delegators: ["role:member"]
     scopes: [orders.get, messaging.send, payments.refund, tasks.create]
     # Customers can have any address. A person still approves the first message to each.
     destinations: ["*"]

@@ -67,7 +67,7 @@ type PersonChange struct {
 	Operator *bool
 }
 
-// SetRole changes a person's role. Below admin they stop being an operator, and as an auditor their delegations pause.
+// SetRole changes a person's role. Below admin they stop being an operator, and the delegations that they could no longer make pause.
 func (s *Service) SetRole(ctx context.Context, by identity.Person, id string, role identity.Role) (Person, error) {
 	return s.Change(ctx, by, id, PersonChange{Role: role})
 }
@@ -106,9 +106,9 @@ func (s *Service) Change(ctx context.Context, by identity.Person, id string, cha
 }
 
 func saveRole(tx *store.Tx, actor string, person *store.PersonRecord, role identity.Role) error {
-	couldDelegate := person.Role.AtLeast(identity.Member)
+	demoted := !role.AtLeast(person.Role)
 	person.Role, person.Operator = role, person.Operator && role.AtLeast(identity.Admin)
-	if err := tx.SavePerson(actor, "person.role_changed", *person); err != nil || !couldDelegate || role.AtLeast(identity.Member) {
+	if err := tx.SavePerson(actor, "person.role_changed", *person); err != nil || !demoted || role.AtLeast(identity.Admin) {
 		return err
 	}
 	return tx.PauseDelegationsOf(person.ID)

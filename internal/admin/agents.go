@@ -18,6 +18,7 @@ type Agent struct {
 	Name       string          `json:"name"`
 	Within     string          `json:"within,omitempty"`
 	Scopes     []string        `json:"scopes" nullable:"false"`
+	Delegators []string        `json:"delegators" nullable:"false" doc:"Who may delegate it besides owners and admins: addresses, or role:member."`
 	FirstRun   bool            `json:"first_run"`
 	HadVerdict bool            `json:"had_verdict" doc:"A first run can be ended once this is true."`
 	Budgets    []decide.Budget `json:"budgets" nullable:"false"`
@@ -33,7 +34,7 @@ func describeAgent(r *store.Reader, file *workspace.File, name string) (Agent, e
 	if spec == nil {
 		return Agent{}, fault.New(fault.NotFound, "the agent %q has only just been added: try again", name)
 	}
-	agent := Agent{Name: name, Scopes: spec.Scopes, FirstRun: record.FirstRun, HadVerdict: record.HadVerdict}
+	agent := Agent{Name: name, Scopes: spec.Scopes, Delegators: spec.MemberDelegators(), FirstRun: record.FirstRun, HadVerdict: record.HadVerdict}
 	if spec.Within != nil {
 		agent.Within = spec.Within.Name
 	}

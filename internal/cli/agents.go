@@ -18,10 +18,10 @@ func (a *app) agents() *cobra.Command {
 			return err
 		}
 		return showTable(a, all, "There are no agents. Add one to the workspace file, and apply it.",
-			"NAME\tFIRST RUN\tWITHIN\tBUDGET\tSCOPES\tSTOPPED BY", func(agent admin.Agent) []string {
+			"NAME\tFIRST RUN\tWITHIN\tBUDGET\tSCOPES\tDELEGATORS\tSTOPPED BY", func(agent admin.Agent) []string {
 				return []string{
 					agent.Name, describeFirstRun(agent), agent.Within, strings.Join(each(agent.Budgets, describeBudget), "; "), join(agent.Scopes),
-					join(each(agent.StoppedBy, func(p store.Pull) string { return p.By })),
+					join(agent.Delegators), join(each(agent.StoppedBy, func(p store.Pull) string { return p.By })),
 				}
 			})
 	})

@@ -57,7 +57,7 @@ func describeToggles(t action.Toggles) string {
 
 func describeDelegator(d delegation.Delegation) string {
 	if d.DelegatorRemoved {
-		return d.Delegator + " (removed or demoted)"
+		return d.Delegator + " (may no longer delegate it)"
 	}
 	return d.Delegator
 }
@@ -182,11 +182,11 @@ func (a *app) setDelegation() *cobra.Command {
 
 func (a *app) rotateKey() *cobra.Command {
 	var rotation struct {
-		Overlap string `json:"overlap"`
+		Overlap string `json:"overlap,omitempty"`
 	}
 	cmd := remote(asPerson, "rotate ID", "Give it a new key", func(ctx context.Context, c *client, args []string) error {
 		return a.changeDelegation(ctx, c, to("POST /v1/delegations/%s/rotate", args[0]), rotation)
 	})
-	cmd.Flags().StringVar(&rotation.Overlap, "overlap", "1h", "the `DURATION` for which the old key still works; 0s ends it now")
+	cmd.Flags().StringVar(&rotation.Overlap, "overlap", "", "let the old key work for this `DURATION` more; without it, that key ends now")
 	return cmd
 }

@@ -24,7 +24,7 @@ func TestTheUpgradeEndsAccessThatTheFirstReleaseLeft(t *testing.T) {
 	}{
 		"unchanged":     {`SELECT 1`, false, true},
 		"admin":         {`UPDATE people SET role = 'admin'` + olga, false, true},
-		"member":        {`UPDATE people SET role = 'member'` + olga, false, false},
+		"member":        {`UPDATE people SET role = 'member'` + olga, true, false},
 		"auditor":       {`UPDATE people SET role = 'auditor'` + olga, true, false},
 		"removed":       {`DELETE FROM people` + olga, true, false},
 		"invited again": {`UPDATE people SET id = 'f' || substr(id, 2)` + olga, true, false},

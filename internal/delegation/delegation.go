@@ -2,6 +2,7 @@
 package delegation
 
 import (
+	"cmp"
 	"context"
 	"time"
 
@@ -15,9 +16,7 @@ import (
 
 const (
 	maxTitleRunes = 200
-	// DefaultOverlap is how long the old key works after a rotation, unless the caller says otherwise.
-	DefaultOverlap = time.Hour
-	maxOverlap     = 7 * 24 * time.Hour
+	maxOverlap    = 7 * 24 * time.Hour
 )
 
 // Service manages delegations.
@@ -34,7 +33,7 @@ type Delegation struct {
 	Title            string                `json:"title"`
 	Delegator        string                `json:"delegator"`
 	DelegatorID      string                `json:"-"`
-	DelegatorRemoved bool                  `json:"delegator_removed" doc:"It is paused because its delegator was removed or made an auditor. An admin can take it over or end it."`
+	DelegatorRemoved bool                  `json:"delegator_removed" doc:"It is paused because its delegator was removed, or may no longer delegate its agent. An admin can take it over or end it."`
 	Toggles          action.Toggles        `json:"toggles"`
 	OpenRequests     int                   `json:"open_requests"`
 	Spent            action.Money          `json:"spent" doc:"Spent and reserved over its life."`
@@ -82,6 +81,9 @@ func (s *Service) Create(ctx context.Context, caller identity.Caller, order Orde
 		if fault.Is(err, fault.NotFound) {
 			return fault.New(fault.Invalid, "%v", err)
 		} else if err != nil {
+			return err
+		}
+		if err := tx.CheckDelegator(caller.Principal(), agent.Name); err != nil {
 			return err
 		}
 		d, key, err := tx.CreateDelegation(caller, agent, order.Title, order.Toggles)
@@ -132,7 +134,13 @@ func (s *Service) SetState(ctx context.Context, caller identity.Caller, id strin
 			return nil
 		}
 		if state == store.Running && d.DelegatorRemoved {
-			return errNoDelegator(d)
+			return cmp.Or(tx.CheckDelegator(caller.Principal(), d.Agent), errNoDelegator(d))
+		}
+		// Finishing it lets what it has queued run.
+		if state == store.Done && d.DelegatorRemoved {
+			if err := tx.CheckDelegator(caller.Principal(), d.Agent); err != nil {
+				return err
+			}
 		}
 		// A finished delegation can still be revoked, which stops whatever it has queued.
 		if state != store.Revoked {
@@ -155,7 +163,7 @@ func (s *Service) Rotate(ctx context.Context, caller identity.Caller, id string,
 			return err
 		}
 		if d.DelegatorRemoved {
-			return errNoDelegator(d)
+			return cmp.Or(tx.CheckDelegator(caller.Principal(), d.Agent), errNoDelegator(d))
 		}
 		key, err = tx.RotateKey(caller, d, overlap)
 		return err
@@ -185,7 +193,7 @@ func (s *Service) TakeOver(ctx context.Context, by identity.Person, id string) (
 }
 
 func errNoDelegator(d store.Delegation) error {
-	return fault.New(fault.Conflict, "its delegator, %s, was removed or made an auditor, and may still hold its key: "+
+	return fault.New(fault.Conflict, "its delegator, %s, was removed or may no longer delegate this agent, and may still hold its key: "+
 		"take it over, which gives it a new key, or end it", d.DelegatorEmail)
 }
 

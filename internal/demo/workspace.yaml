@@ -104,6 +104,7 @@ boundaries:
 
 agents:
   support:
+    delegators: ["role:member"]
     scopes: [messaging.send, orders.*, payments.refund, notes.create, parcels.book, tasks.create]
     destinations: [customer.example]
     risks: {external_send: permit, spend: permit, destructive: permit}

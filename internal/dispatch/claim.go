@@ -114,7 +114,7 @@ func obstacle(r *store.Reader, current store.Policy, a *store.Action, otherIdent
 	case on && agent.NamedBy(killSwitch.Agents):
 		return &action.Failure{Code: policy.KillSwitch, Message: "The kill switch was on."}, nil
 	case delegation.RestsOnRemovedDelegator(a):
-		return &action.Failure{Code: "delegator.removed", Message: "Its delegator was removed or made an auditor."}, nil
+		return &action.Failure{Code: "delegator.removed", Message: "Its delegator was removed, or may no longer delegate this agent."}, nil
 	case spec == nil || spec.Connector != a.Connector || current.Target(a.Name) != a.Content.Target:
 		return &action.Failure{Code: "catalog.changed", Message: "The workspace file no longer sends this action where it was allowed to go."}, nil
 	case otherIdentity != nil:

@@ -89,8 +89,9 @@ func (g *Gate) propose(ctx context.Context, agent identity.Agent, p action.Propo
 // gather makes the lookup and asks the external engine, unless the proposal is a repeat, which is not judged again.
 func (g *Gate) gather(ctx context.Context, agent identity.Agent, p action.Proposal, c *decide.Case, keyless bool) error {
 	view := g.store.Read(ctx, agent.Workspace)
-	d, err := liveDelegation(view, agent)
-	if err != nil {
+	// The proposals of a delegation without a delegator are denied whatever a lookup says.
+	d, err := keysDelegation(view, agent)
+	if err != nil || d.DelegatorRemoved {
 		return err
 	}
 	var earlier *store.Action
@@ -107,7 +108,7 @@ func (g *Gate) gather(ctx context.Context, agent identity.Agent, p action.Propos
 
 // record finds the action that holds the proposal's key, or else judges the proposal and stores it.
 func record(tx *store.AgentTx, agent identity.Agent, p action.Proposal, c *decide.Case) (a *store.Action, replayed bool, err error) {
-	d, err := liveDelegation(&tx.Reader, agent)
+	d, err := keysDelegation(&tx.Reader, agent)
 	if err != nil {
 		return nil, false, err
 	}
@@ -115,6 +116,10 @@ func record(tx *store.AgentTx, agent identity.Agent, p action.Proposal, c *decid
 		if a, err = tx.ActionByKey(d.AgentID, p.IdempotencyKey); err != nil {
 			return nil, false, err
 		}
+	}
+	// A repeat would be given the result, and the local gate denies nothing.
+	if d.DelegatorRemoved && (a != nil || tx.Ungoverned()) {
+		return nil, false, errNoDelegator
 	}
 	if a != nil && a.Lapsed() {
 		if err := tx.Expire(a); err != nil {
@@ -151,8 +156,20 @@ func record(tx *store.AgentTx, agent identity.Agent, p action.Proposal, c *decid
 	return a, false, err
 }
 
-// liveDelegation checks again, under the lock, that the agent's key has not ended since it was presented.
+var errNoDelegator = fault.New(fault.Forbidden, "this delegation is paused because its delegator was removed, or may no longer delegate this agent, "+
+	"so its key can do nothing: ask an admin")
+
+// liveDelegation is [keysDelegation] for all but a new proposal. A former delegator may still hold the key, so it refuses theirs.
 func liveDelegation(r *store.Reader, agent identity.Agent) (store.Delegation, error) {
+	d, err := keysDelegation(r, agent)
+	if err == nil && d.DelegatorRemoved {
+		return d, errNoDelegator
+	}
+	return d, err
+}
+
+// keysDelegation checks again, under the lock, that the agent's key has not ended since it was presented.
+func keysDelegation(r *store.Reader, agent identity.Agent) (store.Delegation, error) {
 	if err := r.CheckKey(agent); err != nil {
 		return store.Delegation{}, err
 	}
@@ -180,6 +197,9 @@ func checkReplay(r *store.Reader, agent identity.Agent, a *store.Action, p actio
 func (g *Gate) Withdraw(ctx context.Context, agent identity.Agent, id string) (action.Status, error) {
 	var a *store.Action
 	err := g.store.Write(ctx, agent.Workspace, func(tx *store.AgentTx) (err error) {
+		if _, err := liveDelegation(&tx.Reader, agent); err != nil {
+			return err
+		}
 		if a, err = ownAction(&tx.Reader, agent, id); err != nil || a.State == action.Withdrawn {
 			return err
 		}

@@ -61,6 +61,9 @@ func joinable(r *store.Reader, agent identity.Agent, p action.Proposal) (*store.
 	if a != nil && a.State.Final() && !r.Now.Before(a.FinishedAt().Add(collectWindow)) {
 		return nil, err
 	}
+	if a != nil && err == nil {
+		_, err = liveDelegation(r, agent)
+	}
 	return a, err
 }
 

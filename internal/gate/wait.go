@@ -23,14 +23,35 @@ func ParseWait(text string) (time.Duration, error) {
 
 // Status returns one of the agent's actions, once it is final or wait has passed.
 func (g *Gate) Status(ctx context.Context, agent identity.Agent, id string, wait time.Duration) (action.Status, error) {
+	if err := g.checkMayRead(ctx, agent); err != nil {
+		return action.Status{}, err
+	}
 	a, err := ownAction(g.store.Read(ctx, agent.Workspace), agent, id)
 	if err != nil {
 		return action.Status{}, err
 	}
 	// Only the description is kept meanwhile, since the parameters may be large.
 	status := describe(a, false)
-	if later := g.store.Await(ctx, agent.Workspace, id, status.State, false, min(wait, MaxWait)); later != nil {
-		return describe(later, false), nil
+	later := g.store.Await(ctx, agent.Workspace, id, status.State, false, min(wait, MaxWait))
+	if later == nil {
+		return status, nil
 	}
-	return status, nil
+	if err := g.checkMayRead(ctx, agent); err != nil {
+		return action.Status{}, err
+	}
+	return describe(later, false), nil
+}
+
+// checkMayRead keeps a result from a key that has been replaced, or has lost its delegator, even while it waited. An agent
+// whose delegation has ended meanwhile is still told what became of its action.
+func (g *Gate) checkMayRead(ctx context.Context, agent identity.Agent) error {
+	view := g.store.Read(ctx, agent.Workspace)
+	_, refusal := liveDelegation(view, agent)
+	if refusal == nil {
+		return nil
+	}
+	if d, err := view.Delegation(agent.Delegation); err != nil || d.State.Ended() {
+		return err
+	}
+	return refusal
 }

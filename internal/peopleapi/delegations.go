@@ -2,6 +2,7 @@ package peopleapi
 
 import (
 	"context"
+	"time"
 
 	"github.com/countersign-gate/countersign/internal/delegation"
 	"github.com/countersign-gate/countersign/internal/fault"
@@ -17,7 +18,7 @@ type patchInput struct {
 }
 
 type rotation struct {
-	Overlap string `json:"overlap,omitempty" doc:"How long the old key still works: 1h by default, 0s for not at all."`
+	Overlap string `json:"overlap,omitempty" doc:"How long the old key still works, up to 7d. Without this it ends at once."`
 }
 
 type rotateInput struct {
@@ -64,7 +65,7 @@ func (d doors) delegations(s *delegation.Service) {
 		})
 	httpapi.Handle(d.callers, route{ID: "rotate-delegation-key", Pattern: "POST /v1/delegations/{id}/rotate", Summary: "Give a delegation a new key"},
 		func(ctx context.Context, by caller, in *rotateInput) (rotated delegation.Delegation, err error) {
-			overlap := delegation.DefaultOverlap
+			var overlap time.Duration
 			if in.Body != nil && in.Body.Overlap != "" {
 				if overlap, err = workspace.ParseDuration(in.Body.Overlap); err != nil {
 					return rotated, fault.New(fault.Invalid, "overlap: %v", err)

@@ -18,6 +18,8 @@ func (c *comparison) agents() {
 		case is == nil:
 			c.say(Tighter, "%s is removed, and its delegations are revoked.", who)
 		default:
+			c.list(Looser, is.DelegatorsNotIn(was), "%s may now be delegated by %s.", who)
+			c.list(Tighter, was.DelegatorsNotIn(is), "%s loses the delegators %s. Delegations by members whom it no longer names are paused.", who)
 			c.scopes(who, was, is)
 			c.list(Looser, uncovered(is.Destinations, was.Destinations), "%s may now reach %s.", who)
 			c.list(Tighter, uncovered(was.Destinations, is.Destinations), "%s loses the destinations %s.", who)
@@ -37,6 +39,9 @@ func (c *comparison) introduce(a *workspace.Agent) string {
 	text := "It may propose " + cmp.Or(join(inScope(c.next, a)), "nothing")
 	if a.Within != nil {
 		text += "; it is an assistant within " + a.Within.Name
+	}
+	if members := a.MemberDelegators(); len(members) > 0 {
+		text += "; it may be delegated by " + join(members)
 	}
 	if len(a.Destinations) > 0 {
 		text += "; it may reach " + join(uncovered(a.Destinations, nil))

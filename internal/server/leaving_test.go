@@ -28,7 +28,7 @@ func TestADelegationPausesWhenItsDelegatorGoes(t *testing.T) {
 				path := "/v1/delegations/" + agent.Delegation
 				mo.Post("/v1/delegations/"+paused.Delegation+"/pause", "").Want(200)
 				mo.Post("/v1/delegations/"+done.Delegation+"/done", "").Want(200)
-				rotated := w.Client(As[delegation.Delegation](mo.Post(path+"/rotate", "")).Key)
+				rotated := w.Client(As[delegation.Delegation](mo.Post(path+"/rotate", `{"overlap":"1h"}`)).Key)
 				w.Owner.Post(path+"/take-over", "").Want(409, "nothing to take over")
 				agent.Expect(action.Succeeded, "policy.read", "orders.get", order)
 
@@ -93,11 +93,11 @@ func TestWhatIsQueuedOnARemovedPersonsWordStops(t *testing.T) {
 	w.Owner.Do("DELETE", "/v1/people/mo@acme.example", "").Want(204)
 	w.Clock.Advance(30 * time.Minute)
 	for _, id := range []string{permitted, hers} {
-		Equal(t, "why it stopped", agent.Await(id, action.Denied).Error.Code, "delegator.removed")
+		Equal(t, "why it stopped", w.Ended(id, action.Denied).Error.Code, "delegator.removed")
 	}
-	agent.Await(owners, action.Succeeded)
+	w.Ended(owners, action.Succeeded)
 	w.Owner.Approve(open)
-	agent.Await(open, action.Succeeded)
+	w.Ended(open, action.Succeeded)
 	Equal(t, "calls", len(w.Shop.Calls("/")), 5)
 }
 

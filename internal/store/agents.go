@@ -72,8 +72,7 @@ func (tx *Tx) syncAgents(actor string, file *workspace.File) error {
 }
 
 func (tx *Tx) removeAgent(actor string, agent AgentRecord) error {
-	live, err := selectAll(tx.ctx, tx.q, scanDelegation,
-		selectDelegations+`agent_id = ? AND state IN ('running', 'paused') ORDER BY seq`, tx.Workspace, agent.ID)
+	live, err := tx.delegationsWhere(`agent_id = ? AND state IN ('running', 'paused') ORDER BY seq`, agent.ID)
 	if err != nil {
 		return err
 	}

@@ -19,6 +19,7 @@ type Credential struct {
 	// Owner is the delegation's id for an agent key, else the person's. The set-up invitation has none.
 	Owner string
 	// Issuer is the id of the person who issued an invitation. It is empty if the server's command line did.
+	// An agent key has one if someone other than its delegator rotated it.
 	Issuer string
 	// Name is the agent's name for an agent key, and a token's own.
 	Name        string

@@ -1,6 +1,7 @@
 package store
 
 import (
+	"cmp"
 	"math"
 	"time"
 
@@ -36,7 +37,7 @@ type Delegation struct {
 	Title          string
 	DelegatorID    string
 	DelegatorEmail string
-	// DelegatorRemoved says that it has not ended, and that its delegator has been removed or made an auditor.
+	// DelegatorRemoved says that it has not ended, and that its delegator may no longer delegate its agent.
 	DelegatorRemoved bool
 	State            DelegationState
 	Toggles          action.Toggles
@@ -46,21 +47,35 @@ type Delegation struct {
 	CreatedAt  time.Time
 
 	storedState DelegationState
+	// delegatorRole is empty once they have been removed.
+	delegatorRole identity.Role
 }
 
 const selectDelegations = `SELECT id, seq, agent, agent_id, title, delegator_id, delegator_email, state, toggles,
 	open_requests, rejected_at, created_at,
-	NOT EXISTS (SELECT 1 FROM people WHERE people.id = delegator_id AND people.role <> 'auditor') FROM delegations WHERE workspace = ? AND `
+	COALESCE((SELECT role FROM people WHERE people.id = delegator_id), '') FROM delegations WHERE workspace = ? AND `
 
-// scanDelegation reads a delegation that has lost its delegator as paused, whether or not that is recorded yet.
 func scanDelegation(row scanner) (d Delegation, err error) {
 	err = row.Scan(&d.ID, &d.Seq, &d.Agent, &d.AgentID, &d.Title, &d.DelegatorID, &d.DelegatorEmail, &d.storedState,
-		jsonOf(&d.Toggles), &d.OpenRequests, asTime{&d.RejectedAt}, asTime{&d.CreatedAt}, &d.DelegatorRemoved)
-	d.State, d.DelegatorRemoved = d.storedState, d.DelegatorRemoved && !d.storedState.Ended()
-	if d.DelegatorRemoved {
-		d.State = Paused
-	}
+		jsonOf(&d.Toggles), &d.OpenRequests, asTime{&d.RejectedAt}, asTime{&d.CreatedAt}, &d.delegatorRole)
+	d.State = d.storedState
 	return d, err
+}
+
+// delegationsWhere reads a delegation that has lost its delegator as paused, whether or not that is recorded yet.
+func (r *Reader) delegationsWhere(condition string, args ...any) ([]Delegation, error) {
+	list, err := selectAll(r.ctx, r.q, scanDelegation, selectDelegations+condition, append([]any{r.Workspace}, args...)...)
+	if err != nil {
+		return nil, err
+	}
+	for i, d := range list {
+		if allowed, err := r.MayDelegate(identity.Account{Email: d.DelegatorEmail, Role: d.delegatorRole}, d.Agent); err != nil {
+			return nil, err
+		} else if !allowed && !d.State.Ended() {
+			list[i].State, list[i].DelegatorRemoved = Paused, true
+		}
+	}
+	return list, nil
 }
 
 func (d Delegation) row(event, actor string) trail.Row {
@@ -70,18 +85,26 @@ func (d Delegation) row(event, actor string) trail.Row {
 // Delegation returns one delegation.
 func (r *Reader) Delegation(id string) (Delegation, error) {
 	return memoized(&r.memo.delegations, id, func() (Delegation, error) {
-		d, found, err := selectOne(r.ctx, r.q, scanDelegation, selectDelegations+`id = ?`, r.Workspace, id)
-		if err == nil && !found {
-			return d, fault.New(fault.NotFound, "this workspace has no delegation %q", id)
+		found, err := r.delegationsWhere(`id = ?`, id)
+		if err != nil || len(found) == 0 {
+			return Delegation{}, cmp.Or(err, noSuchDelegation(id))
 		}
-		return d, err
+		return found[0], nil
 	})
 }
 
 // Delegations lists delegations, newest first.
 func (r *Reader) Delegations(page paging.Query) (paging.List[Delegation], error) {
-	return selectPage(r, page, math.MaxInt64, scanDelegation, func(d Delegation) int64 { return d.Seq },
-		selectDelegations+`seq < ? ORDER BY seq DESC LIMIT ?`, r.Workspace)
+	before, err := page.Position(math.MaxInt64)
+	if err != nil {
+		return paging.List[Delegation]{}, err
+	}
+	list, err := r.delegationsWhere(`seq < ? ORDER BY seq DESC LIMIT ?`, before, page.Size()+1)
+	return paging.Cut(list, page, func(d Delegation) int64 { return d.Seq }), err
+}
+
+func noSuchDelegation(id string) error {
+	return fault.New(fault.NotFound, "this workspace has no delegation %q", id)
 }
 
 // CreateDelegation stores a running delegation, and returns it with its key.
@@ -127,11 +150,24 @@ func (tx *Tx) recordSettings(d Delegation, event string, by identity.Caller) (to
 func (tx *Tx) RotateKey(by identity.Caller, d Delegation, overlap time.Duration) (string, error) {
 	end := micros(tx.Now.Add(overlap))
 	tx.memo.keyEnds = nil
+	if err := tx.resolve(KeyEnded, d.ID); err != nil {
+		return "", err
+	}
 	if err := tx.exec(`UPDATE credentials SET expires_at = ? WHERE workspace = ? AND owner = ? AND (expires_at = 0 OR expires_at > ?)`,
 		end, tx.Workspace, d.ID, end); err != nil {
 		return "", err
 	}
-	_, key, err := tx.issue(Credential{Kind: identity.AgentKey, Owner: d.ID, Name: d.Agent})
+	// An end time alone would let the old key live on at a node whose clock is behind.
+	if overlap == 0 {
+		if err := tx.RevokeAll(d.ID, identity.AgentKey); err != nil {
+			return "", err
+		}
+	}
+	credential := Credential{Kind: identity.AgentKey, Owner: d.ID, Name: d.Agent}
+	if by.Principal().ID != d.DelegatorID {
+		credential.Issuer = by.Principal().ID
+	}
+	_, key, err := tx.issue(credential)
 	if err != nil {
 		return "", err
 	}
@@ -156,6 +192,9 @@ func (tx *Tx) SetDelegationState(actor string, d Delegation, state DelegationSta
 		if err != nil {
 			return err
 		}
+	}
+	if err := tx.resolve(KeyEnded, d.ID); err != nil {
+		return err
 	}
 	return tx.RevokeAll(d.ID, identity.AgentKey)
 }

@@ -6,14 +6,39 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/countersign-gate/countersign/internal/fault"
 	"github.com/countersign-gate/countersign/internal/identity"
+	"github.com/countersign-gate/countersign/internal/workspace"
 )
 
 // pauseBatch is how many of a former delegator's delegations one transaction deals with.
 const pauseBatch = 50
 
-// formerDelegator is someone who has been removed or made an auditor. Their delegations read as paused from that moment
-// (see [scanDelegation]). The trail rows and the insights follow in batches, which have got as far as afterSeq.
+// MayDelegate reports whether the file in force lets a person hand an agent a job, and so hold a key of it.
+func (r *Reader) MayDelegate(person identity.Account, agent string) (bool, error) {
+	// Most delegators are admins, and every proposal asks this.
+	if person.Role.AtLeast(identity.Admin) {
+		return true, nil
+	}
+	current, err := r.Policy()
+	if err != nil {
+		return false, err
+	}
+	spec := current.Agents[agent]
+	return spec != nil && spec.MayBeDelegatedBy(person.Email, string(person.Role)), nil
+}
+
+// CheckDelegator refuses a person who may not delegate an agent.
+func (r *Reader) CheckDelegator(person identity.Account, agent string) error {
+	if allowed, err := r.MayDelegate(person, agent); err != nil || allowed {
+		return err
+	}
+	return fault.New(fault.Forbidden, "%s may not delegate %s: ask an admin to name them in agents.%[2]s.delegators, "+
+		"and for an assistant also in the delegators of the agent that it is within", person.Email, agent)
+}
+
+// formerDelegator is someone who may have lost the right to delegate an agent. Those delegations read as paused from that
+// moment (see [Reader.delegationsWhere]). The trail rows and the insights follow in batches, which have got as far as afterSeq.
 type formerDelegator struct {
 	workspace, id string
 	afterSeq      int64
@@ -26,14 +51,60 @@ func scanFormerDelegator(row scanner) (f formerDelegator, err error) {
 	return f, err
 }
 
-// PauseDelegationsOf is for a person who has just been removed or made an auditor. It records the first batch, and
+// PauseDelegationsOf is for a person who has just been removed, or demoted to below admin. It records the first batch, and
 // leaves any more to [Store.RecordPauses].
 func (tx *Tx) PauseDelegationsOf(personID string) error {
 	if err := tx.exec(`INSERT INTO former_delegators (id, workspace, after_seq) VALUES (?, ?, 0)
 		ON CONFLICT (id) DO UPDATE SET after_seq = 0`, personID, tx.Workspace); err != nil {
 		return err
 	}
+	if err := tx.endKeysIssuedBy(personID); err != nil {
+		return err
+	}
 	return tx.recordPauses(personID)
+}
+
+// recheckDelegators is for a new file. If it takes an agent from any member, [Store.RecordPauses] goes through them all.
+func (tx *Tx) recheckDelegators(before, file *workspace.File) error {
+	tx.memo.delegations = nil
+	if before == nil {
+		return nil
+	}
+	for name, was := range before.Agents {
+		if is := file.Agents[name]; is == nil || len(was.DelegatorsNotIn(is)) == 0 {
+			continue
+		}
+		return tx.exec(`INSERT INTO former_delegators (id, workspace, after_seq) SELECT id, workspace, 0 FROM people
+			WHERE workspace = ? AND role = 'member' ON CONFLICT (id) DO UPDATE SET after_seq = 0`, tx.Workspace)
+	}
+	return nil
+}
+
+// endKeysIssuedBy ends the keys that a former admin got by rotating other people's delegations.
+func (tx *Tx) endKeysIssuedBy(personID string) error {
+	keys, err := selectAll(tx.ctx, tx.q, scanCredential, selectCredentials+`workspace = ? AND kind = 'csk' AND issuer <> '' AND issuer = ? ORDER BY id`,
+		micros(tx.Now), tx.Workspace, personID)
+	for i := 0; i < len(keys) && err == nil; i++ {
+		err = tx.endKey(keys[i])
+	}
+	return err
+}
+
+func (tx *Tx) endKey(key Credential) error {
+	d, err := tx.Delegation(key.Owner)
+	if err != nil {
+		return err
+	}
+	tx.memo.keyEnds = nil
+	if err := tx.exec(`DELETE FROM credentials WHERE workspace = ? AND owner = ? AND id = ?`, tx.Workspace, d.ID, key.ID); err != nil {
+		return err
+	}
+	// One that was only living out an overlap has been replaced already.
+	if err := tx.record(d.row("delegation.key_ended", identity.Gateway)); err != nil || !key.ExpiresAt.IsZero() {
+		return err
+	}
+	return tx.raise(Insight{Kind: KeyEnded, Subject: d.ID, Delegation: d.ID, Message: fmt.Sprintf(
+		"The key of a delegation of %s has ended, because whoever made it is no longer an admin. Give the delegation a new key.", d.Agent)})
 }
 
 // RecordPauses records one more batch for each former delegator who has delegations left.
@@ -50,9 +121,8 @@ func (tx *Tx) recordPauses(personID string) error {
 	if err != nil || !found {
 		return err
 	}
-	batch, err := selectAll(tx.ctx, tx.q, scanDelegation,
-		selectDelegations+`delegator_id = ? AND state IN ('running', 'paused') AND seq > ? ORDER BY seq LIMIT ?`,
-		tx.Workspace, personID, former.afterSeq, pauseBatch)
+	batch, err := tx.delegationsWhere(`delegator_id = ? AND state IN ('running', 'paused') AND seq > ? ORDER BY seq LIMIT ?`,
+		personID, former.afterSeq, pauseBatch)
 	if err != nil {
 		return err
 	}
@@ -68,7 +138,7 @@ func (tx *Tx) recordPauses(personID string) error {
 }
 
 func (tx *Tx) recordPause(d Delegation) error {
-	// They may have got their role back since.
+	// They may still delegate this agent, or may again.
 	if !d.DelegatorRemoved {
 		return nil
 	}
@@ -78,7 +148,7 @@ func (tx *Tx) recordPause(d Delegation) error {
 		}
 	}
 	return tx.raise(Insight{Kind: DelegatorRemoved, Subject: d.ID, Delegation: d.ID, Message: fmt.Sprintf(
-		"A delegation of %s was paused when its delegator %s was removed or made an auditor. It stays paused until an admin deals with it.",
+		"A delegation of %s was paused because its delegator %s was removed, or may no longer delegate that agent. It stays paused until an admin deals with it.",
 		d.Agent, d.DelegatorEmail)})
 }
 
@@ -94,7 +164,7 @@ func (tx *Tx) TakeOver(by identity.Person, d Delegation) (key string, err error)
 	if err := tx.record(row); err != nil {
 		return "", err
 	}
-	if err := cmp.Or(tx.peopleChanged(), tx.RevokeAll(d.ID, identity.AgentKey)); err != nil {
+	if err := cmp.Or(tx.peopleChanged(), tx.RevokeAll(d.ID, identity.AgentKey), tx.resolve(KeyEnded, d.ID)); err != nil {
 		return "", err
 	}
 	if _, key, err = tx.issue(Credential{Kind: identity.AgentKey, Owner: d.ID, Name: d.Agent}); err != nil {

@@ -27,6 +27,7 @@ const (
 	DelegatorRemoved  InsightKind = "delegator.removed"
 	Unapprovable      InsightKind = "request.unapprovable"
 	FileConflict      InsightKind = "workspace.conflict"
+	KeyEnded          InsightKind = "delegation.key_ended"
 	FileUnsafe        InsightKind = "workspace.unsafe"
 	RuleFailed        InsightKind = "rule.failed"
 )

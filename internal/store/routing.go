@@ -22,7 +22,7 @@ func (r *Reader) Panel(a *Action) (approval.Panel, error) {
 	for _, person := range people {
 		if person.Password != "" && person.Role.AtLeast(identity.Member) {
 			panel.People = append(panel.People, approval.Person{
-				Email: person.Email, Role: string(person.Role), Admin: person.Role.AtLeast(identity.Admin), Delegator: person.ID == d.DelegatorID,
+				Email: person.Email, Role: string(person.Role), Admin: person.Role.AtLeast(identity.Admin), Delegator: person.ID == d.DelegatorID && !d.DelegatorRemoved,
 			})
 		}
 	}

@@ -192,6 +192,9 @@ func (tx *Tx) StoreVersion(actor string, file *workspace.File) (int, error) {
 	if err := tx.syncTools(current.File, file); err != nil {
 		return 0, err
 	}
+	if err := tx.recheckDelegators(current.File, file); err != nil {
+		return 0, err
+	}
 	if err := tx.forgetChangedRules(file); err != nil {
 		return 0, err
 	}

@@ -50,18 +50,22 @@ agents:
   support:
     scopes: [messaging.send, orders.*, notes.*, payments.refund, tasks.create, scopes.request]
     destinations: [customer.example]
+    delegators: ["role:member"]
     risks: {external_send: permit}
     budget: {cap: 500, per: month}
   trusted:
     scopes: ["*"]
     destinations: ["*"]
+    delegators: ["role:member"]
     risks: {external_send: permit, spend: permit, destructive: permit, admin: permit}
   buyer:
     scopes: [addresses.verify, orders.get, notes.create]
+    delegators: ["role:member"]
     risks: {spend: permit}
     budget: {cap: 100, per: month}
   helper:
     within: buyer
+    delegators: ["role:member"]
     scopes: [addresses.verify, orders.get]
 
 rules:

@@ -242,3 +242,13 @@ func (w *World) Approved(agent *Agent, state action.State, name, parameters stri
 	w.Owner.Approve(id)
 	return agent.Await(id, state)
 }
+
+// Ended is [Agent.Await] as the owner sees it.
+func (w *World) Ended(id string, state action.State) (card inbox.Card) {
+	w.T.Helper()
+	Eventually(w.T, "the action is "+string(state), func() bool {
+		card = As[inbox.Card](w.Owner.Get("/v1/trail/actions/" + id))
+		return card.State == state
+	})
+	return card
+}

@@ -1,7 +1,10 @@
 package web
 
 import (
+	"maps"
+	"slices"
 	"strings"
+	"time"
 
 	"github.com/countersign-gate/countersign/internal/delegation"
 	"github.com/countersign-gate/countersign/internal/identity"
@@ -23,6 +26,17 @@ type keyPage struct {
 	delegation.Delegation
 	Export string
 	Sample sample
+}
+
+// MayDelegate reports whether this person can hand an agent a job.
+func (f *frame) MayDelegate(agent string) bool {
+	spec := f.Policy.Agents[agent]
+	return spec != nil && spec.MayBeDelegatedBy(f.Person.Email, string(f.Person.Role))
+}
+
+// Delegable lists the agents that this person can hand a job.
+func (f *frame) Delegable() []string {
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(f.Policy.Agents)), func(agent string) bool { return !f.MayDelegate(agent) })
 }
 
 func (s *Site) delegationPages() {
@@ -86,9 +100,9 @@ func (s *Site) keyPages() {
 		return s.Delegations.Create(v.Context(), v.Person, delegation.Order{Agent: v.Form("agent"), Title: v.Form("title"), Toggles: toggles})
 	})
 	handle("POST /delegations/{id}/rotate", func(v *Visit) (delegation.Delegation, error) {
-		overlap := delegation.DefaultOverlap
-		if v.Form("at_once") != "" {
-			overlap = 0
+		var overlap time.Duration
+		if v.Form("overlap") != "" {
+			overlap = time.Hour
 		}
 		return s.Delegations.Rotate(v.Context(), v.Person, v.id(), overlap)
 	})

@@ -25,7 +25,7 @@ func TestAFormSentTwiceTakesEffectOnce(t *testing.T) {
 	w, agent := start(t)
 	owner, job := visitorOf(w, w.Owner), "/delegations/"+agent.Delegation
 	for path, page := range map[string]string{"/delegations": "/delegations/new", job + "/rotate": job, "/people": "/people", "/people/tokens": "/people"} {
-		form := owner.get(page).form("agent", "support", "title", "A job", "at_once", "on", "email", "max@acme.example", "role", "member", "name", "ci", "permission", "read")
+		form := owner.get(page).form("agent", "support", "title", "A job", "email", "max@acme.example", "role", "member", "name", "ci", "permission", "read")
 		var (
 			sending sync.WaitGroup
 			secrets [4]string

@@ -20,7 +20,9 @@ const (
 type Agent struct {
 	Name string
 	// Within is set for an outside assistant. That agent is never an assistant itself.
-	Within       *Agent
+	Within *Agent
+	// Delegators is as written. See [Agent.MayBeDelegatedBy].
+	Delegators   []string
 	Scopes       []string
 	Destinations action.Patterns
 	// Hours and Budget are nil where there is no limit.
@@ -150,9 +152,10 @@ func (l *loader) agents(section *node) {
 }
 
 func (l *loader) agent(name, n *node) *Agent {
-	l.Object(n, "within", "scopes", "destinations", "hours", "risks", "budget", "shadow", "rate")
+	l.Object(n, "within", "delegators", "scopes", "destinations", "hours", "risks", "budget", "shadow", "rate")
 	a := &Agent{
 		Name:         strictyaml.Read(&l.Reader, name, parseName),
+		Delegators:   l.delegators(n.Get("delegators")),
 		Destinations: l.patterns(n.Get("destinations")),
 		Hours:        l.hours(n.Get("hours")),
 		Risks:        l.risks(n.Get("risks")),

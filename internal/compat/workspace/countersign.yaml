@@ -75,7 +75,8 @@ agents:
     budget: {cap: 100.50, per: week}
     shadow: false
     rate: 50
-  guest: {within: clerk, scopes: [orders.get, files.write]}
+    delegators: ["role:member"]
+  guest: {within: clerk, delegators: [ann@acme.example, "role:admin"], scopes: [orders.get, files.write]}
 
 rules:
   - {name: cheap_stamps, actions: [stamps.buy], agents: [clerk], if: cost.amount <= 5, then: permit}
