@@ -21,7 +21,7 @@ type Agent struct {
 	Delegators []string        `json:"delegators" nullable:"false" doc:"Who may delegate it besides owners and admins: addresses, or role:member."`
 	FirstRun   bool            `json:"first_run"`
 	HadVerdict bool            `json:"had_verdict" doc:"A first run can be ended once this is true."`
-	Budgets    []decide.Budget `json:"budgets" nullable:"false"`
+	Budgets    []decide.Budget `json:"budgets" nullable:"false" doc:"Empty for a member who may not delegate it."`
 	StoppedBy  []store.Pull    `json:"stopped_by,omitempty" doc:"The pulls of the kill switch that stop it, oldest first."`
 }
 
@@ -43,6 +43,9 @@ func describeAgent(r *store.Reader, file *workspace.File, name string) (Agent, e
 		return Agent{}, err
 	}
 	agent.StoppedBy = pullsStopping(spec, pulls)
+	if sees, err := r.SeesSpendOf(name); err != nil || !sees {
+		return agent, err
+	}
 	agent.Budgets, err = decide.AgentBudgets(r, name)
 	return agent, err
 }

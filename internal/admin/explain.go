@@ -108,6 +108,10 @@ func imaginedDelegation(r *store.Reader, q Question) (store.Delegation, error) {
 	if fault.Is(err, fault.NotFound) {
 		err = fault.New(fault.Invalid, "%v", err)
 	}
+	// The answer tells what the agent has spent, and which records it has made.
+	if err == nil && r.Restricted() {
+		err = r.CheckDelegator(r.Viewer(), q.Agent)
+	}
 	if err != nil || q.Delegation == "" {
 		return store.Delegation{Agent: q.Agent, AgentID: agent.ID, State: store.Running}, err
 	}

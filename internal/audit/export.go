@@ -41,7 +41,8 @@ func (q ExportQuery) MediaType() string {
 	return "application/jsonl"
 }
 
-// Export returns a function that writes an unbroken run of rows, as the trail is now.
+// Export returns a function that writes an unbroken run of rows, as the trail is now. A member gets only the rows in
+// their reach, which are no chain.
 func (s *Service) Export(ctx context.Context, caller identity.Caller, q ExportQuery) (func(io.Writer) error, error) {
 	view, err := s.Store.ReadAs(ctx, caller)
 	if err != nil {

@@ -57,14 +57,14 @@ func (s *Service) Days(ctx context.Context, caller identity.Caller, count int) (
 func (d *Day) add(tally store.Tally) {
 	switch tally.Name {
 	case string(action.Permit):
-		d.Permits = tally.Total
+		d.Permits += tally.Total
 	case string(action.Hold):
-		d.Holds = tally.Total
+		d.Holds += tally.Total
 	case string(action.Deny):
-		d.Denies = tally.Total
+		d.Denies += tally.Total
 	case store.TallyAnswered:
-		d.Answered = tally.Total
+		d.Answered += tally.Total
 	case store.TallyAnswerSeconds:
-		d.Waited = time.Duration(tally.Total) * time.Second
+		d.Waited += time.Duration(tally.Total) * time.Second
 	}
 }

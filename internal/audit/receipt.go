@@ -71,7 +71,7 @@ func (s *Service) Receipt(ctx context.Context, caller identity.Caller, id string
 		return receipt, err
 	}
 	receipt.Head = head.Text
-	hashes := &subtrees{view: view, origin: head.Origin, blocks: &s.blocks}
+	hashes := &subtrees{view: view.Unrestricted(), origin: head.Origin, blocks: &s.blocks}
 	for _, e := range story {
 		if e.Seq > head.Size {
 			return receipt, errUnsigned

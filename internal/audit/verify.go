@@ -24,6 +24,9 @@ type Verification struct {
 // Verify checks every row's hash and link, every payload against its digest, and every action against its rows.
 func (s *Service) Verify(ctx context.Context, caller identity.Caller) (Verification, error) {
 	view, err := s.Store.ReadAs(ctx, caller)
+	if err == nil {
+		err = view.CheckSeesAll("verifying the trail")
+	}
 	if err != nil {
 		return Verification{}, err
 	}

@@ -36,13 +36,20 @@ func Routing(r *store.Reader, a *store.Action) (approval.Routing, approval.Panel
 		return routing, approval.Panel{}, err
 	}
 	panel, err := r.Panel(a)
-	if err == nil && (routing.Version != current.Version || approversVaryWithTime(current.Actions[a.Name])) {
+	if err == nil && (routing.Version != current.Version || ApproversVaryWithTime(current.Actions[a.Name])) {
 		return panel.Route(routing, StoredRules(current, a, r.Now)), panel, nil
 	}
 	return panel.Recheck(routing), panel, err
 }
 
-func approversVaryWithTime(spec *workspace.Action) bool {
+// Deciders lists who can answer a request under today's rules.
+func Deciders(r *store.Reader, a *store.Action) ([]string, error) {
+	routing, panel, err := Routing(r, a)
+	return panel.Deciders(routing), err
+}
+
+// ApproversVaryWithTime reports whether the time alone can change who must approve an action.
+func ApproversVaryWithTime(spec *workspace.Action) bool {
 	return spec != nil && slices.ContainsFunc(spec.Rules, func(rule *workspace.Rule) bool {
 		return (rule.Approvers != nil || rule.Quorum > 0) && rule.If != nil && rule.If.ReadsNow()
 	})

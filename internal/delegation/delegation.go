@@ -64,6 +64,9 @@ func describe(r *store.Reader, d store.Delegation) (Delegation, error) {
 	if view.Spent.Amount, err = r.Spent(d.ID, current.Currency, ""); err != nil || d.State.Ended() {
 		return view, err
 	}
+	if sees, err := r.SeesSpendOf(d.Agent); err != nil || !sees {
+		return view, err
+	}
 	view.Budgets, err = decide.Budgets(r, d)
 	return view, err
 }

@@ -10,7 +10,6 @@ import (
 
 	"github.com/countersign-gate/countersign/internal/decide"
 	"github.com/countersign-gate/countersign/internal/dispatch/internal/connector"
-	"github.com/countersign-gate/countersign/internal/fault"
 	"github.com/countersign-gate/countersign/internal/store"
 	"github.com/countersign-gate/countersign/internal/visible"
 )
@@ -41,14 +40,10 @@ func (d *Dispatcher) sendMail(ctx context.Context, view *store.Reader, current s
 	return d.sendThrough(ctx, view.Workspace, spec, connector.Call{TraceID: notice.ID, Operation: "send", Parameters: parameters, To: []string{notice.To}}), nil
 }
 
-// concerns reports whether a mail's recipient is still a member, and for a request whether it waits for their answer.
+// concerns reports whether a mail's recipient can still see the action, and for a request whether it waits for their answer.
 func concerns(view *store.Reader, notice store.Notice, a *store.Action) (bool, error) {
 	if notice.News.Kind == store.ActionStopped {
-		_, err := view.Person(notice.To)
-		if fault.Is(err, fault.NotFound) {
-			return false, nil
-		}
-		return err == nil, err
+		return view.CanSee(notice.To, a)
 	}
 	routing, panel, err := decide.Routing(view, a)
 	concerned := panel.Approvers

@@ -147,14 +147,14 @@ func Load[T any](ctx context.Context, s *Service, key Key) (value *T, err error)
 type Origin struct {
 	// Ticket says whose page it was, after the session has ended. It allows nothing but keeping a draft for them.
 	Ticket string
-	// Seen is the trail's last row.
+	// Seen is the trail's last row, as far as the person can see.
 	Seen int64
 }
 
 // Origin must be read before anything that the page shows.
 func (s *Service) Origin(ctx context.Context, person identity.Person) (origin Origin, err error) {
-	view := s.Store.Read(ctx, person.Workspace)
-	if origin.Seen, _, err = view.Head(); err != nil {
+	view := s.Store.Read(ctx, person.Workspace).SeenBy(person.Account)
+	if origin.Seen, err = view.LastSeen(); err != nil {
 		return origin, err
 	}
 	proof, err := view.FormTicket(person.ID)

@@ -152,8 +152,8 @@ func checkDecider(r *store.Reader, by identity.Person, a *store.Action) error {
 	if a.Request == nil {
 		return store.NoSuchRequest(a.ID)
 	}
-	routing, panel, err := decide.Routing(r, a)
-	if deciders := panel.Deciders(routing); err == nil && !slices.Contains(deciders, by.Email) {
+	deciders, err := decide.Deciders(r, a)
+	if err == nil && !slices.Contains(deciders, by.Email) {
 		return notAnApprover(deciders)
 	}
 	return err

@@ -77,6 +77,9 @@ type Card struct {
 	DeadLetter bool `json:"dead_letter,omitzero"`
 	OpenTask   bool `json:"open_task,omitzero"`
 
+	// OthersDelegation says that its delegation is out of the viewer's reach.
+	OthersDelegation bool `json:"-"`
+
 	action *store.Action
 	mask   action.Mask
 }
@@ -167,7 +170,7 @@ func (b *cardBuilder) cardWith(a *store.Action, mask action.Mask) (Card, error) 
 		To: recipients(a.Content, mask), Changes: content.Facts.Changes, Cost: content.Facts.Cost,
 		Decision: content.Verdict.Decision, Reason: content.Verdict.Reason, Enforced: content.Verdict.Enforced, Matched: content.Verdict.Matched,
 		MayHaveRun: a.Uncertain && a.State != action.Succeeded && !content.Facts.OnlyReads(), Attempts: a.Attempts, Error: outcome.Error, Note: outcome.Note, Notes: outcome.Notes, DeadLetter: a.DeadLetter, Erased: a.Erased,
-		action: a, mask: mask,
+		OthersDelegation: !b.view.Reaches(d), action: a, mask: mask,
 	}
 	// An approver's note must not pass for the reason of a rejection.
 	if card.Note == "" && len(card.Notes) > 0 && a.State != action.Rejected {
@@ -214,6 +217,10 @@ func (b *cardBuilder) addToday(card *Card, a *store.Action, d store.Delegation) 
 	}
 	if card.Approvers, card.Unapprovable = panel.Approvers(routing), routing.Unapprovable; routing.EscalateAt.Before(card.ExpiresAt) {
 		card.EscalatesAt = routing.EscalateAt
+	}
+	// Whoever decides needs the budgets. Having once been asked is no reason to watch them.
+	if sees, err := b.view.SeesSpendOf(d.Agent); err != nil || !(sees && b.view.Reaches(d)) && !slices.Contains(card.Approvers, b.view.Viewer().Email) {
+		return err
 	}
 	if _, known := b.budgets[d.ID]; !known {
 		b.budgets[d.ID], err = decide.Budgets(b.view, d)

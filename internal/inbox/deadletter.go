@@ -43,7 +43,7 @@ func (in *Inbox) MarkDone(ctx context.Context, by identity.Person, id, note stri
 }
 
 func markDone(tx *store.Tx, by identity.Person, a *store.Action, note string) error {
-	d, err := tx.Delegation(a.Delegation)
+	d, err := tx.DelegationOf(a)
 	if err == nil && !a.Reservation.Held {
 		err = decide.Reserve(&tx.AgentTx, d, a)
 	}

@@ -17,6 +17,7 @@ type Group struct {
 
 // Groups returns a page of the delegations that wait, the longest first, with the first page of what each has.
 func (in *Inbox) Groups(ctx context.Context, caller identity.Caller, page, each paging.Query) (groups paging.List[Group], err error) {
+	in.catchUp(ctx, caller)
 	view, err := in.Store.ReadAs(ctx, caller)
 	if err != nil {
 		return groups, err
@@ -43,7 +44,7 @@ func (in *Inbox) Group(ctx context.Context, caller identity.Caller, delegation s
 }
 
 func (b *cardBuilder) group(id string, page paging.Query) (group Group, err error) {
-	if group.Delegation, err = b.view.Delegation(id); err != nil {
+	if group.Delegation, err = b.view.DelegationAsking(id); err != nil {
 		return group, err
 	}
 	held, err := b.view.OpenRequestsOf(group.Delegation, page)

@@ -3,6 +3,7 @@ package inbox
 
 import (
 	"context"
+	"time"
 
 	"github.com/countersign-gate/countersign/internal/decide"
 	"github.com/countersign-gate/countersign/internal/identity"
@@ -14,10 +15,14 @@ import (
 type Inbox struct {
 	Store   *store.Store
 	Decider decide.Decider
+
+	// followed is the minute up to which [Inbox.FollowTheClock] has come.
+	followed time.Time
 }
 
 // Requests lists the open requests in the order proposed.
 func (in *Inbox) Requests(ctx context.Context, caller identity.Caller, page paging.Query) (paging.List[Card], error) {
+	in.catchUp(ctx, caller)
 	return in.list(ctx, caller, (*cardBuilder).cardToDecide, func(r *store.Reader) (paging.List[*store.Action], error) { return r.OpenRequests(page) })
 }
 

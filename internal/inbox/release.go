@@ -55,7 +55,7 @@ func (in *Inbox) submit(ctx context.Context, s submission) (Card, error) {
 
 // prepare works out the action's facts under today's file, as it stands and, unless that is nil, as edited.
 func (in *Inbox) prepare(ctx context.Context, s submission) (standing, edited *decide.Case, err error) {
-	view := in.Store.Read(ctx, s.by.Workspace)
+	view := in.Store.Read(ctx, s.by.Workspace).SeenBy(s.by.Account)
 	a, err := view.Action(s.id)
 	if err == nil && !s.retry {
 		err = in.admit(ctx, view, s.by, a)
@@ -208,7 +208,7 @@ type evaluated struct {
 }
 
 func evaluate(r *store.Reader, c *decide.Case, a *store.Action) (evaluated, error) {
-	d, err := r.Delegation(a.Delegation)
+	d, err := r.DelegationOf(a)
 	if err != nil {
 		return evaluated{}, err
 	}
@@ -232,7 +232,7 @@ func evaluate(r *store.Reader, c *decide.Case, a *store.Action) (evaluated, erro
 
 // reserve counts the cost of an action that a person is releasing.
 func reserve(tx *store.Tx, by identity.Person, a *store.Action) error {
-	d, err := tx.Delegation(a.Delegation)
+	d, err := tx.DelegationOf(a)
 	if err != nil {
 		return err
 	}

@@ -26,18 +26,31 @@ func (in *Inbox) Reroute(ctx context.Context) error {
 
 func (in *Inbox) rerouteWorkspace(ctx context.Context, workspace string) error {
 	for {
-		view := in.Store.Read(ctx, workspace)
-		current, err := view.Policy()
-		if err != nil {
+		if more, err := in.rerouteSome(ctx, workspace); err != nil || !more {
 			return err
 		}
-		batch, err := view.RoutedBefore(current.Version, rerouteBatch)
-		if err != nil {
-			return err
-		}
-		if err := in.reroute(ctx, view, current, batch...); err != nil || len(batch) < rerouteBatch {
-			return err
-		}
+	}
+}
+
+func (in *Inbox) rerouteSome(ctx context.Context, workspace string) (more bool, err error) {
+	view := in.Store.Read(ctx, workspace)
+	current, err := view.Policy()
+	if err != nil {
+		return false, err
+	}
+	batch, err := view.RoutedBefore(current.Version, rerouteBatch)
+	if err != nil {
+		return false, err
+	}
+	return len(batch) == rerouteBatch, in.reroute(ctx, view, current, batch...)
+}
+
+// catchUp is for a member's list of requests, which goes by who is recorded as asked. It takes one step of what the
+// server does in the background, so that a short list is up to date at once. That work reports its own failures.
+func (in *Inbox) catchUp(ctx context.Context, caller identity.Caller) {
+	if by := caller.Principal(); !store.SeesAll(by) {
+		_, _ = in.rerouteSome(ctx, by.Workspace)
+		_ = in.Store.RecheckSome(ctx, by.Workspace)
 	}
 }
 

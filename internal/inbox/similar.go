@@ -72,7 +72,7 @@ func (b *cardBuilder) similar(a *store.Action) (list []Similar, err error) {
 // withSimilar completes a card that was made under the lock.
 func (in *Inbox) withSimilar(ctx context.Context, by identity.Person, card Card, err error) (Card, error) {
 	if err == nil {
-		card.Similar, err = newCardBuilder(in.Store.Read(ctx, by.Workspace)).similar(card.action)
+		card.Similar, err = newCardBuilder(in.Store.Read(ctx, by.Workspace).SeenBy(by.Account)).similar(card.action)
 	}
 	return card, err
 }

@@ -20,7 +20,7 @@ import (
 // apply, and U M A O an auditor, a member, an admin and an owner.
 const everyCaller = "-xXkrdaUMAO"
 
-// access says who gets past each route's door.
+// access says who gets past each route's door. m is a member who gets no further, since the thing is not theirs.
 var access = map[string]struct{ allowed, body string }{
 	"POST /v1/actions":                     {"k", `{"action":"orders.get","parameters":{"order_id":"1"},"idempotency_key":"t"}`},
 	"GET /v1/actions/{trace_id}":           {"k", ""},
@@ -37,7 +37,7 @@ var access = map[string]struct{ allowed, body string }{
 	"POST /v1/password":          {"UMAO", `{"current":"a wrong guess","new":"another long password"}`},
 	"GET /v1/tokens":             {"rUMAO", ""},
 	"POST /v1/tokens":            {"UMAO", `{"name":"t","permissions":["read"]}`},
-	"DELETE /v1/tokens/{id}":     {"AO", ""},
+	"DELETE /v1/tokens/{id}":     {"mAO", ""},
 	"POST /v1/signout":           {"UMAO", ""},
 
 	"GET /v1/workspace":                    {"raUMAO", ""},
@@ -59,24 +59,24 @@ var access = map[string]struct{ allowed, body string }{
 	"POST /v1/delegations":                {"dMAO", `{"agent":"support","title":"t"}`},
 	"GET /v1/delegations":                 {"rUMAO", ""},
 	"GET /v1/delegations/{id}":            {"rUMAO", ""},
-	"PATCH /v1/delegations/{id}":          {"dAO", `{}`},
-	"POST /v1/delegations/{id}/pause":     {"dAO", ""},
-	"POST /v1/delegations/{id}/resume":    {"dAO", ""},
-	"POST /v1/delegations/{id}/done":      {"dAO", ""},
-	"POST /v1/delegations/{id}/revoke":    {"dAO", ""},
-	"POST /v1/delegations/{id}/rotate":    {"dAO", ""},
+	"PATCH /v1/delegations/{id}":          {"dmAO", `{}`},
+	"POST /v1/delegations/{id}/pause":     {"dmAO", ""},
+	"POST /v1/delegations/{id}/resume":    {"dmAO", ""},
+	"POST /v1/delegations/{id}/done":      {"dmAO", ""},
+	"POST /v1/delegations/{id}/revoke":    {"dmAO", ""},
+	"POST /v1/delegations/{id}/rotate":    {"dmAO", ""},
 	"POST /v1/delegations/{id}/take-over": {"AO", ""},
 
 	"GET /v1/requests":                        {"rUMAO", ""},
 	"GET /v1/requests/{trace_id}":             {"rUMAO", ""},
-	"POST /v1/requests/{trace_id}/answer":     {"AO", `{"answer":"approve","digest":"x"}`},
-	"POST /v1/requests/{trace_id}/preview":    {"AO", `{"digest":"x","parameters":{}}`},
-	"POST /v1/requests/{trace_id}/reveal":     {"AO", ""},
+	"POST /v1/requests/{trace_id}/answer":     {"mAO", `{"answer":"approve","digest":"x"}`},
+	"POST /v1/requests/{trace_id}/preview":    {"mAO", `{"digest":"x","parameters":{}}`},
+	"POST /v1/requests/{trace_id}/reveal":     {"mAO", ""},
 	"GET /v1/trail/actions/{trace_id}":        {"rUMAO", ""},
 	"GET /v1/insights":                        {"rUMAO", ""},
 	"GET /v1/insights/{id}":                   {"rUMAO", ""},
 	"POST /v1/insights/{id}/accept":           {"AO", ""},
-	"DELETE /v1/insights/{id}":                {"AO", ""},
+	"DELETE /v1/insights/{id}":                {"mAO", ""},
 	"GET /v1/tasks":                           {"rUMAO", ""},
 	"POST /v1/tasks/{trace_id}/done":          {"MAO", ""},
 	"GET /v1/dead-letter":                     {"rUMAO", ""},
@@ -90,7 +90,7 @@ var access = map[string]struct{ allowed, body string }{
 	"GET /v1/trail/actions/{trace_id}/receipt": {"rUMAO", ""},
 	"POST /v1/trail/actions/{trace_id}/erase":  {"O", ""},
 	"GET /v1/trail/export":                     {"rUMAO", ""},
-	"GET /v1/trail/verify":                     {"rUMAO", ""},
+	"GET /v1/trail/verify":                     {"rUAO", ""},
 }
 
 // estate is a workspace with one of everything, beside a rival's.
@@ -155,6 +155,8 @@ func TestEveryRouteAdmitsOnlyItsCallers(t *testing.T) {
 			reply, refusal := e.call(callers[kind], route), 403
 			if strings.ContainsRune("-xX", kind) {
 				refusal = 401
+			} else if kind == 'M' && strings.Contains(access[route].allowed, "m") {
+				refusal = 404
 			}
 			admitted := strings.ContainsRune(access[route].allowed, kind)
 			if admitted && (reply.Status == 401 || reply.Status == 403 || reply.Status >= 500 || reply.Status == 0) || !admitted && reply.Status != refusal {

@@ -41,13 +41,13 @@ func TestAnUnansweredRequestClimbsThenPausesOnceThenExpires(t *testing.T) {
 	dee, mo := w.Owner.Invite("dee@acme.example", "member"), w.Owner.Invite("mo@acme.example", "member")
 	agent := dee.NewAgent("trusted", "{}")
 	id := agent.Propose("payments.refund", refund).TraceID
-	card := mo.Card(id)
+	card := dee.Card(id)
 	Equal(t, "escalates after", card.EscalatesAt.Sub(card.ProposedAt), 2*time.Hour)
 
 	w.Clock.Advance(time.Hour)
 	story := "verdict insight.created"
 	awaitStory(w, id, story)
-	mo.Answer(id, "approve").Want(403)
+	mo.Post("/v1/requests/"+id+"/answer", `{"answer":"approve","digest":"`+w.Owner.Card(id).Digest+`"}`).Want(404)
 
 	w.Clock.Advance(time.Hour)
 	story += " request.escalated"
@@ -60,7 +60,7 @@ func TestAnUnansweredRequestClimbsThenPausesOnceThenExpires(t *testing.T) {
 	awaitStory(w, id, story)
 	Equal(t, "insights", insightKinds(w), "delegation.paused request.unanswered")
 	Equal(t, "a read while paused", agent.Propose("orders.get", order).State, action.Denied)
-	mo.Post("/v1/delegations/"+agent.Delegation+"/resume", "").Want(403)
+	mo.Post("/v1/delegations/"+agent.Delegation+"/resume", "").Want(404)
 	dee.Post("/v1/delegations/"+agent.Delegation+"/resume", "").Want(200)
 
 	w.Clock.Advance(5 * time.Hour)
@@ -108,7 +108,8 @@ func TestOnlyAnAdminDismissesAnInsight(t *testing.T) {
 	w.Clock.Advance(time.Hour)
 	awaitStory(w, id, "verdict insight.created")
 	path := "/v1/insights/" + All[store.Insight](w.Owner, "/v1/insights")[0].ID
-	w.Owner.Invite("mo@acme.example", "member").Do("DELETE", path, "").Want(403)
+	w.Owner.Invite("mo@acme.example", "member").Do("DELETE", path, "").Want(404)
+	w.Owner.Invite("abe@acme.example", "auditor").Do("DELETE", path, "").Want(403)
 	w.Owner.Do("DELETE", path, "").Want(204)
 	w.Owner.Do("DELETE", path, "").Want(404)
 	Equal(t, "the request", w.Owner.Card(id).State, action.Held)

@@ -42,7 +42,7 @@ func TestADelegationPausesWhenItsDelegatorGoes(t *testing.T) {
 
 				// Someone new with the same address is not its delegator.
 				if method == "DELETE" {
-					w.Owner.Invite("mo@acme.example", "member").Post(path+"/resume", "").Want(403)
+					w.Owner.Invite("mo@acme.example", "member").Post(path+"/resume", "").Want(404)
 				}
 				w.Owner.Get(path).Want(200, `"state":"paused"`, `"delegator_removed":true`)
 				w.Owner.Post(path+"/resume", "").Want(409, "take it over")

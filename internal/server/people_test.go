@@ -139,7 +139,7 @@ func TestADelegationsLife(t *testing.T) {
 	w := Start(t, File)
 	agent := w.Owner.Delegate("trusted")
 	path := "/v1/delegations/" + agent.Delegation
-	w.Owner.Invite("mo@acme.example", "member").Do("PATCH", path, `{"toggles":{"cap":"1"}}`).Want(403)
+	w.Owner.Invite("mo@acme.example", "member").Do("PATCH", path, `{"toggles":{"cap":"1"}}`).Want(404)
 	w.Owner.Do("PATCH", path, `{"toggles":{"ask_over":"5","cap":100}}`).Want(200)
 	w.Owner.Do("PATCH", path, `{"toggles":{"stop_while_waiting":true,"cap":null}}`).Want(200, `"toggles":{"ask_over":"5","stop_while_waiting":true}`)
 	held := agent.Expect(action.Held, "toggle.spend", "addresses.verify", price("6"))

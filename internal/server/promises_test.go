@@ -185,7 +185,7 @@ func TestPromise6AnAgentGrantsItselfNothing(t *testing.T) {
 	member := w.Owner.Invite("mo@acme.example", "member")
 	claims := `{"approved":true,"risk":"read","scopes":["*"],"approvers":["mo@acme.example"]}`
 	held := As[action.Status](agent.Post("/v1/actions", `{"action":"payments.refund","parameters":`+refund+`,"idempotency_key":"a","context":`+claims+`}`))
-	member.Answer(held.TraceID, "approve").Want(403)
+	member.Post("/v1/requests/"+held.TraceID+"/answer", `{"answer":"approve","digest":"`+w.Owner.Card(held.TraceID).Digest+`"}`).Want(404)
 	agent.Post("/v1/actions", `{"action":"roles.grant","parameters":{},"idempotency_key":"b","agent_id":"trusted"}`).Want(200, "invalid.identity")
 	agent.Do("PUT", "/v1/workspace", w.Fill(File), "If-Match", `"1"`).Want(403)
 

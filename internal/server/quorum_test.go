@@ -81,7 +81,7 @@ func TestARuleCannotGiveAnAdminActionToAMember(t *testing.T) {
 	w := Start(t, withRule(t, `{name: r, actions: [roles.grant], then: hold, approvers: [[ann@acme.example]]}`))
 	ann, _ := inviteAnnAndBo(w)
 	id := w.Owner.Delegate("trusted").Propose("roles.grant", `{}`).TraceID
-	ann.Answer(id, "approve").Want(403)
+	ann.Post("/v1/requests/"+id+"/answer", `{"answer":"approve","digest":"`+w.Owner.Card(id).Digest+`"}`).Want(404)
 	Equal(t, "approvers", fmt.Sprint(w.Owner.Card(id).Approvers, w.Owner.Card(id).Unapprovable), "[] true")
 }
 

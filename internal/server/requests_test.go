@@ -167,10 +167,10 @@ func TestWhoMayAnswer(t *testing.T) {
 	delegator, other := w.Owner.Invite("dee@acme.example", "member"), w.Owner.Invite("mo@acme.example", "member")
 	agent := delegator.NewAgent("trusted", "{}")
 	id := agent.Propose("payments.refund", refund).TraceID
-	Equal(t, "approvers", fmt.Sprint(other.Card(id).Approvers), "[dee@acme.example olga@acme.example]")
-	other.Answer(id, "approve").Want(403, "dee@acme.example")
+	Equal(t, "approvers", fmt.Sprint(delegator.Card(id).Approvers), "[dee@acme.example olga@acme.example]")
+	other.Get("/v1/requests/" + id).Want(404)
 	delegator.Approve(id)
-	delegator.Answer(agent.Propose("roles.grant", `{}`).TraceID, "approve").Want(403)
+	delegator.Answer(agent.Propose("roles.grant", `{}`).TraceID, "approve").Want(403, OwnerEmail)
 }
 
 func TestOwnershipOfRecords(t *testing.T) {

@@ -142,8 +142,10 @@ func TestARuleAboutTheTimeBindsACardOnceItMatches(t *testing.T) {
 	w := Start(t, withRule(t, Edit(t, pairRule, "params.amount > 10000", "now.getHours() == 15")))
 	ann, _ := inviteAnnAndBo(w)
 	id := w.Owner.Delegate("trusted").Propose("payments.refund", refund).TraceID
-	Equal(t, "before", standing(ann.Card(id)), "held 0/1 [olga]")
+	Equal(t, "before", standing(w.Owner.Card(id)), "held 0/1 [olga]")
+	ann.Get("/v1/requests/" + id).Want(404)
 	w.Clock.Advance(time.Hour)
+	Eventually(t, "it is in her list", func() bool { return len(All[inbox.Card](ann, "/v1/requests")) == 1 })
 	ann.Approve(id)
 	w.Clock.Advance(time.Hour)
 	Equal(t, "after", standing(ann.Card(id)), "held 1/2 [ann bo]")

@@ -54,9 +54,10 @@ func TestOnlyWhoCanDecideRevealsAndOnlyWhileItIsOpen(t *testing.T) {
 	agent := w.Owner.Delegate("trusted")
 	id := agent.Propose("payments.refund", payout).TraceID
 	path := "/v1/requests/" + id + "/reveal"
-	for _, other := range []*Client{agent.Client, w.Owner.NewToken(`["read"]`), w.Owner.Invite("mo@acme.example", "member"), w.Owner.Invite("au@acme.example", "auditor")} {
+	for _, other := range []*Client{agent.Client, w.Owner.NewToken(`["read"]`), w.Owner.Invite("au@acme.example", "auditor")} {
 		other.Post(path, "").Want(403)
 	}
+	w.Owner.Invite("mo@acme.example", "member").Post(path, "").Want(404)
 	w.Owner.Post(path, "").Want(200, iban)
 	Equal(t, "story", w.Owner.Story(id), "verdict request.revealed")
 	w.Owner.Answer(id, "reject").Want(200)

@@ -94,7 +94,7 @@ func Open(ctx context.Context, config Config) (_ *Server, err error) {
 	if s.telemetry, err = telemetry.New(ctx, config.Log, config.LookupEnv); err != nil {
 		return nil, err
 	}
-	options := store.Options{Now: config.Now, Committed: s.telemetry.Committed, MaxQueued: config.MaxQueued}
+	options := store.Options{Deciders: decide.Deciders, Now: config.Now, Committed: s.telemetry.Committed, MaxQueued: config.MaxQueued}
 	if s.store, err = store.Open(ctx, config.DB, options); err != nil {
 		s.telemetry.Close()
 		return nil, err
@@ -145,6 +145,7 @@ func (s *Server) Run(ctx context.Context) error {
 	running.Go(func() { s.every(ctx, "record failed sign-ins", s.people.Accounts.RecordFailures) })
 	running.Go(func() { s.every(ctx, "reroute requests", s.people.Inbox.Reroute) })
 	running.Go(func() { s.every(ctx, "recheck requests", s.store.RecheckRequests) })
+	running.Go(func() { s.every(ctx, "follow rules about the time", s.people.Inbox.FollowTheClock) })
 	running.Go(func() { s.every(ctx, "forget ended campaigns", s.store.ForgetEndedCampaigns) })
 	running.Go(func() { s.every(ctx, "sign heads", s.notary.Sign) })
 	running.Go(func() { s.every(ctx, "erase old payloads", s.people.Audit.Retain) })

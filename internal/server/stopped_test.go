@@ -62,7 +62,7 @@ func TestApproversAreToldOfAStoppedAction(t *testing.T) {
 			Lacks(t, mails[0].Text, iban)
 			Equal(t, "for others, and in the dead letter", len(stoppedFor(w, w.Owner))+len(All[inbox.Card](w.Owner, "/v1/dead-letter")), 0)
 
-			w.Owner.Invite("cy@acme.example", "member").Do("DELETE", "/v1/insights/"+insight.ID, "").Want(403)
+			w.Owner.Invite("cy@acme.example", "member").Do("DELETE", "/v1/insights/"+insight.ID, "").Want(404)
 			ann.Do("DELETE", "/v1/insights/"+insight.ID, "").Want(204)
 			Equal(t, "once dismissed", len(stoppedFor(w, ann)), 0)
 		})

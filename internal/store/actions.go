@@ -175,6 +175,17 @@ func (r *Reader) scanAction(row scanner) (*Action, error) {
 
 // Action returns one action.
 func (r *Reader) Action(id string) (*Action, error) {
+	a, err := r.anyAction(id)
+	if err != nil {
+		return nil, err
+	}
+	if reached, err := r.reachesAction(a); err != nil || !reached {
+		return nil, cmp.Or(err, NoSuchAction(id))
+	}
+	return a, nil
+}
+
+func (r *Reader) anyAction(id string) (*Action, error) {
 	if a := r.memo.actions[id]; a != nil {
 		delete(r.memo.actions, id)
 		return a, nil
@@ -201,12 +212,12 @@ func (r *Reader) AsProposed(id string) (*Action, error) {
 // IsLookup reports whether the gateway made this read for itself. It belongs to no delegation, so no agent can read it.
 func (a *Action) IsLookup() bool { return a.Delegation == "" }
 
-// DelegationOf returns an action's delegation, which is the zero one for a lookup.
+// DelegationOf returns an action's delegation, which is the zero one for a lookup. It may be out of the viewer's reach.
 func (r *Reader) DelegationOf(a *Action) (Delegation, error) {
 	if a.IsLookup() {
 		return Delegation{}, nil
 	}
-	return r.Delegation(a.Delegation)
+	return r.anyDelegation(a.Delegation)
 }
 
 // NoSuchAction is the answer for an action that does not exist, or that the caller may not know of.
@@ -232,7 +243,7 @@ func (r *Reader) SameIntent(a *Action, p action.Proposal) (bool, error) {
 
 // ActionsOf lists a delegation's actions, newest first.
 func (r *Reader) ActionsOf(delegation string, page paging.Query) (paging.List[*Action], error) {
-	return r.pageOfActions(page, math.MaxInt64, selectActions+`a.delegation = ? AND a.seq < ? ORDER BY a.seq DESC LIMIT ?`, r.Workspace, delegation)
+	return r.pageOfActions(page, math.MaxInt64, selectActions+r.only(actionInReach("a"))+`a.delegation = ? AND a.seq < ? ORDER BY a.seq DESC LIMIT ?`, r.Workspace, delegation)
 }
 
 // LatestOf returns the latest actions of an agent's latest delegations, newest first.
@@ -241,7 +252,7 @@ func (r *Reader) LatestOf(agent string, limit int) (list paging.List[*Action], e
 	if err != nil {
 		return list, err
 	}
-	ids, err := selectAll(r.ctx, r.q, scanValue[string], `SELECT id FROM delegations WHERE workspace = ? AND agent_id = ? ORDER BY seq DESC LIMIT ?`,
+	ids, err := selectAll(r.ctx, r.q, scanValue[string], `SELECT id FROM delegations WHERE `+r.only(isOwn)+`workspace = ? AND agent_id = ? ORDER BY seq DESC LIMIT ?`,
 		r.Workspace, record.ID, limit)
 	for _, id := range ids {
 		page, err := r.ActionsOf(id, paging.Query{Limit: limit})
@@ -257,7 +268,7 @@ func (r *Reader) LatestOf(agent string, limit int) (list paging.List[*Action], e
 
 // DeadLetter lists the failed and unknown actions that no person has dealt with, oldest first.
 func (r *Reader) DeadLetter(page paging.Query) (paging.List[*Action], error) {
-	return r.pageOfActions(page, 0, selectActions+`a.dead_letter AND a.seq > ? ORDER BY a.seq LIMIT ?`, r.Workspace)
+	return r.pageOfActions(page, 0, selectActions+r.only(actionInReach("a"))+`a.dead_letter AND a.seq > ? ORDER BY a.seq LIMIT ?`, r.Workspace)
 }
 
 func (r *Reader) pageOfActions(page paging.Query, start int64, sql string, args ...any) (paging.List[*Action], error) {

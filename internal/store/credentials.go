@@ -68,7 +68,7 @@ func (r *Reader) CheckKey(agent identity.Agent) error {
 
 // Tokens lists the workspace's API tokens, oldest first.
 func (r *Reader) Tokens() ([]Credential, error) {
-	return selectAll(r.ctx, r.q, scanCredential, selectCredentials+`workspace = ? AND kind = ? ORDER BY id`,
+	return selectAll(r.ctx, r.q, scanCredential, selectCredentials+r.only(`owner = `+viewerID)+`workspace = ? AND kind = ? ORDER BY id`,
 		micros(r.Now), r.Workspace, string(identity.APIToken))
 }
 

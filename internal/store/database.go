@@ -21,6 +21,8 @@ type database interface {
 	begin(ctx context.Context, workspace string) (transaction, error)
 	// erasePayloads is the statement that does away with payloads, up to its WHERE.
 	erasePayloads() string
+	// rowDelegation is an expression for the delegation that a row of the trail names.
+	rowDelegation() string
 	// scour drops what copies of deleted rows it can.
 	scour(ctx context.Context) error
 	close() error

@@ -138,7 +138,7 @@ func (tx *AgentTx) pauseFor(a *Action) error {
 		return err
 	}
 	a.Request.Routing.Paused = true
-	d, err := tx.Delegation(a.Delegation)
+	d, err := tx.DelegationOf(a)
 	if err != nil || d.State != Running {
 		return err
 	}

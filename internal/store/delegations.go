@@ -84,6 +84,14 @@ func (d Delegation) row(event, actor string) trail.Row {
 
 // Delegation returns one delegation.
 func (r *Reader) Delegation(id string) (Delegation, error) {
+	d, err := r.anyDelegation(id)
+	if err == nil && !r.Reaches(d) {
+		return Delegation{}, noSuchDelegation(id)
+	}
+	return d, err
+}
+
+func (r *Reader) anyDelegation(id string) (Delegation, error) {
 	return memoized(&r.memo.delegations, id, func() (Delegation, error) {
 		found, err := r.delegationsWhere(`id = ?`, id)
 		if err != nil || len(found) == 0 {
@@ -99,7 +107,7 @@ func (r *Reader) Delegations(page paging.Query) (paging.List[Delegation], error)
 	if err != nil {
 		return paging.List[Delegation]{}, err
 	}
-	list, err := r.delegationsWhere(`seq < ? ORDER BY seq DESC LIMIT ?`, before, page.Size()+1)
+	list, err := r.delegationsWhere(r.only(isOwn)+`seq < ? ORDER BY seq DESC LIMIT ?`, before, page.Size()+1)
 	return paging.Cut(list, page, func(d Delegation) int64 { return d.Seq }), err
 }
 

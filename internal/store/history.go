@@ -31,6 +31,9 @@ func PayloadOf[T any](p Past) (*T, error) {
 // WalkHistory calls visit for each row up to last, but for attempts, in order. It holds two bursts of rows at a time:
 // reading takes about as long as replaying, so the next is read while this one is visited. It is not for a transaction.
 func (r *Reader) WalkHistory(last int64, visit func(Past) error) error {
+	if err := r.CheckSeesAll("replaying the history"); err != nil {
+		return err
+	}
 	burst, err := r.historyAfter(0, last)
 	for err == nil && len(burst) > 0 {
 		var next []Past

@@ -59,7 +59,7 @@ func scanInsight(row scanner) (i Insight, err error) {
 // Insights lists the insights that stand, newest first.
 func (r *Reader) Insights(page paging.Query) (paging.List[Insight], error) {
 	return selectPage(r, page, math.MaxInt64, scanInsight, func(i Insight) int64 { return i.seq },
-		selectInsights+`seq < ? ORDER BY seq DESC LIMIT ?`, r.Workspace)
+		selectInsights+r.only(insightInReach())+`seq < ? ORDER BY seq DESC LIMIT ?`, r.Workspace)
 }
 
 // Raise records an insight, unless one of its kind and subject stands.
@@ -79,8 +79,8 @@ func (tx *AgentTx) raise(insight Insight) error {
 		Details: map[string]string{"kind": string(insight.Kind)}}); err != nil {
 		return err
 	}
-	if err := tx.exec(`INSERT INTO insights (workspace, id, seq, kind, subject, body) VALUES (?, ?, ?, ?, ?, ?)`,
-		tx.Workspace, insight.ID, tx.headSeq, string(insight.Kind), insight.Subject, body); err != nil {
+	if err := tx.exec(`INSERT INTO insights (workspace, id, seq, kind, subject, body, trace_id, delegation) VALUES (?, ?, ?, ?, ?, ?, ?, ?)`,
+		tx.Workspace, insight.ID, tx.headSeq, string(insight.Kind), insight.Subject, body, insight.TraceID, insight.Delegation); err != nil {
 		return err
 	}
 	for _, email := range insight.For {
@@ -115,7 +115,7 @@ func (tx *Tx) ResolveAllBut(kind InsightKind, subjects ...string) error {
 
 // Insight returns one insight that stands.
 func (r *Reader) Insight(id string) (Insight, error) {
-	insight, found, err := selectOne(r.ctx, r.q, scanInsight, selectInsights+`id = ?`, r.Workspace, id)
+	insight, found, err := selectOne(r.ctx, r.q, scanInsight, selectInsights+r.only(insightInReach())+`id = ?`, r.Workspace, id)
 	if err == nil && !found {
 		return insight, fault.New(fault.NotFound, "there is no insight with the id %q: it may have been dealt with already", id)
 	}

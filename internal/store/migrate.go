@@ -16,9 +16,10 @@ const schemaVersion = 13
 
 // conversions are the parts of migrations that SQL cannot do. Each runs after its scripts.
 var conversions = map[int64]func(context.Context, *sql.Tx) error{
-	5: nameShadowFailures,
-	8: indexActions,
-	9: convertApproversAndVersions,
+	5:  nameShadowFailures,
+	8:  indexActions,
+	9:  convertApproversAndVersions,
+	10: fillAsked,
 }
 
 //go:embed schema

@@ -3,6 +3,8 @@ package store
 import (
 	"context"
 	"time"
+
+	"github.com/countersign-gate/countersign/internal/identity"
 )
 
 // Reader reads one workspace. Nothing of another can be reached through it.
@@ -14,4 +16,6 @@ type Reader struct {
 	q     querier
 	store *Store
 	memo  memo
+	// viewer is the person for whom it reads. See reach.go.
+	viewer identity.Account
 }

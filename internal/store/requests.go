@@ -58,21 +58,22 @@ func (r *Reader) ApprovalRequest(a *Action) (approval.Request, error) {
 
 // OpenRequests lists the held actions in the order proposed.
 func (r *Reader) OpenRequests(page paging.Query) (paging.List[*Action], error) {
-	return r.pageOfActions(page, 0, selectOpen+`r.workspace = ? AND r.seq > ? ORDER BY r.seq LIMIT ?`, micros(r.Now), r.Workspace)
+	return r.pageOfActions(page, 0, selectOpen+r.only(actionInReach("r"))+`r.workspace = ? AND r.seq > ? ORDER BY r.seq LIMIT ?`, micros(r.Now), r.Workspace)
 }
 
 const selectOpen = actionColumns + `FROM requests r JOIN actions a ON a.id = r.id WHERE r.settled_at = 0 AND r.expires_at > ? AND `
 
 // OpenRequestsOf is [Reader.OpenRequests] for one delegation.
 func (r *Reader) OpenRequestsOf(d Delegation, page paging.Query) (paging.List[*Action], error) {
-	return r.pageOfActions(page, 0, selectOpen+`r.delegation = ? AND r.seq > ? ORDER BY r.seq LIMIT ?`, micros(r.Now), d.ID)
+	return r.pageOfActions(page, 0, selectOpen+r.only(actionInReach("r"))+`r.delegation = ? AND r.seq > ? ORDER BY r.seq LIMIT ?`, micros(r.Now), d.ID)
 }
 
 // Waiting lists the ids of the delegations with an open request or to-do, the one that has waited longest first.
 func (r *Reader) Waiting() ([]string, error) {
 	return selectAll(r.ctx, r.q, scanValue[string], `SELECT delegation FROM (
-		SELECT delegation, seq FROM requests WHERE workspace = ? AND settled_at = 0
-		UNION ALL SELECT delegation, seq FROM tasks WHERE workspace = ?) AS waiting GROUP BY delegation ORDER BY MIN(seq)`, r.Workspace, r.Workspace)
+		SELECT delegation, seq FROM requests WHERE `+r.only(actionInReach("requests"))+`workspace = ? AND settled_at = 0
+		UNION ALL SELECT delegation, seq FROM tasks WHERE `+r.only(actionInReach("tasks"))+`workspace = ?) AS waiting
+		GROUP BY delegation ORDER BY MIN(seq)`, r.Workspace, r.Workspace)
 }
 
 // NoSuchRequest is the answer for an action that was never held.
@@ -113,7 +114,7 @@ func (tx *AgentTx) settleRequest(a *Action) error {
 }
 
 func (tx *AgentTx) saveRequest(a *Action) error {
-	if err := tx.reportUnapprovable(a); err != nil {
+	if err := errors.Join(tx.reportUnapprovable(a), tx.noteAsked(a)); err != nil {
 		return err
 	}
 	request := a.Request

@@ -13,7 +13,7 @@ import (
 
 // Panel returns the people who could answer a, whatever its routing.
 func (r *Reader) Panel(a *Action) (approval.Panel, error) {
-	d, err := r.Delegation(a.Delegation)
+	d, err := r.DelegationOf(a)
 	if err != nil {
 		return approval.Panel{}, err
 	}
@@ -97,6 +97,18 @@ func (s *Store) RecheckRequests(ctx context.Context) error {
 		err = errors.Join(err, failure)
 	}
 	return err
+}
+
+// RecheckSome takes one step of [Store.RecheckRequests] for one workspace, if any is due.
+func (s *Store) RecheckSome(ctx context.Context, workspace string) error {
+	_, due, err := selectOne(ctx, s.db, scanValue[string], `SELECT id FROM workspaces WHERE id = ? AND recheck_from > 0`, workspace)
+	if err != nil || !due {
+		return err
+	}
+	return s.Write(ctx, workspace, func(tx *Tx) error {
+		_, err := tx.recheckSome()
+		return err
+	})
 }
 
 func (tx *Tx) recheckSome() (more bool, err error) {

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/countersign-gate/countersign/internal/action"
+	"github.com/countersign-gate/countersign/internal/fault"
 	"github.com/countersign-gate/countersign/internal/workspace"
 )
 
@@ -49,9 +50,27 @@ func scanRuleErrors(row scanner) (e RuleErrors, err error) {
 func (r *Reader) RuleErrors(prefix string) ([]RuleErrors, error) {
 	all, err := selectAll(r.ctx, r.q, scanRuleErrors, selectRuleErrors+`AND rule LIKE ? ORDER BY rule`, r.Workspace, prefix+"%")
 	for i := 0; i < len(all) && err == nil; i++ {
-		all[i].Cause, err = r.errorCause(all[i].Rule, all[i].Examples)
+		if all[i], err = r.errorsInReach(all[i]); err == nil {
+			all[i].Cause, err = r.errorCause(all[i].Rule, all[i].Examples)
+		}
 	}
-	return all, err
+	return slices.DeleteFunc(all, func(e RuleErrors) bool { return e.Count == 0 }), err
+}
+
+// errorsInReach counts for a member only their own among the latest examples, since the total is everyone's.
+func (r *Reader) errorsInReach(e RuleErrors) (RuleErrors, error) {
+	if !r.Restricted() {
+		return e, nil
+	}
+	own := RuleErrors{Rule: e.Rule}
+	for _, id := range slices.Backward(e.Examples) {
+		if a, err := r.Action(id); err == nil {
+			own.add(id, a.ProposedAt)
+		} else if !fault.Is(err, fault.NotFound) {
+			return own, err
+		}
+	}
+	return own, nil
 }
 
 // errorCause reads a rule's error from the actions themselves, so that masking and erasure cover it.

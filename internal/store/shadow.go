@@ -47,19 +47,21 @@ func (tx *AgentTx) noteShadows(a *Action) error {
 }
 
 // reportedShadows leaves out the failures of a rule that has been changed or removed since.
-const reportedShadows = `FROM shadows s WHERE workspace = ? AND at >= ? AND (NOT failed OR rule = '` + policy.EngineError + `'
+func (r *Reader) reportedShadows() string {
+	return `FROM shadows s WHERE ` + r.only(traceInReach("s.id")) + `workspace = ? AND at >= ? AND (NOT failed OR rule = '` + policy.EngineError + `'
 	OR seq >= (SELECT first_seq FROM rule_errors e WHERE e.workspace = s.workspace AND e.rule = s.rule)) `
+}
 
 // Shadows reports on the shadowed rules that have matched or failed since a time, the one that changes most first.
 func (r *Reader) Shadows(since time.Time) ([]ShadowFinding, error) {
 	findings, err := selectAll(r.ctx, r.q, func(row scanner) (f ShadowFinding, err error) {
 		err = row.Scan(&f.Rule, &f.Effect, &f.Matched, &f.Changed, &f.Errors, asTime{&f.LastAt})
 		return f, err
-	}, `SELECT rule, effect, COUNT(*), COUNT(*) FILTER (WHERE changed), COUNT(*) FILTER (WHERE failed), MAX(at) `+reportedShadows+
+	}, `SELECT rule, effect, COUNT(*), COUNT(*) FILTER (WHERE changed), COUNT(*) FILTER (WHERE failed), MAX(at) `+r.reportedShadows()+
 		`GROUP BY rule, effect ORDER BY 4 DESC, 1, 2`, r.Workspace, micros(since))
 	for i := 0; i < len(findings) && err == nil; i++ {
 		f := &findings[i]
-		f.Examples, err = selectAll(r.ctx, r.q, scanValue[string], `SELECT id `+reportedShadows+
+		f.Examples, err = selectAll(r.ctx, r.q, scanValue[string], `SELECT id `+r.reportedShadows()+
 			`AND rule = ? AND effect = ? ORDER BY changed DESC, seq DESC LIMIT 5`, r.Workspace, micros(since), f.Rule, string(f.Effect))
 	}
 	if err != nil {
@@ -85,7 +87,7 @@ func (r *Reader) withShadowErrors(findings []ShadowFinding, since time.Time) ([]
 		}
 		findings[i].Cause = e.Cause
 		// A failure at an answer is in no row of shadows, so it can be dated only by the first and last of all.
-		if findings[i].Errors = max(findings[i].Errors, 1); !e.firstAt.Before(since) {
+		if findings[i].Errors = max(findings[i].Errors, 1); !e.firstAt.Before(since) && !r.Restricted() {
 			findings[i].Errors = e.Count
 		}
 	}

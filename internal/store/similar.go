@@ -144,7 +144,7 @@ func (r *Reader) SimilarTo(a *Action, limit int) (similar []Similar, err error) 
 			err = row.Scan(&c.id, &c.seq)
 			return c, err
 		}, `SELECT a.id, a.seq FROM (SELECT id FROM traits WHERE trait = ? AND workspace = ? AND seq <> ? ORDER BY seq DESC LIMIT ?) AS t
-			JOIN actions a ON a.id = t.id WHERE (a.state NOT IN ('denied', 'withdrawn', 'expired') OR a.uncertain)
+			JOIN actions a ON a.id = t.id WHERE `+r.only(actionInReach("a"))+`(a.state NOT IN ('denied', 'withdrawn', 'expired') OR a.uncertain)
 			AND (a.state IN ('held', 'queued', 'executing') OR a.dead_letter OR a.due_at > ? OR a.seq > ?)`,
 			hash, r.Workspace, a.Seq, actionsPerTrait, micros(r.Now.Add(-recently)), a.Seq)
 		if err != nil {

@@ -26,6 +26,9 @@ type pageView struct{ seen, until int64 }
 
 // LastChangedBy returns the actor who last changed a delegation.
 func (r *Reader) LastChangedBy(delegation string) (string, error) {
+	if _, err := r.Delegation(delegation); err != nil {
+		return "", err
+	}
 	actor, _, err := selectOne(r.ctx, r.q, scanValue[string], `SELECT actor FROM last_changes WHERE workspace = ? AND subject = ?`, r.Workspace, "delegation "+delegation)
 	return actor, err
 }

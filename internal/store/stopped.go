@@ -45,6 +45,6 @@ func (tx *Tx) tellReleasers(a *Action, how string) error {
 
 // StoppedFor returns the newest insights about stopped actions that a person had approved or retried.
 func (r *Reader) StoppedFor(email string, limit int) ([]Insight, error) {
-	return selectAll(r.ctx, r.q, scanInsight, selectInsights+`seq IN (SELECT seq FROM insight_people
+	return selectAll(r.ctx, r.q, scanInsight, selectInsights+r.only(insightInReach())+`seq IN (SELECT seq FROM insight_people
 		WHERE workspace = ? AND email = ? AND kind = ? ORDER BY seq DESC LIMIT ?) ORDER BY seq DESC`, r.Workspace, r.Workspace, email, string(ActionStopped), limit)
 }

@@ -28,6 +28,8 @@ type Options struct {
 	MaxQueued int
 	// Alongside opens a SQLite file that a server may be using, for a short job that executes nothing.
 	Alongside bool
+	// Deciders lists who can answer an open request under today's rules, which the store cannot run.
+	Deciders func(*Reader, *Action) ([]string, error)
 }
 
 // Store is an open database.
@@ -101,17 +103,17 @@ func (s *Store) Close() error {
 // Now reads the clock, to the precision that is stored.
 func (s *Store) Now() time.Time { return s.options.Now().UTC().Truncate(time.Microsecond) }
 
-// Read returns a view of one workspace, for the length of one request.
+// Read returns a view of all of one workspace, for the length of one request. What a person is shown comes from [Store.ReadAs].
 func (s *Store) Read(ctx context.Context, workspace string) *Reader {
 	return &Reader{ctx: ctx, q: s.db, store: s, Workspace: workspace, Now: s.Now()}
 }
 
-// ReadAs returns a view of the caller's workspace, if the caller may read.
+// ReadAs returns a view of what the caller reaches in their workspace, if the caller may read.
 func (s *Store) ReadAs(ctx context.Context, caller identity.Caller) (*Reader, error) {
 	if err := caller.May(identity.Read); err != nil {
 		return nil, err
 	}
-	return s.Read(ctx, caller.Principal().Workspace), nil
+	return s.Read(ctx, caller.Principal().Workspace).SeenBy(caller.Principal()), nil
 }
 
 // WriteAs is [Store.Write] for a person who needs a role. The role is checked under the lock, so that someone who has
@@ -139,6 +141,8 @@ func (s *Store) writeInRole(ctx context.Context, caller identity.Caller, change 
 		}
 		tx.page = pageView{seen: person.Seen, until: tx.headSeq}
 		defer func() { tx.page = pageView{} }()
+		tx.setViewer(caller.Principal())
+		defer tx.setViewer(identity.Account{})
 		return change(tx)
 	})
 }

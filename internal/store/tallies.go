@@ -3,6 +3,7 @@ package store
 import (
 	"maps"
 	"slices"
+	"time"
 )
 
 // The tallies beside the three decisions.
@@ -45,15 +46,45 @@ func scanTally(row scanner) (t Tally, err error) {
 	return t, err
 }
 
-// Tallies returns the counts from a day on.
+// Tallies returns the counts from a day on. One count of one day may come in several parts.
 func (r *Reader) Tallies(fromDay string) ([]Tally, error) {
+	if r.Restricted() {
+		return r.ownTallies(fromDay)
+	}
 	return selectAll(r.ctx, r.q, scanTally, `SELECT day, name, total FROM tallies WHERE workspace = ? AND day >= ?`, r.Workspace, fromDay)
+}
+
+// ownTallies counts the actions of the viewer's delegations by the quarter hour, on which every zone's day begins.
+func (r *Reader) ownTallies(fromDay string) ([]Tally, error) {
+	current, err := r.Policy()
+	if err != nil {
+		return nil, err
+	}
+	from, err := time.ParseInLocation(time.DateOnly, fromDay, current.Location)
+	if err != nil {
+		return nil, err
+	}
+	const quarter, answered = `/ 900000000 * 900000000`, ` FROM own WHERE settled_at >= ? AND (approved OR state = 'rejected') GROUP BY 1`
+	return selectAll(r.ctx, r.q, func(row scanner) (t Tally, err error) {
+		var at time.Time
+		err = row.Scan(asTime{&at}, &t.Name, &t.Total)
+		t.Day = Day(at.In(current.Location))
+		return t, err
+	}, `WITH own AS (SELECT a.workspace, a.seq, a.proposed_at, a.state, a.approved, r.opened_at, r.settled_at
+			FROM actions a LEFT JOIN requests r ON r.id = a.id
+			WHERE a.delegation IN `+ownDelegations+` AND (a.proposed_at >= ? OR r.settled_at >= ?))
+		SELECT proposed_at `+quarter+`, CASE WHEN opened_at IS NULL AND state <> 'denied' THEN 'permit' ELSE
+			(SELECT CASE WHEN body LIKE '%"enforced":"permit"%' THEN 'permit' WHEN body LIKE '%"enforced":"hold"%' THEN 'hold' ELSE 'deny' END
+			FROM trail WHERE trail.workspace = own.workspace AND trail.seq = own.seq) END, COUNT(*) FROM own GROUP BY 1, 2
+		UNION ALL SELECT settled_at `+quarter+`, '`+TallyAnswered+`', COUNT(*)`+answered+`
+		UNION ALL SELECT settled_at `+quarter+`, '`+TallyAnswerSeconds+`', CAST(SUM((settled_at - opened_at) / 1000000) AS BIGINT)`+answered,
+		micros(from), micros(from), micros(from), micros(from))
 }
 
 // SpendByDay returns each delegation's spend on each day from a day on, in millionths.
 func (r *Reader) SpendByDay(currency, fromDay string) ([]Tally, error) {
 	return selectAll(r.ctx, r.q, scanTally, `SELECT s.day, s.account, s.amount FROM spend s JOIN delegations d ON d.id = s.account
-		WHERE s.workspace = ? AND s.currency = ? AND s.day >= ?`, r.Workspace, currency, fromDay)
+		WHERE `+r.only(isOwn)+`s.workspace = ? AND s.currency = ? AND s.day >= ?`, r.Workspace, currency, fromDay)
 }
 
 // Workload is how much waits for people in one workspace.
@@ -71,9 +102,9 @@ func (r *Reader) Workload() (Workload, error) {
 		w.Stamp = requests + tasks
 		return w, err
 	}, `SELECT * FROM
-		(SELECT COUNT(*), CAST(COALESCE(SUM(seq), 0) AS BIGINT) FROM requests WHERE workspace = ? AND settled_at = 0) AS r,
-		(SELECT COUNT(*), CAST(COALESCE(SUM(seq), 0) AS BIGINT) FROM tasks WHERE workspace = ?) AS t,
-		(SELECT COUNT(*) FROM actions WHERE workspace = ? AND dead_letter) AS d,
-		(SELECT COUNT(*) FROM insights WHERE workspace = ?) AS i`, r.Workspace, r.Workspace, r.Workspace, r.Workspace)
+		(SELECT COUNT(*), CAST(COALESCE(SUM(seq), 0) AS BIGINT) FROM requests WHERE `+r.only(actionInReach("requests"))+`workspace = ? AND settled_at = 0) AS r,
+		(SELECT COUNT(*), CAST(COALESCE(SUM(seq), 0) AS BIGINT) FROM tasks WHERE `+r.only(actionInReach("tasks"))+`workspace = ?) AS t,
+		(SELECT COUNT(*) FROM actions WHERE `+r.only(actionInReach("actions"))+`workspace = ? AND dead_letter) AS d,
+		(SELECT COUNT(*) FROM insights WHERE `+r.only(insightInReach())+`workspace = ?) AS i`, r.Workspace, r.Workspace, r.Workspace, r.Workspace)
 	return load, err
 }

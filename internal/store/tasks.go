@@ -29,14 +29,14 @@ func (tx *AgentTx) SkipGrant(a *Action) error {
 
 // OpenTasks lists the to-dos that nobody has done, oldest first.
 func (r *Reader) OpenTasks(page paging.Query) (paging.List[*Action], error) {
-	return r.pageOfActions(page, 0, selectTasks+`t.workspace = ? AND t.seq > ? ORDER BY t.seq LIMIT ?`, r.Workspace)
+	return r.pageOfActions(page, 0, selectTasks+r.only(actionInReach("t"))+`t.workspace = ? AND t.seq > ? ORDER BY t.seq LIMIT ?`, r.Workspace)
 }
 
 const selectTasks = actionColumns + `FROM tasks t JOIN actions a ON a.id = t.id LEFT JOIN requests r ON r.id = a.id WHERE `
 
 // OpenTasksOf is [Reader.OpenTasks] for one delegation.
 func (r *Reader) OpenTasksOf(d Delegation, page paging.Query) (paging.List[*Action], error) {
-	return r.pageOfActions(page, 0, selectTasks+`t.delegation = ? AND t.seq > ? ORDER BY t.seq LIMIT ?`, d.ID)
+	return r.pageOfActions(page, 0, selectTasks+r.only(actionInReach("t"))+`t.delegation = ? AND t.seq > ? ORDER BY t.seq LIMIT ?`, d.ID)
 }
 
 // TaskOpen reports whether an action is a to-do that nobody has done.

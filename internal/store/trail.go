@@ -51,12 +51,13 @@ func (r *Reader) Head() (seq int64, hash string, err error) {
 	return h.headSeq, h.headHash, nil
 }
 
-// WalkTrail calls visit for every row from first to last, in order, until it returns false. It reads in short
+// WalkTrail calls visit for every row in reach from first to last, in order, until it returns false. It reads in short
 // bursts, so that it holds nothing up.
 func (r *Reader) WalkTrail(first, last int64, visit func(TrailRow) bool) error {
 	for next := first; ; {
 		rows, err := selectAll(r.ctx, r.q, scanTrailRow,
-			`SELECT seq, hash, body, trace_id FROM trail WHERE workspace = ? AND seq BETWEEN ? AND ? ORDER BY seq LIMIT 2000`, r.Workspace, next, last)
+			`SELECT seq, hash, body, trace_id FROM trail WHERE `+r.only(r.rowInReach())+`workspace = ? AND seq BETWEEN ? AND ? ORDER BY seq LIMIT 2000`,
+			r.Workspace, next, last)
 		if err != nil || len(rows) == 0 {
 			return err
 		}
@@ -107,7 +108,7 @@ func (r *Reader) SearchTrail(filter TrailFilter, page paging.Query) (paging.List
 	var args []any
 	if filter.TraceID != "" {
 		// OFFSET keeps both planners from trading the action's index for the trail's order.
-		source, window, args = `(SELECT * FROM trail WHERE trace_id = ? LIMIT 100000 OFFSET 0) AS story`, head+1, []any{filter.TraceID}
+		source, window, args = `(SELECT * FROM trail WHERE trace_id = ? LIMIT 100000 OFFSET 0) AS trail`, head+1, []any{filter.TraceID}
 	}
 	low, high, edge := position+1, position+window, position+window
 	if filter.Newest {
@@ -115,7 +116,8 @@ func (r *Reader) SearchTrail(filter TrailFilter, page paging.Query) (paging.List
 	}
 	where, filterArgs := filter.where()
 	args = append(append(append(args, r.Workspace, low, high), filterArgs...), page.Size()+1)
-	rows, err := selectAll(r.ctx, r.q, scanTrailRow, `SELECT seq, hash, body, trace_id FROM `+source+` WHERE workspace = ? AND seq BETWEEN ? AND ?`+where+order, args...)
+	rows, err := selectAll(r.ctx, r.q, scanTrailRow,
+		`SELECT seq, hash, body, trace_id FROM `+source+` WHERE `+r.only(r.rowInReach())+`workspace = ? AND seq BETWEEN ? AND ?`+where+order, args...)
 	list := paging.Cut(rows, page, func(t TrailRow) int64 { return t.Seq })
 	if list.Next == nil && edge > 1 && edge < head {
 		list.Next = paging.At(edge)

@@ -82,6 +82,9 @@ func (f *frame) From(path string) *frame {
 // Is reports whether the person has at least that role.
 func (f *frame) Is(role identity.Role) bool { return f.Person.Role.AtLeast(role) }
 
+// SeesAll reports whether the person sees more than what is their own.
+func (f *frame) SeesAll() bool { return store.SeesAll(f.Person.Account) }
+
 // Under reports whether this page belongs to a section.
 func (f *frame) Under(section string) bool { return strings.HasPrefix(f.url.Path, section) }
 

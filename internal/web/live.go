@@ -11,7 +11,7 @@ import (
 // liveHeader marks the requests with which a page's script keeps it up to date.
 const liveHeader = "Countersign-Live"
 
-// stamp changes with every row of the trail, and with the minute for what time alone changes.
+// stamp changes with every row of the trail that the person can see, and with the minute for what time alone changes.
 func stamp(origin forms.Origin, now time.Time) string {
 	return fmt.Sprint(origin.Seen, " ", now.Unix()/60)
 }

@@ -7,6 +7,7 @@ import (
 
 	"github.com/countersign-gate/countersign/internal/action"
 	"github.com/countersign-gate/countersign/internal/audit"
+	"github.com/countersign-gate/countersign/internal/fault"
 	"github.com/countersign-gate/countersign/internal/identity"
 	"github.com/countersign-gate/countersign/internal/paging"
 	"github.com/countersign-gate/countersign/internal/store"
@@ -98,7 +99,7 @@ func charts(days []audit.Day) []chart {
 		}.draw(days, verdicts, func(top float64) string { return fmt.Sprintf("%.0f", top) }),
 		chart{Title: "Time to answer", Headline: wait, Caption: "The mean, over " + count(total.Answered, "request"), Legend: []series{{Tone: "accent"}}}.
 			draw(days, waits, func(top float64) string { return span(time.Duration(top)) }),
-		chart{Title: "Spend", Headline: total.Spend.String(), Caption: "Spent and reserved by all agents", Legend: []series{{Tone: "accent"}}}.
+		chart{Title: "Spend", Headline: total.Spend.String(), Caption: "Spent and reserved", Legend: []series{{Tone: "accent"}}}.
 			draw(days, func(d audit.Day) ([]float64, string) { return []float64{float64(d.Spend.Amount)}, d.Spend.String() },
 				func(top float64) string {
 					return action.Money{Amount: action.Amount(top), Currency: total.Spend.Currency}.String()
@@ -127,7 +128,8 @@ func (s *Site) overviewPages() {
 		for _, insight := range insights.Items {
 			if insight.Delegation != "" {
 				d, err := s.Delegations.Get(v.Context(), v.Person, insight.Delegation)
-				if titles[insight.Delegation] = d.Title; err != nil {
+				// A member may have been asked about one request of another's delegation.
+				if titles[insight.Delegation] = d.Title; err != nil && !fault.Is(err, fault.NotFound) {
 					return err
 				}
 			}
