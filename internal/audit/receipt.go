@@ -87,6 +87,14 @@ func (s *Service) Receipt(ctx context.Context, caller identity.Caller, id string
 		if proven.Payload, err = showable(view, e); err != nil {
 			return receipt, err
 		}
+		if e.Row.Decision != "" && proven.Payload == "" {
+			// Earlier content would pass for that which replaced it.
+			for i := range receipt.Rows {
+				if story[i].Row.Decision != "" {
+					receipt.Rows[i].Payload = ""
+				}
+			}
+		}
 		receipt.Rows = append(receipt.Rows, proven)
 	}
 	opened, err := trail.OpenHead([]byte(head.Text), []byte(head.Key))

@@ -2,10 +2,13 @@ package audit
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/hex"
 	"fmt"
 	"math"
+
+	"github.com/go-json-experiment/json"
 
 	"github.com/countersign-gate/countersign/internal/identity"
 	"github.com/countersign-gate/countersign/internal/store"
@@ -21,7 +24,8 @@ type Verification struct {
 	NotChecked string `json:"not_checked"`
 }
 
-// Verify checks every row's hash and link, every payload against its digest, and every action against its rows.
+// Verify checks every row's hash and link, every payload against its digest, and every action, stored version, person
+// and delegation against its rows.
 func (s *Service) Verify(ctx context.Context, caller identity.Caller) (Verification, error) {
 	view, err := s.Store.ReadAs(ctx, caller)
 	if err == nil {
@@ -30,12 +34,16 @@ func (s *Service) Verify(ctx context.Context, caller identity.Caller) (Verificat
 	if err != nil {
 		return Verification{}, err
 	}
-	report, err := verifyChain(view)
+	registers, err := view.Registers()
+	if err != nil {
+		return Verification{}, err
+	}
+	report, err := verifyChain(view, registers)
 	if err != nil || !report.OK {
 		return Verification{report, NotChecked}, err
 	}
 	mismatch, err := view.CrossExamine()
-	if mismatch != nil {
+	if mismatch = cmp.Or(mismatch, registers.Mismatch()); mismatch != nil {
 		if report.OK, report.Problem = false, mismatch.Problem; mismatch.Seq != 0 {
 			report.BrokenAt = &mismatch.Seq
 		}
@@ -47,7 +55,7 @@ func (s *Service) Verify(ctx context.Context, caller identity.Caller) (Verificat
 	return Verification{report, NotChecked}, err
 }
 
-func verifyChain(view *store.Reader) (trail.Report, error) {
+func verifyChain(view *store.Reader, registers *store.Registers) (trail.Report, error) {
 	headSeq, headHash, err := view.Head()
 	if err != nil {
 		return trail.Report{}, err
@@ -63,6 +71,12 @@ func verifyChain(view *store.Reader) (trail.Report, error) {
 		_, rest, _ := bytes.Cut(row.Body, []byte(`,"trace_id":"`))
 		if traceID, _, _ := bytes.Cut(rest, []byte(`"`)); misfiled == 0 && string(traceID) != row.TraceID {
 			misfiled = row.Seq
+		}
+		if row.TraceID == "" {
+			var told trail.Row
+			// One that cannot be read breaks the chain.
+			_ = json.Unmarshal(row.Body, &told)
+			registers.Add(told)
 		}
 		return verifier.Stored(row.Seq, row.Body, row.Hash)
 	})

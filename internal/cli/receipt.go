@@ -9,6 +9,7 @@ import (
 	"io"
 	"maps"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/go-json-experiment/json"
@@ -16,6 +17,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/countersign-gate/countersign/internal/action"
+	"github.com/countersign-gate/countersign/internal/audit"
 	"github.com/countersign-gate/countersign/internal/trail"
 	"github.com/countersign-gate/countersign/internal/visible"
 )
@@ -59,17 +61,24 @@ func (a *app) receipt() *cobra.Command {
 }
 
 func (a *app) erase() *cobra.Command {
-	var yes bool
+	var yes, vacuum bool
 	cmd := remote(asPerson, "erase TRACE_ID", "Erase a settled action's parameters, context and result, for good", func(ctx context.Context, c *client, args []string) error {
 		if !yes {
 			return errors.New("an erasure cannot be undone: add --yes")
 		}
-		if _, err := call[nothing](ctx, c, to("POST /v1/trail/actions/%s/erase", args[0]), nil); err != nil {
+		reply, err := c.send(ctx, to("POST /v1/trail/actions/%s/erase?vacuum=%s", args[0], strconv.FormatBool(vacuum)), nil, nil)
+		if err != nil {
 			return err
 		}
-		return a.showf(nothing{}, "Erased. Its rows stay in the trail, and backups keep what they had.")
+		defer func() { _ = reply.Body.Close() }()
+		remains := strings.Replace(reply.Header.Get(audit.RemainsHeader), "TRACE_ID", args[0], 1)
+		if remains == "" {
+			return errors.New("it is deleted, but this server is too old to vacuum, or to say what remains: upgrade it, and erase again")
+		}
+		return a.showf(map[string]string{"remains": remains}, "%s", remains)
 	})
 	cmd.Flags().BoolVar(&yes, "yes", false, "go ahead")
+	cmd.Flags().BoolVar(&vacuum, "vacuum", false, "on PostgreSQL, also rewrite the table without the bytes; every workspace waits meanwhile")
 	return cmd
 }
 
@@ -106,12 +115,15 @@ func (a *app) verifyReceipt(source io.Reader, keyPath string) error {
 		OK      bool        `json:"ok"`
 		Problem string      `json:"problem,omitempty"`
 		Rows    []trail.Row `json:"rows"`
+		trail.Findings
 	}{}
 	if err == nil {
 		result.Rows, err = receipt.Check(head)
 	}
 	if result.OK = err == nil; err != nil {
 		result.Problem = err.Error()
+	} else {
+		result.Findings = receipt.Findings(result.Rows)
 	}
 	return answer(result.OK, a.show(result, func(p *printer) {
 		if !result.OK {
@@ -119,10 +131,18 @@ func (a *app) verifyReceipt(source io.Reader, keyPath string) error {
 			return
 		}
 		p.linef("The receipt verifies: %s of %s, signed by %s.", count(len(result.Rows), "row"), receipt.TraceID, head.Origin)
-		for i, row := range result.Rows {
-			printProven(p, row, receipt.Rows[i].Payload)
+		if result.Complete {
+			p.linef("No row is missing up to its end: %s, with the content of row %d.", result.State, result.InForce)
+		} else {
+			p.linef("It may not be the whole story. Its last row leaves the action %s, with the content of row %d.", result.State, result.InForce)
 		}
-		p.linef("\nNot checked: a receipt cannot show that none of the action's rows was left out of it.")
+		for i, row := range result.Rows {
+			if printProven(p, row, receipt.Rows[i].Payload); row.Decision != "" && row.Seq != result.InForce {
+				p.field("Replaced", fmt.Sprintf("this is not the last content: see row %d", result.InForce))
+			}
+		}
+		p.linef("")
+		p.field("Not checked", result.NotChecked...)
 	}))
 }
 

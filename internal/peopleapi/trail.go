@@ -26,6 +26,15 @@ type searchInput struct {
 	store.TrailFilter
 }
 
+type eraseInput struct {
+	TraceID string `path:"trace_id"`
+	Vacuum  bool   `query:"vacuum" doc:"On PostgreSQL, also rewrite the table without the erased bytes. It is for the operator, since every workspace waits meanwhile."`
+}
+
+type eraseOutput struct {
+	Remains string `header:"Countersign-Remains" doc:"What remains of the action, and where."`
+}
+
 type exportInput struct{ audit.ExportQuery }
 
 func (d doors) trail(s *audit.Service) {
@@ -66,6 +75,9 @@ func (d doors) trail(s *audit.Service) {
 		func(ctx context.Context, by caller, in *traceInput) (trail.Receipt, error) {
 			return s.Receipt(ctx, by, in.TraceID)
 		})
-	httpapi.HandleEmpty(d.people, route{ID: "erase-action", Pattern: "POST /v1/trail/actions/{trace_id}/erase", Summary: "Erase a settled action's payloads"},
-		func(ctx context.Context, by person, in *traceInput) error { return s.Erase(ctx, by, in.TraceID) })
+	httpapi.HandleRaw(d.people, route{ID: "erase-action", Pattern: "POST /v1/trail/actions/{trace_id}/erase", Summary: "Erase a settled action's payloads"},
+		func(ctx context.Context, by person, in *eraseInput) (*eraseOutput, error) {
+			remains, err := s.EraseAndTell(ctx, by, in.TraceID, in.Vacuum)
+			return &eraseOutput{remains}, err
+		})
 }

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/countersign-gate/countersign/internal/action"
@@ -22,6 +21,7 @@ type Mismatch struct {
 type witness struct {
 	id           string
 	stored, told testimony
+	story        trail.Story
 	answers      []Answer
 	// approvers is who its rows say has approved the content as it stands.
 	approvers []string
@@ -49,11 +49,6 @@ func (w *witness) fail(seq int64, format string, args ...any) {
 	}
 }
 
-// releases are the only events that queue an action which was not queued by its verdict, and the state that each needs.
-var releases = map[string][]action.State{
-	"request.answered": {action.Held}, "dead_letter.retried": {action.Failed, action.Unknown}, "attempt.failed": {action.Executing},
-}
-
 func (w *witness) hear(row trail.Row, payload, masked string) {
 	told, to := &w.told, action.State(row.State)
 	if w.outcome == row.Seq && row.Payload != "" {
@@ -70,12 +65,11 @@ func (w *witness) hear(row trail.Row, payload, masked string) {
 			w.fail(row.Seq, "has a digest in row %d that is not that of its payload", row.Seq)
 		}
 	}
-	switch {
-	case row.Event == "verdict":
+	if err := w.story.Add(row); err != nil {
+		w.fail(row.Seq, "%v", err)
+	}
+	if row.Event == "verdict" {
 		told.Name, told.Agent, told.Delegation = row.Action, row.Agent, row.Delegation
-	case to == "" || to == told.State:
-	case !slices.Contains(nextStates[told.State], to), to == action.Queued && !slices.Contains(releases[row.Event], told.State):
-		w.fail(row.Seq, "went from %q to %q in row %d, with nothing in the trail that allows it", told.State, to, row.Seq)
 	}
 	switch row.Event {
 	case "verdict", "request.edited", "request.renewed":
@@ -94,23 +88,18 @@ func (w *witness) hear(row trail.Row, payload, masked string) {
 			w.approvers = append(w.approvers, answer)
 		}
 		told.Approved = told.Approved || to == action.Queued
-		if quorum, _ := strconv.Atoi(row.Details["quorum"]); to == action.Queued && len(w.approvers) < quorum {
-			w.fail(row.Seq, "was released in row %d with fewer approvals in the trail than its quorum", row.Seq)
-		}
 	case "dead_letter.retried":
 		told.Approved = true
-	case "attempt":
-		told.Attempts++
 	case "action.erased":
 		told.Erased = true
 	}
-	if row.Digest != "" && row.Digest != told.Digest {
-		w.fail(row.Seq, "has another digest in row %d than what was proposed", row.Seq)
-	}
-	told.State = cmp.Or(to, told.State)
+	told.State, told.Attempts = action.State(w.story.State), w.story.Attempts
 }
 
 func (w *witness) conclude() *Mismatch {
+	if err := w.story.End(); err != nil {
+		w.fail(w.last, "%v", err)
+	}
 	if w.stored != w.told {
 		w.fail(w.last, "is stored as %+v, but its rows say %+v", w.stored, w.told)
 	}

@@ -27,13 +27,14 @@ func (a *Action) Mask(file *workspace.File) action.Mask {
 // LookupSummary starts a lookup's summary, which ends with the name of the action that it serves.
 const LookupSummary = "Look up a record for "
 
-// inheritedAll reports whether a lookup was told of all that is sensitive, in file, in the action that it serves.
+// inheritedAll reports whether a lookup was told of all that was sensitive in the action that it serves, or is in file.
 func (c Content) inheritedAll(file *workspace.File) bool {
 	served, isLookup := strings.CutPrefix(c.Facts.Summary, LookupSummary)
-	if file == nil || !isLookup || file.Actions[served] == nil {
-		return true
+	names := c.Sensitive
+	if file != nil && file.Actions[served] != nil {
+		names = slices.Concat(names, file.Actions[served].Sensitive)
 	}
-	return !slices.ContainsFunc(file.Actions[served].Sensitive, func(name string) bool {
+	return !isLookup || !slices.ContainsFunc(names, func(name string) bool {
 		return !slices.Contains(c.Sensitive, name) || !c.MasksPaths && action.IsPath(name) && action.Members(c.Inherited)[name] == nil
 	})
 }

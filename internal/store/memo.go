@@ -29,6 +29,8 @@ type memo struct {
 	keyEnds  map[string]*int64
 	ledger   map[string]*string
 	upgraded map[string]ConnectorIdentity
+	// lastRows holds the seq of each action's last row.
+	lastRows map[string]int64
 	spent    map[spendQuery]action.Amount
 	// freeKeys is prefetched. actions are prefetched or kept, and each serves once, since its reader may change it.
 	freeKeys map[string]bool

@@ -93,9 +93,15 @@ func (tx *AgentTx) record(row trail.Row) error {
 	if err := tx.guardAgainstStalePage(row); err != nil {
 		return err
 	}
+	if err := tx.link(&row); err != nil {
+		return err
+	}
 	body, hash, err := row.Seal()
 	if err != nil {
 		return err
+	}
+	if row.TraceID != "" {
+		tx.memo.lastRows[row.TraceID] = row.Seq
 	}
 	tx.headSeq, tx.head, tx.rows = row.Seq, hex.EncodeToString(hash[:]), append(tx.rows, row)
 	return tx.insert(`INSERT INTO trail (workspace, seq, at, event, trace_id, agent, decision, hash, body)

@@ -5,6 +5,8 @@ import (
 	"encoding/hex"
 	"errors"
 	"fmt"
+	"strconv"
+	"strings"
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
@@ -44,7 +46,8 @@ func Digest(text string) string {
 	return hex.EncodeToString(sum[:])
 }
 
-// Check returns the receipt's rows if each is in the tree of the head, which the caller has opened with the key.
+// Check returns the receipt's rows if they tell one story, and each is in the tree of the head, which the caller has
+// opened with the key.
 func (r Receipt) Check(head Head) ([]Row, error) {
 	if r.Format != ReceiptFormat {
 		return nil, fmt.Errorf("its format is not %s", ReceiptFormat)
@@ -72,8 +75,6 @@ func (r Receipt) Check(head Head) ([]Row, error) {
 			return nil, fmt.Errorf("row %d is not in the signed tree: it or its proof was changed", row.Seq)
 		case row.TraceID != r.TraceID:
 			return nil, fmt.Errorf("row %d belongs to another action", row.Seq)
-		case i == 0 && row.Event != "verdict", i > 0 && row.Seq <= rows[i-1].Seq:
-			return nil, errors.New("the rows do not run in order from the verdict")
 		case proven.Payload != "" && !row.Covers(proven.Payload):
 			return nil, fmt.Errorf("the payload of row %d is not the one that was recorded", row.Seq)
 		case proven.Payload != "":
@@ -82,5 +83,60 @@ func (r Receipt) Check(head Head) ([]Row, error) {
 			}
 		}
 	}
+	if _, err := r.story(rows); err != nil {
+		return nil, fmt.Errorf("the action %w", err)
+	}
 	return rows, nil
+}
+
+func (r Receipt) story(rows []Row) (story Story, err error) {
+	var shown int64
+	for i, row := range rows {
+		if err := story.Add(row); err != nil {
+			return story, err
+		}
+		switch {
+		case story.Content.Seq != row.Seq:
+		case r.Rows[i].Payload != "":
+			shown = row.Seq
+		case shown != 0:
+			return story, fmt.Errorf("is shown as it was in row %d, and not as row %d then made it", shown, row.Seq)
+		}
+	}
+	return story, story.End()
+}
+
+// Findings is what a receipt that verifies shows, and what it cannot.
+type Findings struct {
+	State string `json:"state,omitempty"`
+	// InForce is the row of the last content: the verdict, or the last edit or renewal.
+	InForce int64 `json:"in_force,omitzero"`
+	// Complete says that no row can be missing, except after the action was over.
+	Complete   bool     `json:"complete"`
+	NotChecked []string `json:"not_checked,omitempty"`
+}
+
+// Findings takes the rows that [Receipt.Check] returned.
+func (r Receipt) Findings(rows []Row) Findings {
+	story, _ := r.story(rows)
+	f := Findings{State: story.State, InForce: story.Content.Seq, Complete: story.Over() && !story.Unlinked}
+	if !story.Over() {
+		f.NotChecked = append(f.NotChecked, fmt.Sprintf("How it ended. The last row leaves it %s, and later rows may have been cut off or written since: "+
+			"it may have been edited, approved, rejected or run. Ask for a new receipt.", story.State))
+	}
+	if story.Unlinked {
+		f.NotChecked = append(f.NotChecked, "That no row was left out between these. The first release's rows do not name the one before, "+
+			"so one that the rest can do without, such as a reveal or an approval that lapsed, would not be missed.")
+	}
+	var absent []string
+	for i, row := range rows {
+		if row.Payload != "" && r.Rows[i].Payload == "" {
+			absent = append(absent, strconv.FormatInt(row.Seq, 10))
+		}
+	}
+	if absent != nil {
+		f.NotChecked = append(f.NotChecked, "What stood beside these rows, which was erased, withheld or left out: "+strings.Join(absent, ", ")+".")
+	}
+	f.NotChecked = append(f.NotChecked, "What the service really did, what other actions did, and whether this one was erased since.")
+	return f
 }

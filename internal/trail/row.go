@@ -43,6 +43,8 @@ type Row struct {
 	Digest     string            `json:"digest,omitempty"`
 	Enforced   string            `json:"enforced,omitempty"`
 	Event      string            `json:"event"`
+	// Follows is the seq of the same action's row before this one. A verdict has none, nor has a row of the first release.
+	Follows int64 `json:"follows,omitzero"`
 	// Masked is as Payload, for the same payload with its sensitive values hidden. Only a row with such values has it.
 	Masked  string   `json:"masked,omitempty"`
 	Matched []string `json:"matched,omitempty"`
@@ -70,7 +72,7 @@ var sealing = json.JoinOptions(json.Deterministic(true), jsontext.AllowInvalidUT
 // Seal returns the row's RFC 8785 form, which is what is stored, and the SHA-256 of it. Bytes that are not UTF-8
 // become U+FFFD, so that a stray one cannot keep an event off the record.
 func (r Row) Seal() (body []byte, hash [32]byte, err error) {
-	for _, number := range [...]int64{r.Seq, int64(r.Attempt), int64(r.Version)} {
+	for _, number := range [...]int64{r.Seq, r.Follows, int64(r.Attempt), int64(r.Version)} {
 		if number > maxInteger || number < -maxInteger {
 			return nil, hash, fmt.Errorf("sealing row %d: %d is beyond 2^53, which RFC 8785 would round", r.Seq, number)
 		}

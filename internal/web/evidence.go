@@ -43,7 +43,8 @@ func (s *Site) evidenceRoutes() {
 		return json.MarshalWrite(v.Writer, receipt)
 	})
 	s.Handle("POST /activity/{id}/erase", func(v *Visit) error {
-		return v.finish(s.Audit.Erase(v.Context(), v.Person, v.id()), "Erased. Its rows stay in the trail, and backups keep what they had.")
+		remains, err := s.Audit.EraseAndTell(v.Context(), v.Person, v.id(), v.Form("vacuum") != "")
+		return v.finish(err, remains)
 	})
 }
 
