@@ -100,6 +100,7 @@ func TestAnyChangeToAReceiptIsCaught(t *testing.T) {
 	const payload = `{"salt":"s","data":{"note":"fine"}}`
 	rows := verdicts(7)
 	rows[2].Payload = trail.Digest(payload)
+	rows[6].Event, rows[6].Follows = "request.revealed", 3
 	all := chain(t, rows...)
 	head, tree := headOf(t, all)
 	private, key, err := note.GenerateKey(rand.Reader, head.Origin)

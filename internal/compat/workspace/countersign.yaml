@@ -43,6 +43,7 @@ actions:
     send: {ids: {in: query, name: "ids[]", style: form, explode: false}}
   stamps.buy: {connector: shop, operation: POST /stamps, risk: spend, cost: {amount: params.price, unit: major}}
   hooks.call: {connector: shop, operation: POST /calls, risk: external_send, to: params.url}
+  drafts.list: {connector: crm, operation: list_drafts, risk: read}
   drafts.create: {connector: crm, operation: create_draft, risk: write, draft: true}
   files.write:
     connector: files

@@ -16,6 +16,12 @@ tests:
     parameters: {price: 4.5}
     given: {spent: 90, checkpoint_passed: true}
     expect: {decision: permit, reason: rule.cheap_stamps}
+  - name: a tool that is no longer read-only waits
+    agent: clerk
+    action: drafts.list
+    parameters: {}
+    given: {tool_changed: true}
+    expect: {decision: hold, reason: floor.tool_changed}
   - name: the cap is in major units
     agent: clerk
     action: stamps.buy
