@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/countersign-gate/countersign/internal/identity"
 	"github.com/countersign-gate/countersign/internal/trail"
 )
 
@@ -111,7 +112,9 @@ func (all *Registers) Add(row trail.Row) {
 	case row.Event == "person.removed":
 		all.people.tell(row, row.Subject, nil)
 	case family == "person" && row.Details["role"] != "":
-		all.people.tell(row, row.Subject, fields{"role": row.Details["role"], "operator": row.Details["operator"]})
+		// The first release's rows do not say who is an operator: that was whom the command line added, for good.
+		operator := cmp.Or(row.Details["operator"], all.people.told[row.Subject]["operator"], strconv.FormatBool(row.Actor == identity.Operator))
+		all.people.tell(row, row.Subject, fields{"role": row.Details["role"], "operator": operator})
 	case family != "delegation":
 	case verb == "created":
 		all.delegations.tell(row, row.Delegation, fields{"agent": row.Agent, "state": string(Running)})
