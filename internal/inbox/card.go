@@ -219,7 +219,7 @@ func (b *cardBuilder) addToday(card *Card, a *store.Action, d store.Delegation) 
 		card.EscalatesAt = routing.EscalateAt
 	}
 	// Whoever decides needs the budgets. Having once been asked is no reason to watch them.
-	if sees, err := b.view.SeesSpendOf(d.Agent); err != nil || !(sees && b.view.Reaches(d)) && !slices.Contains(card.Approvers, b.view.Viewer().Email) {
+	if sees, err := b.view.SeesSpendOf(d.Agent); err != nil || (!sees || card.OthersDelegation) && !slices.Contains(card.Approvers, b.view.Viewer().Email) {
 		return err
 	}
 	if _, known := b.budgets[d.ID]; !known {

@@ -23,9 +23,9 @@ func delegatedBy(t *testing.T, lists ...string) string {
 func TestOnlyItsDelegatorsDelegateAnAgent(t *testing.T) {
 	t.Parallel()
 	w := Start(t, delegatedBy(t))
-	mo, max := w.Owner.Invite("mo@acme.example", "member"), w.Owner.Invite("max@acme.example", "member")
+	mo, nat := w.Owner.Invite("mo@acme.example", "member"), w.Owner.Invite("nat@acme.example", "member")
 	adam, abe := w.Owner.Invite("adam@acme.example", "admin"), w.Owner.Invite("abe@acme.example", "auditor")
-	callers := []*Client{w.Owner, adam, mo, mo.NewToken(`["delegate"]`), max, abe}
+	callers := []*Client{w.Owner, adam, mo, mo.NewToken(`["delegate"]`), nat, abe}
 	for _, c := range []struct {
 		agent, want string
 		lists       []string
@@ -39,7 +39,7 @@ func TestOnlyItsDelegatorsDelegateAnAgent(t *testing.T) {
 		{"helper", "yy----", []string{"helper", `["role:member"]`}},
 		{"helper", "yy----", []string{"buyer", `["role:member"]`}},
 		{"helper", "yyyy--", []string{"buyer", "[mo@acme.example]", "helper", `["role:member"]`}},
-		{"helper", "yy--y-", []string{"buyer", `["role:member"]`, "helper", "[max@acme.example]"}},
+		{"helper", "yy--y-", []string{"buyer", `["role:member"]`, "helper", "[nat@acme.example]"}},
 	} {
 		w.Owner.Apply(w.Fill(delegatedBy(t, c.lists...))).Want(200)
 		var got string
@@ -49,7 +49,7 @@ func TestOnlyItsDelegatorsDelegateAnAgent(t *testing.T) {
 		Equal(t, c.agent+" under "+strings.Join(c.lists, " "), got, c.want)
 	}
 	mo.Post("/v1/delegations", `{"agent":"support","title":"A job"}`).Want(403, "agents.support.delegators")
-	mo.Get("/v1/agents").Want(200, `"delegators":["max@acme.example"]`)
+	mo.Get("/v1/agents").Want(200, `"delegators":["nat@acme.example"]`)
 	for _, word := range []string{"delegator", "role:auditor", "mo"} {
 		w.Owner.Apply(w.Fill(delegatedBy(t, "buyer", `["`+word+`"]`))).Want(400, "a role that can delegate")
 	}

@@ -91,7 +91,7 @@ func TestAMemberSeesTheRequestsThatTheyAreOrWereAskedAbout(t *testing.T) {
 	OnBoth(t, func(t *testing.T, db string) {
 		file := TwoTeamsFile(t)
 		w := NewOn(t, db).Start(file)
-		mo, max := w.Owner.Invite("mo@acme.example", "member"), w.Owner.Invite("max@acme.example", "member")
+		mo, nat := w.Owner.Invite("mo@acme.example", "member"), w.Owner.Invite("nat@acme.example", "member")
 		others := w.PlantOthers()
 		sign := func() string { return others.Propose("contracts.sign", `{"with":"Northwind"}`).TraceID }
 		answered, open := sign(), sign()
@@ -102,7 +102,7 @@ func TestAMemberSeesTheRequestsThatTheyAreOrWereAskedAbout(t *testing.T) {
 			return fmt.Sprint(got, len(All[inbox.Card](c, "/v1/requests")))
 		}
 		Equal(t, "the one who is asked", sees(mo), "200 200 2")
-		Equal(t, "another member", sees(max), "404 404 0")
+		Equal(t, "another member", sees(nat), "404 404 0")
 		mo.Get("/v1/delegations/" + others.Delegation).Want(404)
 		mo.Approve(answered)
 		others.Await(answered, action.Succeeded)
@@ -113,10 +113,10 @@ func TestAMemberSeesTheRequestsThatTheyAreOrWereAskedAbout(t *testing.T) {
 		w.Clock.Advance(time.Minute)
 		Eventually(t, "the open one is an insight of theirs", func() bool { return len(All[store.Insight](mo, "/v1/insights")) == 1 })
 
-		w.Owner.Apply(w.Fill(Edit(t, file, "[[mo@acme.example]]", "[[max@acme.example]]"))).Want(200)
-		Equal(t, "the one who is asked now", sees(max), "404 200 1")
+		w.Owner.Apply(w.Fill(Edit(t, file, "[[mo@acme.example]]", "[[nat@acme.example]]"))).Want(200)
+		Equal(t, "the one who is asked now", sees(nat), "404 200 1")
 		Equal(t, "the one who was", sees(mo), "200 200 1")
-		Equal(t, "budgets for each", fmt.Sprint(len(max.Card(open).Budgets), len(mo.Card(open).Budgets)), "1 0")
+		Equal(t, "budgets for each", fmt.Sprint(len(nat.Card(open).Budgets), len(mo.Card(open).Budgets)), "1 0")
 		mo.Answer(open, "approve").Want(403)
 
 		w.Owner.Do("DELETE", "/v1/people/mo@acme.example", "").Want(204)
@@ -124,7 +124,7 @@ func TestAMemberSeesTheRequestsThatTheyAreOrWereAskedAbout(t *testing.T) {
 
 		adam := w.Owner.Invite("adam@acme.example", "admin")
 		Equal(t, "an admin", sees(adam), "200 200 2")
-		w.Owner.Apply(w.Fill(Edit(t, file, "[[mo@acme.example]]", "[[max@acme.example, nia@acme.example]]"))).Want(200)
+		w.Owner.Apply(w.Fill(Edit(t, file, "[[mo@acme.example]]", "[[nat@acme.example, nia@acme.example]]"))).Want(200)
 		Equal(t, "someone who joins while it is open", sees(w.Owner.Invite("nia@acme.example", "member")), "404 200 1")
 		adam.Answer(open, "reject").Want(200)
 		w.Owner.Do("PATCH", "/v1/people/adam@acme.example", `{"role":"member"}`).Want(200)
@@ -144,4 +144,24 @@ func TestADelegationThatIsTakenOverLeavesItsFormerDelegatorsReach(t *testing.T) 
 	w.Owner.Post("/v1/delegations/"+agent.Delegation+"/take-over", "").Want(200)
 	mo.Get(read).Want(404)
 	mo.Get("/v1/delegations").Want(200, `"items":[]`)
+}
+
+func TestNoMailTellsOfAnActionThatItsReaderCannotSee(t *testing.T) {
+	t.Parallel()
+	w := Start(t, withRule(t, pairRule)+notifyByMail)
+	ann, bo := inviteAnnAndBo(w)
+	w.Shop.Next("/refunds", busy)
+	id := w.Owner.Delegate("trusted").Propose("payments.refund", `{"order_id":"W1","amount":30000}`).TraceID
+	awaitMail(w, 2)
+	ann.Approve(id)
+	bo.Approve(id)
+	awaitNextTry(w, id)
+	w.Owner.Do("DELETE", "/v1/people/bo@acme.example", "").Want(204)
+	newcomer := w.Owner.Invite("bo@acme.example", "member")
+	w.Owner.Post("/v1/campaigns", `{"name":"kill_switch"}`).Want(200)
+	w.Clock.Advance(11 * time.Minute)
+	w.Ended(id, action.Denied)
+	awaitEmptyOutbox(w)
+	Equal(t, "told of the stop", recipientsOf(w.Mail.Messages()[2:]), "ann@acme.example")
+	Equal(t, "on their pages", fmt.Sprint(len(stoppedFor(w, ann)), len(stoppedFor(w, newcomer))), "1 0")
 }
