@@ -4,6 +4,7 @@ package admin
 import (
 	"bytes"
 	"context"
+	"errors"
 	"log/slog"
 	"sync/atomic"
 
@@ -22,6 +23,8 @@ type Service struct {
 	Log     *slog.Logger
 	// CanRun refuses a file that this server could not carry out, such as one whose secrets it cannot read.
 	CanRun func(*workspace.File) error
+	// CheckCommands refuses a new command that is handed the server's own files. current may be nil.
+	CheckCommands func(current, next *workspace.File) error
 
 	backtests atomic.Int32
 }
@@ -33,12 +36,17 @@ type Applied struct {
 	Warnings []workspace.Problem `json:"warnings" nullable:"false"`
 }
 
-// File returns the file in force. A token that may apply may read it too, since it needs the version.
+// File returns the file in force. A token that may apply may read it too, since it needs the version. Anyone
+// but an operator gets placeholders.
 func (s *Service) File(ctx context.Context, caller identity.Caller) (store.Policy, error) {
 	if err := caller.May(identity.Read); err != nil && caller.May(identity.Apply) != nil {
 		return store.Policy{}, err
 	}
-	return s.Store.Read(ctx, caller.Principal().Workspace).Policy()
+	current, err := s.Store.Read(ctx, caller.Principal().Workspace).Policy()
+	if err == nil {
+		current.File, err = fileFor(caller, current.File)
+	}
+	return current, err
 }
 
 // Basis says what a file may replace.
@@ -55,7 +63,7 @@ func (s *Service) Apply(ctx context.Context, caller identity.Caller, source []by
 	if err := caller.May(identity.Apply); err != nil {
 		return applied, err
 	}
-	file, err := Load(caller, source)
+	file, err := s.load(ctx, caller, source)
 	if err != nil {
 		return applied, err
 	}
@@ -79,7 +87,7 @@ func (s *Service) Apply(ctx context.Context, caller identity.Caller, source []by
 			return fault.New(fault.Forbidden, "this changes the operator's part (connectors, actions, boundaries, engine, retention, webhooks or notify): "+
 				"only a signed-in operator or serve --apply can")
 		default:
-			if err := s.CanRun(file); err != nil {
+			if err := errors.Join(s.CanRun(file), s.CheckCommands(current.File, file)); err != nil {
 				return fault.New(fault.Invalid, "%v", err)
 			}
 		}
@@ -93,11 +101,13 @@ func (s *Service) Apply(ctx context.Context, caller identity.Caller, source []by
 	return applied, err
 }
 
-// Load reads a candidate for the caller's workspace.
-func Load(caller identity.Caller, source []byte) (*workspace.File, error) {
-	file, err := workspace.LoadAsIs(workspace.Source{Name: "workspace", Data: source})
-	if err != nil {
-		return nil, fault.New(fault.Invalid, "the file does not load, so the last version stays in force:\n%v", err)
+// load reads a candidate for the caller's workspace. It has the real values, so it is not for showing.
+func (s *Service) load(ctx context.Context, caller identity.Caller, source []byte) (*workspace.File, error) {
+	file, err := s.resolve(ctx, caller, source)
+	if problems, ok := errors.AsType[workspace.Problems](err); ok {
+		return nil, fault.New(fault.Invalid, "the file does not load, so the last version stays in force:\n%v", problems)
+	} else if err != nil {
+		return nil, err
 	}
 	if id := caller.Principal().Workspace; file.ID != id {
 		return nil, fault.New(fault.Forbidden, "the file is for the workspace %q, and you are in %q: set workspace.id to %[2]s, "+
@@ -115,11 +125,15 @@ func (s *Service) Versions(ctx context.Context, caller identity.Caller, page pag
 	return view.Versions(page)
 }
 
-// Source returns the text of one version of the file.
+// Source returns the text of one version of the file, with placeholders for anyone but an operator.
 func (s *Service) Source(ctx context.Context, caller identity.Caller, version int) ([]byte, error) {
 	view, err := s.Store.ReadAs(ctx, caller)
 	if err != nil {
 		return nil, err
 	}
-	return view.Source(version)
+	source, err := view.Source(version)
+	if err != nil || isOperator(caller) {
+		return source, err
+	}
+	return workspace.Redact(source)
 }

@@ -24,7 +24,7 @@ func (s *Service) Backtest(ctx context.Context, caller identity.Caller, source [
 	if err != nil {
 		return backtest.Summary{}, err
 	}
-	candidate, err := Load(caller, source)
+	candidate, err := s.load(ctx, caller, source)
 	if err != nil {
 		return backtest.Summary{}, err
 	}

@@ -32,7 +32,7 @@ func (s *Service) ApplyAtStart(ctx context.Context, file *workspace.File) error 
 	}
 	var done deployment
 	err := s.Store.Write(ctx, file.ID, func(tx *store.Tx) (err error) {
-		if done, err = deploy(tx, file); err != nil {
+		if done, err = s.deploy(tx, file); err != nil {
 			return err
 		}
 		if err := tx.ResolveAllBut(store.FileConflict, done.conflict); err != nil || done.conflict == "" {
@@ -52,13 +52,13 @@ func (s *Service) ApplyAtStart(ctx context.Context, file *workspace.File) error 
 	return err
 }
 
-func deploy(tx *store.Tx, given *workspace.File) (done deployment, err error) {
+func (s *Service) deploy(tx *store.Tx, given *workspace.File) (done deployment, err error) {
 	if unchanged, err := tx.WasApplied(given); err != nil || unchanged {
 		return done, err
 	}
 	current, err := tx.Policy()
 	if fault.Is(err, fault.NotFound) {
-		if done.version, err = tx.StoreVersion(identity.Operator, given); err != nil {
+		if done.version, err = s.storeAtStart(tx, nil, given); err != nil {
 			return done, err
 		}
 		return done, tx.MarkApplied(given)
@@ -84,11 +84,18 @@ func deploy(tx *store.Tx, given *workspace.File) (done deployment, err error) {
 	// A merged text has nothing to add where it means what is stored.
 	done.kept = kept
 	if !bytes.Equal(merged.Text(), current.Text()) && (kept == nil || merged.Outline().Hash != current.Outline().Hash) {
-		if done.version, err = tx.StoreVersion(identity.Operator, merged); err != nil {
+		if done.version, err = s.storeAtStart(tx, current.File, merged); err != nil {
 			return done, err
 		}
 	}
 	return done, tx.MarkApplied(given)
+}
+
+func (s *Service) storeAtStart(tx *store.Tx, current, next *workspace.File) (int, error) {
+	if err := s.CheckCommands(current, next); err != nil {
+		return 0, err
+	}
+	return tx.StoreVersion(identity.Operator, next)
 }
 
 // mostListed is how many parts of a file a message names.

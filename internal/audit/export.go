@@ -90,6 +90,9 @@ func payloadAt(view *store.Reader, seq int64) (string, error) {
 // showable returns the text of a payload that may leave the server. One with a parameter that was marked sensitive
 // only after it was recorded has no masked form that its row vouches for, and is withheld.
 func showable(view *store.Reader, e store.Evidence) (string, error) {
+	if holds, err := view.HoldsAddress(e); holds || err != nil {
+		return "", err
+	}
 	current, err := view.Policy()
 	if err != nil {
 		return "", err

@@ -12,6 +12,7 @@ import (
 
 	"github.com/countersign-gate/countersign/internal/action"
 	"github.com/countersign-gate/countersign/internal/decide"
+	"github.com/countersign-gate/countersign/internal/fault"
 	"github.com/countersign-gate/countersign/internal/identity"
 	"github.com/countersign-gate/countersign/internal/policy"
 	"github.com/countersign-gate/countersign/internal/store"
@@ -80,7 +81,8 @@ type Summary struct {
 	// Failures lists, by name, the candidate's rules that fail to evaluate.
 	Failures []FailingRule `json:"rule_errors,omitempty"`
 	// NotReplayed counts, by cause, the verdicts that were left as they were.
-	NotReplayed map[string]int64 `json:"not_replayed"`
+	NotReplayed   map[string]int64 `json:"not_replayed"`
+	NeedsOperator bool             `json:"needs_operator,omitzero" doc:"The candidate changes the operator's part."`
 }
 
 // Event is one line of a run's stream. Exactly one field is set, and the summary comes last.
@@ -100,7 +102,7 @@ type run struct {
 	then, candidate store.Policy
 	upgraded        map[string]store.ConnectorIdentity
 	// engine is the address of the external engine that gave the answers being read.
-	engine  string
+	engine  workspace.Value
 	emit    func(Event) error
 	summary Summary
 	shifts  map[Shift]*Shift
@@ -121,7 +123,8 @@ func Run(view *store.Reader, candidate *workspace.File, emit func(Event) error) 
 	ids := map[string]string{}
 	r := &run{
 		view: view, inForce: current.Version, actual: newLedger(nil, ids), tried: newLedger(candidate, ids), emit: emit,
-		summary: Summary{NotReplayed: map[string]int64{}}, shifts: map[Shift]*Shift{}, unasked: map[string]*Shift{},
+		summary: Summary{NotReplayed: map[string]int64{}, NeedsOperator: !current.SameOperatorPart(candidate)},
+		shifts:  map[Shift]*Shift{}, unasked: map[string]*Shift{},
 		candidate: current.With(candidate), upgraded: map[string]store.ConnectorIdentity{},
 	}
 	var reported int64 = -progressEvery
@@ -204,7 +207,12 @@ func (r *run) applied(row store.Past) error {
 		return nil
 	}
 	var err error
-	if r.then, err = r.view.PolicyAt(row.Version); err == nil {
+	// The next version that has its text stands in for an erased one. The one in force always has.
+	version := row.Version
+	for r.then, err = r.view.PolicyAt(version); fault.Is(err, fault.NotFound) && version < r.inForce; r.then, err = r.view.PolicyAt(version) {
+		version++
+	}
+	if err == nil {
 		err = r.noteUpgraded(r.then)
 	}
 	if err != nil {
@@ -216,7 +224,7 @@ func (r *run) applied(row store.Past) error {
 			r.actual.ids[name] = fmt.Sprint(name, " ", row.Version)
 		}
 	}
-	if r.actual.file, r.engine = file, ""; file.Engine != nil {
+	if r.actual.file, r.engine = file, (workspace.Value{}); file.Engine != nil && version == row.Version {
 		r.engine = file.Engine.URL
 	}
 	if row.Version == r.inForce {

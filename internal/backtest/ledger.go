@@ -185,7 +185,7 @@ func (l *ledger) succeed(d deed, result jsontext.Value) {
 		}
 	}
 	spec := l.file.Actions[d.name]
-	if spec == nil || l.file.Target(d.name) != d.target || spec.Deletes() {
+	if spec == nil || !l.file.HasTarget(d.name, d.target) || spec.Deletes() {
 		for _, record := range d.facts.Changes {
 			delete(l.makers, d.recordKey(record))
 		}

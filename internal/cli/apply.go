@@ -109,12 +109,25 @@ func (a *app) plan(ctx context.Context, c *client, current stored, old, file *wo
 	} else if err != nil {
 		return err
 	}
+	// A file is compared with placeholders in both, if either has them.
+	hidden := old.HasPlaceholders() || file.HasPlaceholders()
+	if hidden {
+		if old, err = old.Redacted(); err == nil {
+			file, err = file.Redacted()
+		}
+		if err != nil {
+			return err
+		}
+	}
 	result := struct {
 		Version       int               `json:"version"`
 		Changes       []plan.Change     `json:"changes"`
 		NeedsOperator bool              `json:"needs_operator"`
 		Backtest      *backtest.Summary `json:"backtest"`
-	}{current.Version, plan.Compare(old, file), !old.SameOperatorPart(file), summary}
+	}{current.Version, plan.Compare(old, file), !old.SameOperatorPart(file) || summary != nil && summary.NeedsOperator, summary}
+	if result.NeedsOperator && old.SameOperatorPart(file) {
+		result.Changes = append(result.Changes, plan.Change{Direction: plan.Other, Text: "A value that only an operator can read is changed."})
+	}
 	return a.show(result, func(p *printer) {
 		if len(result.Changes) == 0 {
 			p.linef("This means the same as version %d of the workspace %s.", current.Version, file.ID)
@@ -123,6 +136,9 @@ func (a *app) plan(ctx context.Context, c *client, current stored, old, file *wo
 		}
 		for _, change := range result.Changes {
 			p.field(capital(string(change.Direction)), change.Text)
+		}
+		if hidden && summary == nil {
+			p.linef("The values that only an operator can read were not compared.")
 		}
 		if result.NeedsOperator {
 			p.linef("It changes the operator's part, so only a signed-in operator or serve --apply can apply it.")
@@ -141,6 +157,9 @@ func (a *app) versions() *cobra.Command {
 			return err
 		}
 		return showTable(a, all, "There are no versions.", "VERSION\tAPPLIED\tBY", func(v store.Version) []string {
+			if v.Erased {
+				v.Author += " (erased)"
+			}
 			return []string{strconv.Itoa(v.Number), moment(v.At), v.Author}
 		})
 	})
@@ -166,5 +185,5 @@ func (a *app) versions() *cobra.Command {
 		})
 	})
 	show.Example = "  countersign versions show 3 > old.yaml && countersign apply old.yaml    # roll back"
-	return group("versions", "List and print the versions of the workspace file", list, show)
+	return group("versions", "List, print and erase the versions of the workspace file", list, show, a.eraseVersion())
 }

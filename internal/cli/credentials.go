@@ -35,6 +35,14 @@ func loginPath() (string, error) {
 	return filepath.Join(folder, "countersign", "login.json"), err
 }
 
+// loginFile is loginPath, or "" for a user who has nowhere to save a sign-in.
+func loginFile() string {
+	if path, err := loginPath(); err == nil {
+		return path
+	}
+	return ""
+}
+
 // readLogin returns the zero value where nothing is saved.
 func readLogin() (saved savedLogin, err error) {
 	if path, homeless := loginPath(); homeless == nil {

@@ -16,8 +16,10 @@ import (
 )
 
 // databaseFlag gives a command that works on the database itself the server's --db.
+const defaultDB = "countersign.db"
+
 func databaseFlag(cmd *cobra.Command, location *string) {
-	cmd.Flags().StringVar(location, "db", "countersign.db", "the database: a SQLite `FILE`, or a postgres:// URL")
+	cmd.Flags().StringVar(location, "db", defaultDB, "the database: a SQLite `FILE`, or a postgres:// URL")
 }
 
 func keyFlag(cmd *cobra.Command, path *string) {

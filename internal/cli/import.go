@@ -17,6 +17,8 @@ import (
 
 	"github.com/countersign-gate/countersign/internal/dispatch"
 	"github.com/countersign-gate/countersign/internal/importer"
+	"github.com/countersign-gate/countersign/internal/notary"
+	"github.com/countersign-gate/countersign/internal/server"
 	"github.com/countersign-gate/countersign/internal/visible"
 	"github.com/countersign-gate/countersign/internal/workspace"
 )
@@ -32,16 +34,18 @@ func (a *app) imports() *cobra.Command {
 type importFlags struct {
 	dir, url string
 	headers  []string
+	insecure bool
 }
 
 func (f *importFlags) register(cmd *cobra.Command) {
 	cmd.Flags().StringVar(&f.dir, "dir", "countersign", "the workspace `FOLDER` to write NAME.yaml in")
-	cmd.Flags().StringVar(&f.url, "url", "", "the service's `URL`")
+	cmd.Flags().StringVar(&f.url, "url", "", "the service's `URL`, or '{env: NAME}' if it is a secret")
+	cmd.Flags().BoolVar(&f.insecure, "insecure", false, "let a credential go over plain http:// beyond loopback")
 	cmd.Flags().StringArrayVar(&f.headers, "header", nil, "send a header whose whole value is in an environment variable, as `NAME=ENVVAR`")
 }
 
 func (f *importFlags) open(name string) (*importer.Folder, importer.Connection, error) {
-	c := importer.Connection{URL: f.url, Headers: map[string]string{}}
+	c := importer.Connection{URL: f.url, Insecure: f.insecure, Headers: map[string]string{}}
 	for _, header := range f.headers {
 		name, variable, _ := strings.Cut(header, "=")
 		// Neither is quoted, in case it is the secret itself.
@@ -79,6 +83,9 @@ func (a *app) importMCP() *cobra.Command {
 		if err != nil {
 			return err
 		}
+		if err := dispatch.CheckCommand(connector, os.LookupEnv, likelyOwnFiles()...); err != nil {
+			a.stderr.linef("Warning: `countersign serve`, run from this folder, will refuse the %v", err)
+		}
 		ctx, release := interruptible(ctx)
 		defer release()
 		list, err := dispatch.ListTools(ctx, connector, os.LookupEnv)
@@ -97,17 +104,22 @@ func (a *app) importMCP() *cobra.Command {
 			return misuse(cmd, "NAME is missing")
 		case len(args) > 1 && dash != 1:
 			return misuse(cmd, "put -- between NAME and the server's command")
-		case slices.ContainsFunc(env, func(name string) bool { return strings.Contains(name, "=") }):
-			return misuse(cmd, "--env takes a variable's name, never its value: export it first")
 		}
 		return nil
 	}
 	cmd.Example = `  countersign import mcp files -- npx -y @modelcontextprotocol/server-filesystem ~/notes
+  countersign import mcp db --env LOG_LEVEL=info -- postgres-server '{env: DATABASE_URL}'
   countersign import mcp crm --url https://crm.example/mcp --header Authorization=CRM_AUTHORIZATION
   countersign import mcp files    # again: shows what changed, and keeps your edits`
 	flags.register(cmd)
-	cmd.Flags().StringArrayVar(&env, "env", nil, "pass the environment variable `NAME` to the command")
+	cmd.Flags().StringArrayVar(&env, "env", nil, "pass the environment variable `NAME` to the command as a secret, or set NAME=value, which is no secret")
 	return cmd
+}
+
+// likelyOwnFiles are those of a server that is started here with no flags.
+func likelyOwnFiles() []dispatch.OwnFile {
+	db := cmp.Or(os.Getenv("COUNTERSIGN_DB"), defaultDB)
+	return server.OwnFiles(db, cmp.Or(os.Getenv("COUNTERSIGN_TRAIL_KEY"), notary.DefaultKeyPath(db)), loginFile())
 }
 
 func (a *app) importOpenAPI() *cobra.Command {

@@ -2,6 +2,7 @@ package cli
 
 import (
 	"os"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -20,7 +21,7 @@ func (p *printer) problems(severity string, problems []workspace.Problem) {
 		}
 		number := strconv.Itoa(problem.Line)
 		margin := strings.Repeat(" ", len(number))
-		if lines := files[problem.File]; problem.Line >= 1 && problem.Line <= len(lines) {
+		if lines := files[problem.File]; problem.Line >= 1 && problem.Line <= len(lines) && !holdsCredential(problem, lines[problem.Line-1]) {
 			before, after := excerpt(lines[problem.Line-1], problem.Column)
 			p.linef("  %s | %s%s", number, before, after)
 			p.linef("  %s | %s^", margin, strings.Repeat(" ", cells(visible.Escape(before))))
@@ -30,6 +31,12 @@ func (p *printer) problems(severity string, problems []workspace.Problem) {
 		}
 		p.linef("")
 	}
+}
+
+// holdsCredential keeps a line out of what is printed, which may be a CI log.
+func holdsCredential(problem workspace.Problem, line string) bool {
+	isLiteral := func(found string) bool { return !strings.HasPrefix(found, "{") }
+	return strings.Contains(problem.Message, "stored in the database") || slices.ContainsFunc(workspace.CredentialsIn("", line), isLiteral)
 }
 
 // sourceLines reads a file again as the loader did. It returns nothing for one that cannot be, such as a pipe.

@@ -50,6 +50,7 @@ func (a *app) serve() *cobra.Command {
 			}
 			config.Files = append(config.Files, file)
 		}
+		config.LoginFile = loginFile()
 		return a.runServer(ctx, config)
 	})
 	cmd.Long = "Run the server until SIGINT or SIGTERM, then finish the calls in flight. A second signal ends it at once.\n\n" +

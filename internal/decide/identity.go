@@ -50,9 +50,17 @@ func (c *Case) keepFirstDigest() error {
 		Facts      action.Facts   `json:"facts"`
 		Target     string         `json:"target"`
 		Record     jsontext.Value `json:"record,omitzero"`
-	}{content.Nonce, c.proposal.Action, content.Parameters, content.Facts, content.Target, content.Record}, jsontext.AllowInvalidUTF8(true))
+	}{content.Nonce, c.proposal.Action, content.Parameters, content.Facts, c.Policy.FirstTarget(c.proposal.Action), content.Record}, jsontext.AllowInvalidUTF8(true))
 	if hex.EncodeToString(hash.Sum(nil)) == c.earlier.Digest {
 		c.digest, c.content.DigestFormat = c.earlier.Digest, 0
 	}
 	return err
+}
+
+// Target returns where the case would go, spelt as the earlier action has it if that is the same place.
+func (c *Case) Target() string {
+	if c.earlier != nil && c.Policy.HasTarget(c.proposal.Action, c.earlier.Content.Target) {
+		return c.earlier.Content.Target
+	}
+	return c.content.Target
 }

@@ -115,7 +115,7 @@ func obstacle(r *store.Reader, current store.Policy, a *store.Action, otherIdent
 		return &action.Failure{Code: policy.KillSwitch, Message: "The kill switch was on."}, nil
 	case delegation.RestsOnRemovedDelegator(a):
 		return &action.Failure{Code: "delegator.removed", Message: "Its delegator was removed, or may no longer delegate this agent."}, nil
-	case spec == nil || spec.Connector != a.Connector || current.Target(a.Name) != a.Content.Target:
+	case spec == nil || spec.Connector != a.Connector || !current.HasTarget(a.Name, a.Content.Target):
 		return &action.Failure{Code: "catalog.changed", Message: "The workspace file no longer sends this action where it was allowed to go."}, nil
 	case otherIdentity != nil:
 		return otherIdentity, nil

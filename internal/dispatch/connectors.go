@@ -25,6 +25,8 @@ type connectors struct {
 	mu      sync.Mutex
 	open    map[store.Lane]*openConnector
 	closing sync.WaitGroup
+	// own are the files that no command may be handed.
+	own []OwnFile
 }
 
 type openConnector struct {
@@ -53,8 +55,13 @@ func (d *Dispatcher) CanRun(file *workspace.File) error {
 		}
 	}
 	for _, hook := range file.Webhooks {
-		_, err := d.signer(&hook)
+		_, _, err := d.openWebhook(&hook)
 		problems = append(problems, err)
+	}
+	if engine := file.Engine; engine != nil {
+		if _, err := d.connectors.secrets.URL(engine.URL, engine.Insecure); err != nil {
+			problems = append(problems, fmt.Errorf("engine: %w", err))
+		}
 	}
 	return errors.Join(problems...)
 }
@@ -64,6 +71,9 @@ func (c *connectors) acquire(id store.Lane, spec *workspace.Connector, check add
 	defer c.mu.Unlock()
 	conn := c.open[id]
 	if conn == nil || conn.spec != spec && conn.fingerprint != fingerprint(spec) || !check.allows(conn.addresses) {
+		if err := c.checkCommand(spec); err != nil {
+			return nil, nil, err
+		}
 		built, addresses, err := c.build(spec)
 		if err != nil {
 			return nil, nil, err
@@ -141,20 +151,29 @@ func (c *connectors) close() {
 
 // build sets a connector up. It reaches nothing until its first call.
 func (c *connectors) build(spec *workspace.Connector) (conn connector.Connector, addresses string, err error) {
-	values := resolver{secrets: c.secrets, read: map[workspace.Value]string{}}
+	for _, credential := range spec.LiteralCredentials() {
+		c.secrets.Remember(credential)
+	}
+	values := c.resolver()
+	address, user := values.address(spec)
 	switch spec.Type {
 	case workspace.HTTP:
-		conn, err = httpconn.New(httpconn.Config{URL: spec.URL, Headers: values.all(spec.Headers)})
+		conn, err = httpconn.New(httpconn.Config{URL: address, Headers: values.headers(spec, user)})
 	case workspace.SMTP:
-		conn, err = smtpconn.New(smtpconn.Config{URL: spec.URL, From: spec.From, Username: values.one(spec.Username), Password: values.one(spec.Password)})
+		username, password := values.signIn(spec, user)
+		conn, err = smtpconn.New(smtpconn.Config{URL: address, From: spec.From, Username: username, Password: password})
 	case workspace.MCP:
+		var command []string
+		for _, item := range spec.Command {
+			command = append(command, values.one(item))
+		}
 		conn, err = mcpconn.New(mcpconn.Config{
-			Command: spec.Command, Dir: spec.Cwd, Env: values.all(spec.Env), URL: spec.URL, Headers: values.all(spec.Headers), Scrub: c.secrets.Scrub,
+			Command: command, Dir: spec.Cwd, Env: values.all(spec.Env), URL: address, Headers: values.headers(spec, user), Scrub: c.secrets.Scrub,
 		})
 	case workspace.Slack:
-		conn = slackconn.New(slackconn.Config{URL: spec.URL, Token: values.one(spec.Token)})
+		conn = slackconn.New(slackconn.Config{URL: address, Token: values.one(spec.Token)})
 	case workspace.Stripe:
-		conn = stripeconn.New(stripeconn.Config{URL: spec.URL, Key: values.one(spec.Token)})
+		conn = stripeconn.New(stripeconn.Config{URL: address, Key: values.one(spec.Token)})
 	default:
 		err = fmt.Errorf("no code for the type %q", spec.Type)
 	}
@@ -175,8 +194,12 @@ type resolver struct {
 	err     error
 }
 
+func (c *connectors) resolver() *resolver {
+	return &resolver{secrets: c.secrets, read: map[workspace.Value]string{}}
+}
+
 func (r *resolver) one(value workspace.Value) string {
-	if value.Env == "" && value.File == "" {
+	if !value.IsSecret() {
 		return value.Literal
 	}
 	if text, read := r.read[value]; read {

@@ -11,6 +11,7 @@ import (
 	"github.com/countersign-gate/countersign/internal/secret"
 	"github.com/countersign-gate/countersign/internal/store"
 	"github.com/countersign-gate/countersign/internal/telemetry"
+	"github.com/countersign-gate/countersign/internal/workspace"
 )
 
 // Dispatcher is one node's executor.
@@ -23,6 +24,8 @@ type Dispatcher struct {
 	// publicURL is where the links in notices lead.
 	publicURL string
 	watch     sessionWatch
+	// exposed holds the files in force that have a command which is not started, by workspace.
+	exposed map[string]*workspace.File
 
 	mu    sync.Mutex
 	lanes map[store.Lane]*lane
@@ -57,7 +60,7 @@ type job struct {
 func New(s *store.Store, secrets *secret.Keeper, log *slog.Logger, t *telemetry.Telemetry) *Dispatcher {
 	d := &Dispatcher{
 		store: s, log: log, telemetry: t, connectors: newConnectors(secrets), webhooks: connector.NewTransport(nil),
-		lanes: map[store.Lane]*lane{}, pools: map[store.Lane]*pool{}, inFlight: map[string]int{},
+		lanes: map[store.Lane]*lane{}, pools: map[store.Lane]*pool{}, inFlight: map[string]int{}, exposed: map[string]*workspace.File{},
 	}
 	d.watch.nodes = map[string]watchedNode{}
 	d.recording, d.giveUp = context.WithCancel(context.Background())

@@ -69,7 +69,7 @@ func (d *Dispatcher) deliver(lane store.Lane, notice store.Notice) error {
 	if notice.News.TraceID != "" {
 		notice.News.URL = d.publicURL + "/inbox/" + notice.News.TraceID
 	}
-	send, channel := d.sendWebhook, "The webhook at "+lane.Name
+	send, channel := d.sendWebhook, describeWebhook(current, lane.Name)
 	switch lane.Name {
 	case store.EmailChannel:
 		send, channel = d.sendMail, "The mail to "+notice.To
@@ -99,7 +99,7 @@ func (d *Dispatcher) deliver(lane store.Lane, notice store.Notice) error {
 		message := fmt.Sprintf("%s could not be delivered, and was given up.", channel)
 		if sent.gone {
 			message = channel + " answered 410 Gone, and is off until the workspace file next changes."
-			if err := tx.MarkGone(lane.Name, current.Version); err != nil {
+			if err := tx.MarkGone(current.Webhooks[webhookOn(current, lane.Name)], current.Version); err != nil {
 				return err
 			}
 		}

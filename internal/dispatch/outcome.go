@@ -75,7 +75,11 @@ func (d *Dispatcher) call(ctx context.Context, space string, spec *workspace.Con
 		if cause := recover(); cause != nil {
 			answer = connector.Answer{Outcome: connector.Unknown, Message: fmt.Sprint("the connector failed: ", cause)}
 		}
-		answer.Message = clip(d.connectors.secrets.Scrub(answer.Message))
+		// A tool's own error is in its result too, and belongs to the agent.
+		if answer.Message = d.connectors.secrets.Scrub(answer.Message); answer.Result == nil {
+			answer.Message = hideSettings(spec, answer.Message)
+		}
+		answer.Message = clip(answer.Message)
 		answer.Result = d.connectors.secrets.ScrubJSON(answer.Result)
 	}()
 	conn, release, err := d.connectors.acquire(store.Lane{Workspace: space, Name: spec.Name}, spec, addresses)

@@ -27,7 +27,7 @@ func (d *Dispatcher) Upkeep(ctx context.Context) error {
 	d.connectors.mu.Lock()
 	open := maps.Clone(d.connectors.open)
 	d.connectors.mu.Unlock()
-	var problems []error
+	problems := []error{d.recheckExposure(ctx)}
 	readers := map[string]*store.Reader{}
 	for id, conn := range open {
 		if readers[id.Workspace] == nil {

@@ -6,6 +6,8 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"net/url"
+	"slices"
 	"strconv"
 	"time"
 
@@ -20,25 +22,49 @@ import (
 // shortestWebhookSecret is 24 bytes in base64, the least that Standard Webhooks allows.
 const shortestWebhookSecret = 32
 
-func (d *Dispatcher) signer(hook *workspace.Webhook) (*standardwebhooks.Webhook, error) {
+// openWebhook reads a webhook's address and its signing secret.
+func (d *Dispatcher) openWebhook(hook *workspace.Webhook) (*url.URL, *standardwebhooks.Webhook, error) {
+	address, badURL := d.connectors.secrets.URL(hook.URL, hook.Insecure)
 	secret, err := d.connectors.secrets.Read(hook.Secret.Env, hook.Secret.File)
-	if err != nil {
-		return nil, fmt.Errorf("webhook %s: %w", hook.URL, err)
+	if err = errors.Join(badURL, err); err != nil {
+		return nil, nil, fmt.Errorf("webhook %s: %w", workspace.PublicURL(hook.URL), err)
 	}
 	signer, err := standardwebhooks.NewWebhook(secret)
 	if err != nil || len(secret) < shortestWebhookSecret {
-		return nil, errors.New("webhook " + hook.URL + `: its secret is not whsec_ and 24 or more bytes in base64: make one with echo "whsec_$(openssl rand -base64 32)"`)
+		return nil, nil, errors.New("webhook " + workspace.PublicURL(hook.URL) +
+			`: its secret is not whsec_ and 24 or more bytes in base64: make one with echo "whsec_$(openssl rand -base64 32)"`)
 	}
-	return signer, nil
+	return address, signer, nil
+}
+
+// webhookOn returns the position of a channel's webhook in the file, or -1.
+func webhookOn(current store.Policy, channel string) int {
+	return slices.IndexFunc(current.Webhooks, func(hook workspace.Webhook) bool { return hook.Channel() == channel })
+}
+
+// describeWebhook names a channel's webhook for people, who may not read its path.
+func describeWebhook(current store.Policy, channel string) string {
+	i := webhookOn(current, channel)
+	if i < 0 {
+		return "A webhook"
+	}
+	name := "The webhook at " + workspace.PublicURL(current.Webhooks[i].URL)
+	if len(current.Webhooks) > 1 {
+		name += fmt.Sprintf(" (number %d in the file)", i+1)
+	}
+	return name
 }
 
 // sendWebhook signs each try afresh, under the same id.
-func (d *Dispatcher) sendWebhook(ctx context.Context, view *store.Reader, current store.Policy, url string, notice store.Notice) (delivery, error) {
-	hook := current.Webhook(url)
-	if gone, err := view.Gone(url, current.Version); err != nil || gone || hook == nil {
+func (d *Dispatcher) sendWebhook(ctx context.Context, view *store.Reader, current store.Policy, channel string, notice store.Notice) (delivery, error) {
+	i := webhookOn(current, channel)
+	if i < 0 {
+		return delivery{}, nil
+	}
+	if gone, err := view.Gone(current.Webhooks[i], current.Version); err != nil || gone {
 		return delivery{}, err
 	}
-	signer, err := d.signer(hook)
+	address, signer, err := d.openWebhook(&current.Webhooks[i])
 	if err != nil {
 		d.log.Error("cannot sign a webhook", "workspace", view.Workspace, "error", err)
 		return delivery{failed: true}, nil
@@ -56,9 +82,13 @@ func (d *Dispatcher) sendWebhook(ctx context.Context, view *store.Reader, curren
 	if err != nil {
 		return delivery{}, err
 	}
-	request, err := http.NewRequestWithContext(ctx, http.MethodPost, url, bytes.NewReader(body))
+	request, err := http.NewRequestWithContext(ctx, http.MethodPost, address.String(), bytes.NewReader(body))
 	if err != nil {
-		return delivery{}, err
+		// The error would quote the URL.
+		return delivery{}, errors.New("the webhook's URL does not make a request")
+	}
+	if password, _ := address.User.Password(); address.User != nil {
+		request.SetBasicAuth(address.User.Username(), password)
 	}
 	request.Header.Set("Content-Type", "application/json")
 	request.Header.Set(standardwebhooks.HeaderWebhookID, id)

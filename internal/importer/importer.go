@@ -34,12 +34,14 @@ type Folder struct {
 	connector *node
 }
 
-// Connection says how to reach a service. Env and Headers name environment variables, and hold no secret.
+// Connection says how to reach a service, and holds no secret. The URL and each item of Command is a literal, or is
+// written {env: NAME} or {file: PATH}. Env holds NAME for a secret, or NAME=value. Headers name variables.
 type Connection struct {
-	Command []string
-	URL     string
-	Env     []string
-	Headers map[string]string
+	Command  []string
+	URL      string
+	Insecure bool
+	Env      []string
+	Headers  map[string]string
 }
 
 var nameForm = regexp.MustCompile(`^[a-z][a-z0-9_-]{0,19}$`)
@@ -116,7 +118,7 @@ func (f *Folder) connect(connectorType string, c Connection) (*workspace.Connect
 	f.connector = c.node(connectorType)
 	file, err := workspace.Load(f.starter(f.connectorLines()...))
 	if err != nil {
-		return nil, fmt.Errorf("the connector would not load: %s", describe(err))
+		return nil, fmt.Errorf("the connector would not load: %s%s", describe(err), commandLineHint(err))
 	}
 	return file.Connectors[f.name], nil
 }
@@ -127,9 +129,12 @@ func (f *Folder) connectorLines() []string {
 
 // describes reports whether all that c says is true of the connector.
 func (c Connection) describes(existing *workspace.Connector) bool {
-	same := (c.Command == nil || slices.Equal(c.Command, existing.Command)) && (c.URL == "" || c.URL == existing.URL)
-	for _, name := range c.Env {
-		same = same && existing.Env[name].Env == name
+	same := c.Command == nil || slices.EqualFunc(c.Command, existing.Command, func(word string, item workspace.Value) bool { return valueOf(word) == item })
+	same = same && (c.URL == "" || valueOf(c.URL) == existing.URL) && (!c.Insecure || existing.Insecure)
+	for _, entry := range c.Env {
+		name, value := variableOf(entry)
+		has, set := existing.Env[name]
+		same = same && set && has == value
 	}
 	for name, variable := range c.Headers {
 		same = same && existing.Headers[textproto.CanonicalMIMEHeaderKey(name)].Env == variable
@@ -141,13 +146,17 @@ func (c Connection) node(connectorType string) *node {
 	n := mapping(pair("type", text(connectorType)))
 	for _, word := range c.Command {
 		command := member(n, "command", strictyaml.List)
-		command.Items = append(command.Items, text(word))
+		command.Items = append(command.Items, valueNode(valueOf(word)))
 	}
 	if c.URL != "" {
-		put(n, "url", text(c.URL))
+		put(n, "url", valueNode(valueOf(c.URL)))
 	}
-	for _, name := range c.Env {
-		put(member(n, "env", strictyaml.Mapping), name, mapping(pair("env", text(name))))
+	if c.Insecure {
+		put(n, "insecure", literal("true"))
+	}
+	for _, entry := range c.Env {
+		name, value := variableOf(entry)
+		put(member(n, "env", strictyaml.Mapping), name, valueNode(value))
 	}
 	for _, name := range slices.Sorted(maps.Keys(c.Headers)) {
 		put(member(n, "headers", strictyaml.Mapping), name, mapping(pair("env", text(c.Headers[name]))))

@@ -63,7 +63,7 @@ func (f *Folder) OpenAPI(document workspace.Source, c Connection) (*Result, erro
 	}
 	if existing == nil {
 		c.URL, c.Headers = cmp.Or(c.URL, serverURL(d.root)), d.headers
-		if !strings.Contains(c.URL, "://") {
+		if !strings.Contains(c.URL, "://") && !valueOf(c.URL).IsSecret() {
 			return nil, fmt.Errorf("%s does not say in full where the service is: give its address as --url https://HOST/PATH", document.Name)
 		}
 	}

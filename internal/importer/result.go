@@ -2,6 +2,7 @@ package importer
 
 import (
 	"bytes"
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -68,13 +69,13 @@ func (f *Folder) finish(r *Result, own []byte, file *workspace.File, added []*of
 		}
 	}
 	c := file.Connectors[f.name]
-	for _, value := range slices.Concat(slices.Collect(maps.Values(c.Env)), slices.Collect(maps.Values(c.Headers))) {
+	for _, value := range c.Secrets() {
 		if value.Env != "" {
 			r.Secrets = append(r.Secrets, value.Env)
 		}
 	}
 	slices.Sort(r.Secrets)
-	r.URL, r.Secrets, r.Agent, r.Unscoped = c.URL, slices.Compact(r.Secrets), agentFor(file, ours...), f.scopes(unscoped)
+	r.URL, r.Secrets, r.Agent, r.Unscoped = cmp.Or(c.URL.Literal, workspace.PublicURL(c.URL)), slices.Compact(r.Secrets), agentFor(file, ours...), f.scopes(unscoped)
 	if !f.bare {
 		return r, nil
 	}

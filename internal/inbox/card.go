@@ -15,6 +15,7 @@ import (
 	"github.com/countersign-gate/countersign/internal/decide"
 	"github.com/countersign-gate/countersign/internal/identity"
 	"github.com/countersign-gate/countersign/internal/store"
+	"github.com/countersign-gate/countersign/internal/workspace"
 )
 
 // Card is an action as a person sees it: all that they need in order to answer.
@@ -35,7 +36,7 @@ type Card struct {
 	Masked     bool            `json:"masked,omitzero" doc:"Sensitive values are hidden."`
 	Context    jsontext.Value  `json:"context" doc:"The agent's own claim. Nobody has checked it."`
 	Record     jsontext.Value  `json:"record,omitzero" doc:"What the lookup found. The digest covers it."`
-	Target     string          `json:"target" doc:"The connector's address and the operation."`
+	Target     string          `json:"target" doc:"The operation, and the connector's host or program."`
 	Via        string          `json:"connector_type,omitempty"`
 	Risks      []action.Risk   `json:"risks" nullable:"false"`
 	To         []Recipient     `json:"to" nullable:"false"`
@@ -155,7 +156,7 @@ func (b *cardBuilder) cardWith(a *store.Action, mask action.Mask) (Card, error) 
 	if err != nil {
 		return Card{}, err
 	}
-	content, outcome := a.Content, store.Outcome{Error: a.Outcome.Error, Note: a.Outcome.Note}
+	content, outcome := a.Content, store.Outcome{Error: a.ErrorWithoutAddress(), Note: a.Outcome.Note}
 	if outcome.Notes, err = b.view.Notes(a); err != nil {
 		return Card{}, err
 	}
@@ -166,7 +167,7 @@ func (b *cardBuilder) cardWith(a *store.Action, mask action.Mask) (Card, error) 
 		TraceID: a.ID, State: a.State, Digest: a.Digest, Action: a.Name, Summary: cmp.Or(content.Facts.Summary, a.Name), Agent: a.Agent,
 		Delegation: d.ID, DelegationTitle: d.Title, ProposedAt: a.ProposedAt, Seq: a.Seq,
 		Parameters: content.Parameters, Original: content.Original, Masked: !bytes.Equal(content.Parameters, a.Content.Parameters),
-		Context: content.Context, Record: content.Record, Target: content.Target, Via: content.Via, Risks: content.Facts.Risks,
+		Context: content.Context, Record: content.Record, Target: workspace.PublicTarget(content.Target), Via: content.Via, Risks: content.Facts.Risks,
 		To: recipients(a.Content, mask), Changes: content.Facts.Changes, Cost: content.Facts.Cost,
 		Decision: content.Verdict.Decision, Reason: content.Verdict.Reason, Enforced: content.Verdict.Enforced, Matched: content.Verdict.Matched,
 		MayHaveRun: a.Uncertain && a.State != action.Succeeded && !content.Facts.OnlyReads(), Attempts: a.Attempts, Error: outcome.Error, Note: outcome.Note, Notes: outcome.Notes, DeadLetter: a.DeadLetter, Erased: a.Erased,

@@ -13,6 +13,7 @@ import (
 	"github.com/countersign-gate/countersign/internal/action"
 	"github.com/countersign-gate/countersign/internal/store"
 	"github.com/countersign-gate/countersign/internal/visible"
+	"github.com/countersign-gate/countersign/internal/workspace"
 )
 
 // How much a message says of a change: of one value, of one object's members, and in all.
@@ -31,8 +32,8 @@ func describeChange(then, now *store.Action, current store.Policy, editors []str
 	} else if changes != "" {
 		parts = append(parts, "under today's workspace file "+changes)
 	}
-	if was.Target != is.Target {
-		parts = append(parts, fmt.Sprintf("the workspace file now sends it to %s, and not to %s", is.Target, was.Target))
+	if from, to := workspace.PublicTarget(was.Target), workspace.PublicTarget(is.Target); from != to {
+		parts = append(parts, fmt.Sprintf("the workspace file now sends it to %s, and not to %s", to, from))
 	}
 	if change := connectorChange(was, is); change != "" {
 		parts = append(parts, change)

@@ -224,7 +224,7 @@ func evaluate(r *store.Reader, c *decide.Case, a *store.Action) (evaluated, erro
 	_, denied := today.Content.Verdict.Blocker()
 	panel, err := r.Panel(today)
 	return evaluated{action: today, Evaluation: approval.Evaluation{
-		Digest: today.Digest, Target: today.Content.Target, Identity: string(today.Content.Identity),
+		Digest: today.Digest, Target: c.Target(), Identity: string(today.Content.Identity),
 		Permitted: today.Content.Verdict.Enforced == action.Permit, Denied: denied,
 		Rules: c.Rules(r.Now), Panel: panel,
 	}}, err

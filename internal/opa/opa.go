@@ -30,10 +30,16 @@ type Input struct {
 }
 
 // Client asks engines. It is safe for concurrent use.
-type Client struct{ transport *http.Transport }
+type Client struct {
+	transport *http.Transport
+	locate    Locator
+}
+
+// Locator returns an engine's URL, which may be a secret.
+type Locator func(address workspace.Value, insecure bool) (*url.URL, error)
 
 // New makes a client. It uses no proxy, and follows no redirect.
-func New() *Client { return &Client{&http.Transport{MaxIdleConnsPerHost: 64}} }
+func New(locate Locator) *Client { return &Client{&http.Transport{MaxIdleConnsPerHost: 64}, locate} }
 
 // Close lets go of idle connections.
 func (c *Client) Close() { c.transport.CloseIdleConnections() }
@@ -49,7 +55,11 @@ func failed(rule, format string, args ...any) policy.External {
 func (c *Client) Ask(ctx context.Context, engine workspace.Engine, input Input) policy.External {
 	ctx, cancel := context.WithTimeout(ctx, engine.Timeout)
 	defer cancel()
-	status, body, err := c.post(ctx, engine.URL, input)
+	document, err := c.locate(engine.URL, engine.Insecure)
+	if err != nil {
+		return failed(policy.EngineUnreachable, "was not asked, because the secret that holds its URL is missing or unfit")
+	}
+	status, body, err := c.post(ctx, document, input)
 	dial, _ := errors.AsType[*net.OpError](err)
 	switch {
 	case err != nil && errors.Is(ctx.Err(), context.DeadlineExceeded):
@@ -80,11 +90,7 @@ func (c *Client) Ask(ctx context.Context, engine workspace.Engine, input Input) 
 	return said
 }
 
-func (c *Client) post(ctx context.Context, address string, input Input) (status int, body []byte, err error) {
-	document, err := url.Parse(address)
-	if err != nil {
-		return 0, nil, err
-	}
+func (c *Client) post(ctx context.Context, document *url.URL, input Input) (status int, body []byte, err error) {
 	// Without this a built-in that fails makes its rule undefined, and a deny can silently vanish.
 	query := document.Query()
 	query.Set("strict-builtin-errors", "true")
@@ -95,6 +101,9 @@ func (c *Client) post(ctx context.Context, address string, input Input) (status 
 	request, err := http.NewRequestWithContext(ctx, http.MethodPost, document.String(), bytes.NewReader(body))
 	if err != nil {
 		return 0, nil, err
+	}
+	if password, _ := document.User.Password(); document.User != nil {
+		request.SetBasicAuth(document.User.Username(), password)
 	}
 	request.Header.Set("Content-Type", "application/json")
 	// Asking twice is harmless, and this lets Go do so when an idle connection has just closed.

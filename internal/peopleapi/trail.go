@@ -80,4 +80,8 @@ func (d doors) trail(s *audit.Service) {
 			remains, err := s.EraseAndTell(ctx, by, in.TraceID, in.Vacuum)
 			return &eraseOutput{remains}, err
 		})
+	httpapi.HandleEmpty(d.people, route{ID: "erase-version", Pattern: "POST /v1/workspace/versions/{version}/erase", Summary: "Erase an old version's text"},
+		func(ctx context.Context, by person, in *versionInput) error {
+			return s.EraseVersion(ctx, by, in.Version)
+		})
 }

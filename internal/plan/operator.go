@@ -37,13 +37,27 @@ func place(v workspace.Value) string {
 	return ""
 }
 
+func address(url workspace.Value) string { return cmp.Or(url.Literal, workspace.PublicURL(url)) }
+
+func (c *comparison) insecure(who string, was, is bool) {
+	if is && !was {
+		c.say(Looser, "%s may now be sent a credential over plain http://.", who)
+	} else if was && !is {
+		c.say(Tighter, "%s may no longer be sent a credential over plain http://.", who)
+	}
+}
+
 func connectorSettings(k *workspace.Connector) map[string]string {
-	settings := map[string]string{"type": k.Type, "url": k.URL, "from": k.From, "timeout": span(k.Timeout),
+	settings := map[string]string{"type": k.Type, "url": address(k.URL), "from": k.From, "timeout": span(k.Timeout),
 		"backoff": span(k.Backoff), "deduplicates": span(k.Deduplicates), "username": place(k.Username),
 		"password": place(k.Password), "credential": place(k.Token)}
 	settings["concurrency"] = fmt.Sprint(k.Concurrency)
 	if k.Command != nil {
-		settings["command"] = fmt.Sprintf("%q", k.Command)
+		var items []string
+		for _, item := range k.Command {
+			items = append(items, cmp.Or(place(item), `""`))
+		}
+		settings["command"] = fmt.Sprint(items)
 	}
 	if settings["cwd"] = k.Cwd; k.SharedSession {
 		settings["session"] = "shared"
@@ -63,7 +77,7 @@ func (c *comparison) connectors() {
 	for _, name := range keys(c.old.Connectors, c.next.Connectors) {
 		switch was, is := c.old.Connectors[name], c.next.Connectors[name]; {
 		case was == nil:
-			c.say(Other, "The connector %s is added: %s at %s.", name, is.Type, cmp.Or(is.URL, connectorSettings(is)["command"]))
+			c.say(Other, "The connector %s is added: %s at %s.", name, is.Type, cmp.Or(address(is.URL), connectorSettings(is)["command"]))
 		case is == nil:
 			c.say(Other, "The connector %s is removed.", name)
 		default:
@@ -77,6 +91,9 @@ func (c *comparison) connectors() {
 			}
 		}
 		c.notDone(c.old.Connectors[name], c.next.Connectors[name])
+		if is := c.next.Connectors[name]; is != nil {
+			c.insecure("The connector "+name, cmp.Or(c.old.Connectors[name], &workspace.Connector{}).Insecure, is.Insecure)
+		}
 	}
 }
 
@@ -166,11 +183,13 @@ func (c *comparison) engine() {
 	switch was, is := c.old.Engine, c.next.Engine; {
 	case was == nil && is == nil:
 	case was == nil:
-		c.say(Tighter, "The external engine at %s is now asked, and can hold or deny.", is.URL)
+		c.say(Tighter, "The external engine at %s is now asked, and can hold or deny.", address(is.URL))
+		c.insecure("The external engine", false, is.Insecure)
 	case is == nil:
-		c.say(Looser, "The external engine at %s is no longer asked.", was.URL)
+		c.say(Looser, "The external engine at %s is no longer asked.", address(was.URL))
 	default:
-		c.differs("The external engine", was.URL, is.URL)
+		c.differs("The external engine", address(was.URL), address(is.URL))
+		c.insecure("The external engine", was.Insecure, is.Insecure)
 		c.differs("The external engine's timeout", span(was.Timeout), span(is.Timeout))
 	}
 }
@@ -190,18 +209,20 @@ func (c *comparison) retention() {
 func (c *comparison) notices() {
 	for _, was := range c.old.Webhooks {
 		if c.next.Webhook(was.URL) == nil {
-			c.say(Other, "The webhook %s is removed.", was.URL)
+			c.say(Other, "The webhook %s is removed.", address(was.URL))
 		}
 	}
 	for _, is := range c.next.Webhooks {
 		was := c.old.Webhook(is.URL)
 		if was == nil {
-			c.list(Other, without(is.Events, nil), "The webhook %s is added, for %s.", is.URL)
+			c.list(Other, without(is.Events, nil), "The webhook %s is added, for %s.", address(is.URL))
+			c.insecure("The webhook "+address(is.URL), false, is.Insecure)
 			continue
 		}
-		c.list(Other, without(is.Events, was.Events), "The webhook %s is now also told of %s.", is.URL)
-		c.list(Other, without(was.Events, is.Events), "The webhook %s is no longer told of %s.", is.URL)
-		c.differs("The secret of the webhook "+is.URL, place(was.Secret), place(is.Secret))
+		c.list(Other, without(is.Events, was.Events), "The webhook %s is now also told of %s.", address(is.URL))
+		c.list(Other, without(was.Events, is.Events), "The webhook %s is no longer told of %s.", address(is.URL))
+		c.differs("The secret of the webhook "+address(is.URL), place(was.Secret), place(is.Secret))
+		c.insecure("The webhook "+address(is.URL), was.Insecure, is.Insecure)
 	}
 	was, is := c.old.Notify, c.next.Notify
 	c.differs("The connector for notices by mail", was.Email, is.Email)

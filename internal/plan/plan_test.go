@@ -34,7 +34,7 @@ rules:
   - {name: free, agents: [support], then: permit}
 approvals: {expire_after: 7d}
 engine: {type: opa, url: "http://opa.invalid/v1/data/gate"}
-webhooks: [{url: "http://hook.invalid", secret: {env: HOOK}}]
+webhooks: [{url: "https://hook.invalid", secret: {env: HOOK}}]
 notify: {email: mail}
 `
 
@@ -102,6 +102,9 @@ func TestEachChangeHasItsDirectionBothWays(t *testing.T) {
 		{"unit: minor", "unit: major", other, other, "major units"},
 		{"type: http,", "type: http, not_done: [503],", looser, tighter, "takes HTTP 503 to mean that nothing was done"},
 		{"type: smtp,", "type: smtp, concurrency: 9,", other, other, "concurrency of the connector mail changes from 3 to 9"},
+		{"type: http,", "type: http, insecure: true,", looser, tighter, "shop may now be sent a credential over plain"},
+		{"secret: {", "insecure: true, secret: {", looser, tighter, "over plain http://"},
+		{`"http://shop.invalid"`, "{env: SHOP}", other, other, "to the URL in the variable SHOP"},
 		{"shop.invalid", "other.invalid", other, other, "url of the connector shop"},
 		{"[acme.example]", "[acme.example, b.example]", looser, tighter, "inside the workspace: b.example"},
 		{`{key: 'sk_\w+'}`, "{}", looser, tighter, "may now leave"},

@@ -1,9 +1,11 @@
 package secret
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"errors"
 	"fmt"
+	"path/filepath"
 	"regexp"
 	"strings"
 
@@ -37,7 +39,14 @@ func (k *Keeper) Addresses(secrets []workspace.Setting) (string, error) {
 func HashAddresses(secrets []workspace.Setting, read func(workspace.Value) string) string {
 	var all []byte
 	for _, setting := range secrets {
-		if address := addressIn(setting.Key, strings.TrimSpace(read(setting.Value))); address != "" {
+		name, value := setting.Key, strings.TrimSpace(read(setting.Value))
+		// An item of a command has no name but that of its variable or file, and may start with a flag.
+		if strings.HasPrefix(name, "command.") {
+			if name = cmp.Or(setting.Env, filepath.Base(setting.File)); flagWithValue.MatchString(value) {
+				name, value, _ = strings.Cut(value, "=")
+			}
+		}
+		if address := addressIn(name, value); address != "" {
 			all = fmt.Appendf(all, "%q=%q\n", setting.Key, address)
 		}
 	}
@@ -73,6 +82,7 @@ var (
 	placeName = regexp.MustCompile(`(?i)(?:host|port|addr|address|url|uri|endpoint|server|database|db|account|tenant|project|region|` +
 		`org|organi[sz]ation|domain|site|bucket|workspace|team)s?(?:[_-]?(?:name|id))?$`)
 	credentialName = regexp.MustCompile(`(?i)pass|pwd|secret|token|key|auth|cookie|credential|signature|session|jwt|(?:^|[^a-z])(?:pat|pw|pin)$`)
+	flagWithValue  = regexp.MustCompile(`^--?[\w.-]+=`)
 	plainWord      = regexp.MustCompile(`^[\w.:,/@\[\]-]+$`)
 	randomRun      = regexp.MustCompile(`[A-Za-z0-9]{16}|[0-9a-f]{8}-[0-9a-f]{4}-`)
 )

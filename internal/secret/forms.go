@@ -3,11 +3,14 @@ package secret
 import (
 	"encoding/base64"
 	"html"
+	"net/url"
 	"strings"
+	"unicode"
+
+	"github.com/countersign-gate/countersign/internal/workspace"
 )
 
-// A secret itself is scrubbed however short it is. What is derived from it is left alone below these lengths, where
-// it would match ordinary text.
+// What is derived from a secret is left alone below these lengths, where it would match ordinary text.
 const (
 	minPartBytes   = 4
 	minBase64Bytes = 6
@@ -49,6 +52,33 @@ func credentialsIn(value string) []string {
 		}
 	}
 	return credentials
+}
+
+// partsOf returns the credentials within an address, an argument or a key file, which a service may repeat by themselves.
+func partsOf(value string) []string {
+	parts := append(workspace.CredentialsIn("", value), pemLines(value)...)
+	if u, err := url.Parse(value); err == nil && u.Host != "" {
+		password, _ := u.User.Password()
+		parts = append(parts, password)
+		// Whatever made a web address a secret may be anywhere after its host.
+		if strings.HasPrefix(u.Scheme, "http") {
+			for _, piece := range strings.FieldsFunc(u.Path+"&"+u.RawQuery, func(r rune) bool { return strings.ContainsRune("/&=", r) }) {
+				if len(piece) >= minKeyBytes || len(piece) >= minCutBytes && mixesLettersAndDigits(piece) {
+					parts = append(parts, piece)
+				}
+			}
+		}
+	}
+	for _, part := range parts {
+		if decoded, err := url.QueryUnescape(part); err == nil && decoded != part {
+			parts = append(parts, decoded)
+		}
+	}
+	return parts
+}
+
+func mixesLettersAndDigits(text string) bool {
+	return strings.ContainsFunc(text, unicode.IsDigit) && strings.ContainsFunc(text, unicode.IsLetter)
 }
 
 // spellings returns the forms of a credential that undoing escapes would not reveal.

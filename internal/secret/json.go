@@ -16,13 +16,13 @@ const minWholeBytes = len(redacted) + 1
 func (k *Keeper) ScrubJSON(value jsontext.Value) jsontext.Value {
 	needles := k.remembered()
 	// The value's own escapes are one more layer.
-	if len(find(needles, value, maxLayers+1)) == 0 {
+	if len(find(needles.long, value, maxLayers+1)) == 0 && !needles.mayHoldShort(value) {
 		return value
 	}
 	scrubbed := value
 	if value.IsValid() {
 		scrubbed = scrubTokens(needles, value)
-		if !spansTokens(needles, scrubbed) {
+		if !spansTokens(needles.long, scrubbed) {
 			return scrubbed
 		}
 	}
@@ -33,20 +33,22 @@ func (k *Keeper) ScrubJSON(value jsontext.Value) jsontext.Value {
 // spansTokens finds what no single token shows, such as a secret that is itself a JSON object.
 func spansTokens(needles [][]byte, value jsontext.Value) bool {
 	for _, needle := range needles {
-		if len(needle) >= minWholeBytes && bytes.Contains(value, needle) {
+		if len(needle) >= minWholeBytes && bytes.ContainsAny(needle, `",`) && bytes.Contains(value, needle) {
 			return true
 		}
 	}
 	return false
 }
 
-func scrubTokens(needles [][]byte, value jsontext.Value) jsontext.Value {
+func scrubTokens(needles needles, value jsontext.Value) jsontext.Value {
 	keys := keyNames{value: value}
 	var out []byte
 	kept := 0
 	eachScalar(value, func(at span, text []byte, isKey bool) {
 		scrubbed, changed := scrub(needles, text)
-		if !changed {
+		// A short secret is taken for one only as a string's value, and a long one in a number only as all of it.
+		isNumber := value[at.start] != '"'
+		if !changed || (isKey || isNumber) && needles.isShort(text) || isNumber && string(scrubbed) != redacted {
 			return
 		}
 		if isKey {

@@ -25,7 +25,7 @@ type Keeper struct {
 	// last holds each secret as it was last read.
 	last map[workspace.Value]string
 	// needles is only appended to, so a copy of the slice stays good without the lock.
-	needles [][]byte
+	needles needles
 }
 
 // NewKeeper returns a Keeper that finds variables with getenv, such as [os.LookupEnv].
@@ -96,20 +96,32 @@ func readFile(path string) (string, error) {
 // Remember adds a value to those that are scrubbed, for a credential that was derived from a secret. Blank text is
 // ignored.
 func (k *Keeper) Remember(value string) {
+	k.add(credentialsIn(value))
+	k.RememberParts(value)
+}
+
+// RememberParts is [Keeper.Remember] for only the credentials within a value, such as the password of a URL.
+func (k *Keeper) RememberParts(value string) { k.add(partsOf(strings.TrimSpace(value))) }
+
+func (k *Keeper) add(credentials []string) {
 	k.mu.Lock()
 	defer k.mu.Unlock()
-	for _, credential := range credentialsIn(value) {
+	for _, credential := range slices.DeleteFunc(credentials, isOrdinary) {
 		for _, spelling := range spellings(credential) {
-			if !k.known[spelling] {
-				k.known[spelling] = true
-				k.needles = append(k.needles, []byte(spelling))
+			switch {
+			case k.known[spelling]:
+			case len(credential) < minCutBytes:
+				k.needles.short = append(k.needles.short, []byte(spelling))
+			default:
+				k.needles.long = append(k.needles.long, []byte(spelling))
 			}
+			k.known[spelling] = true
 		}
 	}
 }
 
-func (k *Keeper) remembered() [][]byte {
+func (k *Keeper) remembered() needles {
 	k.mu.RLock()
 	defer k.mu.RUnlock()
-	return slices.Clip(k.needles)
+	return k.needles
 }

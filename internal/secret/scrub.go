@@ -14,7 +14,7 @@ const (
 )
 
 // Scrub replaces every remembered secret with [redacted]: as it is, in base64, or under URL or JSON escapes. Scrub a
-// message before clipping it, because half a secret is not recognised.
+// message before clipping it, because half a secret is not recognised. A short secret is not cut out of other text.
 func (k *Keeper) Scrub(text string) string {
 	if scrubbed, changed := scrub(k.remembered(), []byte(text)); changed {
 		return string(scrubbed)
@@ -22,8 +22,11 @@ func (k *Keeper) Scrub(text string) string {
 	return text
 }
 
-func scrub(needles [][]byte, text []byte) (scrubbed []byte, changed bool) {
-	spans := find(needles, text, maxLayers)
+func scrub(needles needles, text []byte) (scrubbed []byte, changed bool) {
+	if needles.isShort(text) {
+		return []byte(redacted), true
+	}
+	spans := find(needles.long, text, maxLayers)
 	if len(spans) == 0 {
 		return text, false
 	}
@@ -37,11 +40,8 @@ func scrub(needles [][]byte, text []byte) (scrubbed []byte, changed bool) {
 
 type span struct{ start, end int }
 
-// find returns where the needles are under up to so many layers of escapes, in order and without overlaps.
+// find returns where the needles and our own credentials are under up to so many layers of escapes, in order and without overlaps.
 func find(needles [][]byte, text []byte, layers int) []span {
-	if len(needles) == 0 {
-		return nil
-	}
 	s := search{needles: needles}
 	return s.in(text, layers)
 }
@@ -61,7 +61,7 @@ type visit struct {
 var visitSeed = maphash.MakeSeed()
 
 func (s *search) in(text []byte, layers int) []span {
-	var spans []span
+	spans := appendOwnCredentials(nil, text)
 	for _, needle := range s.needles {
 		spans = appendMatches(spans, text, needle)
 	}

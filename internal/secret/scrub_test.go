@@ -25,7 +25,7 @@ func knowing(values ...string) *secret.Keeper {
 func b64(text string) string { return base64.StdEncoding.EncodeToString([]byte(text)) }
 
 func TestScrub(t *testing.T) {
-	keeper := knowing("Bearer tok/en+1", "Basic "+b64("ann:hunter22"), "Basic "+b64("sk_test_9:X"), "p&ss w%41rd", "abcdef", "defghi", "", " ")
+	keeper := knowing("Bearer tok/en+1", "Basic "+b64("ann:hunter22"), "Basic "+b64("sk_test_9:X"), "p&ss w%41rd", "12abcdef", "defghi34", "", " ")
 	for text, want := range map[string]string{
 		`nothing \n 100% \u12 %4 \`:                   `nothing \n 100% \u12 %4 \`,
 		"got Bearer tok/en+1.":                        "got [redacted].",
@@ -39,7 +39,7 @@ func TestScrub(t *testing.T) {
 		url.PathEscape(url.PathEscape("p&ss w%41rd")): "[redacted]",
 		`p\u0026ss w%41rd`:                            "[redacted]",
 		"<b>p&amp;ss w%41rd</b>":                      "<b>[redacted]</b>",
-		"-abcdefghi-":                                 "-[redacted]-",
+		"-12abcdefghi34-":                             "-[redacted]-",
 	} {
 		if got := keeper.Scrub(text); got != want {
 			t.Errorf("%s: got %s, want %s", text, got, want)
@@ -47,7 +47,7 @@ func TestScrub(t *testing.T) {
 	}
 }
 
-var anySecret = rapid.StringMatching(`[G-Z]{4}[a-z0-9"\\/%+&?>é😀 ]{2,12}[G-Z]`)
+var anySecret = rapid.StringMatching(`[G-Z]{4}[a-z0-9"\\/%+&?>é😀 ]{3,12}[G-Z]`)
 
 func TestAnyLayersOfEscapesAreSeenThrough(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
@@ -109,20 +109,52 @@ func TestASecretInsideLongerBase64(t *testing.T) {
 }
 
 func TestScrubJSON(t *testing.T) {
-	keeper := knowing("s3cr/et", "other-key", "31415926", `{"private":"abc"}`)
+	keeper := knowing("s3cr/ets", "other-key", "31415926", `{"private":"abc"}`)
 	for value, want := range map[string]string{
-		`{ "a": "x s3cr\/et", "n": 9007199254740993, "e": "\u00e9" }`: `{ "a": "x [redacted]", "n": 9007199254740993, "e": "\u00e9" }`,
-		`{"body":"{\"k\":\"\\u00733cr\\\/et\"}"}`:                     `{"body":"{\"k\":\"[redacted]\"}"}`,
-		`{"s3cr/et":1,"other-key":2}`:                                 `{"[redacted]":1,"[redacted] 2":2}`,
-		`[{"s3cr/et":1,"[redacted]":2},{"s3cr/et":3}]`:                `[{"[redacted] 1":1,"[redacted]":2},{"[redacted] 1":3}]`,
-		`{"pin":31415926}`:                                            `{"pin":"[redacted]"}`,
-		`"s3cr/et"`:                                                   `"[redacted]"`,
-		`{"key":{"private":"abc"}}`:                                   `"{\"key\":[redacted]}"`,
-		`{"cut":"s3cr/et`:                                             `"{\"cut\":\"[redacted]"`,
+		`{ "a": "x s3cr\/ets", "n": 9007199254740993, "e": "\u00e9" }`: `{ "a": "x [redacted]", "n": 9007199254740993, "e": "\u00e9" }`,
+		`{"body":"{\"k\":\"\\u00733cr\\\/ets\"}"}`:                     `{"body":"{\"k\":\"[redacted]\"}"}`,
+		`{"s3cr/ets":1,"other-key":2}`:                                 `{"[redacted]":1,"[redacted] 2":2}`,
+		`[{"s3cr/ets":1,"[redacted]":2},{"s3cr/ets":3}]`:               `[{"[redacted] 1":1,"[redacted]":2},{"[redacted] 1":3}]`,
+		`{"pin":31415926}`:                                             `{"pin":"[redacted]"}`,
+		`"s3cr/ets"`:                                                   `"[redacted]"`,
+		`{"key":{"private":"abc"}}`:                                    `"{\"key\":[redacted]}"`,
+		`{"cut":"s3cr/ets`:                                             `"{\"cut\":\"[redacted]"`,
 	} {
 		input := jsontext.Value(value)
 		if got := keeper.ScrubJSON(input); string(got) != want || !got.IsValid() || string(input) != value {
 			t.Errorf("%s: got %s, want %s", value, got, want)
+		}
+	}
+}
+
+func TestAShortValueIsNeverCutOutOfOtherText(t *testing.T) {
+	keeper := knowing("1", "on", "true", "production", "5432", "pin-42", "31415926")
+	const intact = `{"total":1999,"count":1,"text":"1","ok":true,"env":"production","port":5432,"5432":"at 15432","id":9314159265,"pin-42":"spin-421"}`
+	for value, want := range map[string]string{
+		intact:                          intact,
+		`{"pin":"pin-42","total":1999}`: `{"pin":"[redacted]","total":1999}`,
+		`["\u0070in-42"]`:               `["[redacted]"]`,
+	} {
+		if got := keeper.ScrubJSON(jsontext.Value(value)); string(got) != want {
+			t.Errorf("%s: got %s", value, got)
+		}
+	}
+}
+
+func TestThePartsOfASecretAreScrubbed(t *testing.T) {
+	keeper := knowing("postgres://postgres:p%40ss-word@db.example/shop", "https://hooks.example/services/x7f3k9q2/orders?sig=a1b2c3d4e5&format=json",
+		"--api-key=opaque-value", "-----BEGIN PRIVATE KEY-----\nMC4CAQAwBQYDK2VwBCIEIGRvIG5vdCB1c2U\n-----END PRIVATE KEY-----")
+	for text, want := range map[string]string{
+		"postgres at db.example refused p@ss-word":      "postgres at db.example refused [redacted]",
+		"Cannot GET /services/x7f3k9q2/orders":          "Cannot GET /services/[redacted]/orders",
+		"bad a1b2c3d4e5, format=json":                   "bad [redacted], format=json",
+		"bad key opaque-value":                          "bad key [redacted]",
+		"2: MC4CAQAwBQYDK2VwBCIEIGRvIG5vdCB1c2U":        "2: [redacted]",
+		"css_" + strings.Repeat("A7", 13) + " css_grid": "[redacted] css_grid",
+		`csk\u005f` + strings.Repeat("Z", 26):           "[redacted]",
+	} {
+		if got := keeper.Scrub(text); got != want {
+			t.Errorf("%s: got %s, want %s", text, got, want)
 		}
 	}
 }

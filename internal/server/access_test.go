@@ -84,13 +84,14 @@ var access = map[string]struct{ allowed, body string }{
 	"POST /v1/dead-letter/{trace_id}/done":    {"AO", ""},
 	"POST /v1/dead-letter/{trace_id}/dismiss": {"AO", ""},
 
-	"GET /v1/trail":                            {"rUMAO", ""},
-	"GET /v1/trail/head":                       {"rUMAO", ""},
-	"GET /v1/trail/key":                        {"rUMAO", ""},
-	"GET /v1/trail/actions/{trace_id}/receipt": {"rUMAO", ""},
-	"POST /v1/trail/actions/{trace_id}/erase":  {"O", ""},
-	"GET /v1/trail/export":                     {"rUMAO", ""},
-	"GET /v1/trail/verify":                     {"rUAO", ""},
+	"GET /v1/trail":                               {"rUMAO", ""},
+	"GET /v1/trail/head":                          {"rUMAO", ""},
+	"GET /v1/trail/key":                           {"rUMAO", ""},
+	"GET /v1/trail/actions/{trace_id}/receipt":    {"rUMAO", ""},
+	"POST /v1/workspace/versions/{version}/erase": {"O", ""},
+	"POST /v1/trail/actions/{trace_id}/erase":     {"O", ""},
+	"GET /v1/trail/export":                        {"rUMAO", ""},
+	"GET /v1/trail/verify":                        {"rUAO", ""},
 }
 
 // estate is a workspace with one of everything, beside a rival's.

@@ -19,6 +19,8 @@ func (s *Server) bootstrap(ctx context.Context) error {
 	if err := s.claimGate(ctx); err != nil {
 		return err
 	}
+	keyPath := cmp.Or(s.config.TrailKey, notary.DefaultKeyPath(s.config.DB))
+	s.dispatcher.Protect(OwnFiles(s.config.DB, keyPath, s.config.LoginFile)...)
 	stored, err := s.store.Workspaces(ctx)
 	if err != nil {
 		return err
@@ -57,13 +59,17 @@ func (s *Server) bootstrap(ctx context.Context) error {
 		if err := s.store.NoteUnsafe(ctx, id); err != nil {
 			return err
 		}
+		if err := s.dispatcher.NoteExposure(ctx, current.File); err != nil {
+			return err
+		}
 		if err := s.dispatcher.CanRun(current.File); err != nil {
 			s.config.Log.Warn("some actions will fail", "workspace", id, "error", err)
 		}
 	}
-	if s.notary, err = notary.Open(ctx, s.store, cmp.Or(s.config.TrailKey, notary.DefaultKeyPath(s.config.DB))); err != nil {
+	if s.notary, err = notary.Open(ctx, s.store, keyPath); err != nil {
 		return err
 	}
+	s.rememberOwnSecrets(keyPath)
 	s.people.Audit.Refusal = s.notary.Refusal
 	if s.SetupInvite, err = s.people.Accounts.Bootstrap(ctx, s.config.OwnerEmail, s.config.OwnerPassword); err != nil {
 		return fmt.Errorf("cannot make the first owner from COUNTERSIGN_OWNER_EMAIL and COUNTERSIGN_OWNER_PASSWORD: %w", err)

@@ -68,7 +68,7 @@ func TestNoChildStrays(t *testing.T) {
 		"shutdown": func(w *World, _ *Agent, _ string) { w.Stop() },
 		"removed":  func(w *World, _ *Agent, _ string) { w.Owner.Apply(w.Fill(File)).Want(200) },
 		"changed": func(w *World, _ *Agent, file string) {
-			w.Owner.Apply(w.Fill(Edit(w.T, file, "type: mcp,", "type: mcp, cwd: /,"))).Want(200)
+			w.Owner.Apply(w.Fill(Edit(w.T, file, "type: mcp,", "type: mcp, cwd: /usr,"))).Want(200)
 		},
 		"died": func(_ *World, agent *Agent, _ string) { callUpstream(agent, action.Unknown, script("die", "")) },
 	} {
@@ -103,7 +103,7 @@ func TestListingAnUpstreamsTools(t *testing.T) {
 	t.Parallel()
 	for _, generation := range []string{"session", "stateless"} {
 		u := &upstream{dir: t.TempDir()}
-		spec := &workspace.Connector{Name: "up", Type: workspace.MCP, Command: u.command(generation), Env: map[string]workspace.Value{"API_TOKEN": {Env: "T"}}}
+		spec := &workspace.Connector{Name: "up", Type: workspace.MCP, Command: literals(u.command(generation)), Env: map[string]workspace.Value{"API_TOKEN": {Env: "T"}}}
 		lookup := func(string) (string, bool) { return ShopSecret, true }
 		list, err := dispatch.ListTools(t.Context(), spec, lookup)
 		Must(t, err)

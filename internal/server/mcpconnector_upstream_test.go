@@ -56,7 +56,7 @@ func playUpstream(role string, u *upstream) (status int) {
 	case "git":
 		_ = u.gitServer().Run(context.Background(), &sdk.StdioTransport{})
 	case "gateway":
-		_, _ = dispatch.ListTools(context.Background(), &workspace.Connector{Type: workspace.MCP, Command: u.wrapped("deaf")}, os.LookupEnv)
+		_, _ = dispatch.ListTools(context.Background(), &workspace.Connector{Type: workspace.MCP, Command: literals(u.wrapped("deaf"))}, os.LookupEnv)
 	case "broken":
 		fmt.Fprintln(os.Stderr, strings.Repeat("noise\n", 1<<18), "the token", os.Getenv("API_TOKEN"), "was not accepted")
 		return 3
@@ -114,6 +114,13 @@ func (u *upstream) allGone() bool {
 	defer func() { _ = alive.Close() }()
 	free, _ := alive.TryLock()
 	return free
+}
+
+func literals(words []string) (values []workspace.Value) {
+	for _, word := range words {
+		values = append(values, workspace.Value{Literal: word})
+	}
+	return values
 }
 
 func commandKey(words []string) string {

@@ -90,7 +90,7 @@ func TestSessionSharedIsOneChildThatLosesNothing(t *testing.T) {
 // identityKey is a setting that gives the file's MCP connector another identity.
 func identityKey(file string) string {
 	if strings.Contains(file, "command:") {
-		return "cwd: /"
+		return "cwd: /usr"
 	}
 	return "headers: {X-Team: blue}"
 }
@@ -391,7 +391,7 @@ func TestSessionAtAnOldSSEAddressSaysWhatToDo(t *testing.T) {
 	onlyGet := http.NewServeMux()
 	onlyGet.Handle("GET /sse", old)
 	list := func(handler http.Handler) string {
-		_, err := dispatch.ListTools(t.Context(), &workspace.Connector{Name: "up", Type: workspace.MCP, URL: serveUpstream(t, handler).URL + "/sse"}, os.LookupEnv)
+		_, err := dispatch.ListTools(t.Context(), &workspace.Connector{Name: "up", Type: workspace.MCP, URL: workspace.Value{Literal: serveUpstream(t, handler).URL + "/sse"}}, os.LookupEnv)
 		return fmt.Sprint(err)
 	}
 	Contains(t, list(old), "HTTP+SSE", "/mcp", "mcp-remote")

@@ -47,6 +47,8 @@ type Config struct {
 	Gate string
 	// TrailKey is the file of the key that signs heads, or empty for [notary.DefaultKeyPath].
 	TrailKey string
+	// LoginFile is where the command line saves a sign-in, which is kept from MCP servers as the key is.
+	LoginFile string
 	// Files are the workspace files from the command line.
 	Files []*workspace.File
 	// OwnerEmail and OwnerPassword make the first owner, if there is nobody yet.
@@ -82,6 +84,7 @@ type Server struct {
 	dispatcher *dispatch.Dispatcher
 	people     peopleapi.Services
 	engines    *opa.Client
+	secrets    *secret.Keeper
 	addresses  store.AddressReader
 	notary     *notary.Notary
 	listener   net.Listener
@@ -90,7 +93,8 @@ type Server struct {
 
 // Open gets a node ready. It serves nothing until [Server.Run].
 func Open(ctx context.Context, config Config) (_ *Server, err error) {
-	s := &Server{config: config, engines: opa.New()}
+	secrets := secret.NewKeeper(config.LookupEnv)
+	s := &Server{config: config, secrets: secrets, engines: opa.New(secrets.URL)}
 	if s.telemetry, err = telemetry.New(ctx, config.Log, config.LookupEnv); err != nil {
 		return nil, err
 	}
@@ -99,14 +103,13 @@ func Open(ctx context.Context, config Config) (_ *Server, err error) {
 		s.telemetry.Close()
 		return nil, err
 	}
-	secrets := secret.NewKeeper(config.LookupEnv)
 	s.addresses = secrets.Addresses
 	decider := decide.Decider{Store: s.store.ForAgents(), Engines: s.engines, Addresses: s.addresses}
 	s.gate = gate.New(s.store.ForAgents(), decider, s.telemetry)
 	s.dispatcher = dispatch.New(s.store, secrets, config.Log, s.telemetry)
 	s.people = peopleapi.Services{
 		Accounts:    account.New(s.store, config.PasswordKiB, config.Log),
-		Admin:       &admin.Service{Store: s.store, Decider: decider, Log: config.Log, CanRun: s.dispatcher.CanRun},
+		Admin:       &admin.Service{Store: s.store, Decider: decider, Log: config.Log, CanRun: s.dispatcher.CanRun, CheckCommands: s.dispatcher.CheckCommands},
 		Audit:       &audit.Service{Store: s.store},
 		Delegations: &delegation.Service{Store: s.store},
 		Inbox:       &inbox.Inbox{Store: s.store, Decider: decider},

@@ -84,7 +84,7 @@ type Content struct {
 	Ungoverned bool           `json:"ungoverned,omitzero"`
 	// Inherited holds, for a lookup, the sensitive parameters of the action that it serves, which its result may repeat.
 	Inherited jsontext.Value `json:"inherited,omitzero"`
-	// Target is the connector's address and the operation.
+	// Target is the operation and where it goes. The first release's must pass [workspace.PublicTarget] to be shown.
 	Target string `json:"target,omitempty"`
 	// Identity is the connector's. ConnectorChange is set where it is not that of the action's version before.
 	Identity        ConnectorIdentity `json:"identity,omitempty"`

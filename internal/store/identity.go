@@ -7,6 +7,7 @@ import (
 	"encoding/base64"
 	"strings"
 
+	"github.com/countersign-gate/countersign/internal/fault"
 	"github.com/countersign-gate/countersign/internal/workspace"
 )
 
@@ -109,7 +110,10 @@ func (s *Store) NoteIdentities(ctx context.Context, id string, read AddressReade
 		return err
 	}
 	then, err := view.PolicyAt(version)
-	if err != nil {
+	// If that version has been erased, what was noted before stands.
+	if fault.Is(err, fault.NotFound) {
+		return nil
+	} else if err != nil {
 		return err
 	}
 	var notes []statement

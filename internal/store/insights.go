@@ -22,6 +22,7 @@ const (
 	RuleSuggested     InsightKind = "rule.suggested"
 	NoticeFailed      InsightKind = "notice.failed"
 	ConnectorChanged  InsightKind = "connector.changed"
+	ConnectorRefused  InsightKind = "connector.refused"
 	TrailContradicted InsightKind = "trail.contradicted"
 	ActionStopped     InsightKind = "action.stopped"
 	DelegatorRemoved  InsightKind = "delegator.removed"

@@ -172,7 +172,7 @@ func (tx *AgentTx) noteEffects(a *Action, result jsontext.Value) error {
 	}
 	// Where the catalog has moved on, ownership can only be lost.
 	spec := current.Actions[a.Name]
-	moved := current.Target(a.Name) != a.Content.Target
+	moved := !current.HasTarget(a.Name, a.Content.Target)
 	if spec == nil || moved || spec.Deletes() {
 		for _, record := range facts.Changes {
 			if err := tx.forgetUnder(record.Connector, id, recordEntry(record)); err != nil {

@@ -20,6 +20,7 @@ var conversions = map[int64]func(context.Context, *sql.Tx) error{
 	8:  indexActions,
 	9:  convertApproversAndVersions,
 	10: fillAsked,
+	11: hideWebhookURLs,
 }
 
 //go:embed schema

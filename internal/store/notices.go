@@ -1,6 +1,7 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"strconv"
@@ -10,7 +11,7 @@ import (
 	"github.com/countersign-gate/countersign/internal/workspace"
 )
 
-// The channels of notices to people. A webhook's channel is its URL.
+// The channels of notices to people. A webhook's is [workspace.Webhook.Channel].
 const (
 	EmailChannel = "email"
 	SlackChannel = "slack"
@@ -63,7 +64,7 @@ func (tx *AgentTx) announce(event workspace.Event, news News) error {
 	}
 	for _, hook := range current.Webhooks {
 		if slices.Contains(hook.Events, event) {
-			if err := tx.post(hook.URL, Letter{Event: event, News: news}); err != nil {
+			if err := tx.post(hook.Channel(), Letter{Event: event, News: news}); err != nil {
 				return err
 			}
 		}
@@ -162,15 +163,17 @@ func (tx *Tx) DropNotice(notice Notice) error {
 	return tx.exec(`DELETE FROM notices WHERE workspace = ? AND id = ?`, tx.Workspace, notice.ID)
 }
 
-func goneEntry(url string, version int) entry { return entry{"gone", url, strconv.Itoa(version)} }
+func goneEntry(hook workspace.Webhook, version int) entry {
+	return entry{"gone", cmp.Or(hook.URL.Literal, hook.Channel()), strconv.Itoa(version)}
+}
 
 // MarkGone turns a webhook off for as long as this version of the file is in force.
-func (tx *Tx) MarkGone(url string, version int) error {
-	return tx.remember(goneEntry(url, version), "")
+func (tx *Tx) MarkGone(hook workspace.Webhook, version int) error {
+	return tx.remember(goneEntry(hook, version), "")
 }
 
 // Gone reports whether a webhook has been turned off.
-func (r *Reader) Gone(url string, version int) (bool, error) {
-	_, gone, err := r.recall(goneEntry(url, version))
+func (r *Reader) Gone(hook workspace.Webhook, version int) (bool, error) {
+	_, gone, err := r.recall(goneEntry(hook, version))
 	return gone, err
 }

@@ -39,6 +39,15 @@ func IsPostgres(location string) bool {
 	return found && (scheme == "postgres" || scheme == "postgresql")
 }
 
+// PostgresPassword returns the password for a location, whether that is in the URL, the environment or a password file.
+func PostgresPassword(location string) string {
+	config, err := pgx.ParseConfig(location)
+	if err != nil {
+		return ""
+	}
+	return config.Password
+}
+
 // withoutPassword gives a location in a form that is fit for messages.
 func withoutPassword(location string) string {
 	if !strings.Contains(location, "://") {

@@ -176,6 +176,10 @@ func (tx *Tx) StoreVersion(actor string, file *workspace.File) (int, error) {
 	if err := file.CheckSince(current.File); err != nil {
 		return 0, fault.New(fault.Invalid, "the file was not applied:\n%v", err)
 	}
+	if file.HasPlaceholders() {
+		return 0, fault.New(fault.Invalid, "the file has placeholders in place of hidden values: use `countersign apply`, which fills them in, "+
+			"or an operator's copy")
+	}
 	version, digest := h.version+1, fileDigest(file)
 	tx.memo.header = nil
 	tx.store.files.Store(tx.Workspace, compiledFile{digest, newPolicy(file, version, h.hashKey)})

@@ -95,14 +95,13 @@ func (s *Site) reviewPolicy(v *Visit, page *editorPage) error {
 	if err != nil {
 		return err
 	}
-	candidate, err := workspace.LoadAsIs(workspace.Source{Name: "workspace", Data: []byte(page.Source)})
-	if err == nil {
-		err = candidate.CheckSince(current.File)
-	}
-	if err != nil {
+	candidate, err := s.Admin.Check(v.Context(), v.Person, []byte(page.Source))
+	if problems, ok := errors.AsType[workspace.Problems](err); ok {
 		// The version stays as it was sent, so that a later review still tells of anyone else's change.
-		page.Problems, _ = errors.AsType[workspace.Problems](err)
+		page.Problems = problems
 		return fault.New(fault.Invalid, "the file has %s, so version %d stays in force", count(len(page.Problems), "problem"), current.Version)
+	} else if err != nil {
+		return err
 	}
 	page.Warnings = candidate.Warnings
 	overtaken := page.Version != current.Version
@@ -114,8 +113,8 @@ func (s *Site) reviewPolicy(v *Visit, page *editorPage) error {
 	if fault.Is(err, fault.Forbidden) {
 		return err
 	}
-	page.ForOperator = !v.Person.Operator && !current.SameOperatorPart(candidate)
-	page.Version, page.Review = current.Version, &policyReview{Groups: groupChanges(plan.Compare(current.File, candidate))}
+	page.ForOperator = !v.Person.Operator && candidate.NeedsOperator
+	page.Version, page.Review = current.Version, &policyReview{Groups: groupChanges(plan.Compare(current.File, candidate.File))}
 	if err == nil {
 		page.Review.Backtest = &summary
 	}

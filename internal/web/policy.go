@@ -91,6 +91,16 @@ func (s *Site) historyPages() {
 		}
 		return v.Render(one, fmt.Sprint("Version ", data.Number), data)
 	})
+	s.Handle("POST /policy/history/{id}/erase", func(v *Visit) error {
+		n, err := strconv.ParseInt(v.id(), 10, 32)
+		if err != nil {
+			return errNoPage
+		}
+		if err := s.Audit.EraseVersion(v.Context(), v.Person, int(n)); err != nil {
+			return err
+		}
+		return v.Redirect("/policy/history", fmt.Sprintf("The text of version %d is erased. Backups keep what they had.", n))
+	})
 }
 
 func (s *Site) version(v *Visit, number string) (versionPage, error) {

@@ -110,7 +110,7 @@ var words = map[string]string{
 	"request.rerouted": "Sent to other approvers", "insight.accepted": "Suggested rule accepted", "gate.lookup": "Countersign’s own lookup",
 	"passed": "No objection", "invalid.lookup": "The lookup gave nothing", "engine.error": "No usable answer",
 	"engine.timeout": "The engine was too slow", "engine.unreachable": "The engine was away",
-	"workspace.applied": "Policy changed", "agent.first_run_ended": "First run signed off",
+	"workspace.applied": "Policy changed", "workspace.version_erased": "An old version erased", "agent.first_run_ended": "First run signed off",
 	"person.sign_in_failed": "Failed sign-in", "person.password_changed": "Password changed", "person.password_reset": "Password reset",
 	"person.reset_issued": "Reset link issued", "person.operator_changed": "Operator changed", "invite.ended": "Invitation ended",
 	"action.erased": "Content erased", "trail.origin_started": "A new signing key or history began",

@@ -3,15 +3,11 @@ package workspace
 import (
 	"cmp"
 	"crypto/sha256"
-	"errors"
 	"fmt"
 	"net/textproto"
-	"net/url"
 	"regexp"
 	"slices"
-	"strings"
 	"time"
-	"unicode"
 
 	"github.com/countersign-gate/countersign/internal/strictyaml"
 )
@@ -28,7 +24,10 @@ const (
 // Connector holds the settings of the code that carries actions out. Each field is part of [Connector.Identity] under
 // its name in lower case, unless its tag gives another or "-". To rename a field, keep that key in a tag.
 type Connector struct {
-	Name, Type, URL, From          string
+	Name, Type, From string
+	URL              Value
+	// Insecure lets a credential go over plain http:// beyond loopback.
+	Insecure                       bool          `identity:"-"`
 	Timeout, Backoff, Deduplicates time.Duration `identity:"-"`
 	// Headers is keyed by canonical header name.
 	Headers            map[string]Value
@@ -36,7 +35,7 @@ type Connector struct {
 	// Token is Slack's token or Stripe's key.
 	Token Value
 	// Command and Env start an MCP server.
-	Command []string
+	Command []Value
 	Env     map[string]Value
 	// Cwd is the folder that Command starts in, if not the server's own.
 	Cwd string
@@ -50,9 +49,6 @@ type Connector struct {
 	// Concurrency is how many calls one node has in flight.
 	Concurrency int `identity:"-"`
 }
-
-// Value is a literal, or the place of a secret. At most one field is set.
-type Value struct{ Literal, Env, File string }
 
 // Fingerprint changes when any setting does. It covers where a secret is kept, not the secret.
 func (c *Connector) Fingerprint() string {
@@ -70,11 +66,11 @@ type connectorType struct {
 
 func connectorTypes() map[string]connectorType {
 	return map[string]connectorType{
-		HTTP:   {[]string{"url", "headers", "deduplicates", "not_done"}, (*loader).httpConnector, (*loader).httpOperation},
+		HTTP:   {[]string{"url", "insecure", "headers", "deduplicates", "not_done"}, (*loader).httpConnector, (*loader).httpOperation},
 		SMTP:   {[]string{"url", "from", "username", "password"}, (*loader).smtpConnector, (*loader).smtpOperation},
-		MCP:    {[]string{"command", "env", "cwd", "url", "headers", "session", "max_sessions", "session_idle", "not_done"}, (*loader).mcpConnector, (*loader).mcpOperation},
-		Slack:  {[]string{"token", "url", "not_done"}, (*loader).slackConnector, (*loader).slackOperation},
-		Stripe: {[]string{"key", "url", "not_done"}, (*loader).stripeConnector, (*loader).stripeOperation},
+		MCP:    {[]string{"command", "env", "cwd", "url", "insecure", "headers", "session", "max_sessions", "session_idle", "not_done"}, (*loader).mcpConnector, (*loader).mcpOperation},
+		Slack:  {[]string{"token", "url", "insecure", "not_done"}, (*loader).slackConnector, (*loader).slackOperation},
+		Stripe: {[]string{"key", "url", "insecure", "not_done"}, (*loader).stripeConnector, (*loader).stripeOperation},
 	}
 }
 
@@ -101,11 +97,7 @@ func (l *loader) connectors(section *node) {
 	}
 }
 
-var (
-	credentialName = regexp.MustCompile(`(?i)auth|cookie|key|token|secret|passw|credential`)
-	headerName     = regexp.MustCompile("^[A-Za-z0-9!#$%&'*+.^_`|~-]+$")
-	variableName   = regexp.MustCompile(`^[A-Za-z_]\w*$`)
-)
+var headerName = regexp.MustCompile("^[A-Za-z0-9!#$%&'*+.^_`|~-]+$")
 
 func (l *loader) httpConnector(c *Connector, n *node) {
 	c.URL = l.url(l.Require(n, "url"), "http", "https")
@@ -125,8 +117,9 @@ func (l *loader) httpConnector(c *Connector, n *node) {
 		case twice:
 			l.Fail(field.Key, "the header "+name+" is set twice", "header names ignore case; keep one")
 		}
-		c.Headers[name] = l.value(field.Value, credentialName.MatchString(name))
+		c.Headers[name] = l.value(field.Value, name)
 	}
+	c.Insecure = l.insecure(n, c.URL, len(c.Secrets())+len(c.LiteralCredentials()) > 0)
 }
 
 func (l *loader) smtpConnector(c *Connector, n *node) {
@@ -136,64 +129,7 @@ func (l *loader) smtpConnector(c *Connector, n *node) {
 		c.From = from.Text
 	}
 	if n.Get("username") != nil || n.Get("password") != nil {
-		c.Username = l.value(l.Require(n, "username"), false)
-		c.Password = l.value(l.Require(n, "password"), true)
+		c.Username = l.value(l.Require(n, "username"), "")
+		c.Password = l.secret(l.Require(n, "password"))
 	}
-}
-
-// url never quotes what it refuses, because that may hold a credential.
-func (l *loader) url(n *node, schemes ...string) string {
-	return strictyaml.Read(&l.Reader, n, func(text string) (string, error) {
-		u, err := url.Parse(text)
-		switch {
-		case err != nil || !slices.Contains(schemes, u.Scheme) || u.Hostname() == "" || strings.ContainsAny(text, "# "):
-			return "", fmt.Errorf("this is not a URL that the connector can use: write %s://host, "+
-				"with a port if it needs one", strings.Join(schemes, "://host or "))
-		case u.User != nil:
-			return "", errors.New("the URL holds a user name or password, and the file is stored in the database: " +
-				"move it to a header or to username and password, as a secret from {env} or {file}")
-		}
-		return text, checkQuery(u.RawQuery)
-	})
-}
-
-func checkQuery(rawQuery string) error {
-	query, err := url.ParseQuery(rawQuery)
-	if err != nil {
-		return errors.New("the query does not parse: write it as name=value&name=value")
-	}
-	for _, name := range names(query) {
-		if credentialName.MatchString(name) {
-			return fmt.Errorf("the query's %s looks like a credential, and the file is stored in the database: "+
-				"send it in a header, as a secret from {env} or {file}", quote(name))
-		}
-	}
-	return nil
-}
-
-func (l *loader) value(n *node, credential bool) Value {
-	const useSecret = "use {env: NAME} or {file: PATH}"
-	if n == nil {
-		return Value{}
-	}
-	if n.Kind != strictyaml.Mapping {
-		text := l.Text(n)
-		switch {
-		case credential:
-			l.Fail(n, "a credential cannot be written in the file, which is stored in the database", useSecret)
-		case strings.ContainsFunc(text, unicode.IsControl):
-			l.Fail(n, "this value holds a line break or another control character", "write it on one line")
-		case strings.Contains(text, "${"):
-			l.Fail(n, "${…} is not expanded", useSecret)
-		}
-		return Value{Literal: text}
-	}
-	l.Object(n, "env", "file")
-	v := Value{Env: l.Text(n.Get("env")), File: l.Text(n.Get("file"))}
-	if len(n.Fields) != 1 || v == (Value{}) {
-		l.Fail(n, "a secret comes from exactly one place", useSecret)
-	} else if v.Env != "" && !variableName.MatchString(v.Env) {
-		l.Fail(n.Get("env"), "this is not the name of an environment variable", "use letters, digits and _, with no $")
-	}
-	return v
 }

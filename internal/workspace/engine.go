@@ -10,12 +10,14 @@ import (
 // Engine is an external policy engine, which can only tighten a verdict.
 type Engine struct {
 	// URL is that of an OPA data document.
-	URL     string
-	Timeout time.Duration
+	URL Value
+	// Insecure lets a URL that is a secret use plain http:// beyond loopback.
+	Insecure bool
+	Timeout  time.Duration
 }
 
 func (l *loader) engine(n *node) {
-	if !l.Object(n, "type", "url", "timeout") {
+	if !l.Object(n, "type", "url", "insecure", "timeout") {
 		return
 	}
 	strictyaml.OneOf(&l.Reader, l.Require(n, "type"), "opa")
@@ -23,4 +25,6 @@ func (l *loader) engine(n *node) {
 		URL:     l.url(l.Require(n, "url"), "http", "https"),
 		Timeout: cmp.Or(strictyaml.Read(&l.Reader, n.Get("timeout"), parsePositiveDuration), time.Second),
 	}
+	address := l.file.Engine.URL
+	l.file.Engine.Insecure = l.insecure(n, address, CredentialsIn("", address.Literal) != nil)
 }

@@ -61,6 +61,9 @@ type File struct {
 	ownReads      map[string]*Action
 	importedReads map[Tool]bool
 	campaigns     expressionCache
+
+	hasPlaceholders bool
+	redaction       redaction
 }
 
 // Boundaries say what is inside the workspace, and what must stay there.

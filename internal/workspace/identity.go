@@ -57,7 +57,7 @@ func settingsIn(key string, v reflect.Value) (settings []Setting) {
 
 // Secrets lists those settings of [Connector.Identity] that are read from a variable or a file.
 func (c *Connector) Secrets() []Setting {
-	return slices.DeleteFunc(c.Identity(), func(s Setting) bool { return s.Env == "" && s.File == "" })
+	return slices.DeleteFunc(c.Identity(), func(s Setting) bool { return !s.IsSecret() })
 }
 
 // ChangedSettings returns the keys in which two connectors' identities differ, as the file spells them.

@@ -88,6 +88,7 @@ func LoadAsIs(sources ...Source) (*File, error) {
 		return nil, l.Err()
 	}
 	l.file.noteImports()
+	l.file.hasPlaceholders = slices.ContainsFunc(privateValues(documents), func(v privateValue) bool { return isPlaceholder(v.Text) })
 	l.file.outline = outlineOf(root, nil)
 	l.file.operatorPart = l.file.describeOperatorPart()
 	return l.file, nil

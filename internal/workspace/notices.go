@@ -27,9 +27,15 @@ func events() []Event {
 
 // Webhook is an address that is told of events. No two have the same URL.
 type Webhook struct {
-	URL    string
-	Secret Value
-	Events []Event
+	URL, Secret Value
+	// Insecure lets its signed messages go over plain http:// beyond loopback.
+	Insecure bool
+	Events   []Event
+}
+
+// Channel names the webhook in the outbox without giving its URL away. It is stored, so it must not change.
+func (w Webhook) Channel() string {
+	return "webhook " + shortHash(fmt.Appendf(nil, "%q %q %q", w.URL.Literal, w.URL.Env, w.URL.File))
 }
 
 // Notify says how people are told of requests.
@@ -40,7 +46,7 @@ type Notify struct {
 }
 
 // Webhook returns the webhook with that URL, or nil.
-func (f *File) Webhook(url string) *Webhook {
+func (f *File) Webhook(url Value) *Webhook {
 	if i := slices.IndexFunc(f.Webhooks, func(w Webhook) bool { return w.URL == url }); i >= 0 {
 		return &f.Webhooks[i]
 	}
@@ -49,10 +55,11 @@ func (f *File) Webhook(url string) *Webhook {
 
 func (l *loader) webhooks(section *node) {
 	for _, n := range l.List(section) {
-		if !l.Object(n, "url", "secret", "events") {
+		if !l.Object(n, "url", "insecure", "secret", "events") {
 			continue
 		}
-		hook := Webhook{URL: l.url(l.Require(n, "url"), "http", "https"), Secret: l.value(l.Require(n, "secret"), true), Events: events()}
+		hook := Webhook{URL: l.url(l.Require(n, "url"), "http", "https"), Secret: l.secret(l.Require(n, "secret")), Events: events()}
+		hook.Insecure = l.insecure(n, hook.URL, true)
 		if listed := n.Get("events"); listed != nil {
 			var wanted []Event
 			for _, item := range l.nonEmpty(listed, "name an event, or leave the key out for all") {
@@ -60,7 +67,7 @@ func (l *loader) webhooks(section *node) {
 			}
 			hook.Events = inOrder(events(), wanted)
 		}
-		if hook.URL != "" && l.file.Webhook(hook.URL) != nil {
+		if hook.URL != (Value{}) && l.file.Webhook(hook.URL) != nil {
 			l.Fail(n.Get("url"), "two webhooks have this URL", "keep one, with the events of both")
 		}
 		l.file.Webhooks = append(l.file.Webhooks, hook)

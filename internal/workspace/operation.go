@@ -27,9 +27,7 @@ func (l *loader) httpOperation(a *Action, n *node) {
 		return
 	}
 	if _, query, found := strings.Cut(words[1], "?"); found {
-		if err := checkQuery(query); err != nil {
-			l.FailWith(n, err)
-		}
+		l.checkQuery(n, query)
 	}
 	a.method = strings.ToUpper(words[0])
 	a.Operation = a.method + " " + words[1]

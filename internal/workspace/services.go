@@ -33,9 +33,10 @@ func (l *loader) mcpConnector(c *Connector, n *node) {
 	if headers := n.Get("headers"); headers != nil {
 		l.Fail(headers, "headers are for a url", "use env with a command")
 	}
-	for _, word := range l.nonEmpty(command, "write the program and its arguments, as in [npx, -y, some-server]") {
-		c.Command = append(c.Command, l.Text(word))
+	if insecure := n.Get("insecure"); insecure != nil {
+		l.Fail(insecure, "insecure is for a url", "remove it")
 	}
+	c.Command = l.command(command)
 	if cwd := n.Get("cwd"); cwd != nil {
 		if c.Cwd = l.Text(cwd); c.Cwd == "" || strings.HasPrefix(c.Cwd, "~") || strings.Contains(c.Cwd, "${") {
 			l.Fail(cwd, "this is not the path of a folder", "write it out, as in /srv/repo: ~ and ${…} are not expanded")
@@ -46,7 +47,7 @@ func (l *loader) mcpConnector(c *Connector, n *node) {
 		if !variableName.MatchString(field.Key.Text) {
 			l.Fail(field.Key, "this is not the name of an environment variable", "use letters, digits and _")
 		}
-		c.Env[field.Key.Text] = l.value(field.Value, credentialName.MatchString(field.Key.Text))
+		c.Env[field.Key.Text] = l.value(field.Value, field.Key.Text)
 	}
 }
 
@@ -77,17 +78,19 @@ func (l *loader) mcpOperation(a *Action, n *node) {
 	}
 }
 
-// serviceURL reads the address of a service that has a usual one.
-func (l *loader) serviceURL(n *node, usual string) string {
-	if n.Get("url") == nil {
-		return usual
+const slackURL = "https://slack.com/api"
+
+// service reads the settings of a service that has a usual address, and one credential under the given key.
+func (l *loader) service(c *Connector, n *node, usual, key string) {
+	c.URL, c.Token = Value{Literal: usual}, l.secret(l.Require(n, key))
+	if n.Get("url") != nil {
+		c.URL = l.url(n.Get("url"), "http", "https")
+		c.URL.Literal = strings.TrimRight(c.URL.Literal, "/")
 	}
-	return strings.TrimRight(l.url(n.Get("url"), "http", "https"), "/")
+	c.Insecure = l.insecure(n, c.URL, true)
 }
 
-func (l *loader) slackConnector(c *Connector, n *node) {
-	c.URL, c.Token = l.serviceURL(n, "https://slack.com/api"), l.value(l.Require(n, "token"), true)
-}
+func (l *loader) slackConnector(c *Connector, n *node) { l.service(c, n, slackURL, "token") }
 
 // The length keeps the text, once escaped, under the 40,000 characters at which Slack cuts it.
 const postSchema = `{"type": "object", "required": ["channel", "text"], "additionalProperties": false, "properties": {
@@ -102,7 +105,7 @@ func (l *loader) slackOperation(a *Action, n *node) {
 }
 
 func (l *loader) stripeConnector(c *Connector, n *node) {
-	c.URL, c.Token = l.serviceURL(n, "https://api.stripe.com"), l.value(l.Require(n, "key"), true)
+	l.service(c, n, "https://api.stripe.com", "key")
 	// Stripe may forget a key after a day, but after any doubt the connector looks for the refund before it makes one.
 	c.Deduplicates = maxDuration
 }

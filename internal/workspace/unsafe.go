@@ -16,8 +16,18 @@ func (l *loader) refuse(n *node, message, hint string) {
 // is nil if there is none.
 func (f *File) CheckSince(current *File) error {
 	var refused Problems
+	next, err := f, error(nil)
+	// Hidden values are taken to be unchanged. The server checks again with the real ones.
+	if f.Unsafe != nil && current != nil && (f.hasPlaceholders || current.hasPlaceholders) {
+		if next, err = f.Redacted(); err == nil {
+			current, err = current.Redacted()
+		}
+		if err != nil {
+			return err
+		}
+	}
 	for _, u := range f.Unsafe {
-		if current == nil || current.outline.Parts[u.Section].Hash != f.outline.Parts[u.Section].Hash {
+		if current == nil || current.outline.Parts[u.Section].Hash != next.outline.Parts[u.Section].Hash {
 			refused = append(refused, u.Problem)
 		}
 	}

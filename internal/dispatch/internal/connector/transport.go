@@ -8,13 +8,13 @@ import (
 	"net"
 	"net/http"
 	"net/http/httptrace"
-	"net/netip"
 	"net/url"
-	"strings"
 	"sync/atomic"
 	"time"
 
 	"golang.org/x/net/http/httpproxy"
+
+	"github.com/countersign-gate/countersign/internal/action"
 )
 
 const (
@@ -50,7 +50,7 @@ func NewTransport(roots *x509.CertPool) *Transport {
 			if try, ok := request.Context().Value(tryKey{}).(*try); !ok || try.sent() {
 				return nil, errReplyLost
 			}
-			if IsLoopback(request.URL.Hostname()) {
+			if action.IsLoopback(request.URL.Hostname()) {
 				return nil, nil
 			}
 			return proxyFor(request.URL)
@@ -89,12 +89,6 @@ func NothingSent(err error) bool { return errors.As(err, new(unsentError)) }
 type unsentError struct{ error }
 
 func (e unsentError) Unwrap() error { return e.error }
-
-// IsLoopback reports whether a host name or address is this machine's own.
-func IsLoopback(host string) bool {
-	ip, err := netip.ParseAddr(host)
-	return err == nil && ip.IsLoopback() || strings.EqualFold(host, "localhost")
-}
 
 type tryKey struct{}
 

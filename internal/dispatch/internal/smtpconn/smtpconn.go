@@ -59,7 +59,7 @@ func New(config Config) (connector.Connector, error) {
 	hostname, _ := os.Hostname()
 	s := &server{
 		host: address.Hostname(), port: cmp.Or(address.Port(), "25"),
-		loopback: connector.IsLoopback(address.Hostname()), roots: config.RootCAs,
+		loopback: action.IsLoopback(address.Hostname()), roots: config.RootCAs,
 		from: from[0], username: config.Username, password: config.Password, hostname: hostname,
 	}
 	if address.Scheme == "smtps" {
