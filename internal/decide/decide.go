@@ -70,8 +70,8 @@ func (d Decider) prepare(current store.Policy, agent string, p action.Proposal, 
 	c := &Case{Policy: current, prepared: prepared, proposal: p, elapsed: time.Since(started), content: store.Content{
 		Context: p.Context, Key: p.IdempotencyKey, Target: current.Target(p.Action), Nonce: nonce, Version: current.Version,
 	}}
+	c.content.Sensitive = current.SensitiveIn(p)
 	if spec := prepared.Action; spec != nil {
-		c.content.Sensitive = spec.Sensitive
 		if connector := current.Connectors[spec.Connector]; connector != nil {
 			c.content.Via, c.content.Identity = connector.Type, d.identify(current, spec.Connector)
 		}

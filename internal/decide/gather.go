@@ -150,12 +150,12 @@ func (d Decider) lookUp(ctx context.Context, c *Case, delegation string) (jsonte
 }
 
 func (c *Case) mask() action.Mask {
-	return action.NewMask(c.prepared.Action.Sensitive, c.prepared.Parameters)
+	return action.NewMask(c.content.Sensitive, c.prepared.Parameters)
 }
 
 // passOnSecrecy has a lookup hide what the action hides: in its result, and in any parameter that repeats it.
 func (c *Case) passOnSecrecy(read *store.Content) (err error) {
-	names, secrets := c.prepared.Action.Sensitive, action.Members(c.prepared.Parameters)
+	names, secrets := c.content.Sensitive, action.Members(c.prepared.Parameters)
 	maps.DeleteFunc(secrets, func(name string, value jsontext.Value) bool { return !action.Reaches(names, name, value) })
 	if read.Sensitive = slices.Concat(read.Sensitive, names); len(secrets) == 0 {
 		return nil

@@ -102,3 +102,12 @@ func TestMaskedRecipientsKeepTheirOwnMarks(t *testing.T) {
 		{Address: action.Masked, Outside: true}, {Address: action.Masked, Outside: true, First: true}, {Address: action.Masked},
 	}))
 }
+
+func TestASlipOfThePenIsMaskedToo(t *testing.T) {
+	t.Parallel()
+	w := Start(t, withIBAN(t, File))
+	agent := w.Owner.Delegate("trusted")
+	agent.Expect(action.Denied, "invalid.action", "payment.refund", payout)
+	agent.Propose("payments.refund", Edit(t, payout, `"iban"`, `"IBAN"`))
+	Lacks(t, w.Owner.Get("/v1/trail/export?payloads=true").Want(200, "W1").Body, iban)
+}

@@ -55,12 +55,14 @@ type File struct {
 	// Unsafe is empty unless the file is from [LoadAsIs].
 	Unsafe []Unsafe
 
-	text          []byte
-	operatorPart  string
-	outline       Outline
-	ownReads      map[string]*Action
-	importedReads map[Tool]bool
-	campaigns     expressionCache
+	text         []byte
+	operatorPart string
+	// sensitiveRoots holds the looseRoot of all that any action lists as sensitive.
+	sensitiveRoots map[string]bool
+	outline        Outline
+	ownReads       map[string]*Action
+	importedReads  map[Tool]bool
+	campaigns      expressionCache
 
 	hasPlaceholders bool
 	redaction       redaction

@@ -51,6 +51,52 @@ func (l *loader) sensitive(a *Action, n *node) {
 		}
 	}
 	slices.Sort(a.Sensitive)
+	for _, name := range a.Sensitive {
+		if l.file.sensitiveRoots == nil {
+			l.file.sensitiveRoots = map[string]bool{}
+		}
+		l.file.sensitiveRoots[looseRoot(name)] = true
+	}
+}
+
+var wordJoiners = strings.NewReplacer("_", "", "-", "", " ", "")
+
+// looseRoot returns the first name of a path, as it is in any spelling.
+func looseRoot(path string) string {
+	root, _, _ := strings.Cut(action.Dotted(path), ".")
+	return strings.ToLower(wordJoiners.Replace(root))
+}
+
+// SensitiveIn returns what to mask in a proposal, which is stored even if it is denied for a slip of the pen. That is what
+// its action lists, and other spellings of that, such as cardNumber. If there is no such action, it is what any lists.
+func (f *File) SensitiveIn(p action.Proposal) (names []string) {
+	spec, roots := f.Actions[p.Action], f.sensitiveRoots
+	exact := map[string]bool{}
+	if spec != nil {
+		names, roots = spec.Sensitive, map[string]bool{}
+		for _, name := range names {
+			root, _, _ := strings.Cut(action.Dotted(name), ".")
+			roots[looseRoot(name)], exact[root], exact[name] = true, true, true
+		}
+	}
+	if len(roots) == 0 {
+		return names
+	}
+	for _, member := range slices.Sorted(maps.Keys(action.Members(p.Parameters))) {
+		if roots[looseRoot(member)] && !exact[member] && (spec == nil || !spec.declares(member)) {
+			names = append(slices.Clip(names), member)
+		}
+	}
+	return names
+}
+
+// declares reports whether the schema names a parameter, which is then no slip for another.
+func (a *Action) declares(name string) bool {
+	if a.schema == nil {
+		return false
+	}
+	known, _ := membersOf(a.schema.possible[a.schema.root])
+	return slices.Contains(known, name)
 }
 
 // membersOf returns the members that some schemas name, and whether they leave room for others.
