@@ -128,6 +128,10 @@ func join(tx *store.Tx, person store.PersonRecord, reset bool) error {
 			return err
 		}
 	}
+	// Someone is in, so the people of a restored workspace cannot be confirmed anew.
+	if err := tx.RevokeAll("", identity.Confirmation); err != nil {
+		return err
+	}
 	event := "person.joined"
 	if reset {
 		event = "person.password_reset"

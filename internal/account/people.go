@@ -129,7 +129,7 @@ func (s *Service) Remove(ctx context.Context, by identity.Person, id string) err
 		if err := may.remove(); err != nil {
 			return err
 		}
-		if err := tx.RemovePerson(by, person); err != nil {
+		if err := tx.RemovePerson(by.Actor(), person); err != nil {
 			return err
 		}
 		return endStaleLinks(tx, by.Actor())

@@ -64,7 +64,7 @@ func (s *Service) SignIn(ctx context.Context, try SignIn) (session Session, err 
 	opened := s.openedBy(try.Password, tried)
 	switch len(opened) {
 	case 0:
-		return session, s.failSignIn(ctx, try.Workspace, tried, errWrongPassword)
+		return session, s.failSignIn(ctx, try.Workspace, tried, s.explainWrongPassword(ctx, try.Workspace))
 	case len(accounts):
 		s.throttle.clear(email)
 	default:

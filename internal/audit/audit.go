@@ -17,7 +17,7 @@ import (
 // Service reads trails.
 type Service struct {
 	Store *store.Store
-	// Refusal, if set, says why the signer no longer signs a workspace's trail.
+	// Refusal, if set, says why this node cannot sign a workspace's trail.
 	Refusal func(workspace string) error
 
 	// blocks remembers the roots of subtrees, for receipts.

@@ -1,8 +1,9 @@
 package audit
 
 import (
+	"cmp"
 	"context"
-	"strings"
+	"errors"
 	"sync"
 	"time"
 
@@ -22,20 +23,50 @@ const (
 	blockLevel = 10
 )
 
-// Head returns the signed head. It covers all that was committed before the call, unless signing has stopped.
+// Head returns a signed head that covers all that was committed before the call, or says why there is none.
 func (s *Service) Head(ctx context.Context, caller identity.Caller) (store.SignedHead, error) {
+	head, stale, err := s.awaitHead(ctx, caller)
+	switch refusal := s.refusal(head.Workspace); {
+	case err != nil:
+		return head, err
+	case fault.Is(refusal, fault.Conflict), stale && (refusal != nil || head.Stopped):
+		return head, fault.New(fault.Conflict, "signing has stopped, and the last head is of row %d: %v", head.Size, cmp.Or(refusal, errSeeInsight))
+	case stale:
+		return head, errUnsigned
+	}
+	return head, nil
+}
+
+var errSeeInsight = errors.New("`countersign insights` says why")
+
+func (s *Service) refusal(workspace string) error {
+	if s.Refusal == nil {
+		return nil
+	}
+	return s.Refusal(workspace)
+}
+
+// LatestHead is [Service.Head], but gives the last head if signing has stopped.
+func (s *Service) LatestHead(ctx context.Context, caller identity.Caller) (store.SignedHead, error) {
+	head, _, err := s.awaitHead(ctx, caller)
+	if err == nil && head.Text == "" {
+		return head, errUnsigned
+	}
+	return head, err
+}
+
+func (s *Service) awaitHead(ctx context.Context, caller identity.Caller) (head store.SignedHead, stale bool, err error) {
 	view, err := s.Store.ReadAs(ctx, caller)
 	if err != nil {
-		return store.SignedHead{}, err
+		return head, false, err
 	}
 	era, err := s.Store.Era(ctx)
 	if err != nil {
-		return store.SignedHead{}, err
+		return head, false, err
 	}
-	head, err := view.SignedHead()
+	head, err = view.SignedHead()
 	rows := head.Rows
-	behind := func() bool { return head.Size < rows || !strings.HasSuffix(head.Origin, "/"+era) }
-	for waited := time.Duration(0); err == nil && behind() && waited < signingWait; waited += signingPoll {
+	for waited := time.Duration(0); err == nil && head.Behind(rows, era) && waited < signingWait; waited += signingPoll {
 		select {
 		case <-time.After(signingPoll):
 			head, err = view.SignedHead()
@@ -43,10 +74,18 @@ func (s *Service) Head(ctx context.Context, caller identity.Caller) (store.Signe
 			err = ctx.Err()
 		}
 	}
-	if err == nil && head.Text == "" {
-		return head, errUnsigned
+	return head, head.Behind(rows, era), err
+}
+
+// checkSigning says that signing has stopped, if it has. A node that cannot sign may leave that to another.
+func (s *Service) checkSigning(ctx context.Context, caller identity.Caller) (problem string, err error) {
+	if s.refusal(caller.Principal().Workspace) == nil {
+		return "", nil
 	}
-	return head, err
+	if _, err = s.Head(ctx, caller); fault.Is(err, fault.Conflict) {
+		return err.Error(), nil
+	}
+	return "", err
 }
 
 var errUnsigned = fault.New(fault.Unavailable, "the latest rows have not been signed: try again, and if this lasts, see the server's log").After(time.Second)
@@ -66,7 +105,7 @@ func (s *Service) Receipt(ctx context.Context, caller identity.Caller, id string
 	if err != nil {
 		return receipt, err
 	}
-	head, err := s.Head(ctx, caller)
+	head, err := s.LatestHead(ctx, caller)
 	if err != nil {
 		return receipt, err
 	}

@@ -47,10 +47,9 @@ func (s *Service) Verify(ctx context.Context, caller identity.Caller) (Verificat
 		if report.OK, report.Problem = false, mismatch.Problem; mismatch.Seq != 0 {
 			report.BrokenAt = &mismatch.Seq
 		}
-	} else if s.Refusal != nil {
-		if refusal := s.Refusal(view.Workspace); refusal != nil {
-			report.OK, report.Problem = false, refusal.Error()
-		}
+	} else if err == nil {
+		report.Problem, err = s.checkSigning(ctx, caller)
+		report.OK = report.Problem == ""
 	}
 	return Verification{report, NotChecked}, err
 }

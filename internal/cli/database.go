@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -41,15 +40,22 @@ func alongside(ctx context.Context, location string, job func(*store.Store) erro
 }
 
 func (a *app) rekey() *cobra.Command {
-	var location, key string
+	var where notary.Location
 	cmd := command("rekey", "Sign under a new origin, with a new key if the old one is lost", func(ctx context.Context, _ []string) error {
-		if err := alongside(ctx, location, func(s *store.Store) error { return notary.Rekey(ctx, s, cmp.Or(key, notary.DefaultKeyPath(location))) }); err != nil {
+		var restored []store.Restored
+		if err := alongside(ctx, where.DB, func(s *store.Store) (err error) {
+			restored, err = notary.Rekey(ctx, s, where)
 			return err
+		}); err != nil {
+			return err
+		}
+		for _, r := range restored {
+			a.stderr.linef("%s had gone back in time, and was restored first: confirm its people by the link from `countersign restore --link`.", r.Workspace)
 		}
 		return a.showf(nothing{}, "%s", newOriginAdvice)
 	})
-	databaseFlag(cmd, &location)
-	keyFlag(cmd, &key)
+	databaseFlag(cmd, &where.DB)
+	keyFlag(cmd, &where.Key)
 	giveTwins(cmd)
 	return cmd
 }
@@ -66,41 +72,5 @@ func (a *app) backup() *cobra.Command {
 	})
 	databaseFlag(cmd, &location)
 	giveTwins(cmd)
-	return cmd
-}
-
-func (a *app) restore() *cobra.Command {
-	var (
-		location, key string
-		inPlace       bool
-		cmd           *cobra.Command
-	)
-	cmd = command("restore [FILE]", "Make a backup safe to serve", func(ctx context.Context, args []string) error {
-		if inPlace == (len(args) == 1) {
-			return misuse(cmd, "give a backup FILE, or --in-place for a database that you have restored by other means")
-		}
-		ctx, release := interruptible(ctx)
-		defer release()
-		restored, err := store.Restore(ctx, append(args, "")[0], location, store.Options{Now: time.Now}, func(s *store.Store) error {
-			return notary.Rekey(ctx, s, cmp.Or(key, notary.DefaultKeyPath(location)))
-		})
-		if err != nil {
-			return err
-		}
-		return a.show(restored, func(p *printer) {
-			for _, r := range restored {
-				p.linef("%s: the kill switch is on, and %s marked unknown.", r.Workspace, count(r.Unknown, "unfinished action"))
-			}
-			p.linef("Start the server, sign in again, check each of them with `countersign dead-letter`, then `countersign stop --lift`.")
-			p.linef("Idempotency keys that were first used after the backup are forgotten.")
-			p.linef("%s", newOriginAdvice)
-		})
-	})
-	cmd.Long = "Copy a backup to --db, which must not exist yet. Turn the kill switch on, and mark every unfinished action\n" +
-		"unknown, since it may have run after the backup."
-	databaseFlag(cmd, &location)
-	keyFlag(cmd, &key)
-	giveTwins(cmd)
-	cmd.Flags().BoolVar(&inPlace, "in-place", false, "copy nothing, and work on --db itself, with every server stopped")
 	return cmd
 }

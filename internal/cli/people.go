@@ -46,7 +46,7 @@ func (a *app) people() *cobra.Command {
 		}
 		return a.showf(nothing{}, "Removed %s. %s", args[0], delegationsPaused)
 	})
-	return group("people", "List, invite and remove people", list, a.invite(), role, a.setOperator(), a.resetPassword(), remove)
+	return group("people", "List, invite and remove people", list, a.invite(), role, a.setOperator(), a.resetPassword(), remove, a.confirmPeople())
 }
 
 func changePerson[T string | bool](ctx context.Context, c *client, email string, change map[string]T) (account.Person, error) {

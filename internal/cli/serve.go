@@ -124,14 +124,16 @@ func (a *app) runServer(ctx context.Context, config server.Config) error {
 		return err
 	}
 	listening := struct {
-		URL    string `json:"url"`
-		Invite string `json:"invite,omitempty"`
-	}{s.URL, s.SetupInvite}
+		URL     string             `json:"url"`
+		Invite  string             `json:"invite,omitempty"`
+		Confirm []confirmationLink `json:"confirm,omitempty"`
+	}{s.URL, s.SetupInvite, confirmationLinks(s.PublicURL, s.Unconfirmed)}
 	shown := a.show(listening, func(p *printer) {
 		p.linef("Countersign is listening on %s", s.URL)
 		if config.Gate == store.LocalGate {
 			p.linef("It is ungoverned: every valid proposal is permitted.")
 		}
+		p.confirmationLinks(listening.Confirm)
 		if s.SetupInvite != "" {
 			p.linef("\nNobody can sign in yet. To become the first owner, open this link, which works once:\n\n  %s\n", web.JoinLink(s.PublicURL, s.SetupInvite))
 			p.linef("Or run this, with your address for YOU:\n\n  %s\n",

@@ -1,6 +1,7 @@
 package dispatch
 
 import (
+	"sync"
 	"time"
 
 	"github.com/countersign-gate/countersign/internal/action"
@@ -21,6 +22,8 @@ type try struct {
 	call      connector.Call
 	attempt   int
 	placement
+	// mark must succeed before a call that changes something.
+	mark func() error
 	// deadline runs from before the commit on the monotonic clock, so a node that stalls cannot call after its lease.
 	deadline time.Time
 }
@@ -31,7 +34,12 @@ func (d *Dispatcher) claimActions(id store.Lane, room roomFunc) (jobs []job, mor
 	if err != nil {
 		return nil, false, err
 	}
-	var sessions placer
+	var (
+		sessions placer
+		claimed  store.Point
+	)
+	// The claim is marked outside the database before its first call, so that going back in time cannot repeat it.
+	mark := sync.OnceValue(func() error { return d.store.Mark(d.recording, id.Workspace, claimed, true) })
 	err = d.store.Write(d.recording, id.Workspace, func(tx *store.Tx) error {
 		started := time.Now()
 		current, err := tx.Policy()
@@ -85,8 +93,12 @@ func (d *Dispatcher) claimActions(id store.Lane, room roomFunc) (jobs []job, mor
 				Session: connector.Session{ID: placed.session.ID, Resume: placed.session.LastCall != "", Lookup: a.IsLookup()},
 			}}
 			t.addresses = here.only(allowed)
+			if !t.call.ReadOnly {
+				t.mark = mark
+			}
 			jobs = append(jobs, job{a.ID, func() { d.run(t) }})
 		}
+		claimed = tx.PointAfter()
 		return nil
 	})
 	if err != nil {

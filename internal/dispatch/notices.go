@@ -34,7 +34,10 @@ type delivery struct {
 
 // claimNotices leases notices. Unlike an action, a notice whose lease runs out is simply sent again.
 func (d *Dispatcher) claimNotices(lane store.Lane, room roomFunc) (jobs []job, more bool, err error) {
-	var notices []store.Notice
+	var (
+		notices []store.Notice
+		claimed store.Point
+	)
 	err = d.store.Write(d.recording, lane.Workspace, func(tx *store.Tx) error {
 		current, err := tx.Policy()
 		if err != nil {
@@ -42,9 +45,12 @@ func (d *Dispatcher) claimNotices(lane store.Lane, room roomFunc) (jobs []job, m
 		}
 		limit := room(current)
 		notices, err = tx.ClaimNotices(lane.Name, limit, noticeTimeout+leaseGrace)
-		more = len(notices) == limit
+		more, claimed = len(notices) == limit, tx.PointAfter()
 		return err
 	})
+	if err == nil && len(notices) > 0 {
+		err = d.store.Mark(d.recording, lane.Workspace, claimed, false)
+	}
 	if err != nil {
 		return nil, false, err
 	}

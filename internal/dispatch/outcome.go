@@ -28,7 +28,9 @@ func (d *Dispatcher) run(t try) {
 	started := time.Now()
 	ctx, cancel := context.WithDeadline(context.Background(), t.deadline)
 	answer := connector.Answer{Outcome: connector.NotDone, Message: t.noRoom}
-	if t.noRoom == "" {
+	if t.mark != nil && t.mark() != nil {
+		answer.Message = "nothing was sent: the database could not confirm this try"
+	} else if t.noRoom == "" {
 		answer = d.call(ctx, t.lane.Workspace, t.connector, t.addresses, t.call)
 	}
 	cancel()

@@ -3,10 +3,8 @@
 package drill_test
 
 import (
-	"fmt"
 	"os/exec"
 	"path/filepath"
-	"strings"
 	"syscall"
 	"testing"
 
@@ -94,10 +92,6 @@ func TestASecondServerIsRefusedAndABackupIsNot(t *testing.T) {
 	node := launch(w, "30s")
 	agent := node.signIn().Delegate("trusted")
 	held := agent.Propose("contracts.sign", `{}`).TraceID
-	run := func(cmd *exec.Cmd) string {
-		output, _ := cmd.CombinedOutput()
-		return fmt.Sprintf("exit %d: %s", cmd.ProcessState.ExitCode(), strings.TrimSpace(string(output)))
-	}
 	Contains(t, run(node.command()), "exit 2", "another Countersign server is using it")
 
 	backup, restored := filepath.Join(t.TempDir(), "backup.db"), SQLite(t)
@@ -105,8 +99,12 @@ func TestASecondServerIsRefusedAndABackupIsNot(t *testing.T) {
 	Contains(t, run(exec.Command(binary, "restore", backup, "--db", w.DB)), "exit 2", "nothing is overwritten")
 	Contains(t, run(exec.Command(binary, "restore", node.file, "--db", restored)), "exit 2", "not a Countersign database")
 	later := NewOn(t, restored)
-	Contains(t, run(exec.Command(binary, "restore", backup, "--db", restored, "--trail-key", later.TrailKey)), "exit 0", "kill switch is on", "1 unfinished action")
+	restore := []string{"restore", backup, "--db", restored, "--trail-key", later.TrailKey}
+	Contains(t, run(exec.Command(binary, restore...)), "exit 2", "--new-key")
+	Equal(t, "what a refusal leaves", filesIn(t, filepath.Dir(restored))+filesIn(t, filepath.Dir(later.TrailKey)), "")
+	printed := run(exec.Command(binary, append(restore, "--new-key")...))
+	Contains(t, printed, "exit 0", "kill switch is on", "1 unfinished action", "erase it again")
 	node = launch(later, "30s")
-	agent.At(node.url()).Await(held, action.Unknown)
+	NewClient(t, node.url(), "").Confirm(confirmationCode.FindString(printed))[0].Get("/v1/dead-letter").Want(200, held)
 	node.signIn().Get("/v1/trail/head").Want(200, "countersign/acme/")
 }

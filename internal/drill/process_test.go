@@ -37,6 +37,7 @@ type process struct {
 	w       *World
 	file    string
 	cmd     *exec.Cmd
+	stdout  *bufio.Reader
 	address atomic.Pointer[string]
 }
 
@@ -64,7 +65,8 @@ func (p *process) start() {
 	stdout, err := p.cmd.StdoutPipe()
 	Must(p.w.T, err)
 	Must(p.w.T, p.cmd.Start())
-	line, err := bufio.NewReader(stdout).ReadString('\n')
+	p.stdout = bufio.NewReader(stdout)
+	line, err := p.stdout.ReadString('\n')
 	if err != nil {
 		p.w.T.Fatalf("the server did not start: %v\n%s", err, p.w.Log)
 	}

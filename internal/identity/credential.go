@@ -14,6 +14,8 @@ const (
 	APIToken Kind = "cst"
 	Session  Kind = "css"
 	Invite   Kind = "csi"
+	// Confirmation lets the operator say who belongs in a workspace that was restored.
+	Confirmation Kind = "csc"
 )
 
 // NewCredential makes a secret to show once, and the hash to store.

@@ -72,16 +72,20 @@ func writeDurably(path string, content []byte, place func(from, to string) error
 	if err := place(file.Name(), path); err != nil {
 		return err
 	}
-	// Not every system can sync a folder.
-	if parent, err := os.Open(folder); err == nil {
-		_, _ = parent.Sync(), parent.Close()
-	}
+	syncFolder(folder)
 	return nil
+}
+
+// syncFolder makes a folder's new names last, on the systems that can.
+func syncFolder(path string) {
+	if folder, err := os.Open(path); err == nil {
+		_, _ = folder.Sync(), folder.Close()
+	}
 }
 
 func (k *key) public() ed25519.PublicKey { return k.private.Public().(ed25519.PublicKey) }
 
-// firstEra names the trails that this key signs until a restore.
+// firstEra names the key. The first release signed under it until a restore.
 func (k *key) firstEra() string {
 	sum := sha256.Sum256(k.public())
 	return hex.EncodeToString(sum[:6])

@@ -14,6 +14,10 @@ type roleChange struct {
 	Operator *bool         `json:"operator,omitempty" doc:"Only an operator changes this."`
 }
 
+type confirmationCode struct {
+	Code string `json:"code" doc:"From the link that the restore printed."`
+}
+
 type personInput struct {
 	ID string `path:"id" doc:"The person's id or address."`
 }
@@ -37,6 +41,14 @@ func (d doors) accounts(s *account.Service) {
 	httpapi.Handle(d.open, route{ID: "accept-invite", Pattern: "POST /v1/invites/accept", Summary: "Accept an invitation or a reset link, and sign in"},
 		func(ctx context.Context, _ nobody, in *bodyInput[account.Acceptance]) (account.Session, error) {
 			return s.Accept(ctx, in.Body)
+		})
+	httpapi.Handle(d.open, route{ID: "list-restored-people", Pattern: "POST /v1/restore/people", Summary: "List the people of a restored workspace"},
+		func(ctx context.Context, _ nobody, in *bodyInput[confirmationCode]) (account.Roster, error) {
+			return s.ToConfirm(ctx, in.Body.Code)
+		})
+	httpapi.Handle(d.open, route{ID: "confirm-people", Pattern: "POST /v1/restore/confirm", Summary: "Say who belongs in a restored workspace"},
+		func(ctx context.Context, _ nobody, in *bodyInput[account.Confirmation]) (account.Roster, error) {
+			return s.Confirm(ctx, in.Body)
 		})
 
 	httpapi.Handle(d.callers, route{ID: "list-people", Pattern: "GET /v1/people", Summary: "List people and invitations"},

@@ -59,14 +59,15 @@ func (d doors) trail(s *audit.Service) {
 
 	for _, part := range []struct {
 		name, summary string
+		get           func(context.Context, caller) (store.SignedHead, error)
 		of            func(store.SignedHead) string
 	}{
-		{"head", "Get the signed head", func(h store.SignedHead) string { return h.Text }},
-		{"key", "Get the verifier key of the signed head", func(h store.SignedHead) string { return h.Key + "\n" }},
+		{"head", "Get the signed head", s.Head, func(h store.SignedHead) string { return h.Text }},
+		{"key", "Get the verifier key of the signed head", s.LatestHead, func(h store.SignedHead) string { return h.Key + "\n" }},
 	} {
 		get := route{ID: "get-trail-" + part.name, Pattern: "GET /v1/trail/" + part.name, Summary: part.summary}
 		httpapi.HandleRaw(d.callers, get, func(ctx context.Context, by caller, _ *noInput) (*textOutput, error) {
-			head, err := s.Head(ctx, by)
+			head, err := part.get(ctx, by)
 			return &textOutput{"text/plain; charset=utf-8", []byte(part.of(head))}, err
 		})
 		d.repliesWithText(get, "text/plain")

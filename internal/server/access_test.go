@@ -29,6 +29,8 @@ var access = map[string]struct{ allowed, body string }{
 
 	"POST /v1/signin":            {everyCaller, `{"email":"x","password":""}`},
 	"POST /v1/invites/accept":    {everyCaller, `{}`},
+	"POST /v1/restore/people":    {everyCaller, `{}`},
+	"POST /v1/restore/confirm":   {everyCaller, `{}`},
 	"GET /v1/people":             {"rUMAO", ""},
 	"POST /v1/people":            {"AO", `{"email":"new@acme.example","role":"member"}`},
 	"PATCH /v1/people/{id}":      {"AO", `{"role":"member"}`},

@@ -15,12 +15,19 @@ import (
 
 // bootstrap applies the files from the command line, or the starter to an empty database, and sees to a first owner.
 // It saves where the server is reached, for the links that the command line prints.
-func (s *Server) bootstrap(ctx context.Context) error {
+func (s *Server) bootstrap(ctx context.Context) (err error) {
 	if err := s.claimGate(ctx); err != nil {
 		return err
 	}
-	keyPath := cmp.Or(s.config.TrailKey, notary.DefaultKeyPath(s.config.DB))
-	s.dispatcher.Protect(OwnFiles(s.config.DB, keyPath, s.config.LoginFile)...)
+	if s.notary, err = notary.Open(ctx, s.store, notary.Location{DB: s.config.DB, Key: s.config.TrailKey}); err != nil {
+		return err
+	}
+	s.people.Audit.Refusal = s.notary.Refusal
+	s.dispatcher.Protect(OwnFiles(s.config.DB, s.notary.KeyPath(), s.config.LoginFile)...)
+	s.rememberOwnSecrets(s.notary.KeyPath())
+	if err := s.restoreRolledBack(ctx); err != nil {
+		return err
+	}
 	stored, err := s.store.Workspaces(ctx)
 	if err != nil {
 		return err
@@ -66,11 +73,13 @@ func (s *Server) bootstrap(ctx context.Context) error {
 			s.config.Log.Warn("some actions will fail", "workspace", id, "error", err)
 		}
 	}
-	if s.notary, err = notary.Open(ctx, s.store, keyPath); err != nil {
+	// A file may have made anew a workspace that the rollback took away whole.
+	if err := s.restoreRolledBack(ctx); err != nil {
 		return err
 	}
-	s.rememberOwnSecrets(keyPath)
-	s.people.Audit.Refusal = s.notary.Refusal
+	if s.Unconfirmed, err = s.people.Accounts.ConfirmationLinks(ctx); err != nil {
+		return err
+	}
 	if s.SetupInvite, err = s.people.Accounts.Bootstrap(ctx, s.config.OwnerEmail, s.config.OwnerPassword); err != nil {
 		return fmt.Errorf("cannot make the first owner from COUNTERSIGN_OWNER_EMAIL and COUNTERSIGN_OWNER_PASSWORD: %w", err)
 	}

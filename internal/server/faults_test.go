@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"github.com/countersign-gate/countersign/internal/action"
-	"github.com/countersign-gate/countersign/internal/notary"
 	"github.com/countersign-gate/countersign/internal/store"
 	. "github.com/countersign-gate/countersign/internal/testbed"
 )
@@ -160,12 +159,11 @@ func TestARestoreDoubtsAllThatWasUnfinished(t *testing.T) {
 			Contains(t, fmt.Sprint(err), "countersign restore")
 		}
 		w.Stop()
-		restored, err := store.Restore(t.Context(), backup, w.DB, options, func(s *store.Store) error { return notary.Rekey(t.Context(), s, w.TrailKey) })
-		Must(t, err)
-		Equal(t, "restored", fmt.Sprint(restored), "[{acme 4}]")
+		Equal(t, "restored", fmt.Sprint(w.Restore(backup)), "[{acme 4 0}]")
 		w.Restart()
 		w.Owner.Get("/v1/requests").Want(401)
-		w.Owner = w.SignIn(OwnerEmail, "")
+		w.ConfirmOwner()
+		agent = newKey(w, agent)
 
 		agent.Expect(action.Denied, "campaign.kill_switch", "orders.get", order)
 		agent.Await(done, action.Succeeded)

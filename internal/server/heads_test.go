@@ -81,7 +81,8 @@ func rekey(w *World) {
 	w.T.Helper()
 	s, err := store.Open(w.T.Context(), w.DB, store.Options{Now: w.Clock.Now, Alongside: true})
 	Must(w.T, err)
-	Must(w.T, notary.Rekey(w.T.Context(), s, w.TrailKey))
+	_, err = notary.Rekey(w.T.Context(), s, notary.Location{Key: w.TrailKey})
+	Must(w.T, err)
 	Must(w.T, s.Close())
 }
 
@@ -146,18 +147,18 @@ func TestTheServerSignsNoRewrittenOrCutTrail(t *testing.T) {
 			w, head, rows := startSigned(t)
 			before := signedSoFar(w)
 			rewrite(w, forge(rows))
-			for range 5 {
-				w.Owner.NewToken(`["read"]`)
-			}
+			awaitRestore(w, 1)
+			w.Restart(File)
+			w.ConfirmOwner()
 			awaitRefusal(w)
-			Eventually(t, "an insight", func() bool { return insightKinds(w) == "trail.contradicted" })
+			Contains(t, insightKinds(w), "trail.contradicted")
 			Equal(t, "the export verifies", exportAgainst(w, head).OK, false)
 
 			for _, cover := range []string{`DELETE FROM heads`, `DELETE FROM settings WHERE name = 'era'`} {
 				w.Stop()
 				w.SQL(cover)
 				w.Restart(File)
-				awaitRefusal(w)
+				Contains(t, w.Owner.Get("/v1/trail/head").Want(409).Body, "signing has stopped")
 			}
 			w.SQL(`UPDATE settings SET value = value || '.ffffffffffffffff.000000000000000000000000' WHERE name = 'era'`)
 			w.Restart(File)
@@ -179,12 +180,15 @@ func TestALostKeyStopsOnlySigningUntilRekey(t *testing.T) {
 	Must(t, os.Remove(w.TrailKey))
 	w.Restart(File)
 	Equal(t, "a verdict", w.Owner.Delegate("trusted").Propose("orders.get", order).State, "succeeded")
-	Eventually(t, "advice", func() bool { return strings.Contains(w.Log.String(), "countersign trail rekey") })
+	awaitSigningStopped(w, "is not this database's key")
+	Equal(t, "the key", w.Owner.Get("/v1/trail/key").Want(200).Body, oldKey)
 	_, err := os.Stat(w.TrailKey)
 	Equal(t, "no key is made unasked", os.IsNotExist(err), true)
 
 	rekey(w)
 	fresh := savedHead(w.Owner)
+	Equal(t, "insights", insightKinds(w), "")
+	w.Client("").Get("/metrics").Want(200, "countersign_signing_stopped 0", "countersign_unsigned_rows 0")
 	_, err = trail.OpenHead([]byte(w.Owner.Get("/v1/trail/head").Body), []byte(oldKey))
 	Equal(t, "under the old key", err, trail.ErrNotSigned)
 	Equal(t, "problems", exportAgainst(w, head).Problem+exportAgainst(w, fresh).Problem, "")
@@ -208,9 +212,9 @@ func TestARestoreStartsANewOrigin(t *testing.T) {
 	late := savedHead(w.Owner)
 	w.Stop()
 	w.DB = SQLite(t)
-	_, err := store.Restore(t.Context(), backup, w.DB, store.Options{Now: w.Clock.Now}, func(s *store.Store) error { return notary.Rekey(t.Context(), s, w.TrailKey) })
-	Must(t, err)
-	w.Start(File)
+	w.Restore(backup)
+	w.Restart(File)
+	w.ConfirmOwner()
 	head := savedHead(w.Owner)
 	Equal(t, "the same origin", head.Origin == late.Origin, false)
 	w.Owner.Get("/v1/trail").Want(200, "workspace.restored", "trail.origin_started")

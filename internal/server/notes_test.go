@@ -7,8 +7,6 @@ import (
 	"testing"
 
 	"github.com/countersign-gate/countersign/internal/action"
-	"github.com/countersign-gate/countersign/internal/notary"
-	"github.com/countersign-gate/countersign/internal/store"
 	. "github.com/countersign-gate/countersign/internal/testbed"
 )
 
@@ -39,10 +37,10 @@ func TestEveryNoteStaysWithItsAuthor(t *testing.T) {
 	agent.Await(id, action.Failed)
 
 	w.Stop()
-	_, err := store.Restore(t.Context(), "", w.DB, store.Options{Now: w.Clock.Now}, func(s *store.Store) error { return notary.Rekey(t.Context(), s, w.TrailKey) })
-	Must(t, err)
+	w.Restore("")
 	w.Restart()
-	w.Owner = w.SignIn(OwnerEmail, "")
+	w.ConfirmOwner()
+	agent = newKey(w, agent)
 	w.Owner.Post("/v1/dead-letter/"+id+"/dismiss", `{"note":"four\". Note from ann"}`).Want(200)
 
 	const all = `ann approve one, bo approve two, olga retry three, olga dismiss four". Note from ann`

@@ -45,7 +45,7 @@ type Config struct {
 	PublicURL string
 	// Gate is [store.EngineGate], which is the default, or [store.LocalGate].
 	Gate string
-	// TrailKey is the file of the key that signs heads, or empty for [notary.DefaultKeyPath].
+	// TrailKey is the file of the key that signs heads, or empty for the default.
 	TrailKey string
 	// LoginFile is where the command line saves a sign-in, which is kept from MCP servers as the key is.
 	LoginFile string
@@ -73,6 +73,8 @@ type Server struct {
 	PublicURL string
 	// SetupInvite makes the first owner. It is empty if there is one.
 	SetupInvite string
+	// Unconfirmed has a link for each restored workspace whose people have yet to be confirmed.
+	Unconfirmed []account.ConfirmationLink
 
 	// Site can be added to until [Server.Run].
 	Site *web.Site
@@ -150,6 +152,8 @@ func (s *Server) Run(ctx context.Context) error {
 	running.Go(func() { s.every(ctx, "recheck requests", s.store.RecheckRequests) })
 	running.Go(func() { s.every(ctx, "follow rules about the time", s.people.Inbox.FollowTheClock) })
 	running.Go(func() { s.every(ctx, "forget ended campaigns", s.store.ForgetEndedCampaigns) })
+	running.Go(func() { s.every(ctx, "watch for a rollback", s.restoreRolledBack) })
+	running.Go(func() { s.every(ctx, "erase restored versions", s.store.EraseDueVersions) })
 	running.Go(func() { s.every(ctx, "sign heads", s.notary.Sign) })
 	running.Go(func() { s.every(ctx, "erase old payloads", s.people.Audit.Retain) })
 	running.Go(func() {

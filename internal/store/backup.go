@@ -5,13 +5,9 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"path/filepath"
-	"slices"
-
-	"github.com/countersign-gate/countersign/internal/action"
-	"github.com/countersign-gate/countersign/internal/identity"
-	"github.com/countersign-gate/countersign/internal/trail"
 )
 
 // backupMark is the setting that keeps a backup from being served as it is, which would run its queue a second time.
@@ -22,54 +18,48 @@ func Backup(ctx context.Context, location, to string) error {
 	if IsPostgres(location) {
 		return errors.New("PostgreSQL is backed up with its own tools, such as pg_dump: see docs/operations.md")
 	}
-	return copySQLite(ctx, location, to, func(scratch string) error {
-		db, err := sql.Open("sqlite", sqliteDSN(scratch))
-		if err != nil {
-			return err
-		}
-		_, err = db.ExecContext(ctx, upsertSetting, backupMark, "yes")
-		return errors.Join(err, db.Close())
-	})
+	return copySQLite(ctx, location, to)
 }
 
-// Restored says what a restore did to one workspace.
-type Restored struct {
-	Workspace string `json:"workspace"`
-	// Unknown counts the actions that may have run after the backup.
-	Unknown int `json:"unknown"`
-}
-
-// Restore makes a database safe to serve after it has gone back in time. With a backup it first copies that to
-// location, which must be new. Without one it works on the database at location. Its trails no longer go on from
-// their last signed heads, which newOrigin sees to.
-func Restore(ctx context.Context, backup, location string, options Options, newOrigin func(*Store) error) (restored []Restored, err error) {
-	quarantine := func(location string) error {
-		s, err := open(ctx, location, options)
-		if err != nil {
-			return err
-		}
-		if restored, err = s.quarantine(ctx); err == nil {
-			err = newOrigin(s)
-		}
-		return errors.Join(err, s.Close())
-	}
+// OpenToRestore lets restore work on a database that no server is using. With a backup it first copies that to
+// location, which must be new, and takes the copy away again if restore fails.
+func OpenToRestore(ctx context.Context, backup, location string, options Options, restore func(*Store) error) (err error) {
 	switch {
 	case backup != "" && IsPostgres(location):
-		return nil, errors.New("restore PostgreSQL with its own tools, then run this again without a file: see docs/operations.md")
+		return errors.New("restore PostgreSQL with its own tools, then run this again without a file: see docs/operations.md")
 	case backup != "":
-		err = copySQLite(ctx, backup, location, quarantine)
+		if err := copySQLite(ctx, backup, location); err != nil {
+			return err
+		}
+		defer func() {
+			if err != nil {
+				_, _ = os.Remove(location), os.Remove(location+".lock")
+			}
+		}()
 	case IsPostgres(location):
-		err = quarantine(location)
+		release, err := excludeNodes(ctx, location)
+		if err != nil {
+			return err
+		}
+		defer release()
+		options.Alongside = true
 	default:
-		if _, err = os.Stat(location); err == nil {
-			err = quarantine(location)
+		if _, err := os.Stat(location); err != nil {
+			return err
 		}
 	}
-	return restored, err
+	s, err := open(ctx, location, options)
+	if err != nil {
+		return err
+	}
+	if err = restore(s); err == nil {
+		err = s.setSetting(ctx, backupMark, "")
+	}
+	return errors.Join(err, s.Close())
 }
 
-// copySQLite copies a database and lets finish change the copy. The new file appears whole or not at all.
-func copySQLite(ctx context.Context, from, to string, finish func(scratch string) error) error {
+// copySQLite makes a copy that is marked as a backup. The new file appears whole or not at all.
+func copySQLite(ctx context.Context, from, to string) error {
 	if _, err := os.Stat(from); err != nil {
 		return fmt.Errorf("there is no database to copy: %w", err)
 	}
@@ -78,92 +68,89 @@ func copySQLite(ctx context.Context, from, to string, finish func(scratch string
 			return fmt.Errorf("%s exists, and nothing is overwritten: move it away, or choose another name", existing)
 		}
 	}
-	from, err := filepath.Abs(from)
+	from, err := createPrivate(from)
 	if err != nil {
+		return err
+	}
+	if err := refuseOtherName(from); err != nil {
 		return err
 	}
 	if to, err = filepath.Abs(to); err != nil {
 		return err
 	}
-	folder, err := os.MkdirTemp(filepath.Dir(to), ".countersign-*")
-	if err != nil {
+	removeHiddenCopies(filepath.Dir(to))
+	partial, err := os.OpenFile(to+".partial", os.O_RDWR|os.O_CREATE|os.O_EXCL, 0o600)
+	if errors.Is(err, os.ErrExist) {
+		return fmt.Errorf("%s.partial is from a copy that is under way or was killed: wait for it, or delete it", to)
+	} else if err != nil {
 		return err
 	}
-	defer func() { _ = os.RemoveAll(folder) }()
-	scratch, err := createPrivate(filepath.Join(folder, "copy.db"))
-	if err != nil {
+	defer func() { _, _ = partial.Close(), os.Remove(partial.Name()) }()
+
+	// Where a file can be without a name, no payload is in one that has a name until the copy is whole, so a kill leaves
+	// nothing. SQLite cannot open such a file, and one that has lost its name cannot get it back: hence two copies.
+	unnamed := createUnnamed(filepath.Dir(to))
+	if unnamed == nil {
+		if err := errors.Join(fillCopy(ctx, from, partial.Name(), false), partial.Sync(), partial.Close()); err != nil {
+			return err
+		}
+		return os.Rename(partial.Name(), to)
+	}
+	defer func() { _ = unnamed.Close() }()
+	if err := fillCopy(ctx, from, partial.Name(), true); err != nil {
 		return err
 	}
-	db, err := sql.Open("sqlite", sqliteDSN(from))
+	_, err = io.Copy(unnamed, partial)
+	if err = errors.Join(err, unnamed.Sync()); err != nil {
+		return err
+	}
+	return giveName(unnamed, to)
+}
+
+// removeHiddenCopies removes what killed backups of the first release left in a folder.
+func removeHiddenCopies(folder string) {
+	entries, _ := os.ReadDir(folder)
+	for _, entry := range entries {
+		if hidden, _ := filepath.Match(".countersign-[0-9]*", entry.Name()); hidden {
+			if _, err := os.Stat(filepath.Join(folder, entry.Name(), "copy.db")); err == nil {
+				_ = os.RemoveAll(filepath.Join(folder, entry.Name()))
+			}
+		}
+	}
+}
+
+// fillCopy does what VACUUM INTO does, but opens the empty file first, so that it can be unlinked before it is filled.
+func fillCopy(ctx context.Context, from, to string, unlink bool) error {
+	db, err := sql.Open("sqlite", sqliteDSN(to, "journal_mode(OFF)", "synchronous(OFF)"))
 	if err != nil {
 		return err
 	}
 	defer func() { _ = db.Close() }()
-	if _, err := db.ExecContext(ctx, `SELECT 1 FROM schema_versions, trail LIMIT 1`); err != nil {
+	conn, err := db.Conn(ctx)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = conn.Close() }()
+	if unlink {
+		if err := os.Remove(to); err != nil {
+			return err
+		}
+	}
+	if _, err := conn.ExecContext(ctx, `ATTACH ? AS source; BEGIN; SELECT 1 FROM source.schema_versions, source.trail LIMIT 1`, from); err != nil {
 		return fmt.Errorf("%s is not a Countersign database: %w", from, err)
 	}
-	if _, err := db.ExecContext(ctx, `VACUUM INTO ?`, scratch); err != nil {
+	var script string
+	if err := conn.QueryRowContext(ctx, `WITH own AS (SELECT * FROM source.sqlite_master WHERE name NOT LIKE 'sqlite%')
+		SELECT group_concat(sql, ';' ORDER BY step) FROM (
+			SELECT sql, CASE type WHEN 'table' THEN 1 WHEN 'index' THEN 2 ELSE 4 END AS step FROM own
+			UNION ALL SELECT format('INSERT INTO main."%w" SELECT * FROM source."%w"', name, name), 3 FROM own WHERE type = 'table')`).Scan(&script); err != nil {
+		return err
+	}
+	if _, err = conn.ExecContext(ctx, script); err == nil {
+		_, err = conn.ExecContext(ctx, upsertSetting+`; COMMIT`, backupMark, "yes")
+	}
+	if err != nil {
 		return fmt.Errorf("cannot copy %s: %w", from, err)
 	}
-	if err := finish(scratch); err != nil {
-		return err
-	}
-	if _, err := os.Stat(scratch + "-wal"); err == nil {
-		return errors.New("the copy could not be completed: check that the disk has room")
-	}
-	file, err := os.OpenFile(scratch, os.O_RDWR, 0)
-	if err != nil {
-		return err
-	}
-	if err := errors.Join(file.Sync(), file.Close()); err != nil {
-		return err
-	}
-	return os.Rename(scratch, to)
-}
-
-func (s *Store) quarantine(ctx context.Context) (restored []Restored, err error) {
-	workspaces, err := s.Workspaces(ctx)
-	if err != nil {
-		return nil, err
-	}
-	if len(workspaces) == 0 {
-		return nil, errors.New("the database has no workspace: restore its contents first")
-	}
-	for _, workspace := range workspaces {
-		if err := s.Write(ctx, workspace, (*Tx).stopAfterRestore); err != nil {
-			return nil, err
-		}
-		unfinished, err := selectAll(ctx, s.db, scanDue, `SELECT workspace, id FROM actions
-			WHERE workspace = ? AND (state IN ('held', 'queued', 'executing') OR state = 'failed' AND dead_letter) ORDER BY seq`, workspace)
-		if err != nil {
-			return nil, err
-		}
-		for batch := range slices.Chunk(unfinished, maxBatch) {
-			if err := s.WriteEach(ctx, batch, (*Tx).doubt); err != nil {
-				return nil, err
-			}
-		}
-		restored = append(restored, Restored{workspace, len(unfinished)})
-	}
-	return restored, s.setSetting(ctx, backupMark, "")
-}
-
-func (tx *Tx) stopAfterRestore() error {
-	if err := tx.record(trail.Row{Event: "workspace.restored", Actor: identity.Operator}); err != nil {
-		return err
-	}
-	// A session may have been ended, or an invitation used, after the backup.
-	if err := tx.exec(`DELETE FROM credentials WHERE workspace = ? AND kind IN (?, ?)`,
-		tx.Workspace, string(identity.Session), string(identity.Invite)); err != nil {
-		return err
-	}
-	return tx.pull(identity.Operator, Pull{By: identity.Operator})
-}
-
-// doubt marks an action that may have been approved, retried or run after the backup was made.
-func (tx *Tx) doubt(a *Action) error {
-	a.Uncertain, a.AcceptDuplicate = true, false
-	return tx.finishAction(a, action.Unknown, Outcome{Error: &action.Failure{
-		Code: action.CodeUnknown, Message: "The database was restored from a backup, and this may have run after the backup was made.",
-	}})
+	return nil
 }

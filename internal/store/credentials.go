@@ -1,6 +1,7 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"strings"
 	"time"
@@ -105,6 +106,9 @@ func (tx *Tx) Issue(actor, event string, c Credential) (Credential, string, erro
 }
 
 func (tx *Tx) issue(c Credential) (Credential, string, error) {
+	if unconfirmed, err := tx.Unconfirmed(); err != nil || unconfirmed && c.Kind != identity.Confirmation {
+		return c, "", cmp.Or[error](err, ErrUnconfirmed)
+	}
 	c.ID, c.Workspace, c.CreatedAt = NewID(tx.Now), tx.Workspace, tx.Now
 	secret, hash := identity.NewCredential(c.Kind)
 	permissions, err := encode(c.Permissions)

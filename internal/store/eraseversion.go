@@ -14,12 +14,13 @@ func (tx *Tx) EraseVersion(actor string, version int) error {
 	} else if version == h.version {
 		return fault.New(fault.Conflict, "version %d is in force: apply a file without what must go, then erase this one", version)
 	}
-	if source, err := tx.storedSource(version); err != nil || len(source) == 0 {
+	source, err := tx.storedSource(version)
+	if err != nil || len(source) == 0 {
 		return err
 	}
 	// SQLite shrinks the row where it lies and zeroes what it frees. A DELETE could leave copies of its neighbours.
 	if err := tx.update(`UPDATE versions SET source = ? WHERE workspace = ? AND version = ?`, []byte{}, tx.Workspace, version); err != nil {
 		return err
 	}
-	return tx.record(trail.Row{Event: "workspace.version_erased", Actor: actor, Version: version})
+	return tx.record(trail.Row{Event: "workspace.version_erased", Actor: actor, Version: version, Digest: trail.Digest(string(source))})
 }

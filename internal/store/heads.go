@@ -2,6 +2,7 @@ package store
 
 import (
 	"context"
+	"strings"
 	"time"
 
 	"github.com/countersign-gate/countersign/internal/identity"
@@ -49,20 +50,34 @@ type SignedHead struct {
 	Origin, Text, Key string
 	// AnnounceDue says that webhooks have not been told of it, and may be now.
 	AnnounceDue bool
+	// Stopped says that a [SigningStopped] insight stands.
+	Stopped bool
 
 	announcedAt   time.Time
 	announcedSize int64
 }
 
 const selectHeads = `SELECT w.id, w.head_seq, COALESCE(h.size, 0), COALESCE(h.origin, ''), COALESCE(h.note, ''), COALESCE(h.verifier, ''),
-	COALESCE(h.announced_size, 0), h.announced_at FROM workspaces w LEFT JOIN heads h ON h.workspace = w.id WHERE w.version > 0`
+	COALESCE(h.announced_size, 0), h.announced_at, EXISTS (SELECT 1 FROM insights WHERE workspace = w.id AND kind = '` + string(SigningStopped) + `')
+	FROM workspaces w LEFT JOIN heads h ON h.workspace = w.id WHERE w.version > 0`
 
 func scanHead(now time.Time) func(scanner) (SignedHead, error) {
 	return func(row scanner) (h SignedHead, err error) {
-		err = row.Scan(&h.Workspace, &h.Rows, &h.Size, &h.Origin, &h.Text, &h.Key, &h.announcedSize, asTime{&h.announcedAt})
+		err = row.Scan(&h.Workspace, &h.Rows, &h.Size, &h.Origin, &h.Text, &h.Key, &h.announcedSize, asTime{&h.announcedAt}, &h.Stopped)
 		h.AnnounceDue = h.announcedSize != h.Size && h.mayAnnounce(now)
 		return h, err
 	}
+}
+
+// Behind reports whether the head leaves out any of the first rows, or is of another era.
+func (h SignedHead) Behind(rows int64, era string) bool {
+	return h.Size < rows || h.Size > h.Rows || !strings.HasSuffix(h.Origin, "/"+era)
+}
+
+// Contradiction is the insight for a trail that does not go on from what is known of it outside the database.
+func Contradiction() Insight {
+	return Insight{Kind: TrailContradicted,
+		Message: "The trail in the database is not the one that this server knew. It was put back to an earlier time, or tampered with."}
 }
 
 func (h SignedHead) mayAnnounce(now time.Time) bool {
@@ -85,6 +100,11 @@ func (tx *Tx) PublishHead(head SignedHead) error {
 	stored, err := tx.SignedHead()
 	if err != nil || stored.Origin == head.Origin && stored.Size > head.Size && stored.Size <= stored.Rows {
 		return err
+	}
+	if stored.Stopped {
+		if err := tx.resolve(SigningStopped, ""); err != nil {
+			return err
+		}
 	}
 	if stored.announcedSize != head.Size && stored.mayAnnounce(tx.Now) {
 		stored.announcedAt, stored.announcedSize = tx.Now, head.Size

@@ -24,6 +24,8 @@ const (
 	ConnectorChanged  InsightKind = "connector.changed"
 	ConnectorRefused  InsightKind = "connector.refused"
 	TrailContradicted InsightKind = "trail.contradicted"
+	SigningStopped    InsightKind = "trail.signing_stopped"
+	ErasureDue        InsightKind = "workspace.erasure_due"
 	ActionStopped     InsightKind = "action.stopped"
 	DelegatorRemoved  InsightKind = "delegator.removed"
 	Unapprovable      InsightKind = "request.unapprovable"

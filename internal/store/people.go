@@ -34,7 +34,8 @@ func (s *Store) PeopleByEmail(ctx context.Context, email string) ([]PersonRecord
 // Operator finds the operator of longest standing. Of their accounts it gives the one whose password is the latest.
 func (s *Store) Operator(ctx context.Context) (PersonRecord, bool, error) {
 	return selectOne(ctx, s.db, scanPerson, selectPeople+`operator AND email =
-		(SELECT email FROM people WHERE operator AND role IN ('admin', 'owner') ORDER BY id LIMIT 1) ORDER BY password_at DESC, id LIMIT 1`)
+		(SELECT email FROM people WHERE operator AND role IN ('admin', 'owner') AND password <> ? ORDER BY id LIMIT 1)
+		AND password <> ? ORDER BY password_at DESC, id LIMIT 1`, EndedPassword, EndedPassword)
 }
 
 // People lists the workspace's people by address.
@@ -75,7 +76,7 @@ func (tx *Tx) SavePerson(actor, event string, p PersonRecord) error {
 }
 
 // RemovePerson removes a person with their sessions, tokens and invitation, and pauses their delegations.
-func (tx *Tx) RemovePerson(by identity.Person, p PersonRecord) error {
+func (tx *Tx) RemovePerson(actor string, p PersonRecord) error {
 	tx.memo.people, tx.memo.delegations = nil, nil
 	if err := tx.update(`DELETE FROM people WHERE workspace = ? AND id = ?`, tx.Workspace, p.ID); err != nil {
 		return err
@@ -83,7 +84,7 @@ func (tx *Tx) RemovePerson(by identity.Person, p PersonRecord) error {
 	if err := tx.exec(`DELETE FROM credentials WHERE workspace = ? AND owner = ?`, tx.Workspace, p.ID); err != nil {
 		return err
 	}
-	if err := tx.record(trail.Row{Event: "person.removed", Actor: by.Actor(), Subject: p.Email}); err != nil {
+	if err := tx.record(trail.Row{Event: "person.removed", Actor: actor, Subject: p.Email}); err != nil {
 		return err
 	}
 	if err := tx.peopleChanged(); err != nil {

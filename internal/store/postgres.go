@@ -60,15 +60,6 @@ func withoutPassword(location string) string {
 	return u.Scheme + "://" + u.Host + u.Path
 }
 
-// Identity names a PostgreSQL database and schema, whoever connects to it and how.
-func Identity(location string) string {
-	u, err := url.Parse(location)
-	if err != nil {
-		return location
-	}
-	return u.Host + u.Path + "/" + u.Query().Get("search_path")
-}
-
 // postgres is shared by any number of nodes. The lock on a workspace's row does all the coordinating.
 type postgres struct {
 	pool     *pgxpool.Pool
@@ -76,11 +67,11 @@ type postgres struct {
 	relay    *relay
 }
 
-func openPostgres(ctx context.Context, location string, hub *signals) (*postgres, error) {
+func openPostgres(ctx context.Context, location string, hub *signals, alongside bool) (*postgres, error) {
 	config, err := pgxpool.ParseConfig(location)
 	if err != nil {
 		// The cause may quote the password.
-		return nil, errors.New("the URL does not parse: write postgres://USER:PASSWORD@HOST:PORT/NAME, with special characters %-escaped")
+		return nil, errBadURL
 	}
 	if !strings.Contains(location, "pool_max_conns") {
 		config.MaxConns = postgresConnections
@@ -88,7 +79,7 @@ func openPostgres(ctx context.Context, location string, hub *signals) (*postgres
 	if config.ConnConfig.ConnectTimeout == 0 {
 		config.ConnConfig.ConnectTimeout = readTimeout
 	}
-	if err := migratePostgres(ctx, config.ConnConfig); err != nil {
+	if err := migratePostgres(ctx, config.ConnConfig, alongside); err != nil {
 		return nil, err
 	}
 	config.AfterConnect = func(ctx context.Context, conn *pgx.Conn) error {
@@ -99,11 +90,11 @@ func openPostgres(ctx context.Context, location string, hub *signals) (*postgres
 	if db.pool, err = pgxpool.NewWithConfig(context.WithoutCancel(ctx), config); err != nil {
 		return nil, err
 	}
-	db.relay = startRelay(config.ConnConfig, hub, db.pool.Reset)
+	db.relay = startRelay(config.ConnConfig, hub, !alongside, db.pool.Reset)
 	return db, nil
 }
 
-func migratePostgres(ctx context.Context, config *pgx.ConnConfig) error {
+func migratePostgres(ctx context.Context, config *pgx.ConnConfig, alongside bool) error {
 	holder, err := pgx.ConnectConfig(ctx, config)
 	if err != nil {
 		return err
@@ -112,6 +103,11 @@ func migratePostgres(ctx context.Context, config *pgx.ConnConfig) error {
 	defer func() { _ = holder.Close(ctx) }()
 	if encoding := holder.PgConn().ParameterStatus("server_encoding"); encoding != "UTF8" {
 		return fmt.Errorf("its encoding is %s, which cannot keep every row as it was hashed: create it with ENCODING 'UTF8'", encoding)
+	}
+	if !alongside {
+		if err := showPresence(ctx, holder); err != nil {
+			return err
+		}
 	}
 	if _, err := holder.Exec(ctx, `SELECT pg_advisory_lock($1)`, int64(migrationLock)); err != nil {
 		return err

@@ -16,6 +16,9 @@ type Want struct {
 	// Key is an idempotency key that the agent of Delegation has probably not used.
 	Delegation, Key string
 	ActionID        string
+
+	// restoring is no hint: it lets a step of a restore into a workspace that is shut.
+	restoring bool
 }
 
 // prefetch reads what a batch wants into the memo. On PostgreSQL that saves a round trip for each change.

@@ -25,8 +25,9 @@ type relay struct {
 	stop func()
 }
 
-// startRelay listens until it is stopped. lost is called when a connection that worked has broken.
-func startRelay(config *pgx.ConnConfig, hub *signals, lost func()) *relay {
+// startRelay listens until it is stopped. serving shows that a node is running. lost is called when a connection that
+// worked has broken.
+func startRelay(config *pgx.ConnConfig, hub *signals, serving bool, lost func()) *relay {
 	ctx, cancel := context.WithCancel(context.Background())
 	done := make(chan struct{})
 	r := &relay{node: rand.Text(), hub: hub, stop: func() {
@@ -37,7 +38,7 @@ func startRelay(config *pgx.ConnConfig, hub *signals, lost func()) *relay {
 		defer close(done)
 		for ctx.Err() == nil {
 			if conn, err := pgx.ConnectConfig(ctx, config); err == nil {
-				r.listen(ctx, conn)
+				r.listen(ctx, conn, serving)
 				lost()
 			}
 			select {
@@ -49,8 +50,11 @@ func startRelay(config *pgx.ConnConfig, hub *signals, lost func()) *relay {
 	return r
 }
 
-func (r *relay) listen(ctx context.Context, conn *pgx.Conn) {
+func (r *relay) listen(ctx context.Context, conn *pgx.Conn, serving bool) {
 	defer func() { _ = conn.Close(ctx) }()
+	if serving && showPresence(ctx, conn) != nil {
+		return
+	}
 	if _, err := conn.Exec(ctx, "LISTEN "+relayChannel); err != nil {
 		return
 	}

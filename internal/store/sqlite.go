@@ -50,6 +50,9 @@ func openSQLite(ctx context.Context, path string, alongside bool) (_ *sqlite, er
 			_ = db.close()
 		}
 	}()
+	if err = refuseOtherName(path); err != nil {
+		return nil, err
+	}
 	if db.writers, err = sql.Open("sqlite", sqliteDSN(path, "journal_mode(WAL)", "synchronous(FULL)", "secure_delete(ON)",
 		// A later checkpoint writes each hot page to the file once, not many times.
 		"wal_autocheckpoint(8000)", "cache_size(-16000)", "temp_store(MEMORY)")); err != nil {

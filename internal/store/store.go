@@ -26,7 +26,7 @@ type Options struct {
 	Committed func([]trail.Row)
 	// MaxQueued is how many actions may wait for one connector; 10,000 if it is zero.
 	MaxQueued int
-	// Alongside opens a SQLite file that a server may be using, for a short job that executes nothing.
+	// Alongside opens a database that a server may be using, for a short job that executes nothing.
 	Alongside bool
 	// Deciders lists who can answer an open request under today's rules, which the store cannot run.
 	Deciders func(*Reader, *Action) ([]string, error)
@@ -47,6 +47,10 @@ type Store struct {
 	endWaits context.CancelFunc
 	awaiting atomic.Int64
 	files    sync.Map // workspace → compiledFile
+
+	witness Witness
+	// By workspace, the Point of this node's last commit, and one that the database was found to lack.
+	committed, lost sync.Map
 
 	mu      sync.Mutex
 	writers map[string]*writer
@@ -75,7 +79,7 @@ func open(ctx context.Context, location string, options Options) (s *Store, err 
 	s.waits, s.endWaits = context.WithCancel(context.Background())
 	switch {
 	case IsPostgres(location):
-		s.db, err = openPostgres(ctx, location, &s.signals)
+		s.db, err = openPostgres(ctx, location, &s.signals, options.Alongside)
 	case strings.Contains(location, "://"):
 		err = errors.New("give the path of a SQLite file, or a postgres:// URL")
 	default:

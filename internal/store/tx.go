@@ -18,6 +18,7 @@ type AgentTx struct {
 	headSeq  int64
 	head     string
 	revision int64
+	timeline int64
 	memoBorn time.Time
 	rows     []trail.Row
 	signals  []Signal
@@ -25,6 +26,8 @@ type AgentTx struct {
 	tallies  map[string]int64
 	// page is set while a change from a page runs.
 	page pageView
+	// mustRestore refuses every change but a restore's.
+	mustRestore bool
 }
 
 // Tx is a transaction on one workspace, which holds its lock.
@@ -42,6 +45,7 @@ func (s *Store) begin(ctx context.Context, workspace string, last handover) (*Tx
 		return nil, err
 	}
 	tx.Now, tx.headSeq, tx.head, tx.revision = s.Now(), header.headSeq, header.headHash, header.revision
+	tx.timeline, tx.mustRestore = header.timeline, s.mustRestore(workspace, header)
 	tx.takeOver(last)
 	return tx, nil
 }
@@ -49,6 +53,9 @@ func (s *Store) begin(ctx context.Context, workspace string, last handover) (*Tx
 // finish commits. A crash before it leaves nothing, and nobody has been told of anything.
 func (tx *Tx) finish() error {
 	err := tx.saveTallies()
+	if err == nil {
+		err = tx.noteErasures()
+	}
 	if err == nil && tx.writes > 0 {
 		tx.revision++
 		err = tx.update(`UPDATE workspaces SET head_seq = ?, head_hash = ?, revision = ? WHERE id = ? AND head_seq = ?`,
@@ -61,12 +68,14 @@ func (tx *Tx) finish() error {
 	if err := tx.sql.commit(tx.ctx, tx.signals); err != nil {
 		return err
 	}
+	reached := Point{tx.timeline, tx.revision, tx.headSeq, tx.head}
+	tx.store.committed.Store(tx.Workspace, reached)
 	tx.store.signals.handOver(tx.Workspace, tx.finished)
 	tx.store.signals.send(tx.signals...)
 	if tell := tx.store.options.Committed; tell != nil {
 		tell(tx.rows)
 	}
-	return nil
+	return tx.markCommit(reached)
 }
 
 func (tx *AgentTx) exec(sql string, args ...any) error {

@@ -27,6 +27,9 @@ type header struct {
 	version       int
 	fileDigest    string
 	appliedDigest string
+	timeline      int64
+	restoring     bool
+	unconfirmed   bool
 }
 
 // Policy is the workspace file in force, with its version number.
@@ -71,8 +74,10 @@ func (r *Reader) header() (*header, error) {
 	}
 	h, found, err := selectOne(r.ctx, r.q, func(row scanner) (*header, error) {
 		h := &header{}
-		return h, row.Scan(&h.hashKey, &h.headSeq, &h.headHash, &h.revision, &h.version, &h.fileDigest, &h.appliedDigest)
-	}, `SELECT hash_key, head_seq, head_hash, revision, version, file_digest, applied_digest FROM workspaces WHERE id = ?`, r.Workspace)
+		return h, row.Scan(&h.hashKey, &h.headSeq, &h.headHash, &h.revision, &h.version, &h.fileDigest, &h.appliedDigest,
+			&h.timeline, &h.restoring, &h.unconfirmed)
+	}, `SELECT hash_key, head_seq, head_hash, revision, version, file_digest, applied_digest, timeline, restoring, unconfirmed
+		FROM workspaces WHERE id = ?`, r.Workspace)
 	if err == nil && !found {
 		return nil, fault.New(fault.NotFound, "there is no workspace %q", r.Workspace)
 	}

@@ -170,6 +170,9 @@ func (c *change) run(tx *Tx) (err error) {
 			err = fmt.Errorf("panic: %v\n%s", cause, debug.Stack())
 		}
 	}()
+	if tx.mustRestore && !c.want.restoring {
+		return ErrWentBack
+	}
 	return c.apply(tx)
 }
 

@@ -76,4 +76,6 @@ func (c backlogCollector) Collect(out chan<- prometheus.Metric) {
 	gauge("queued_actions", "Released actions that wait for a connector.", float64(backlog.Queued))
 	gauge("executing_actions", "Actions with a call in flight.", float64(backlog.Executing))
 	gauge("dead_letter_actions", "Failed and unknown actions that no person has dealt with.", float64(backlog.DeadLetter))
+	gauge("unsigned_rows", "Trail rows that no signed head covers yet.", float64(backlog.UnsignedRows))
+	gauge("signing_stopped", "Workspaces whose trail is no longer being signed.", float64(backlog.SigningStopped))
 }

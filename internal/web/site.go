@@ -70,6 +70,7 @@ func New(config Config) (*Site, error) {
 	s.shared = template.Must(template.New("").Funcs(s.functions()).ParseFS(files, "templates/shared/*.html"))
 	s.errorPage = s.page("error")
 	s.signInPages()
+	s.confirmPages()
 	s.inboxPages()
 	s.overviewPages()
 	s.delegationPages()
