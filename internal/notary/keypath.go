@@ -8,11 +8,14 @@ import (
 	"github.com/countersign-gate/countersign/internal/store"
 )
 
-// defaultKeyPath finds a database's key by its era, so that how the location is spelled does not matter. A new key goes
+// DefaultKeyPath is where a new database's key is made.
+func DefaultKeyPath(location string) string { return findKey(location, "", false) }
+
+// findKey finds a database's key by its era, so that how the location is spelled does not matter. A new key goes
 // beside a SQLite file, and for PostgreSQL in the user's configuration folder.
 //
 // A SQLite file takes a neighbour's key only if it is restored: a plain copy that did would be a rival to its original.
-func defaultKeyPath(location, era string, restored bool) string {
+func findKey(location, era string, restored bool) string {
 	var candidates []string
 	if store.IsPostgres(location) {
 		var folder string

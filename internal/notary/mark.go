@@ -47,7 +47,7 @@ func (f folder) marks(workspace, lineage string) (marks []mark) {
 
 // Mark is [store.Witness.Mark]. Heads are signed a moment after their rows, and a mark closes that gap.
 //
-// A folder that cannot be written holds nothing up: signing stops with it, and that is reported.
+// A folder that cannot be written holds nothing up, and [Notary.Sign] reports it.
 func (n *Notary) Mark(ctx context.Context, workspace string, p store.Point, calling bool) error {
 	view := n.store.Read(ctx, workspace)
 	lineage, err := view.Lineage()
@@ -70,9 +70,11 @@ func (n *Notary) Mark(ctx context.Context, workspace string, p store.Point, call
 		return err
 	case now.Timeline != p.Timeline:
 		return store.ErrWentBack
-	case lockErr == nil && (last.Revision < p.Revision || calling && !last.Called):
+	case lockErr != nil:
+		n.markFailure.Store(&lockErr)
+	case last.Revision < p.Revision || calling && !last.Called:
 		// Marking the latest point spares those who are waiting a write of their own.
-		_ = n.folder.writeMark(path, mark{now, calling || last.Called}, last == mark{})
+		n.markFailure.Store(new(n.folder.writeMark(path, mark{now, calling || last.Called}, last == mark{})))
 	}
 	return nil
 }

@@ -11,6 +11,7 @@ import (
 	"os"
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	"github.com/go-json-experiment/json"
 	"golang.org/x/mod/sumdb/note"
@@ -39,6 +40,8 @@ type Notary struct {
 	refused sync.Map
 	// marking holds a mutex for each workspace.
 	marking sync.Map
+	// markFailure is what came of the last try to write a mark.
+	markFailure atomic.Pointer[error]
 	// seen is where [Notary.RestoreRolledBack] last found each workspace.
 	seen map[string]store.Point
 }
@@ -63,7 +66,7 @@ func locate(ctx context.Context, s *store.Store, where Location, restoring bool)
 			return nil, "", err
 		}
 		restored := slices.ContainsFunc(standings, func(w store.Standing) bool { return w.Timeline > 0 })
-		where.Key = defaultKeyPath(where.DB, era, restoring || restored)
+		where.Key = findKey(where.DB, era, restoring || restored)
 	}
 	n = &Notary{store: s, keyPath: where.Key, folder: folderOf(where.Key), seen: map[string]store.Point{}}
 	if n.key, err = readKey(n.keyPath); errors.Is(err, fs.ErrNotExist) {
@@ -136,6 +139,9 @@ func (n *Notary) Sign(ctx context.Context) error {
 			n.checked.Delete(origin)
 			return errors.Join(fmt.Errorf("workspace %s: %w", head.Workspace, cause), n.refuse(ctx, head, era, cause))
 		})
+	}
+	if failure := n.markFailure.Load(); failure != nil {
+		return errors.Join(group.Wait(), *failure)
 	}
 	return group.Wait()
 }

@@ -15,7 +15,7 @@ var (
 	issuedCredential = regexp.MustCompile(`(?:\b|_)(?:` +
 		`[sr]k_(?:live|test)_\w{4,}|sk-(?:\w+-)*\w{20,}[\w-]*|whsec_[\w+/=]{8,}|gh[pousr]_[A-Za-z0-9]{8,}|github_pat_\w{16,}|glpat-[\w-]{8,}|` +
 		`(?:xox[abeprs]|xapp)-\d[\w-]{6,}|AKIA[A-Z0-9]{16}|AIza[\w-]{30,}|(?:npm|hf|ntn|shpat|sbp|lin_api|dop_v1)_[A-Za-z0-9]{28,}|` +
-		`SG\.[\w-]{16,}\.[\w-]{16,}|eyJ[\w-]{8,}\.eyJ[\w-]{8,}\.[\w-]*|cs[ktsi]_[A-Z2-7]{26}|bot\d{5,}:[\w-]{20,})|` +
+		`SG\.[\w-]{16,}\.[\w-]{16,}|eyJ[\w-]{8,}\.eyJ[\w-]{8,}\.[\w-]*|cs[ktsic]_[A-Z2-7]{26}|bot\d{5,}:[\w-]{20,})|` +
 		`-----BEGIN [A-Z ]*PRIVATE KEY-----[^-]*`)
 	// passwordPlaces each capture a credential that its surroundings give away.
 	passwordPlaces = []*regexp.Regexp{
