@@ -32,17 +32,6 @@ func (s *Service) Erase(ctx context.Context, by identity.Person, id string) erro
 	return s.scourNow(ctx)
 }
 
-// EraseVersion deletes the text of an old version of the workspace file for good. Doing so twice is harmless.
-func (s *Service) EraseVersion(ctx context.Context, by identity.Person, version int) error {
-	if !by.Operator {
-		return fault.New(fault.Forbidden, "only an operator can erase a version")
-	}
-	if err := s.Store.WriteAs(ctx, by, identity.Admin, func(tx *store.Tx) error { return tx.EraseVersion(by.Actor(), version) }); err != nil {
-		return err
-	}
-	return s.scourNow(ctx)
-}
-
 func (s *Service) scourNow(ctx context.Context) (err error) {
 	for range scourTries {
 		if err = s.Store.Scour(ctx); err == nil {

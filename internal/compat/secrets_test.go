@@ -59,6 +59,8 @@ func TestTheFirstReleasesWorkGoesOnAndItsAddressesAreNotShown(t *testing.T) {
 		card := auditor.Card(r.Refund)
 		Equal(t, "the target", card.Target, "POST /refunds at "+r.Shop.URL+"/…")
 		auditor.Get("/v1/insights").Want(200, "workspace.unsafe", "URL's path")
+		// Later rows have the digest that this test made, which the released row cannot be given.
+		Lacks(t, auditor.Get("/v1/trail/actions/"+r.Refund+"/receipt").Want(200).Body, pathToken)
 		auditor.Get("/v1/dead-letter").Want(200, "HTTP 500: at [redacted]/notes")
 
 		r.Shop.Next("/"+pathToken+"/refunds", Respond(503, "", "Retry-After", "600"), Respond(200, `{"self":"/`+pathToken+`"}`))
@@ -72,7 +74,7 @@ func TestTheFirstReleasesWorkGoesOnAndItsAddressesAreNotShown(t *testing.T) {
 		reply.Want(200)
 		agent.Await(lost, action.Succeeded)
 
-		for _, path := range []string{"/v1/trail/export?payloads=true", "/v1/trail/actions/" + r.Refund + "/receipt", "/v1/workspace", "/v1/workspace/versions/1", "/v1/insights"} {
+		for _, path := range []string{"/v1/trail/export?payloads=true", "/v1/workspace", "/v1/workspace/versions/1", "/v1/insights"} {
 			Lacks(t, auditor.Get(path).Want(200).Body, pathToken)
 		}
 		admin := r.Owner.Invite("al@acme.example", "admin")

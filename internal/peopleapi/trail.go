@@ -31,8 +31,13 @@ type eraseInput struct {
 	Vacuum  bool   `query:"vacuum" doc:"On PostgreSQL, also rewrite the table without the erased bytes. It is for the operator, since every workspace waits meanwhile."`
 }
 
+type eraseVersionInput struct {
+	Version int  `path:"version"`
+	Vacuum  bool `query:"vacuum" doc:"On PostgreSQL, also rewrite the table without the erased bytes. Every workspace waits meanwhile."`
+}
+
 type eraseOutput struct {
-	Remains string `header:"Countersign-Remains" doc:"What remains of the action, and where."`
+	Remains string `header:"Countersign-Remains" doc:"What remains of it, and where."`
 }
 
 type exportInput struct{ audit.ExportQuery }
@@ -81,8 +86,9 @@ func (d doors) trail(s *audit.Service) {
 			remains, err := s.EraseAndTell(ctx, by, in.TraceID, in.Vacuum)
 			return &eraseOutput{remains}, err
 		})
-	httpapi.HandleEmpty(d.people, route{ID: "erase-version", Pattern: "POST /v1/workspace/versions/{version}/erase", Summary: "Erase an old version's text"},
-		func(ctx context.Context, by person, in *versionInput) error {
-			return s.EraseVersion(ctx, by, in.Version)
+	httpapi.HandleRaw(d.people, route{ID: "erase-version", Pattern: "POST /v1/workspace/versions/{version}/erase", Summary: "Erase an old version's text"},
+		func(ctx context.Context, by person, in *eraseVersionInput) (*eraseOutput, error) {
+			remains, err := s.EraseVersion(ctx, by, in.Version, in.Vacuum)
+			return &eraseOutput{remains}, err
 		})
 }

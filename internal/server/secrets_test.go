@@ -179,6 +179,9 @@ func TestAnOperatorErasesAnOldVersion(t *testing.T) {
 				Lacks(t, bytesKept(w), fmt.Sprintf("text-of-%d.", n))
 			}
 		}
+		if store.IsPostgres(db) {
+			Contains(t, eraseVersion(w.Owner, 1).Header.Get("Countersign-Remains"), "still in the files", "versions erase 1 --yes --vacuum")
+		}
 		Equal(t, "versions with text", strings.Join(w.Values(`SELECT version FROM versions WHERE length(source) > 0 ORDER BY version`), " "), "6 8")
 		Equal(t, "erased in the list", strings.Count(w.Owner.Get("/v1/workspace/versions").Body, `"erased":true`), 6)
 		Equal(t, "rows", strings.Count(w.Owner.Get("/v1/trail?event=workspace.version_erased").Body, `"version":`), 6)

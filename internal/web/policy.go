@@ -96,10 +96,11 @@ func (s *Site) historyPages() {
 		if err != nil {
 			return errNoPage
 		}
-		if err := s.Audit.EraseVersion(v.Context(), v.Person, int(n)); err != nil {
+		remains, err := s.Audit.EraseVersion(v.Context(), v.Person, int(n), v.Form("vacuum") != "")
+		if err != nil {
 			return err
 		}
-		return v.Redirect("/policy/history", fmt.Sprintf("The text of version %d is erased. Backups keep what they had.", n))
+		return v.Redirect("/policy/history", remains)
 	})
 }
 

@@ -39,6 +39,6 @@ func TestAnOperatorErasesAVersionOnItsPage(t *testing.T) {
 	Lacks(t, owner.get("/policy/history/2").body, "erase-dialog")
 	page := owner.get("/policy/history/1")
 	Contains(t, page.body, `action="/policy/history/1/erase"`)
-	Contains(t, owner.get(owner.post("/policy/history/1/erase", page.form()).location()).body, "The text of version 1 is erased", ">Erased<")
+	Contains(t, owner.get(owner.post("/policy/history/1/erase", page.form()).location()).body, "Its digest stays in the trail", ">Erased<")
 	Contains(t, owner.get("/policy/history/1").want(http.StatusNotFound).body, "has been erased")
 }

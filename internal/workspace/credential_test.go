@@ -39,6 +39,7 @@ func TestWhatIsPlainlyACredentialDoesNotLoad(t *testing.T) {
 		withHeader("https://x.example", "Cookie: a=Zq9"), withHeader("https://x.example", "X-Who: Bearer Zq9"), withHeader("https://x.example", "X-Auth: Zq9"),
 		withURL("https://x.example/?access_token=Zq9"), withURL("https://u:Zq9@x.example"), withURL("https://api.telegram.example/bot123456:Zq9aaaaaaaaaaaaaaaaaaaaaa"),
 		withURL("https://mcp.example/api/mcp/s/Zq9xT4mK2vB8nL6wR1cY7dHs/mcp"), withURL("https://x.example/token/Zq9-1111-2222-3333"),
+		withURL("https://x.example") + "\nactions: {x: {connector: c, operation: POST /bot123456:Zq9aaaaaaaaaaaaaaaaaaaaaa/send, risk: write}}",
 		bare + "engine: {type: opa, url: 'https://opa.example/Zq9xT4mK2vB8nL6wR1cY7dHs/v1/data/gate'}",
 		bare + "webhooks: [{url: 'https://hooks.slack.com/services/T0/B0/Zq9', secret: {env: S}}]",
 	} {

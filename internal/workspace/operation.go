@@ -26,8 +26,9 @@ func (l *loader) httpOperation(a *Action, n *node) {
 			"write one of "+strings.Join(methods, ", ")+" and a path, as in GET /orders/{order_id}")
 		return
 	}
-	if _, query, found := strings.Cut(words[1], "?"); found {
-		l.checkQuery(n, query)
+	path, query, _ := strings.Cut(words[1], "?")
+	if l.checkQuery(n, query); issuedCredential.MatchString(path) {
+		l.refuse(n, "the path holds a credential, and the file is stored in the database", "move it to the connector's url, as a secret from {env} or {file}")
 	}
 	a.method = strings.ToUpper(words[0])
 	a.Operation = a.method + " " + words[1]
