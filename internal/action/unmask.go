@@ -25,11 +25,12 @@ func (p paths) unmask(edited, original jsontext.Value, at string) (_ jsontext.Va
 	}
 	isList := edited.Kind() == '['
 	all, originals := parts(edited), parts(original)
-	if len(all) == 0 {
+	switch {
+	case len(all) == 0:
 		return edited, nil
-	} else if edited.Kind() != original.Kind() {
+	case edited.Kind() != original.Kind():
 		originals = nil
-	} else if isList {
+	case isList:
 		originals = p.matchItems(all, originals)
 	}
 	for _, step := range slices.Sorted(maps.Keys(all)) {
