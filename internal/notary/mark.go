@@ -24,6 +24,14 @@ type mark struct {
 	Called bool `json:"called"`
 }
 
+// markFile is where a node keeps one workspace's mark.
+type markFile struct {
+	// Waiting for a file's lock takes a thread, so the node's goroutines queue here first.
+	turn     sync.Mutex
+	path     string
+	timeline int64
+}
+
 func (f folder) markPath(workspace, lineage string, timeline int64) string {
 	return f.path(workspace, lineage, strconv.FormatInt(timeline, 10), "mark")
 }
@@ -49,16 +57,18 @@ func (f folder) marks(workspace, lineage string) (marks []mark) {
 //
 // A folder that cannot be written holds nothing up, and [Notary.Sign] reports it.
 func (n *Notary) Mark(ctx context.Context, workspace string, p store.Point, calling bool) error {
-	view := n.store.Read(ctx, workspace)
-	lineage, err := view.Lineage()
-	if err != nil {
-		return err
+	stored, _ := n.marking.LoadOrStore(workspace, new(markFile))
+	file := stored.(*markFile)
+	file.turn.Lock()
+	defer file.turn.Unlock()
+	if file.path == "" || file.timeline != p.Timeline {
+		lineage, err := n.store.Read(ctx, workspace).Lineage()
+		if err != nil {
+			return err
+		}
+		file.path, file.timeline = n.folder.markPath(workspace, lineage, p.Timeline), p.Timeline
 	}
-	path := n.folder.markPath(workspace, lineage, p.Timeline)
-	// Waiting for a file's lock takes a thread, so this node's goroutines queue here first.
-	turn, _ := n.marking.LoadOrStore(workspace, new(sync.Mutex))
-	turn.(*sync.Mutex).Lock()
-	defer turn.(*sync.Mutex).Unlock()
+	path := file.path
 	unlock, lockErr := n.folder.lock(path)
 	if lockErr == nil {
 		defer unlock()
@@ -84,12 +94,12 @@ func (f folder) writeMark(path string, m mark, first bool) error {
 	if err != nil {
 		return err
 	}
-	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE, 0o600)
+	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|writeThrough, 0o600)
 	if err != nil {
 		return err
 	}
 	if _, err = fmt.Fprintf(file, "%-*s", markBytes, text); first {
 		syncFolder(string(f))
 	}
-	return errors.Join(err, file.Sync(), file.Close())
+	return errors.Join(err, file.Close())
 }

@@ -38,7 +38,7 @@ type Notary struct {
 	checked sync.Map
 	// refused holds a refusal for each workspace that this node could not sign when it last tried.
 	refused sync.Map
-	// marking holds a mutex for each workspace.
+	// marking holds a markFile for each workspace.
 	marking sync.Map
 	// markFailure is what came of the last try to write a mark.
 	markFailure atomic.Pointer[error]

@@ -10,7 +10,7 @@ import (
 // drawnBytes is the length of a credential of ours after its kind and the underscore.
 const drawnBytes = 26
 
-var ownKinds = [...]identity.Kind{identity.AgentKey, identity.APIToken, identity.Session, identity.Invite}
+var ownKinds = [...]identity.Kind{identity.AgentKey, identity.APIToken, identity.Session, identity.Invite, identity.Confirmation}
 
 // appendOwnCredentials finds our keys, tokens, sign-ins and invitations by their form, since only their hashes are kept.
 func appendOwnCredentials(spans []span, text []byte) []span {

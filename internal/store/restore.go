@@ -110,7 +110,7 @@ func (s *Store) FinishRestore(ctx context.Context, workspace string, erasures it
 	if err := s.continueRestore(ctx, workspace, func(tx *Tx) error {
 		tx.memo.header = nil
 		return tx.update(`UPDATE workspaces SET restoring = FALSE WHERE id = ?`, tx.Workspace)
-	}); err != nil {
+	}); err != nil || restored.Erased == 0 {
 		return restored, err
 	}
 	return restored, s.Scour(ctx)
