@@ -21,8 +21,8 @@ func withURL(address string) string {
 	return bare + "connectors: {c: {type: http, url: '" + address + "'}}"
 }
 
-func withHeader(address, more string) string {
-	return bare + "connectors: {c: {type: http, url: '" + address + "', headers: {" + more + "}}}"
+func withHeader(more string) string {
+	return bare + "connectors: {c: {type: http, url: 'https://x.example', headers: {" + more + "}}}"
 }
 
 // Each credential holds Zq9, which no error may repeat.
@@ -36,7 +36,7 @@ func TestWhatIsPlainlyACredentialDoesNotLoad(t *testing.T) {
 		withEnv(`DATABASE_URL: "postgres://app:Zq9@db/shop"`), withEnv(`GITHUB_PAT: Zq9`), withEnv(`PGPASSWORD: Zq9`), withEnv(`DB_PASS: Zq9`),
 		withEnv(`AWS_SECRET_ACCESS_KEY: /Zq9+abc`), withEnv(`TOKEN_READONLY: Zq9abcdefg`), withEnv(`ANYTHING: ghp_Zq9abcdefghijkl`),
 		withEnv(`KEY: {env: sk_live_Zq9abc}`), withEnv(`PASSWORD_2: Zq9`),
-		withHeader("https://x.example", "Cookie: a=Zq9"), withHeader("https://x.example", "X-Who: Bearer Zq9"), withHeader("https://x.example", "X-Auth: Zq9"),
+		withHeader("Cookie: a=Zq9"), withHeader("X-Who: Bearer Zq9"), withHeader("X-Auth: Zq9"),
 		withURL("https://x.example/?access_token=Zq9"), withURL("https://u:Zq9@x.example"), withURL("https://api.telegram.example/bot123456:Zq9aaaaaaaaaaaaaaaaaaaaaa"),
 		withURL("https://mcp.example/api/mcp/s/Zq9xT4mK2vB8nL6wR1cY7dHs/mcp"), withURL("https://x.example/token/Zq9-1111-2222-3333"),
 		withURL("https://x.example") + "\nactions: {x: {connector: c, operation: POST /bot123456:Zq9aaaaaaaaaaaaaaaaaaaaaa/send, risk: write}}",
@@ -61,7 +61,7 @@ func TestASettingIsNotACredential(t *testing.T) {
 		withURL("https://x.example/v2/GetCustomerOrdersV2Service?author=ann&max_tokens=5&sort_key=name"),
 		withURL("https://api.example/client/v4/accounts/0123456789abcdef0123456789abcdef"),
 		withURL("https://login.example/72f988bf-86f1-41af-91ab-2d7cd011db47/oauth2/token"),
-		withHeader("https://x.example", "X-Author: ann, X-Api-Version: '2024-01-01', X-Plan: Basic plan"),
+		withHeader("X-Author: ann, X-Api-Version: '2024-01-01', X-Plan: Basic plan"),
 		bare + `connectors:
   a: {type: http, url: {env: A}}
   b: {type: smtp, url: {file: /b}, from: a@b.example}
