@@ -454,3 +454,30 @@ func TestARehearsalTakesNothingFromItsOriginalUntilItCalls(t *testing.T) {
 	serve(original)
 	owner.Get("/v1/people").Want(401)
 }
+
+func TestARollbackEndsMCPSessionsAndKeptForms(t *testing.T) {
+	t.Parallel()
+	u, keys := newGitChild(t)
+	w := Start(t, gitFile(t, keys))
+	agent := workingIn(w, "a")
+	w.SQL(`INSERT INTO forms VALUES ('f', 'acme', 'p', 'result', '', 1, 9000000000000000, '', '')`)
+	putBack := snapshot(w)
+	succeed(agent, "git.cd", `{"dir":"b"}`)
+	savedHead(w.Owner)
+	putBack()
+	awaitRestore(w, 1)
+	Eventually(t, "the server that remembers b ends", func() bool { return len(u.running()) == 0 })
+	Equal(t, "forms", len(w.Values(`SELECT id FROM forms`)), 0)
+}
+
+func TestANewWorkspaceGetsNoOwnerFromARestoredOne(t *testing.T) {
+	t.Parallel()
+	w := Start(t, File)
+	w.Stop()
+	w.Restore("")
+	config := w.Config(Edit(t, File, "id: acme", "id: other"))
+	config.OwnerEmail, config.OwnerPassword = "", ""
+	w.Node = w.Run(config)
+	Equal(t, "its people", len(w.Values(`SELECT id FROM people WHERE workspace = 'other'`)), 0)
+	Contains(t, w.SetupInvite, "csi_")
+}
