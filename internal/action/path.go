@@ -57,6 +57,12 @@ func (p paths) into(step string, item bool) (rest paths, arrived bool) {
 	return rest, false
 }
 
+// endsInText reports whether the paths go on into a string that holds JSON, as models often send in place of an object.
+// It is masked whole.
+func (p paths) endsInText(value jsontext.Value) bool {
+	return len(p) > 0 && value.Kind() == '"' && bytes.ContainsAny(value, "{[")
+}
+
 // parts splits an object by its names, or a list by its indexes.
 func parts(value jsontext.Value) map[string]jsontext.Value {
 	var items []jsontext.Value
@@ -98,7 +104,7 @@ func (p paths) rewrite(value jsontext.Value, with func(jsontext.Value) jsontext.
 	}
 	all, changed := parts(value), false
 	for step, part := range all {
-		if rest, arrived := p.into(step, value.Kind() == '['); arrived {
+		if rest, arrived := p.into(step, value.Kind() == '['); arrived || rest.endsInText(part) {
 			all[step] = with(part)
 		} else {
 			all[step] = rest.rewrite(part, with)

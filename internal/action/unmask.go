@@ -35,7 +35,7 @@ func (p paths) unmask(edited, original jsontext.Value, at string) (_ jsontext.Va
 	}
 	for _, step := range slices.Sorted(maps.Keys(all)) {
 		switch rest, arrived := p.into(step, isList); {
-		case !arrived:
+		case !arrived && !rest.endsInText(originals[step]):
 			if all[step], err = rest.unmask(all[step], originals[step], at+step+"."); err != nil {
 				return nil, err
 			}

@@ -34,6 +34,7 @@ type Applied struct {
 	Version  int                 `json:"version"`
 	Changed  bool                `json:"changed" doc:"False if this file was in force already."`
 	Warnings []workspace.Problem `json:"warnings" nullable:"false"`
+	Undone   []string            `json:"undone,omitempty" doc:"The changes by others that it took back."`
 }
 
 // File returns the file in force. A token that may apply may read it too, since it needs the version. Anyone
@@ -55,6 +56,8 @@ type Basis struct {
 	Version int
 	// KeepOthers refuses a file that would undo another's change. It is for a copy that may be older than Version.
 	KeepOthers bool
+	// Place is the [workspace.File.Place] of the caller's file, if they have one.
+	Place string
 }
 
 // Apply puts a file in force, if the version that the caller last saw still is. Only a signed-in operator changes the
@@ -67,11 +70,18 @@ func (s *Service) Apply(ctx context.Context, caller identity.Caller, source []by
 	if err != nil {
 		return applied, err
 	}
-	var undoes error
-	if basis.KeepOthers {
-		undoes = checkUndoesNothing(s.Store.Read(ctx, file.ID), caller, file)
-	}
 	person, _ := caller.(identity.Person)
+	view := s.Store.Read(ctx, file.ID)
+	// An operator who applies the server's own --apply file is deploying it, and the next start must go on from there.
+	deploys, err := view.IsAppliedPlace(basis.Place)
+	if deploys = deploys && person.Operator; err != nil {
+		return applied, err
+	}
+	undone, err := undoneBy(view, caller, file, deploys)
+	if err != nil {
+		return applied, err
+	}
+	file.Place = basis.Place
 	err = s.Store.WriteWith(ctx, caller, identity.Apply, func(tx *store.Tx) error {
 		current, err := tx.Policy()
 		switch {
@@ -81,7 +91,7 @@ func (s *Service) Apply(ctx context.Context, caller identity.Caller, source []by
 			return fault.New(fault.Stale, "the file is at version %d, not %d: fetch it again, and make your change on that", current.Version, basis.Version)
 		case bytes.Equal(current.Text(), file.Text()):
 			applied = Applied{Version: current.Version, Warnings: file.Warnings}
-			return nil
+			return noteDeployed(tx, file, deploys)
 		case current.SameOperatorPart(file):
 		case !person.Operator:
 			return fault.New(fault.Forbidden, "this changes the operator's part (connectors, actions, boundaries, engine, retention, webhooks or notify): "+
@@ -91,12 +101,14 @@ func (s *Service) Apply(ctx context.Context, caller identity.Caller, source []by
 				return fault.New(fault.Invalid, "%v", err)
 			}
 		}
-		if undoes != nil {
-			return undoes
+		if basis.KeepOthers && undone != nil {
+			return fault.New(fault.Conflict, "nothing was applied, because this file would undo what others have done:\n%s", listSome(undone, "\n"))
 		}
-		applied = Applied{Changed: true, Warnings: file.Warnings}
-		applied.Version, err = tx.StoreVersion(caller.Actor(), file)
-		return err
+		applied = Applied{Changed: true, Warnings: file.Warnings, Undone: undone}
+		if applied.Version, err = tx.StoreVersion(caller.Actor(), file); err != nil {
+			return err
+		}
+		return noteDeployed(tx, file, deploys)
 	})
 	return applied, err
 }

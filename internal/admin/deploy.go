@@ -53,9 +53,6 @@ func (s *Service) ApplyAtStart(ctx context.Context, file *workspace.File) error 
 }
 
 func (s *Service) deploy(tx *store.Tx, given *workspace.File) (done deployment, err error) {
-	if unchanged, err := tx.WasApplied(given); err != nil || unchanged {
-		return done, err
-	}
 	current, err := tx.Policy()
 	if fault.Is(err, fault.NotFound) {
 		if done.version, err = s.storeAtStart(tx, nil, given); err != nil {
@@ -65,19 +62,28 @@ func (s *Service) deploy(tx *store.Tx, given *workspace.File) (done deployment, 
 	} else if err != nil {
 		return done, err
 	}
+	if unchanged, err := tx.WasApplied(given); err != nil {
+		return done, err
+	} else if unchanged {
+		for _, change := range given.Outline().Changes(current.Outline()) {
+			done.kept = append(done.kept, change.Path)
+		}
+		return done, tx.MarkApplied(given)
+	}
 	base, err := tx.AppliedOutline()
 	if err != nil {
 		return done, err
 	}
 	merged, kept, err := workspace.Merge(base, current.File, given)
 	if conflict, ok := errors.AsType[workspace.Conflict](err); ok {
-		why := "it and people have each changed " + listPaths(conflict.Paths)
+		clashes, err := withAuthors(&tx.Reader, conflict.Paths)
+		why := "it and people have each changed " + clashes
 		if conflict.Paths == nil {
 			why = "it does not load together with what people have changed in " + listPaths(kept)
 		}
 		done.conflict = "The file given to serve --apply is not in force, because " + why + ". The stored version stays. " +
-			"Make the file agree with `countersign versions show` and restart, or replace that with `countersign apply --overwrite`."
-		return done, nil
+			"Make the file agree with `countersign versions show` and restart. `countersign apply` lists all that the file would undo."
+		return done, err
 	} else if err != nil {
 		return done, err
 	}
@@ -111,26 +117,38 @@ func listPaths(paths []workspace.Path) string {
 
 func listSome(texts []string, separator string) string {
 	if more := len(texts) - mostListed; more > 0 {
-		texts = append(texts[:mostListed], fmt.Sprintf("and %d more", more))
+		texts = append(slices.Clip(texts[:mostListed]), fmt.Sprintf("and %d more", more))
 	}
 	return strings.Join(texts, separator)
 }
 
-// checkUndoesNothing refuses a file that would take back a change which someone else made.
-func checkUndoesNothing(view *store.Reader, caller identity.Caller, file *workspace.File) error {
-	current, err := view.Policy()
-	if err != nil {
+func noteDeployed(tx *store.Tx, file *workspace.File, deploys bool) error {
+	if !deploys {
+		return nil
+	}
+	if err := tx.MarkApplied(file); err != nil {
 		return err
 	}
-	person, _ := caller.(identity.Person)
-	var undone []string
+	return tx.ResolveAllBut(store.FileConflict)
+}
+
+// undoneBy words the changes by others that a file would take back. Whoever deploys it counts earlier deploys as their own.
+func undoneBy(view *store.Reader, caller identity.Caller, file *workspace.File, deploys bool) (undone []string, err error) {
+	current, err := view.Policy()
+	if err != nil {
+		return nil, err
+	}
+	seen, err := view.LastVersionBy(caller.Actor())
+	if err != nil {
+		return nil, err
+	}
 	for _, change := range current.Outline().Changes(file.Outline()) {
-		versions, err := view.UndoneBy(change)
+		versions, err := view.UndoneBy(change, seen)
 		if err != nil {
-			return err
+			return nil, err
 		}
 		i := slices.IndexFunc(versions, func(v store.Version) bool {
-			return v.Author != caller.Actor() && (v.Author != identity.Operator || !person.Operator)
+			return v.Author != caller.Actor() && (v.Author != identity.Operator || !deploys)
 		})
 		if i < 0 {
 			continue
@@ -143,8 +161,22 @@ func checkUndoesNothing(view *store.Reader, caller identity.Caller, file *worksp
 		}
 		undone = append(undone, fmt.Sprintf("%s %s %s in version %d", identity.ActorName(versions[i].Author), verb, change.Path, versions[i].Number))
 	}
-	if undone == nil {
-		return nil
+	return undone, nil
+}
+
+// withAuthors words parts of the file, each with whoever last changed it.
+func withAuthors(r *store.Reader, paths []workspace.Path) (string, error) {
+	var texts []string
+	for _, path := range paths {
+		versions, err := r.UndoneBy(workspace.Change{Path: path, After: "unknown"}, 0)
+		if err != nil {
+			return "", err
+		}
+		text := path.String()
+		if len(versions) > 0 {
+			text += fmt.Sprintf(" (%s, in version %d)", identity.ActorName(versions[0].Author), versions[0].Number)
+		}
+		texts = append(texts, text)
 	}
-	return fault.New(fault.Conflict, "nothing was applied, because this file would undo what others have done:\n%s", listSome(undone, "\n"))
+	return listSome(texts, ", "), nil
 }

@@ -80,7 +80,7 @@ func (a *app) apply() *cobra.Command {
 			return a.plan(ctx, c, current, old, file)
 		}
 		header := http.Header{"If-Match": {current.etag}, "Content-Type": {yamlType}}
-		applied, err := exchange[admin.Applied](ctx, c, to("PUT /v1/workspace?keep_others=%s", strconv.FormatBool(!overwrite)), header, file.Text())
+		applied, err := exchange[admin.Applied](ctx, c, to("PUT /v1/workspace?keep_others=%s&place=%s", strconv.FormatBool(!overwrite), file.Place), header, file.Text())
 		if err != nil {
 			err = advise(err, fault.Conflict, "copy what should stay from `countersign versions show`, or add --overwrite")
 			return advise(err, fault.Stale, "someone else applied a version a moment ago: look at theirs before you apply again")
@@ -90,7 +90,10 @@ func (a *app) apply() *cobra.Command {
 		if !applied.Changed {
 			return a.showf(applied, "Nothing changed: this is version %d of the workspace %s, which is in force.", applied.Version, file.ID)
 		}
-		return a.showf(applied, "Version %d of the workspace %s is in force.", applied.Version, file.ID)
+		return a.show(applied, func(p *printer) {
+			p.linef("Version %d of the workspace %s is in force.", applied.Version, file.ID)
+			p.field("It undoes", applied.Undone...)
+		})
 	})
 	cmd.Flags().BoolVar(&overwrite, "overwrite", false, "also undo what others have changed")
 	cmd.Flags().BoolVar(&onlyPlan, "plan", false, "apply nothing: say what would get looser and tighter, with a backtest")

@@ -41,6 +41,9 @@ func (p *printer) card(heading string, c inbox.Card) {
 	p.record(c)
 	p.cost(c)
 	p.field("Similar", each(c.Similar, describeSimilar)...)
+	if c.SimilarHidden {
+		p.field("Similar", c.SimilarWarning())
+	}
 	p.field("Matched", each(c.Matched, describeMatch)...)
 	if claims := describeJSON(c.Context); len(claims) > 0 {
 		p.field("Context", append([]string{"(the agent's own claim, which nobody has checked)"}, claims...)...)

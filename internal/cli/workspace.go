@@ -2,6 +2,7 @@ package cli
 
 import (
 	"context"
+	"crypto/sha256"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -61,7 +62,20 @@ func load(path string, how func(...workspace.Source) (*workspace.File, error)) (
 // loadOrExplain loads a file that is on its way to a server, which knows what it changes, and so what may be unsafe in it.
 func (a *app) loadOrExplain(path string) (*workspace.File, error) {
 	file, err := load(path, workspace.LoadAsIs)
+	if err == nil {
+		file.Place = placeOf(path)
+	}
 	return file, a.explain(err)
+}
+
+// placeOf lets a server tell its own --apply file from another copy. It is "" if that cannot be known.
+func placeOf(path string) string {
+	host, hostErr := os.Hostname()
+	absolute, err := filepath.Abs(path)
+	if hostErr != nil || err != nil {
+		return ""
+	}
+	return fmt.Sprintf("%.16x", sha256.Sum256([]byte(host+"\n"+absolute)))
 }
 
 // explain prints the problems that err holds, if any, and returns what is left to say.

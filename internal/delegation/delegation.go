@@ -197,7 +197,7 @@ func (s *Service) TakeOver(ctx context.Context, by identity.Person, id string) (
 
 func errNoDelegator(d store.Delegation) error {
 	return fault.New(fault.Conflict, "its delegator, %s, was removed or may no longer delegate this agent, and may still hold its key: "+
-		"take it over, which gives it a new key, or end it", d.DelegatorEmail)
+		"name them in the agent's delegators; take it over, which gives it a new key; or end it", d.DelegatorEmail)
 }
 
 func checkLive(d store.Delegation) error {

@@ -152,9 +152,12 @@ func checkDecider(r *store.Reader, by identity.Person, a *store.Action) error {
 	if a.Request == nil {
 		return store.NoSuchRequest(a.ID)
 	}
-	deciders, err := decide.Deciders(r, a)
-	if err == nil && !slices.Contains(deciders, by.Email) {
-		return notAnApprover(deciders)
+	routing, panel, err := decide.Routing(r, a)
+	if err == nil && !slices.Contains(panel.Deciders(routing), by.Email) {
+		if routing.Unapprovable {
+			return notAnApprover(panel.Deciders(routing))
+		}
+		return notAnApprover(panel.Approvers(routing))
 	}
 	return err
 }

@@ -45,7 +45,8 @@ type Card struct {
 	Cost    *action.Money   `json:"cost,omitzero"`
 	Budgets []decide.Budget `json:"budgets" nullable:"false"`
 
-	Similar []Similar `json:"similar,omitempty" doc:"Open and recent actions of the same name on the same record, recipient or amount. Given where a person can still release this one, but not in a timeline."`
+	Similar       []Similar `json:"similar,omitempty" doc:"Open and recent actions of the same name on the same record, recipient or amount. Given where a person can still release this one, but not in a timeline."`
+	SimilarHidden bool      `json:"similar_hidden,omitzero" doc:"Its delegation has such an action, which this member cannot see."`
 
 	Decision action.Decision `json:"decision"`
 	Reason   string          `json:"reason"`
@@ -100,6 +101,7 @@ func (c Card) MayReject(person identity.Account) bool {
 type Need struct {
 	Rule      string   `json:"rule"`
 	Approvers []string `json:"approvers" nullable:"false" doc:"The people in the steps that it has reached."`
+	Names     []string `json:"names" nullable:"false" doc:"All its steps' entries, as the file has them."`
 	Quorum    int      `json:"quorum"`
 	Approvals int      `json:"approvals"`
 }
@@ -107,8 +109,8 @@ type Need struct {
 // Words says who is needed, and how far that has got.
 func (n Need) Words() string {
 	who := "from " + strings.Join(n.Approvers, ", ")
-	if len(n.Approvers) == 0 {
-		who = "and nobody that it names is here"
+	if len(n.Approvers) < n.Quorum {
+		who = "and names " + strings.Join(n.Names, ", ")
 	}
 	return fmt.Sprintf("%s has %d of %d, %s", n.Rule, min(n.Approvals, n.Quorum), n.Quorum, who)
 }
@@ -214,7 +216,7 @@ func (b *cardBuilder) addToday(card *Card, a *store.Action, d store.Delegation) 
 		return err
 	}
 	for _, named := range routing.Named {
-		card.Needs = append(card.Needs, Need{named.Rule, panel.NamedBy(named), named.Quorum, panel.ApprovalsFor(named, approvedBy)})
+		card.Needs = append(card.Needs, Need{named.Rule, panel.NamedBy(named), slices.Concat(named.Steps...), named.Quorum, panel.ApprovalsFor(named, approvedBy)})
 	}
 	if card.Approvers, card.Unapprovable = panel.Approvers(routing), routing.Unapprovable; routing.EscalateAt.Before(card.ExpiresAt) {
 		card.EscalatesAt = routing.EscalateAt

@@ -3,6 +3,7 @@ package inbox
 import (
 	"cmp"
 	"context"
+	"slices"
 	"time"
 
 	"github.com/countersign-gate/countersign/internal/action"
@@ -43,9 +44,28 @@ func (s Similar) Likeness() string {
 func (b *cardBuilder) cardToDecide(a *store.Action) (Card, error) {
 	card, err := b.card(a)
 	if err == nil {
-		card.Similar, err = b.similar(a)
+		err = b.addSimilar(&card, a)
 	}
 	return card, err
+}
+
+// addSimilar also warns a member of what they cannot see, if it is of the same delegation: they are often the only one
+// who can approve.
+func (b *cardBuilder) addSimilar(card *Card, a *store.Action) (err error) {
+	if card.Similar, err = b.similar(a); err != nil || !b.view.Restricted() || a.State != action.Held || card.Similar != nil {
+		return err
+	}
+	all, err := b.view.Unrestricted().SimilarTo(a, mostSimilar)
+	card.SimilarHidden = slices.ContainsFunc(all, func(other store.Similar) bool { return other.Delegation == a.Delegation })
+	return err
+}
+
+// SimilarWarning words SimilarHidden.
+func (c Card) SimilarWarning() string {
+	if !c.SimilarHidden {
+		return ""
+	}
+	return "The same delegation has an open or recent action like this one, which you cannot see. Ask an admin whether this is a repeat."
 }
 
 func (b *cardBuilder) similar(a *store.Action) (list []Similar, err error) {
@@ -72,7 +92,7 @@ func (b *cardBuilder) similar(a *store.Action) (list []Similar, err error) {
 // withSimilar completes a card that was made under the lock.
 func (in *Inbox) withSimilar(ctx context.Context, by identity.Person, card Card, err error) (Card, error) {
 	if err == nil {
-		card.Similar, err = newCardBuilder(in.Store.Read(ctx, by.Workspace).SeenBy(by.Account)).similar(card.action)
+		err = newCardBuilder(in.Store.Read(ctx, by.Workspace).SeenBy(by.Account)).addSimilar(&card, card.action)
 	}
 	return card, err
 }

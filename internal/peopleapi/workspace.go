@@ -30,6 +30,7 @@ type versionInput struct {
 type applyInput struct {
 	IfMatch    string `header:"If-Match" doc:"The ETag of the version that this one replaces. Required."`
 	KeepOthers bool   `query:"keep_others" doc:"Refuse a file that would undo a change that someone else made."`
+	Place      string `query:"place" maxLength:"64" doc:"Sent by the command line, so that the server knows its own --apply file."`
 	RawBody    []byte `contentType:"application/yaml"`
 }
 
@@ -61,7 +62,7 @@ func (d doors) workspace(s *admin.Service) {
 			if err != nil {
 				return nil, fault.New(fault.VersionNeeded, "send If-Match with the ETag from GET /v1/workspace, so that nobody's change is lost")
 			}
-			applied, err := s.Apply(ctx, by, in.RawBody, admin.Basis{Version: version, KeepOthers: in.KeepOthers})
+			applied, err := s.Apply(ctx, by, in.RawBody, admin.Basis{Version: version, KeepOthers: in.KeepOthers, Place: in.Place})
 			return &applyOutput{ETag: etag(applied.Version), Body: applied}, err
 		})
 

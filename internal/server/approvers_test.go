@@ -71,6 +71,7 @@ func TestARequestThatNobodyCouldApproveSaysSo(t *testing.T) {
 			})
 		}
 		expect(true)
+		w.Owner.Get("/v1/insights").Want(200, "rule.large asks for 1 of cfo@acme.example")
 		w.Owner.Invite("cfo@acme.example", "member")
 		expect(false)
 		w.Owner.Do("DELETE", "/v1/people/cfo@acme.example", "").Want(204)
@@ -79,4 +80,15 @@ func TestARequestThatNobodyCouldApproveSaysSo(t *testing.T) {
 		expect(false)
 		w.CheckTrail()
 	})
+}
+
+func TestAMemberIsWarnedOfARepeatThatTheyCannotSee(t *testing.T) {
+	t.Parallel()
+	w := Start(t, withRule(t, holdFor("large", "[[cfo@acme.example]], if: params.amount > 10000")))
+	cfo, agent := w.Owner.Invite("cfo@acme.example", "member"), w.Owner.Delegate("trusted")
+	w.Owner.Delegate("support").Propose("payments.refund", refund)
+	id := agent.Propose("payments.refund", largeRefund).TraceID
+	Equal(t, "for another delegation's", cfo.Card(id).SimilarHidden, false)
+	first := agent.Propose("payments.refund", refund).TraceID
+	Lacks(t, cfo.Get("/v1/requests/"+id).Want(200, `"similar_hidden":true`).Body, first)
 }

@@ -43,7 +43,7 @@ func TestADeployThatConflictsKeepsWhatIsStored(t *testing.T) {
 			w.Restart(slower(t, File, "9s"))
 			agent.Expect(action.Denied, "rule.no_notes", "notes.create", note)
 			Lacks(t, w.Owner.Get("/v1/workspace").Body, "timeout: 9s")
-			w.Owner.Get("/v1/insights").Want(200, "workspace.conflict", "rules.no_notes")
+			w.Owner.Get("/v1/insights").Want(200, "workspace.conflict", "rules.no_notes ("+OwnerEmail+", in version 2)")
 		}
 		w.Restart(slower(t, withRule(t, noNotes), "9s"))
 		w.Owner.Get("/v1/workspace").Want(200, "timeout: 9s")
@@ -64,7 +64,8 @@ func TestAnOlderCopyNamesWhatItWouldUndo(t *testing.T) {
 		careful(eve, expiry(File, "8d")).Want(409, "adam@acme.example added rules.no_notes in version 2")
 		careful(eve, expiry(denying, "8d")).Want(200)
 		careful(adam, denying).Want(409, "eve@acme.example changed approvals.expire_after in version 3")
-		careful(adam, expiry(denying, "9d")).Want(200)
+		careful(adam, expiry(denying, "9d")).Want(409, "eve@acme.example changed approvals.expire_after in version 3")
+		adam.Apply(w.Fill(expiry(denying, "9d"))).Want(200, `"undone":["eve@acme.example changed`)
 		careful(adam, denying).Want(409, "eve@acme.example changed approvals.expire_after")
 
 		careful(eve, expiry(withRule(t, Edit(t, noNotes, "deny", "hold")), "9d")).Want(200)

@@ -147,7 +147,7 @@ func TestTheServerSignsNoRewrittenOrCutTrail(t *testing.T) {
 			w, head, rows := startSigned(t)
 			before := signedSoFar(w)
 			rewrite(w, forge(rows))
-			awaitRestore(w, 1)
+			awaitRestore(w)
 			w.Restart(File)
 			w.ConfirmOwner()
 			awaitRefusal(w)

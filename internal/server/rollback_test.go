@@ -57,9 +57,9 @@ func newKey(w *World, agent *Agent) *Agent {
 	return &Agent{Client: w.Client(rotated.Key), Delegation: agent.Delegation}
 }
 
-func awaitRestore(w *World, times int) {
+func awaitRestore(w *World) {
 	w.T.Helper()
-	Eventually(w.T, "a restore", func() bool { return strings.Count(w.Log.String(), "is treated as restored") >= times })
+	Eventually(w.T, "a restore", func() bool { return strings.Contains(w.Log.String(), "is treated as restored") })
 }
 
 func awaitSigningStopped(w *World, why string) {
@@ -108,7 +108,7 @@ func TestASnapshotThatIsPutBackPaysNothingTwice(t *testing.T) {
 				}
 				switch putBack(); when {
 				case "running":
-					awaitRestore(w, 1)
+					awaitRestore(w)
 				case "rekeyed":
 					rekey(w)
 				case "twice":
@@ -423,7 +423,7 @@ func TestOneNodesCallIsNotRepeatedByAnotherAfterAFailover(t *testing.T) {
 	w.Clock.Advance(11 * time.Minute)
 	agent.Await(id, action.Succeeded)
 	putBack()
-	awaitRestore(w, 1)
+	awaitRestore(w)
 	second.Stop()
 	w.Restart()
 	w.ConfirmOwner()
@@ -465,7 +465,7 @@ func TestARollbackEndsMCPSessionsAndKeptForms(t *testing.T) {
 	succeed(agent, "git.cd", `{"dir":"b"}`)
 	savedHead(w.Owner)
 	putBack()
-	awaitRestore(w, 1)
+	awaitRestore(w)
 	Eventually(t, "the server that remembers b ends", func() bool { return len(u.running()) == 0 })
 	Equal(t, "forms", len(w.Values(`SELECT id FROM forms`)), 0)
 }

@@ -111,3 +111,14 @@ func TestASlipOfThePenIsMaskedToo(t *testing.T) {
 	agent.Propose("payments.refund", Edit(t, payout, `"iban"`, `"IBAN"`))
 	Lacks(t, w.Owner.Get("/v1/trail/export?payloads=true").Want(200, "W1").Body, iban)
 }
+
+func TestAnObjectThatIsSentAsTextIsMaskedWhole(t *testing.T) {
+	t.Parallel()
+	w := Start(t, Edit(t, File, "\nactions:\n", "\nactions:\n  pay: {connector: shop, operation: POST /pay, risk: spend, floor: money, sensitive: [payment.card]}\n"))
+	agent := w.Owner.Delegate("trusted")
+	id := agent.Propose("pay", `{"n":1,"payment":"{\"card\":\"4111222233334444\"}"}`).TraceID
+	Lacks(t, w.Owner.Get("/v1/requests/"+id).Want(200).Body+w.Owner.Get("/v1/trail/export?payloads=true").Body, "41112222")
+	w.Owner.Answer(id, "approve", editTo(`{"n":2,"payment":"`+action.Masked+`"}`)).Want(200)
+	agent.Await(id, action.Succeeded)
+	Contains(t, w.Shop.Calls("/pay")[0].Body, "4111222233334444")
+}

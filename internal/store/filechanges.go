@@ -25,6 +25,19 @@ func (r *Reader) AppliedOutline() (outline workspace.Outline, err error) {
 	return outline, err
 }
 
+// IsAppliedPlace reports whether a [workspace.File.Place] is where the server's command line last took its file from.
+func (r *Reader) IsAppliedPlace(place string) (bool, error) {
+	stored, _, err := selectOne(r.ctx, r.q, scanValue[string], `SELECT applied_place FROM workspaces WHERE id = ?`, r.Workspace)
+	return place != "" && place == stored, err
+}
+
+// LastVersionBy returns the newest version that an actor stored, or 0.
+func (r *Reader) LastVersionBy(actor string) (int, error) {
+	version, _, err := selectOne(r.ctx, r.q, scanValue[int],
+		`SELECT version FROM versions WHERE workspace = ? AND author = ? ORDER BY version DESC LIMIT 1`, r.Workspace, actor)
+	return version, err
+}
+
 // MarkApplied remembers file as the one that the server's command line last gave.
 func (tx *Tx) MarkApplied(file *workspace.File) error {
 	outline, err := encode(file.Outline())
@@ -32,7 +45,8 @@ func (tx *Tx) MarkApplied(file *workspace.File) error {
 		return err
 	}
 	tx.memo.header = nil
-	return tx.update(`UPDATE workspaces SET applied_digest = ?, applied_outline = ? WHERE id = ?`, fileDigest(file), outline, tx.Workspace)
+	return tx.update(`UPDATE workspaces SET applied_digest = ?, applied_outline = ?, applied_place = ? WHERE id = ?`,
+		fileDigest(file), outline, file.Place, tx.Workspace)
 }
 
 // changeKeys is how file_changes knows a part of the file, with one of its values.
@@ -73,9 +87,9 @@ func (tx *Tx) noteChanges(version int, before, after *workspace.File) error {
 	return err
 }
 
-// UndoneBy returns the versions whose work a change would undo, newest first. It is none unless the change brings back
-// a state that the part has had.
-func (r *Reader) UndoneBy(change workspace.Change) ([]Version, error) {
+// UndoneBy returns the versions whose work a change would undo, newest first: those since the part last had the state
+// that the change gives it, or else those after the last version that its maker is known to have seen.
+func (r *Reader) UndoneBy(change workspace.Change, seen int) ([]Version, error) {
 	keys, err := r.changeKeys(change.Path, change.After)
 	if err != nil {
 		return nil, err
@@ -99,5 +113,5 @@ func (r *Reader) UndoneBy(change workspace.Change) ([]Version, error) {
 			return slices.Compact(undone), nil
 		}
 	}
-	return nil, err
+	return slices.DeleteFunc(slices.Compact(undone), func(v Version) bool { return v.Number <= seen }), err
 }

@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
+	"strings"
 
 	"github.com/countersign-gate/countersign/internal/action"
 	"github.com/countersign-gate/countersign/internal/approval"
@@ -74,8 +76,12 @@ func (tx *AgentTx) reportUnapprovable(a *Action) error {
 	if routing.Reported = stuck; !stuck {
 		return tx.resolve(Unapprovable, a.ID)
 	}
+	var names string
+	for _, named := range routing.Named {
+		names += fmt.Sprintf(" %s asks for %d of %s.", named.Rule, named.Quorum, strings.Join(slices.Concat(named.Steps...), ", "))
+	}
 	return tx.raise(Insight{Kind: Unapprovable, Subject: a.ID, TraceID: a.ID, Delegation: a.Delegation, Message: fmt.Sprintf(
-		"Too few of the people who must approve the request of %s for %s are in this workspace. Invite them, correct the rule, or reject it.", a.Agent, a.Name)})
+		"Too few of the people who must approve the request of %s for %s are in this workspace.%s Invite them, correct the rule, or reject it.", a.Agent, a.Name, names)})
 }
 
 // peopleChanged has every open request held against the people again, in steps, by [Store.RecheckRequests].

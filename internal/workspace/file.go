@@ -52,6 +52,8 @@ type File struct {
 	Notify    Notify
 	// Warnings are about things that load, but may not be what the writer meant.
 	Warnings []Problem
+	// Place is a hash of the host and the path that it was read from. Only the command line sets it.
+	Place string
 	// Unsafe is empty unless the file is from [LoadAsIs].
 	Unsafe []Unsafe
 

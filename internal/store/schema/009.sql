@@ -2,7 +2,8 @@
 ALTER TABLE workspaces ADD COLUMN recheck_from BIGINT NOT NULL DEFAULT 0;
 UPDATE workspaces SET recheck_from = 1;
 
--- applied_outline is the outline of the file that the server's command line last gave.
+-- applied_outline is the outline of the file that the server's command line last gave, and applied_place says where it was.
+ALTER TABLE workspaces ADD COLUMN applied_place TEXT NOT NULL DEFAULT '';
 ALTER TABLE workspaces ADD COLUMN applied_outline TEXT NOT NULL DEFAULT '';
 
 -- What each version of the file changed. entry, part and was are keyed hashes: of the first two names in the part's
