@@ -163,6 +163,14 @@ func Reaches(names []string, name string, value jsontext.Value) bool {
 	return arrived || !bytes.Equal(rest.mask(value), value)
 }
 
+// RewriteText passes each string and number of a document, which may be nil, through rewrite.
+func RewriteText(document jsontext.Value, rewrite func(string) string) jsontext.Value {
+	if document == nil {
+		return nil
+	}
+	return rewriteLeaves(document, rewrite, false)
+}
+
 // rewriteLeaves passes each string and number through rewrite, and the members' names too if asked.
 func rewriteLeaves(document jsontext.Value, rewrite func(string) string, names bool) jsontext.Value {
 	var out bytes.Buffer

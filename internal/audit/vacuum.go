@@ -68,5 +68,9 @@ func (s *Service) EraseVersion(ctx context.Context, by identity.Person, version 
 		return "", err
 	}
 	remains, err = s.clearBytes(ctx, vacuum, fmt.Sprint("versions erase ", version))
+	if old, _ := s.Store.Read(ctx, by.Workspace).WasUpgraded(); old {
+		remains += " Each action from before the upgrade also holds its connector's URL or command as it then was. No reader is shown " +
+			"that, but it is in the database until the action is erased."
+	}
 	return remains + versionRemains, err
 }

@@ -52,7 +52,7 @@ func TestTheFirstReleasesWorkGoesOnAndItsAddressesAreNotShown(t *testing.T) {
 		r.UnguardTrail()
 		r.storeFile(r.withTokenInPath())
 		r.sendShopTo("/" + pathToken)
-		r.SQL(`UPDATE payloads SET body = '{"salt":"s","data":{"error":{"code":"unknown","message":"HTTP 500: at /` + pathToken + `/notes"}}}', masked = ''
+		r.SQL(`UPDATE payloads SET body = '{"salt":"s","data":{"error":{"code":"unknown","message":"HTTP 500: at /` + pathToken + `/notes"},"result":{"at":"/` + pathToken + `"}}}', masked = ''
 			WHERE seq = (SELECT outcome_seq FROM actions WHERE dead_letter)`)
 		agent := r.start(r.withTokenInPath())
 		auditor := r.Owner.Invite("au@acme.example", "auditor")
@@ -61,7 +61,8 @@ func TestTheFirstReleasesWorkGoesOnAndItsAddressesAreNotShown(t *testing.T) {
 		auditor.Get("/v1/insights").Want(200, "workspace.unsafe", "URL's path")
 		// Later rows have the digest that this test made, which the released row cannot be given.
 		Lacks(t, auditor.Get("/v1/trail/actions/"+r.Refund+"/receipt").Want(200).Body, pathToken)
-		auditor.Get("/v1/dead-letter").Want(200, "HTTP 500: at [redacted]/notes")
+		dead := All[inbox.Card](auditor, "/v1/dead-letter")[0].TraceID
+		Lacks(t, auditor.Get("/v1/trail/actions/"+dead).Want(200, "HTTP 500: at [redacted]/notes", `"at":"[redacted]"`).Body, pathToken)
 
 		r.Shop.Next("/"+pathToken+"/refunds", Respond(503, "", "Retry-After", "600"), Respond(200, `{"self":"/`+pathToken+`"}`))
 		r.Owner.Approve(r.Refund)

@@ -6,6 +6,7 @@ import (
 	"net/url"
 	"strings"
 
+	"github.com/countersign-gate/countersign/internal/dispatch/internal/connector"
 	"github.com/countersign-gate/countersign/internal/secret"
 	"github.com/countersign-gate/countersign/internal/workspace"
 )
@@ -55,15 +56,16 @@ func (r *resolver) signIn(spec *workspace.Connector, user *url.Userinfo) (name, 
 	return user.Username(), password
 }
 
-// hideSettings takes a connector's own arguments, variables, headers and path out of an error. Services and programs
+// hideSettings takes a connector's own arguments, variables, headers and path out of a failure. Services and programs
 // quote them when they fail, and errors are shown on cards.
-func hideSettings(spec *workspace.Connector, message string) string {
-	if message == "" {
-		return ""
+func hideSettings(spec *workspace.Connector, call connector.Call, answer connector.Answer) connector.Answer {
+	if answer.Outcome == connector.Done {
+		return answer
 	}
 	settings := secret.NewKeeper(nil)
-	for _, literal := range spec.PrivateLiterals() {
+	for _, literal := range spec.PrivateLiterals(call.Parameters) {
 		settings.Remember(literal)
 	}
-	return settings.Scrub(message)
+	answer.Message, answer.Result = settings.Scrub(answer.Message), settings.ScrubJSON(answer.Result)
+	return answer
 }

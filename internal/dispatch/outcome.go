@@ -77,12 +77,9 @@ func (d *Dispatcher) call(ctx context.Context, space string, spec *workspace.Con
 		if cause := recover(); cause != nil {
 			answer = connector.Answer{Outcome: connector.Unknown, Message: fmt.Sprint("the connector failed: ", cause)}
 		}
-		// A tool's own error is in its result too, and belongs to the agent.
-		if answer.Message = d.connectors.secrets.Scrub(answer.Message); answer.Result == nil {
-			answer.Message = hideSettings(spec, answer.Message)
-		}
+		answer.Message, answer.Result = d.connectors.secrets.Scrub(answer.Message), d.connectors.secrets.ScrubJSON(answer.Result)
+		answer = hideSettings(spec, call, answer)
 		answer.Message = clip(answer.Message)
-		answer.Result = d.connectors.secrets.ScrubJSON(answer.Result)
 	}()
 	conn, release, err := d.connectors.acquire(store.Lane{Workspace: space, Name: spec.Name}, spec, addresses)
 	if err != nil {

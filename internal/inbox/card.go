@@ -84,6 +84,8 @@ type Card struct {
 
 	action *store.Action
 	mask   action.Mask
+	// result is not masked yet, since lists leave it out.
+	result jsontext.Value
 }
 
 // MayApprove reports whether the person can approve the request as it stands. One whose approval is waiting for others
@@ -158,7 +160,12 @@ func (b *cardBuilder) cardWith(a *store.Action, mask action.Mask) (Card, error) 
 	if err != nil {
 		return Card{}, err
 	}
-	content, outcome := a.Content, store.Outcome{Error: a.ErrorWithoutAddress(), Note: a.Outcome.Note}
+	current, err := b.view.Policy()
+	if err != nil {
+		return Card{}, err
+	}
+	shown := a.WithoutSettings(current.File)
+	content, outcome := a.Content, store.Outcome{Error: shown.Error, Note: shown.Note}
 	if outcome.Notes, err = b.view.Notes(a); err != nil {
 		return Card{}, err
 	}
@@ -173,7 +180,7 @@ func (b *cardBuilder) cardWith(a *store.Action, mask action.Mask) (Card, error) 
 		To: recipients(a.Content, mask), Changes: content.Facts.Changes, Cost: content.Facts.Cost,
 		Decision: content.Verdict.Decision, Reason: content.Verdict.Reason, Enforced: content.Verdict.Enforced, Matched: content.Verdict.Matched,
 		MayHaveRun: a.Uncertain && a.State != action.Succeeded && !content.Facts.OnlyReads(), Attempts: a.Attempts, Error: outcome.Error, Note: outcome.Note, Notes: outcome.Notes, DeadLetter: a.DeadLetter, Erased: a.Erased,
-		OthersDelegation: !b.view.Reaches(d), action: a, mask: mask,
+		OthersDelegation: !b.view.Reaches(d), action: a, mask: mask, result: shown.Result,
 	}
 	// An approver's note must not pass for the reason of a rejection.
 	if card.Note == "" && len(card.Notes) > 0 && a.State != action.Rejected {

@@ -62,7 +62,7 @@ func (in *Inbox) one(ctx context.Context, caller identity.Caller, id string, fet
 		return Card{}, err
 	}
 	card, err := newCardBuilder(view).cardToDecide(a)
-	card.Result = a.Outcome.Masked(card.mask).Result
+	card.Result = store.Outcome{Result: card.result}.Masked(card.mask).Result
 	return card, err
 }
 

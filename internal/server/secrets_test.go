@@ -1,11 +1,16 @@
 package server_test
 
 import (
+	"cmp"
 	"fmt"
 	"net/http"
+	"net/http/httptest"
 	"os"
 	"strings"
 	"testing"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/countersign-gate/countersign/internal/action"
 	"github.com/countersign-gate/countersign/internal/server"
@@ -189,4 +194,25 @@ func TestAnOperatorErasesAnOldVersion(t *testing.T) {
 		w.CheckTrail()
 		Equal(t, "the backtest", backtestOf(w, Edit(t, File, "rules:\n", "rules:\n  - {name: no, actions: [notes.create], then: deny}\n")).of(id), "rule.no")
 	})
+}
+
+func TestAToolsErrorLosesTheConnectorsSettings(t *testing.T) {
+	t.Parallel()
+	w := New(t)
+	service := httptest.NewServer(http.HandlerFunc(func(rw http.ResponseWriter, r *http.Request) {
+		var call struct {
+			ID jsontext.Value `json:"id"`
+		}
+		_ = json.UnmarshalRead(r.Body, &call)
+		rw.Header().Set("Content-Type", "application/json")
+		_, _ = fmt.Fprintf(rw, `{"jsonrpc":"2.0","id":%s,"result":{"protocolVersion":"2025-11-25","tools":[],"isError":true,
+			"content":[{"type":"text","text":"no access for %s in %s"}]}}`, cmp.Or(string(call.ID), "0"), r.Header.Get("X-Tenant"), r.Header.Get("X-Folder"))
+	}))
+	t.Cleanup(service.Close)
+	w.Start(Edit(t, File, "connectors:\n", "connectors:\n  tools: {type: mcp, url: '"+service.URL+"', headers: {X-Tenant: private-tenant, X-Folder: /srv/project}}\n",
+		"\nactions:\n", "\nactions:\n  tools.read: {connector: tools, operation: read, risk: read}\n"))
+	id := w.Owner.Delegate("trusted").Expect(action.Failed, "policy.read", "tools.read", `{"path":"/srv/project/a"}`).TraceID
+	for _, path := range []string{"/v1/trail/actions/" + id, "/v1/trail/export?payloads=true"} {
+		Lacks(t, w.Owner.Get(path).Want(200, "no access for [redacted] in /srv/project").Body, "private-tenant")
+	}
 }

@@ -1,6 +1,7 @@
 package store
 
 import (
+	"bytes"
 	"strings"
 
 	"github.com/go-json-experiment/json"
@@ -17,21 +18,30 @@ func (r *Reader) HoldsAddress(e Evidence) (bool, error) {
 		target, err := targetIn(e)
 		return workspace.PublicTarget(target) != target, err
 	}
-	var outcome payload[struct {
-		Error action.Failure `json:"error"`
-	}]
 	if !strings.Contains(e.Payload, `"error":{`) {
 		return false, nil
-	} else if err := json.Unmarshal([]byte(e.Payload), &outcome); err != nil {
+	}
+	var outcome payload[Outcome]
+	if err := json.Unmarshal([]byte(e.Payload), &outcome); err != nil || outcome.Data.Error == nil {
+		return false, err
+	}
+	current, err := r.Policy()
+	if err != nil {
 		return false, err
 	}
 	story, err := r.Story(&Action{ID: e.Row.TraceID})
 	for _, earlier := range story {
-		if message := outcome.Data.Error.Message; err == nil && earlier.Row.Decision != "" {
-			var target string
-			if target, err = targetIn(earlier); workspace.HideTarget(target, message) != message {
-				return true, nil
-			}
+		if err != nil || earlier.Row.Decision == "" || earlier.Payload == "" {
+			continue
+		}
+		var content payload[Content]
+		err = json.Unmarshal([]byte(earlier.Payload), &content)
+		then := Action{Content: content.Data, Outcome: outcome.Data}
+		if spec := current.Action(e.Row.Action); spec != nil {
+			then.Connector = spec.Connector
+		}
+		if hidden := then.WithoutSettings(current.File); *hidden.Error != *then.Outcome.Error || !bytes.Equal(hidden.Result, then.Outcome.Result) {
+			return true, nil
 		}
 	}
 	return false, err
@@ -48,12 +58,21 @@ func targetIn(e Evidence) (string, error) {
 	return content.Data.Target, err
 }
 
-// ErrorWithoutAddress returns the action's error, if any, without what it quotes of its target's arguments or URL path.
-func (a *Action) ErrorWithoutAddress() *action.Failure {
-	if a.Outcome.Error == nil {
-		return nil
+// WithoutSettings returns the action's outcome without what a failure quotes of its target, or of its connector's
+// settings in the file. The first release stored such errors as they came.
+func (a *Action) WithoutSettings(file *workspace.File) Outcome {
+	outcome := a.Outcome
+	if outcome.Error == nil {
+		return outcome
 	}
-	failure := *a.Outcome.Error
-	failure.Message = workspace.HideTarget(a.Content.Target, failure.Message)
-	return &failure
+	var literals []string
+	if c := file.Connectors[a.Connector]; c != nil {
+		literals = c.PrivateLiterals(a.Content.Parameters)
+	}
+	hide := func(text string) string { return workspace.HideTarget(a.Content.Target, text, literals...) }
+	outcome.Error = &action.Failure{Code: outcome.Error.Code, Message: hide(outcome.Error.Message)}
+	if hide(string(outcome.Result)) != string(outcome.Result) {
+		outcome.Result = action.RewriteText(outcome.Result, hide)
+	}
+	return outcome
 }

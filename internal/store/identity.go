@@ -101,6 +101,12 @@ func (r *Reader) IdentityAtUpgrade(connector string) (ConnectorIdentity, error) 
 	})
 }
 
+// WasUpgraded reports whether the workspace had connectors under the first release.
+func (r *Reader) WasUpgraded() (bool, error) {
+	_, found, err := selectOne(r.ctx, r.q, scanValue[string], `SELECT name FROM upgraded_connectors WHERE workspace = ? LIMIT 1`, r.Workspace)
+	return found, err
+}
+
 // NoteIdentities finishes the upgrade to schema 7, which cannot read secrets itself: it notes the identity of each
 // connector of the file that was then in force. One with a secret that cannot be read is noted again at the next start.
 func (s *Store) NoteIdentities(ctx context.Context, id string, read AddressReader) error {

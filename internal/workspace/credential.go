@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strings"
 	"unicode"
+
+	"github.com/countersign-gate/countersign/internal/strictyaml"
 )
 
 // This file tells text that is plainly a credential from a setting. No such test is complete, so nothing else rests on it.
@@ -15,7 +17,7 @@ var (
 	issuedCredential = regexp.MustCompile(`(?:\b|_)(?:` +
 		`[sr]k_(?:live|test)_\w{4,}|sk-(?:\w+-)*\w{20,}[\w-]*|whsec_[\w+/=]{8,}|gh[pousr]_[A-Za-z0-9]{8,}|github_pat_\w{16,}|glpat-[\w-]{8,}|` +
 		`(?:xox[abeprs]|xapp)-\d[\w-]{6,}|AKIA[A-Z0-9]{16}|AIza[\w-]{30,}|(?:npm|hf|ntn|shpat|sbp|lin_api|dop_v1)_[A-Za-z0-9]{28,}|` +
-		`SG\.[\w-]{16,}\.[\w-]{16,}|eyJ[\w-]{8,}\.eyJ[\w-]{8,}\.[\w-]*|cs[ktsic]_[A-Z2-7]{26}|bot\d{5,}:[\w-]{20,})|` +
+		`SG\.[\w-]{16,}\.[\w-]{16,}|eyJ[\w-]{8,}\.eyJ[\w-]{8,}\.[\w-]*|cs[ktsic]_[A-Z2-7]{26}|bot\d{5,}:[\w-]{20,}|fc-[0-9a-f]{32})|` +
 		`-----BEGIN [A-Z ]*PRIVATE KEY-----[^-]*`)
 	// passwordPlaces each capture a credential that its surroundings give away.
 	passwordPlaces = []*regexp.Regexp{
@@ -23,6 +25,8 @@ var (
 		regexp.MustCompile(`(?:^|[\s=])[^\s:@=]+:(\S+)@(?:tcp[46]?|unix)\(`),
 		regexp.MustCompile(`https?://([\w-]{20,})@`),
 		regexp.MustCompile(`(?:^|[:=]\s*)(?:Bearer|Basic) +([\w.~+/-]*[\d_=][\w.~+/=-]*|[\w.~+/-]{16,})\s*$`),
+		regexp.MustCompile(`[?&]code=([\w%=-]{20,})`),
+		regexp.MustCompile(`^\w+/([^\s/@]+)@[\w.-]+:\d+/`),
 		regexp.MustCompile(`hooks\.slack\.com/\w+/\w+/\w+/(\w+)`),
 	}
 	// pairName finds the name in NAME=value, --name value, Name: value and "name": "value".
@@ -40,9 +44,10 @@ var (
 	settingSuffix = regexp.MustCompile(`^(?:id|ids|name|file|path|dir|url|uri|endpoint|host|domain|user|username|env|var|header|arn|prefix|type|mode|method)$`)
 	// settingValue matches a switch, a way to sign in, a path, an address, a flag, and a variable for the program to expand.
 	settingValue = regexp.MustCompile(`^(?i:|[01]|true|false|yes|no|on|off|none|auto|required|optional|disabled|enabled|basic|bearer|token|oauth2?|oidc|` +
-		`stdio|\$\{?\w+\}?|\$\{\{.*|%\w+%|--?[a-z][a-z-]*(?:=.*)?|(?:[a-z]:\\|~/|\.\.?/|https?://).*|/[^+=]*|[\w./-]+\.(?:json|pem|key|txt|ya?ml))$`)
+		`stdio|dev|prod|[a-z]+credential|\$\{?\w+\}?|\$\{\{.*|%\w+%|--?[a-z][a-z-]*(?:=.*)?|(?:[a-z]:\\|~/|\.\.?/|https?://).*|/[^+=]*|[\w./-]+\.(?:json|pem|key|txt|ya?ml))$`)
 
 	alphanumerics = regexp.MustCompile(`[A-Za-z0-9]+`)
+	digits        = regexp.MustCompile(`^\d+$`)
 	longHex       = regexp.MustCompile(`^[0-9a-fA-F]{32,}$`)
 	// idSegment is a part of a path after which random text names a thing.
 	idSegment = regexp.MustCompile(`(?i)^(?:d|(?:account|tenant|project|org|organi[sz]ation|team|user|zone|site|app|workspace|database|base|` +
@@ -57,6 +62,9 @@ func CredentialsIn(name, text string) (found []string) {
 	}
 	if namedCredential(name, text) {
 		found = append(found, text)
+	}
+	if _, password, _ := strings.Cut(text, ":"); (name == "-u" || name == "--user") && !settingValue.MatchString(password) && !digits.MatchString(password) {
+		found = append(found, password)
 	}
 	for _, issued := range issuedCredential.FindAllString(text, -1) {
 		found = append(found, strings.TrimPrefix(issued, "_"))
@@ -75,7 +83,10 @@ func CredentialsIn(name, text string) (found []string) {
 		}
 	}
 	for _, match := range webPath.FindAllStringSubmatch(text, -1) {
-		found = append(found, tokensInPath(match[1])...)
+		// A commit's hash stands in GitHub's raw addresses with nothing to announce it.
+		if !strings.HasPrefix(match[0], "https://raw.githubusercontent.com/") {
+			found = append(found, tokensInPath(match[1])...)
+		}
 	}
 	return found
 }
@@ -140,23 +151,49 @@ func flagBefore(command []Value, i int) string {
 
 // LiteralCredentials returns what is plainly a credential in the connector's literals. Only a file that the first
 // release stored has any.
-func (c *Connector) LiteralCredentials() []string {
-	found := CredentialsIn("", c.URL.Literal)
+func (c *Connector) LiteralCredentials() (found []string) {
+	add := func(name, literal string) {
+		// The whole literal counts too, since its password may be too short to look for.
+		if parts := CredentialsIn(name, literal); parts != nil {
+			found = append(append(found, parts...), literal)
+		}
+	}
+	found = CredentialsIn("", c.URL.Literal)
 	for i, item := range c.Command {
-		found = append(found, CredentialsIn(flagBefore(c.Command, i), item.Literal)...)
+		add(flagBefore(c.Command, i), item.Literal)
 	}
 	for _, values := range []map[string]Value{c.Headers, c.Env} {
 		for name, value := range values {
-			found = append(found, CredentialsIn(name, value.Literal)...)
+			add(name, value.Literal)
 		}
 	}
 	return found
 }
 
+// examplePassword matches what people write for a password in an example.
+var examplePassword = regexp.MustCompile(`(?i)^(?:pass(?:word)?|pwd?|secret|x+|\*+|\W.*|your.*)$`)
+
+// refuseCommentedCredentials looks where a refused line is most easily put. A comment is stored like the rest.
+func (l *loader) refuseCommentedCredentials(file, text string) {
+	for i, line := range strings.Split(text, "\n") {
+		comment := commentText.FindString(line)
+		if comment == "" {
+			continue
+		}
+		inURL := passwordPlaces[0].FindStringSubmatch(comment)
+		if issued := issuedCredential.FindString(comment); len(issued) >= 20 || inURL != nil && !examplePassword.MatchString(inURL[1]) {
+			l.file.Unsafe = append(l.file.Unsafe, Unsafe{Section: "connectors", Problem: strictyaml.Position{File: file, Line: i + 1, Column: 1}.
+				Problem("this comment holds a credential, and the file is stored in the database", "delete it")})
+		}
+	}
+}
+
 // credentialParameter returns the name of a query's parameter that holds a credential, or "".
 func credentialParameter(query url.Values) string {
 	for _, name := range names(query) {
-		if slices.ContainsFunc(query[name], func(value string) bool { return CredentialsIn(name, value) != nil }) {
+		if slices.ContainsFunc(query[name], func(value string) bool {
+			return CredentialsIn(name, value) != nil || name == "code" && CredentialsIn("", "?code="+value) != nil
+		}) {
 			return name
 		}
 	}

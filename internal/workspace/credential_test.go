@@ -49,6 +49,30 @@ func TestWhatIsPlainlyACredentialDoesNotLoad(t *testing.T) {
 	}
 }
 
+func TestMoreFormsOfCredential(t *testing.T) {
+	for _, text := range []string{
+		withURL("https://x.example/fc-0123456789abcdef0123456789abcdef/mcp"), withURL("https://x.example/mcp?code=Zq9xT4mK2vB8nL6wR1cY7dHs"),
+		withCommand(`-u, "admin:hunter2"`), withEnv(`CONN: "scott/tiger@h:1521/x"`),
+		bare + "# command: [server, 'postgresql://app:CorrectHorse@db/shop']", bare + "# sk_live_4eC39HqLyjWDarjtT1zdp7dc",
+	} {
+		if _, err := load(text); err == nil || !strings.Contains(err.Error(), "stored in the database") {
+			t.Errorf("%s: %v", strings.TrimPrefix(text, bare), err)
+		}
+	}
+}
+
+func TestOnlyAnOperatorReadsACredentialThatWasCommentedOut(t *testing.T) {
+	for _, comment := range []string{
+		`# command: [a, --api-key, PRIVxT4mK2vB8nL6wR1c]`, `# command: [a, "--password", "PRIVter2pw9"]`, `# URL=postgresql://app:PRIV@db/shop`,
+		"# password: PRIVatePhrase", "#   - --api-key\n#   - PRIVxT4mK2vB8nL6wR1c",
+	} {
+		shown, err := workspace.Redact([]byte(bare + "# token: see the wiki\n" + comment + "\n"))
+		if err != nil || strings.Contains(string(shown), "PRIV") || !strings.Contains(string(shown), "see the wiki") {
+			t.Errorf("%s: %v", shown, err)
+		}
+	}
+}
+
 func TestASettingIsNotACredential(t *testing.T) {
 	for _, text := range []string{
 		withEnv(`MAX_TOKENS: 4096, GIT_AUTHOR_NAME: Ann Lee, GIT_AUTHOR_EMAIL: ann2024@acme.example, TOKENIZER: cl100k_base, KEYBOARD: us`),
@@ -58,6 +82,9 @@ func TestASettingIsNotACredential(t *testing.T) {
 		withCommand(`-e, GITHUB_TOKEN, "ghcr.io/x/y@sha256:0123456789abcdef0123456789abcdef", --header, "Authorization: Bearer ${TOKEN}", --header, "Authorization:${AUTH}"`),
 		withCommand(`-c, 'exec server --token "$TOKEN" postgres://app:$PW@db/shop', "http://localhost:4873/@scope/x", task-runner-for-the-whole-team`),
 		withCommand(`--api-key, {env: KEY}, {file: /run/secrets/dsn}`),
+		withEnv(`AZURE_TOKEN_CREDENTIALS: AzureCliCredential`), withCommand(`-u, "1000:1000", --user, ann`),
+		withCommand(`"https://raw.githubusercontent.com/o/r/0123456789abcdef0123456789abcdef01234567/openapi.json"`),
+		bare + "# As in postgres://user:password@host/db, with sk_live_… as the key.",
 		withURL("https://x.example/v2/GetCustomerOrdersV2Service?author=ann&max_tokens=5&sort_key=name"),
 		withURL("https://api.example/client/v4/accounts/0123456789abcdef0123456789abcdef"),
 		withURL("https://login.example/72f988bf-86f1-41af-91ab-2d7cd011db47/oauth2/token"),

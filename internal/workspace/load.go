@@ -112,6 +112,7 @@ func (l *loader) parse(sources []Source) []*node {
 			l.Add(tooLarge(source.Name))
 			return nil
 		}
+		l.refuseCommentedCredentials(source.Name, text)
 		documents = append(documents, l.Parse(source.Name, text)...)
 	}
 	return documents

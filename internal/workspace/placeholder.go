@@ -17,6 +17,7 @@ import (
 var (
 	placeholderForm = regexp.MustCompile(`^(?:[a-zA-Z]+://[^/?]*/)?\(hidden:[\w.-]+\)$`)
 	notInPlaceName  = regexp.MustCompile(`[^\w.-]`)
+	listMarks       = regexp.MustCompile(`[\[\],"']|(?:^|\s)-\s`)
 	commentText     = regexp.MustCompile(`(?m)(?:^|[ \t])#(.*)$`)
 )
 
@@ -102,10 +103,16 @@ func Redact(source []byte) ([]byte, error) {
 	values := privateValues(text.Documents)
 	placeholders := placeholdersFor(values)
 	shown := text.Replace(placeholders)
+	var before string
 	quiet := commentText.ReplaceAllStringFunc(shown, func(comment string) string {
 		lead, words, _ := strings.Cut(comment, "#")
+		// In a list, a flag and its value are on two lines.
+		flag := strings.TrimLeft(before, " \t")
+		if before = words; !strings.HasPrefix(flag, "- -") {
+			flag = ""
+		}
 		inValue := func(n *node) bool { return isPublicText(n, "#"+words, placeholders) }
-		if SeenLine.MatchString(comment) || !revealsCredential(words, values) || slices.ContainsFunc(text.Documents, inValue) {
+		if SeenLine.MatchString(comment) || !revealsCredential(flag+words, values) || slices.ContainsFunc(text.Documents, inValue) {
 			return comment
 		}
 		return lead + "# (a comment that only an operator can read)"
@@ -135,7 +142,11 @@ var errUnreadable = errors.New("the stored text is not YAML, so only an operator
 // revealsCredential looks for a setting that was commented out. Prose such as "token: see the wiki" is left alone.
 func revealsCredential(comment string, values []privateValue) bool {
 	couldBeOne := func(text string) bool { return len(text) >= 8 && strings.ContainsAny(text, "0123456789") }
-	return slices.ContainsFunc(CredentialsIn("", comment), couldBeOne) || slices.ContainsFunc(values, func(v privateValue) bool {
+	words := strings.Join(strings.Fields(listMarks.ReplaceAllString(comment, " ")), " ")
+	plainly := func(text string) bool {
+		return couldBeOne(text) || len(text) >= 8 && strings.HasSuffix(words, text) || strings.Contains(words, ":"+text+"@")
+	}
+	return slices.ContainsFunc(slices.Concat(CredentialsIn("", comment), CredentialsIn("", words)), plainly) || slices.ContainsFunc(values, func(v privateValue) bool {
 		private := strings.TrimPrefix(v.Text, v.public)
 		return couldBeOne(private) && !isPlaceholder(v.Text) && strings.Contains(comment, private)
 	})
@@ -191,7 +202,7 @@ func (f *File) Resolve(current *File) (*File, error) {
 			changes[v.node] = inForce.AsWritten(original)
 		} else if isPlaceholder(v.Text) {
 			r.Fail(v.node, "the version in force has no such hidden value in this place",
-				"leave each placeholder where it was, or have an operator write the value")
+				"take this part from the version in force, or have an operator write the value")
 		}
 	}
 	if err := r.Err(); err != nil {
@@ -201,8 +212,8 @@ func (f *File) Resolve(current *File) (*File, error) {
 }
 
 // PrivateLiterals returns the connector's arguments, variables and headers, and its URL's path and query. It leaves
-// out the names of flags.
-func (c *Connector) PrivateLiterals() (literals []string) {
+// out the names of flags, and what an action's parameters show anyway, such as the folder of a file.
+func (c *Connector) PrivateLiterals(parameters []byte) (literals []string) {
 	_, private := splitURL(c.URL.Literal)
 	path, query, _ := strings.Cut(private, "?")
 	literals = []string{strings.TrimSuffix(path, "/"), query}
@@ -211,5 +222,7 @@ func (c *Connector) PrivateLiterals() (literals []string) {
 			literals = append(literals, setting.Literal)
 		}
 	}
-	return slices.DeleteFunc(literals, flagName.MatchString)
+	return slices.DeleteFunc(literals, func(literal string) bool {
+		return flagName.MatchString(literal) || bytes.Contains(parameters, []byte(literal))
+	})
 }

@@ -97,8 +97,8 @@ func PublicTarget(target string) string {
 	})
 }
 
-// HideTarget takes out of text what [PublicTarget] leaves out of a target, and any credential within that.
-func HideTarget(target, text string) string {
+// HideTarget takes out of text what [PublicTarget] leaves out of a target, any credential within that, and the other texts.
+func HideTarget(target, text string, others ...string) string {
 	var parts []string
 	if command := commandInTarget.FindStringSubmatch(target); command != nil {
 		for _, quoted := range quotedWord.FindAllString(command[3], -1) {
@@ -110,7 +110,7 @@ func HideTarget(target, text string) string {
 		path, query, _ := strings.Cut(private, "?")
 		parts = append([]string{strings.TrimSuffix(path, "/"), query}, CredentialsIn("", at)...)
 	}
-	for _, part := range parts {
+	for _, part := range append(parts, others...) {
 		// Shorter text would match by chance.
 		if len(part) >= 8 && !flagName.MatchString(part) {
 			text = strings.ReplaceAll(text, part, "[redacted]")
