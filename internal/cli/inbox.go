@@ -74,7 +74,7 @@ func (p *printer) request(card inbox.Card) {
 	p.card("Request", card)
 	if card.State == action.Held {
 		for _, verb := range []string{"approve", "reject"} {
-			if verb == "approve" && card.Unapprovable {
+			if verb == "approve" && len(card.Approvers) == 0 {
 				continue
 			}
 			p.linef("  %s", visible.Shell("countersign", verb, card.TraceID, "--digest", shortDigest(card)))

@@ -98,6 +98,9 @@ func (a *app) runRestore(ctx context.Context, backup string, o restoreOptions) e
 	if !done.Recorded {
 		a.stderr.linef("Nothing is on record beside %s, so whatever was erased after the backup is back: erase it again.", done.KeyPath)
 	}
+	if done.Forked {
+		a.stderr.linef("The original is still being served, so this one has its own copy of the key, at %s, and the two are independent.", done.KeyPath)
+	}
 	restored := make([]restoredWorkspace, len(done.Workspaces))
 	for i, r := range done.Workspaces {
 		restored[i].Restored = r

@@ -1,11 +1,18 @@
 package compat_test
 
 import (
+	"crypto/ed25519"
+	"crypto/hmac"
+	"crypto/sha256"
+	"crypto/x509"
+	"encoding/pem"
+	"fmt"
 	"os"
 	"path/filepath"
 	"strings"
 	"testing"
 
+	"github.com/countersign-gate/countersign/internal/action"
 	"github.com/countersign-gate/countersign/internal/store"
 	. "github.com/countersign-gate/countersign/internal/testbed"
 )
@@ -63,4 +70,33 @@ func TestASnapshotOfTheFirstReleaseIsNoticed(t *testing.T) {
 		snapshot.ConfirmOwner()
 		snapshot.Owner.Get("/v1/dead-letter").Want(200, m.Refund)
 	})
+}
+
+func TestAnUpgradeCanBeTriedAgainAfterGoingBack(t *testing.T) {
+	onFirstRelease(t, func(t *testing.T, r upgrade) {
+		r.start().Expect(action.Succeeded, "rule.trial", "notes.create", `{"text":"x"}`)
+		r.Owner.NewToken(`["read"]`)
+		r.Owner.Get("/v1/trail/head").Want(200)
+		r.Stop()
+		location := SQLite(t)
+		if store.IsPostgres(r.DB) {
+			location = Postgres(t)
+		}
+		again, m := firstRelease(t, location)
+		again.TrailKey = r.TrailKey
+		again.SQL(`UPDATE settings SET value = '` + laterEra(t, r.TrailKey) + `' WHERE name = 'era'`)
+		again.Node = again.Run(again.Config())
+		again.Client(m.Session).Get("/v1/requests").Want(200, m.Refund)
+	})
+}
+
+// laterEra names an era as the first release's restore did.
+func laterEra(t *testing.T, keyPath string) string {
+	block, _ := pem.Decode([]byte(read(t, keyPath)))
+	parsed, err := x509.ParsePKCS8PrivateKey(block.Bytes)
+	Must(t, err)
+	key := parsed.(ed25519.PrivateKey)
+	name, mac := sha256.Sum256(key.Public().(ed25519.PublicKey)), hmac.New(sha256.New, key.Seed())
+	mac.Write([]byte("era 1"))
+	return fmt.Sprintf("%x.1.%x", name[:6], mac.Sum(nil)[:12])
 }

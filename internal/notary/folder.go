@@ -17,6 +17,7 @@ import (
 // folder is the path of the folder beside the key, which holds all that must outlive a rollback of the database:
 //
 //	ERA.begun                        the era was begun here, so all that was signed in it is recorded here
+//	ERA.serving                      locked while a server uses the folder
 //	WORKSPACE.ERA.json               what was last signed
 //	WORKSPACE.LINEAGE.TIMELINE.mark  the last point at which anything was sent, or a person changed something
 //	WORKSPACE.erased                 the erasures

@@ -14,8 +14,9 @@ func DefaultKeyPath(location string) string { return findKey(location, "", false
 // findKey finds a database's key by its era, so that how the location is spelled does not matter. A new key goes
 // beside a SQLite file, and for PostgreSQL in the user's configuration folder.
 //
-// A SQLite file takes a neighbour's key only if it is restored: a plain copy that did would be a rival to its original.
-func findKey(location, era string, restored bool) string {
+// A SQLite file takes a neighbour's key only if anyNeighbour is set, or that key's own database is gone: a plain copy
+// that did would be a rival to its original.
+func findKey(location, era string, anyNeighbour bool) string {
 	var candidates []string
 	if store.IsPostgres(location) {
 		var folder string
@@ -31,7 +32,8 @@ func findKey(location, era string, restored bool) string {
 		candidates = []string{file + ".key", location + ".key"}
 		for _, path := range keysIn(filepath.Dir(file)) {
 			// The first release named the key after the link by which the database was reached.
-			if restored || sameFile(strings.TrimSuffix(path, ".key"), file) {
+			owner := strings.TrimSuffix(path, ".key")
+			if _, err := os.Lstat(owner); anyNeighbour || err != nil || sameFile(owner, file) {
 				candidates = append(candidates, path)
 			}
 		}

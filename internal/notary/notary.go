@@ -14,6 +14,7 @@ import (
 	"sync/atomic"
 
 	"github.com/go-json-experiment/json"
+	"github.com/gofrs/flock"
 	"golang.org/x/mod/sumdb/note"
 	"golang.org/x/sync/errgroup"
 
@@ -34,6 +35,10 @@ type Notary struct {
 	keyPath string
 	key     *key
 	folder  folder
+	// blind says that the folder had no record of the database at the start, so that a rollback could not be noticed.
+	blind bool
+	// occupied is held while a server uses the folder.
+	occupied *flock.Flock
 	// checked holds the origins whose database has been compared with what was signed since this node started.
 	checked sync.Map
 	// refused holds a refusal for each workspace that this node could not sign when it last tried.
@@ -67,12 +72,21 @@ func locate(ctx context.Context, s *store.Store, where Location, restoring bool)
 		}
 		restored := slices.ContainsFunc(standings, func(w store.Standing) bool { return w.Timeline > 0 })
 		where.Key = findKey(where.DB, era, restoring || restored)
+		// An older copy that lies beside its original is no rival, but that original gone back in time.
+		if neighbour, err := newNotary(s, findKey(where.DB, era, true)); err == nil && neighbour.keyPath != where.Key && neighbour.findsLoss(ctx, standings) {
+			return neighbour, era, nil
+		}
 	}
-	n = &Notary{store: s, keyPath: where.Key, folder: folderOf(where.Key), seen: map[string]store.Point{}}
-	if n.key, err = readKey(n.keyPath); errors.Is(err, fs.ErrNotExist) {
+	n, err = newNotary(s, where.Key)
+	return n, era, err
+}
+
+func newNotary(s *store.Store, keyPath string) (n *Notary, err error) {
+	n = &Notary{store: s, keyPath: keyPath, folder: folderOf(keyPath), seen: map[string]store.Point{}}
+	if n.key, err = readKey(keyPath); errors.Is(err, fs.ErrNotExist) {
 		err = nil
 	}
-	return n, era, err
+	return n, err
 }
 
 // Open reads the key, or makes it for a database that has had none, and becomes the store's witness. A node without the
@@ -89,7 +103,8 @@ func Open(ctx context.Context, s *store.Store, where Location) (*Notary, error) 
 	}
 	s.SetWitness(n)
 	if era != "" {
-		return n, nil
+		n.blind = !n.folder.knows(era)
+		return n, n.dropAbandonedMarks(ctx, era, workspaces)
 	}
 	hadKey := n.key != nil
 	if n.key, err = ensureKey(n.keyPath); err != nil {
@@ -150,7 +165,8 @@ func (n *Notary) loadKey(era string) error {
 	if n.key == nil || !n.key.began(era) {
 		// The operator may have put the right key there since.
 		if n.key, _ = readKey(n.keyPath); n.key == nil || !n.key.began(era) {
-			return fmt.Errorf("%s is not this database's key: copy it from another node, or if it is lost, run `countersign trail rekey`", n.keyPath)
+			return fmt.Errorf("this database's key is not at %s: give --trail-key its path, or copy it from another node, "+
+				"or if it is lost, run `countersign trail rekey`", n.keyPath)
 		}
 	}
 	return nil

@@ -5,6 +5,9 @@ import (
 	"encoding/hex"
 	"errors"
 	"fmt"
+	"io/fs"
+	"os"
+	"slices"
 
 	"github.com/countersign-gate/countersign/internal/store"
 )
@@ -74,11 +77,63 @@ func (n *Notary) knownPoints(ctx context.Context, w store.Standing, first bool) 
 		// A record that cannot be read stops signing, which is reported.
 		state, found, _ := n.folder.readSigned(w.Workspace, other)
 		ours := state.Lineage == lineage && state.Timeline == w.Timeline || state.Lineage == "" && laterEra(other, era)
-		if found && (other == era || ours) {
+		if found && (other == era || ours && !laterEra(era, other)) {
 			points = append(points, store.Point{Timeline: state.Timeline, Seq: state.Tree.Size, Hash: hex.EncodeToString(state.Last[:])})
 		}
 	}
 	return points, nil
+}
+
+// findsLoss reports whether some workspace lacks a point that the folder has.
+func (n *Notary) findsLoss(ctx context.Context, standings []store.Standing) bool {
+	return slices.ContainsFunc(standings, func(w store.Standing) bool {
+		points, err := n.knownPoints(ctx, w, true)
+		if err == nil {
+			_, err = n.store.Expect(ctx, w.Workspace, points...)
+		}
+		return errors.Is(err, store.ErrWentBack)
+	})
+}
+
+// dropAbandonedMarks lets an upgrade be tried again. Whoever went back to the first release did so with its restore,
+// which began a later era, and knew nothing of the marks that the first try had left.
+func (n *Notary) dropAbandonedMarks(ctx context.Context, era string, workspaces []string) error {
+	if n.key == nil || !n.key.began(era) || n.folder.began(era) {
+		return nil
+	}
+	for _, workspace := range workspaces {
+		lineage, err := n.store.Read(ctx, workspace).Lineage()
+		if err != nil {
+			return err
+		}
+		left, current := false, false
+		for _, other := range n.folder.eras(workspace) {
+			if state, _, _ := n.folder.readSigned(workspace, other); state.Lineage == lineage {
+				left, current = true, current || !laterEra(era, other)
+			}
+		}
+		if path := n.folder.markPath(workspace, lineage, 0); left && !current {
+			if err := os.Remove(path); err != nil && !errors.Is(err, fs.ErrNotExist) {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// DoubtUnwitnessed keeps a database of which the folder has no record from repeating what it had queued, since it may be
+// an old copy. A node that joins others leaves that to them. It returns how many actions went to the dead letter.
+func (n *Notary) DoubtUnwitnessed(ctx context.Context, workspaces []string) (doubted int, err error) {
+	if !n.blind {
+		return 0, nil
+	}
+	alone, err := n.store.Alone(ctx)
+	for i := 0; alone && i < len(workspaces) && err == nil; i++ {
+		var count int
+		count, err = n.store.DoubtQueued(ctx, workspaces[i])
+		doubted += count
+	}
+	return doubted, err
 }
 
 func (n *Notary) restore(ctx context.Context, workspace string, rollback store.Rollback) (*store.Restored, error) {
@@ -102,6 +157,8 @@ type Restoration struct {
 	// KeyPath is the key that it used. Recorded says that the folder beside it knew the database, and so its erasures.
 	KeyPath  string
 	Recorded bool
+	// Forked says that a server was using that key, so that KeyPath is a copy.
+	Forked bool
 }
 
 // Restore makes every workspace of a database that has gone back in time safe to serve, under a new origin. It makes
@@ -118,9 +175,15 @@ func Restore(ctx context.Context, s *store.Store, where Location, newKey bool) (
 		return done, err
 	}
 	done.KeyPath, done.Recorded = n.keyPath, n.folder.knows(era)
-	if !newKey && (n.key == nil || !n.key.began(era) && !done.Recorded) {
-		return done, fmt.Errorf("this database's key is not at %s, so nothing was restored: give --trail-key the file that the server used, "+
-			"beside which its erasures are noted. If that is lost, add --new-key", n.keyPath)
+	if !newKey && (n.key == nil || !done.Recorded) {
+		return done, fmt.Errorf("this database's key is not at %s with its .heads folder, so nothing was restored: give --trail-key the file "+
+			"that the server used, beside which its erasures are noted. If either is lost, add --new-key", n.keyPath)
+	}
+	if where.Key == "" && n.folder.inUse(era) {
+		if n, err = n.fork(where.DB, standings); err != nil {
+			return done, err
+		}
+		done.KeyPath, done.Forked = n.keyPath, true
 	}
 	if n.key, err = ensureKey(n.keyPath); err != nil {
 		return done, err

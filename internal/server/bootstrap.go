@@ -32,6 +32,15 @@ func (s *Server) bootstrap(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
+	if doubted, err := s.notary.DoubtUnwitnessed(ctx, stored); err != nil {
+		return err
+	} else if doubted > 0 {
+		s.config.Log.Error("there is no record of this database beside the key, so it may be an old copy, and what it had queued is in the dead letter",
+			"key", s.notary.KeyPath(), "unknown_actions", doubted)
+	}
+	if err := s.notary.Occupy(ctx); err != nil {
+		return err
+	}
 	for _, id := range stored {
 		if err := s.store.NoteIdentities(ctx, id, s.addresses); err != nil {
 			return fmt.Errorf("workspace %s: %w", id, err)

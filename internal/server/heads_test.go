@@ -162,7 +162,7 @@ func TestTheServerSignsNoRewrittenOrCutTrail(t *testing.T) {
 			}
 			w.SQL(`UPDATE settings SET value = value || '.ffffffffffffffff.000000000000000000000000' WHERE name = 'era'`)
 			w.Restart(File)
-			Eventually(t, "the era is refused", func() bool { return strings.Contains(w.Log.String(), "is not this database's key") })
+			Eventually(t, "the era is refused", func() bool { return strings.Contains(w.Log.String(), "this database's key is not at") })
 			Equal(t, "what was signed", signedSoFar(w), before)
 
 			rekey(w)
@@ -180,7 +180,7 @@ func TestALostKeyStopsOnlySigningUntilRekey(t *testing.T) {
 	Must(t, os.Remove(w.TrailKey))
 	w.Restart(File)
 	Equal(t, "a verdict", w.Owner.Delegate("trusted").Propose("orders.get", order).State, "succeeded")
-	awaitSigningStopped(w, "is not this database's key")
+	awaitSigningStopped(w, "this database's key is not at")
 	Equal(t, "the key", w.Owner.Get("/v1/trail/key").Want(200).Body, oldKey)
 	_, err := os.Stat(w.TrailKey)
 	Equal(t, "no key is made unasked", os.IsNotExist(err), true)

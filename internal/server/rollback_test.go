@@ -481,3 +481,78 @@ func TestANewWorkspaceGetsNoOwnerFromARestoredOne(t *testing.T) {
 	Equal(t, "its people", len(w.Values(`SELECT id FROM people WHERE workspace = 'other'`)), 0)
 	Contains(t, w.SetupInvite, "csi_")
 }
+
+func TestWithoutItsRecordAnOldCopyPaysNothingAgain(t *testing.T) {
+	OnBoth(t, func(t *testing.T, location string) {
+		w := NewOn(t, location).Start(File)
+		agent := w.Owner.Delegate("trusted")
+		id := queueRefund(w, agent)
+		putBack := snapshot(w)
+		blind := w.Config()
+		blind.TrailKey = copyKey(w, false)
+		// A node that joins a running one doubts nothing.
+		if store.IsPostgres(location) {
+			w.Run(blind).Stop()
+		}
+		w.Clock.Advance(11 * time.Minute)
+		agent.Await(id, action.Succeeded)
+		w.Stop()
+		putBack()
+		if store.IsPostgres(location) {
+			Eventually(t, "the stopped node's connection goes", func() bool {
+				return len(w.Values(`SELECT pid FROM pg_locks WHERE locktype = 'advisory' AND objid::int = hashtext(current_schema())`)) == 0
+			})
+		}
+		w.TrailKey = copyKey(w, false)
+		w.Restart()
+		wantUnknown(w, id, 2)
+	})
+}
+
+func TestAnOldCopyBesideItsOriginalIsNoticedAndARenamedFileKeepsItsKey(t *testing.T) {
+	t.Parallel()
+	w := NewOn(t, SQLite(t))
+	w.TrailKey = ""
+	agent := w.Start(File).Owner.Delegate("trusted")
+	id := queueRefund(w, agent)
+	w.Stop()
+	original := w.DB
+	text, err := os.ReadFile(original)
+	Must(t, err)
+	Must(t, os.WriteFile(original+".bak", text, 0o600))
+	w.DB = filepath.Join(filepath.Dir(original), "renamed.db")
+	Must(t, os.Rename(original, w.DB))
+	w.Restart()
+	w.Clock.Advance(11 * time.Minute)
+	agent.Await(id, action.Succeeded)
+	w.Owner.Get("/v1/trail/head").Want(200)
+	w.Stop()
+
+	Must(t, os.Rename(w.DB, original))
+	w.DB = original + ".bak"
+	w.Restart()
+	w.ConfirmOwner()
+	wantUnknown(w, id, 2)
+}
+
+func TestARestoreBesideARunningOriginalTakesNothingFromIt(t *testing.T) {
+	t.Parallel()
+	w := NewOn(t, SQLite(t))
+	w.TrailKey = ""
+	w.Start(File)
+	backup := filepath.Join(t.TempDir(), "monday.db")
+	Must(t, store.Backup(t.Context(), w.DB, backup))
+
+	rehearsal := NewOn(t, filepath.Join(filepath.Dir(w.DB), "restored.db"))
+	rehearsal.TrailKey = ""
+	rehearsal.Restore(backup)
+	rehearsal.Node = rehearsal.Run(rehearsal.Config(File))
+	rehearsal.ConfirmOwner()
+	rehearsal.Owner.Do("DELETE", "/v1/campaigns/kill_switch", "").Want(204)
+	rehearsal.Owner.Delegate("trusted").Expect(action.Succeeded, "policy.write", "notes.create", note)
+	rehearsal.Owner.Get("/v1/trail/head").Want(200)
+
+	w.Restart()
+	w.Owner.NewToken(`["read"]`)
+	w.Owner.Get("/v1/trail/head").Want(200)
+}

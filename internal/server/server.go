@@ -184,6 +184,9 @@ func (s *Server) Run(ctx context.Context) error {
 func (s *Server) close() error {
 	defer s.telemetry.Close()
 	s.engines.Close()
+	if s.notary != nil {
+		s.notary.Leave()
+	}
 	return s.store.Close()
 }
 

@@ -24,6 +24,16 @@ func showPresence(ctx context.Context, conn *pgx.Conn) error {
 	return errors.New("`countersign restore` is working on it: start again when that has finished")
 }
 
+// Alone reports whether no other node is running on the database.
+func (s *Store) Alone(ctx context.Context) (bool, error) {
+	if s.Exclusive() {
+		return true, nil
+	}
+	nodes, _, err := selectOne(ctx, s.db, scanValue[int], `SELECT COUNT(*) FROM pg_locks WHERE locktype = 'advisory' AND granted
+		AND (classid::int, objid::int) = `+presenceLock+` AND database = (SELECT oid FROM pg_database WHERE datname = current_database())`)
+	return nodes <= 1, err
+}
+
 // excludeNodes fails if a node is running on a PostgreSQL database, and keeps any from starting until release.
 func excludeNodes(ctx context.Context, location string) (release func(), err error) {
 	config, err := pgxpool.ParseConfig(location)

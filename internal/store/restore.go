@@ -157,6 +157,31 @@ func (tx *Tx) doubt(a *Action) error {
 	}})
 }
 
+// DoubtQueued hands to a person each change that would run by itself, in a database that may be an old copy.
+func (s *Store) DoubtQueued(ctx context.Context, workspace string) (doubted int, err error) {
+	ids, err := selectAll(ctx, s.db, scanValue[string], `SELECT id FROM actions WHERE workspace = ? AND state = 'queued' ORDER BY seq`, workspace)
+	for batch := range slices.Chunk(ids, maxBatch) {
+		var count int
+		err = errors.Join(err, s.Write(ctx, workspace, func(tx *Tx) error {
+			count = 0
+			for _, id := range batch {
+				a, err := tx.Action(id)
+				if err == nil && a.State == action.Queued && !a.Content.Facts.OnlyReads() {
+					count, a.Uncertain, a.AcceptDuplicate = count+1, true, false
+					err = tx.finishAction(a, action.Unknown, Outcome{Error: &action.Failure{Code: action.CodeUnknown,
+						Message: "The server started without the record of its calls, which is kept beside its key. If the database is an old copy, this may have run."}})
+				}
+				if err != nil {
+					return err
+				}
+			}
+			return nil
+		}))
+		doubted += count
+	}
+	return doubted, err
+}
+
 // endSessions ends the MCP sessions, whose servers may remember calls that the database has forgotten.
 func (s *Store) endSessions(ctx context.Context, workspace string) error {
 	for more := true; more; {
