@@ -92,7 +92,7 @@ func TestJoiningTwiceSignsIn(t *testing.T) {
 	Contains(t, page.body, "Join <bdi>Acme Outfitters")
 	form := page.form("email", "max@acme.example", "password", Password)
 	for range 2 {
-		Contains(t, newVisitor(t, w.URL).submit("/join", form).body, "Nothing is waiting")
+		Contains(t, newVisitor(t, w.URL).submit("/join", form).body, "Your account: max@acme.example")
 	}
 	form.Set("password", "someone else's choice")
 	Contains(t, newVisitor(t, w.URL).submit("/join", form).body, `class="flash bad"`)
