@@ -57,7 +57,7 @@ func (g *Gate) propose(ctx context.Context, agent identity.Agent, p action.Propo
 				return err
 			}
 		}
-		want := store.Want{Delegation: agent.Delegation, Key: p.IdempotencyKey}
+		want := store.Want{For: agent.Name, Bytes: len(p.Parameters) + len(p.Context), Delegation: agent.Delegation, Key: p.IdempotencyKey}
 		return g.store.WriteWanting(ctx, agent.Workspace, want, func(tx *store.AgentTx) (err error) {
 			if keyless {
 				if a, err = joinable(&tx.Reader, agent, p); err != nil || a != nil {
@@ -196,7 +196,7 @@ func checkReplay(r *store.Reader, agent identity.Agent, a *store.Action, p actio
 // Withdraw takes back one of the agent's open requests. Doing so twice is harmless.
 func (g *Gate) Withdraw(ctx context.Context, agent identity.Agent, id string) (action.Status, error) {
 	var a *store.Action
-	err := g.store.Write(ctx, agent.Workspace, func(tx *store.AgentTx) (err error) {
+	err := g.store.WriteWanting(ctx, agent.Workspace, store.Want{For: agent.Name}, func(tx *store.AgentTx) (err error) {
 		if _, err := liveDelegation(&tx.Reader, agent); err != nil {
 			return err
 		}

@@ -46,7 +46,7 @@ func (g *Gate) Collected(ctx context.Context, agent identity.Agent, status actio
 	if !status.Joinable || !status.State.Final() {
 		return nil
 	}
-	return g.store.Write(ctx, agent.Workspace, func(tx *store.AgentTx) error {
+	return g.store.WriteWanting(ctx, agent.Workspace, store.Want{For: agent.Name}, func(tx *store.AgentTx) error {
 		a, err := ownAction(&tx.Reader, agent, status.TraceID)
 		if err != nil {
 			return err

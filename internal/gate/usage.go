@@ -36,7 +36,7 @@ func (g *Gate) ReportUsage(ctx context.Context, agent identity.Agent, usage Usag
 	if err := g.rates.take(current, agent, g.store.Now()); err != nil {
 		return receipt, err
 	}
-	err = g.store.Write(ctx, agent.Workspace, func(tx *store.AgentTx) error {
+	err = g.store.WriteWanting(ctx, agent.Workspace, store.Want{For: agent.Name}, func(tx *store.AgentTx) error {
 		d, err := liveDelegation(&tx.Reader, agent)
 		if err != nil {
 			return err

@@ -11,8 +11,13 @@ const prefetchSize = 32
 
 var inPrefetched = " IN (?" + strings.Repeat(", ?", prefetchSize-1) + ")"
 
-// Want says what a change will read, so that a batch can read it for all its changes at once. It is only a hint.
+// Want says what a change will cost and read, so that it takes a fair turn and a batch can read for all its changes at once.
 type Want struct {
+	// For names whose work it is: an agent, or for the executor a connector. Each name gets an equal share of the writer.
+	For string
+	// Bytes is about how much the change holds while it waits, and will write. A large change is committed alone.
+	Bytes int
+
 	// Key is an idempotency key that the agent of Delegation has probably not used.
 	Delegation, Key string
 	ActionID        string
