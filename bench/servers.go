@@ -2,8 +2,7 @@ package main
 
 import (
 	"bufio"
-	"bytes"
-	"crypto/rand"
+	"cmp"
 	"embed"
 	"errors"
 	"fmt"
@@ -18,11 +17,9 @@ import (
 	"strings"
 	"sync/atomic"
 	"time"
-
-	"github.com/go-json-experiment/json"
 )
 
-//go:embed policy.rego input.json workspace.yaml
+//go:embed policy.rego input.json workspace.yaml overload.yaml
 var files embed.FS
 
 func embedded(name string) string {
@@ -107,12 +104,17 @@ func startService() (*service, error) {
 		return nil, err
 	}
 	s := &service{url: "http://" + port.Addr().String()}
+	large := map[string]string{
+		"/megabytes/1": listOf(25_000, `{"id":%d,"note":"lorem ipsum dolor"}`),
+		"/megabytes/8": listOf(200_000, `{"id":%d,"note":"lorem ipsum dolor"}`),
+		"/nested":      strings.Repeat("[", 9999) + strings.Repeat("]", 9999),
+	}
 	s.server.Handler = http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		_, _ = io.Copy(io.Discard, r.Body)
 		if s.stalled.Load() {
 			<-r.Context().Done()
 		}
-		_, _ = io.WriteString(w, `{"id":"m1"}`)
+		_, _ = io.WriteString(w, cmp.Or(large[r.URL.Path], `{"id":"m1"}`))
 	})
 	go func() { _ = s.server.Serve(port) }()
 	return s, nil
@@ -129,12 +131,28 @@ const proposal = `{"action":"messaging.send","agent_id":"support","tenant_id":"a
 	`"parameters":{"to":"ann@example.com","body":"Your order has shipped."},"context":{"open_conversation":true,"last_inbound_at":"2026-07-15T13:52:00Z"}}`
 
 func (b *bench) startCountersign(folder, db string) (*countersign, error) {
-	file := strings.Replace(embedded("workspace.yaml"), "SERVICE_URL", b.service.url, 1)
-	if err := os.WriteFile(filepath.Join(folder, "workspace.yaml"), []byte(file), 0o600); err != nil {
+	c, err := b.serve(folder, db, []string{strings.Replace(embedded("workspace.yaml"), "SERVICE_URL", b.service.url, 1)}, "--max-queued", "100000000")
+	if err != nil {
 		return nil, err
 	}
-	c := &countersign{process: process{Cmd: exec.Command(b.binary, "serve", "--db", db, "--listen", "127.0.0.1:0",
-		"--apply", "workspace.yaml", "--trail-key", "trail.key", "--max-queued", "100000000")}}
+	if err := c.prepare(); err != nil {
+		c.stop()
+		return nil, err
+	}
+	return c, nil
+}
+
+// serve starts the binary with a workspace for each file.
+func (b *bench) serve(folder, db string, files []string, flags ...string) (*countersign, error) {
+	c := &countersign{process: process{Cmd: exec.Command(b.binary, "serve", "--db", db, "--listen", "127.0.0.1:0", "--trail-key", "trail.key")}}
+	for i, file := range files {
+		name := fmt.Sprintf("workspace%d.yaml", i)
+		if err := os.WriteFile(filepath.Join(folder, name), []byte(file), 0o600); err != nil {
+			return nil, err
+		}
+		c.Args = append(c.Args, "--apply", name)
+	}
+	c.Args = append(c.Args, flags...)
 	c.Env = append(os.Environ(), "COUNTERSIGN_OWNER_EMAIL=owner@acme.example", "COUNTERSIGN_OWNER_PASSWORD=benchmark")
 	stdout, err := c.StdoutPipe()
 	if err != nil {
@@ -152,46 +170,7 @@ func (b *bench) startCountersign(folder, db string) (*countersign, error) {
 	_, c.address, _ = strings.Cut(strings.TrimSpace(line), "http://")
 	c.startUp = time.Since(started)
 	b.service.stalled.Store(false)
-	if err := c.prepare(); err != nil {
-		c.stop()
-		return nil, err
-	}
 	return c, nil
-}
-
-// reply has the fields that the benchmark reads from any answer.
-type reply struct {
-	Token   string `json:"token"`
-	Key     string `json:"key"`
-	TraceID string `json:"trace_id"`
-	Digest  string `json:"digest"`
-}
-
-// script makes calls until one fails.
-type script struct {
-	address string
-	err     error
-}
-
-func (s *script) call(credential, method, path, body string) (r reply) {
-	if s.err != nil {
-		return r
-	}
-	request, err := http.NewRequest(method, "http://"+s.address+path, strings.NewReader(strings.Replace(body, "KEY", rand.Text(), 1)))
-	if s.err = err; err != nil {
-		return r
-	}
-	request.Header.Set("Authorization", "Bearer "+credential)
-	response, err := http.DefaultClient.Do(request)
-	if s.err = err; err != nil {
-		return r
-	}
-	var text bytes.Buffer
-	_, err = text.ReadFrom(response.Body)
-	if s.err = errors.Join(err, response.Body.Close(), json.Unmarshal(text.Bytes(), &r)); response.StatusCode != http.StatusOK {
-		s.err = fmt.Errorf("%s %s: %s", method, path, &text)
-	}
-	return r
 }
 
 func (c *countersign) delegate(s *script) string {
@@ -200,7 +179,7 @@ func (c *countersign) delegate(s *script) string {
 
 func (c *countersign) prepare() error {
 	s := &script{address: c.address}
-	c.owner = s.call("", "POST", "/v1/signin", `{"email":"owner@acme.example","password":"benchmark"}`).Token
+	c.owner = signIn(s, "acme")
 	c.key = c.delegate(s)
 	first := s.call(c.key, "POST", "/v1/actions", proposal).TraceID
 	digest := s.call(c.owner, "GET", "/v1/requests/"+first, "").Digest
