@@ -103,6 +103,9 @@ func (g *Gate) gather(ctx context.Context, agent identity.Agent, p action.Propos
 	if err != nil || earlier != nil && !earlier.Lapsed() {
 		return err
 	}
+	if err := view.CheckAllowance(agent.Name); err != nil {
+		return err
+	}
 	return g.decider.Gather(ctx, c, d.ID)
 }
 
@@ -132,6 +135,9 @@ func record(tx *store.AgentTx, agent identity.Agent, p action.Proposal, c *decid
 	}
 	a = &store.Action{ID: store.NewID(tx.Now), Delegation: d.ID, Agent: d.Agent, AgentID: d.AgentID, Name: p.Action}
 	if err := c.Judge(&tx.Reader, d, a); err != nil {
+		return nil, false, err
+	}
+	if err := tx.CheckAllowanceFor(a); err != nil {
 		return nil, false, err
 	}
 	switch a.Content.Verdict.Enforced {

@@ -82,6 +82,9 @@ func (tx *AgentTx) ReportUsage(by identity.Agent, d Delegation, key string, usag
 	} else if found {
 		return true, nil
 	}
+	if err := tx.checkUsageAllowance(d.Agent); err != nil {
+		return false, err
+	}
 	if err := tx.remember(report, amount); err != nil {
 		return false, err
 	}

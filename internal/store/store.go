@@ -48,6 +48,8 @@ type Store struct {
 	awaiting atomic.Int64
 	files    sync.Map // workspace → compiledFile
 
+	stored storedBytes
+
 	witness Witness
 	// By workspace, the Point of this node's last commit, and one that the database was found to lack.
 	committed, lost sync.Map

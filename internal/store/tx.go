@@ -24,6 +24,7 @@ type AgentTx struct {
 	signals  []Signal
 	finished []*Action
 	tallies  map[string]int64
+	charged  map[allowanceKey]int
 	// page is set while a change from a page runs.
 	page pageView
 	// mustRestore refuses every change but a restore's.
@@ -70,6 +71,7 @@ func (tx *Tx) finish() error {
 	}
 	reached := Point{tx.timeline, tx.revision, tx.headSeq, tx.head}
 	tx.store.committed.Store(tx.Workspace, reached)
+	tx.store.stored.add(tx.charged, tx.Now)
 	tx.store.signals.handOver(tx.Workspace, tx.finished)
 	tx.store.signals.send(tx.signals...)
 	if tell := tx.store.options.Committed; tell != nil {
@@ -109,6 +111,7 @@ func (tx *AgentTx) record(row trail.Row) error {
 	if err != nil {
 		return err
 	}
+	tx.charge(row, len(body)+rowOverhead)
 	if row.TraceID != "" {
 		tx.memo.lastRows[row.TraceID] = row.Seq
 	}
@@ -150,5 +153,6 @@ func recordWith[T maskable](tx *AgentTx, row trail.Row, data T, mask action.Mask
 	if err := tx.record(row); err != nil {
 		return err
 	}
+	tx.charge(row, len(body)+len(masked))
 	return tx.insert(`INSERT INTO payloads (workspace, seq, body, masked) VALUES (?, ?, ?, ?)`, tx.Workspace, tx.headSeq, body, masked)
 }
