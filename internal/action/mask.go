@@ -2,10 +2,8 @@ package action
 
 import (
 	"bytes"
-	"net/url"
-	"slices"
-	"strconv"
-	"strings"
+	"errors"
+	"io"
 	"unicode/utf8"
 
 	"github.com/go-json-experiment/json"
@@ -17,40 +15,26 @@ const Masked = "••••••"
 
 const maskedJSON = `"` + Masked + `"`
 
-const (
-	// shortestEcho is the shortest value that is looked for in other text. Less would mask everything.
-	shortestEcho = 3
-	// clippedEcho is how much of a value's start gives it away where a message has cut it short.
-	clippedEcho = 16
-)
+// maxGrowth is how much longer masking may make a text or a document. Beyond it, all of it is masked.
+const maxGrowth = 2 << 20
 
 // Mask hides an action's sensitive parameters, and their echoes in other text. The zero Mask hides nothing.
 type Mask struct {
-	paths paths
+	paths []string
 	// blind says that the values are not known, so that any document may repeat them.
-	blind bool
-	// echoes is sorted, and starts holds the part of each that gives it away.
-	echoes []string
-	starts map[string]bool
+	blind  bool
+	echoes echoes
 }
 
 // NewMask makes the mask for what the names and paths lead to in some parameters objects.
 func NewMask(names []string, versions ...jsontext.Value) Mask {
 	m := Mask{paths: pathsOf(names)}
 	for _, parameters := range versions {
-		for _, value := range ValuesAt(names, parameters) {
-			rewriteLeaves(value, func(text string) string {
-				m.echoes = append(m.echoes, spellings(text)...)
-				return text
-			}, false)
-		}
+		newPaths(m.paths).find(parameters, func(from, to int) {
+			eachLeaf(parameters[from:to], false, func(text []byte, _, _ int, _ bool) { m.echoes.add(string(text)) })
+		})
 	}
-	m.echoes = slices.DeleteFunc(m.echoes, func(echo string) bool { return len(echo) < shortestEcho })
-	slices.Sort(m.echoes)
-	m.echoes, m.starts = slices.Compact(m.echoes), map[string]bool{}
-	for _, echo := range m.echoes {
-		m.starts[echo[:min(len(echo), clippedEcho)]] = true
-	}
+	m.echoes.index()
 	return m
 }
 
@@ -60,20 +44,6 @@ func BlindMask(versions ...jsontext.Value) Mask {
 	m.blind = true
 	return m
 }
-
-// spellings returns the ways in which a summary, a URL or an error message repeats a value.
-func spellings(text string) []string {
-	inGo := strconv.Quote(text)
-	inGo = inGo[1 : len(inGo)-1]
-	inJSON, _ := jsontext.AppendQuote(nil, text)
-	return []string{
-		text, strings.ToLower(text), strings.ToUpper(text), strings.Join(strings.Fields(text), " "), url.QueryEscape(text), url.PathEscape(text),
-		inGo, singleQuoted.Replace(inGo), string(inJSON[1 : len(inJSON)-1]),
-	}
-}
-
-// singleQuoted turns Go's escapes into those of the schema validator's messages.
-var singleQuoted = strings.NewReplacer(`\"`, `"`, `'`, `\'`)
 
 // Empty reports whether the mask hides nothing.
 func (m Mask) Empty() bool { return len(m.paths) == 0 }
@@ -98,44 +68,31 @@ func Object(members map[string]jsontext.Value) (jsontext.Value, error) {
 
 // Text masks the echoes in a text.
 func (m Mask) Text(text string) string {
-	if len(m.echoes) == 0 {
+	if len(m.echoes.sorted) == 0 {
 		return text
 	}
-	var masked strings.Builder
-	for text != "" {
-		length := m.echoAt(text)
-		if length > 0 {
-			masked.WriteString(Masked)
-		} else {
-			_, length = utf8.DecodeRuneInString(text)
-			masked.WriteString(text[:length])
-		}
-		text = text[length:]
-	}
-	return strings.ToValidUTF8(masked.String(), "")
+	return string(bytes.ToValidUTF8(m.text([]byte(text)), nil))
 }
 
-// echoAt returns the length of the longest echo that text starts with. A shorter one would leave its end in view.
-func (m Mask) echoAt(text string) int {
-	length := min(len(text), clippedEcho)
-	for length >= shortestEcho && !m.starts[text[:length]] {
-		length--
-	}
-	if length < shortestEcho {
-		return 0
-	} else if length < clippedEcho {
-		return length
-	}
-	// The echo that agrees longest is one of the two that sort next to the text.
-	at, _ := slices.BinarySearch(m.echoes, text)
-	for _, echo := range m.echoes[max(at-1, 0):min(at+1, len(m.echoes))] {
-		same := 0
-		for same < min(len(text), len(echo)) && text[same] == echo[same] {
-			same++
+// text returns the very same slice if it has no echo.
+func (m Mask) text(text []byte) []byte {
+	var masked []byte
+	kept := 0
+	for at := 0; at < len(text); {
+		length := m.echoes.at(text[at:])
+		if length > 0 {
+			if masked, kept = append(append(masked, text[kept:at]...), Masked...), at+length; len(masked) > kept+maxGrowth {
+				return []byte(Masked)
+			}
+		} else if length = 1; text[at] >= utf8.RuneSelf {
+			_, length = utf8.DecodeRune(text[at:])
 		}
-		length = max(length, same)
+		at += length
 	}
-	return length
+	if masked == nil {
+		return text
+	}
+	return bytes.ToValidUTF8(append(masked, text[kept:]...), nil)
 }
 
 // JSON masks the echoes in a document's names, strings and numbers.
@@ -143,10 +100,10 @@ func (m Mask) JSON(document jsontext.Value) jsontext.Value {
 	if m.blind && document != nil {
 		return jsontext.Value(maskedJSON)
 	}
-	if len(m.echoes) == 0 || document == nil {
+	if len(m.echoes.sorted) == 0 || document == nil {
 		return document
 	}
-	return rewriteLeaves(document, m.Text, true)
+	return rewriteLeaves(document, m.text, true)
 }
 
 // Parameters masks the sensitive values of a parameters object. The others stay exact, since a person approves them.
@@ -154,13 +111,21 @@ func (m Mask) Parameters(parameters jsontext.Value) jsontext.Value {
 	if parameters.Kind() != '{' {
 		return parameters
 	}
-	return m.paths.mask(parameters)
+	return newPaths(m.paths).mask(parameters)
 }
 
 // Reaches reports whether a parameter is sensitive, or holds a value that is.
 func Reaches(names []string, name string, value jsontext.Value) bool {
-	rest, arrived := pathsOf(names).into(name, false)
-	return arrived || !bytes.Equal(rest.mask(value), value)
+	return Reaching(names)(name, value)
+}
+
+// Reaching is [Reaches] for many parameters. The function is not safe for concurrent use.
+func Reaching(names []string) func(name string, value jsontext.Value) bool {
+	all := newPaths(pathsOf(names))
+	return func(name string, value jsontext.Value) bool {
+		rest, arrived := all.into(name, false)
+		return arrived || !bytes.Equal(rest.mask(value), value)
+	}
 }
 
 // RewriteText passes each string and number of a document, which may be nil, through rewrite.
@@ -168,32 +133,64 @@ func RewriteText(document jsontext.Value, rewrite func(string) string) jsontext.
 	if document == nil {
 		return nil
 	}
-	return rewriteLeaves(document, rewrite, false)
+	return rewriteLeaves(document, func(text []byte) []byte { return []byte(rewrite(string(text))) }, false)
 }
 
-// rewriteLeaves passes each string and number through rewrite, and the members' names too if asked.
-func rewriteLeaves(document jsontext.Value, rewrite func(string) string, names bool) jsontext.Value {
-	var out bytes.Buffer
-	decoder := jsontext.NewDecoder(bytes.NewReader(document), jsontext.AllowDuplicateNames(true))
-	encoder := jsontext.NewEncoder(&out, jsontext.AllowDuplicateNames(true))
-	for {
-		container, count := decoder.StackIndex(decoder.StackDepth())
-		token, err := decoder.ReadToken()
-		if err != nil {
-			break
+// rewriteLeaves passes each string and number through rewrite, and the members' names too if asked. All else keeps its bytes.
+func rewriteLeaves(document jsontext.Value, rewrite func([]byte) []byte, names bool) jsontext.Value {
+	var out jsontext.Value
+	kept, renamed := 0, false
+	valid := eachLeaf(document, names, func(text []byte, from, to int, isName bool) {
+		if len(out) > kept+maxGrowth {
+			return
 		}
-		if kind, isName := token.Kind(), container == '{' && count%2 == 0; (kind == '"' || kind == '0') && (names || !isName) {
-			if text := token.String(); rewrite(text) != text {
-				token = jsontext.String(rewrite(text))
+		if rewritten := rewrite(text); !bytes.Equal(rewritten, text) {
+			if out == nil {
+				out = make([]byte, 0, len(document)+len(document)/16+len(rewritten)-min(len(text), len(rewritten))+64)
 			}
+			// The only error is for bytes that are not UTF-8, and those are replaced.
+			out, _ = jsontext.AppendQuote(append(out, document[kept:from]...), rewritten)
+			kept, renamed = to, renamed || isName
 		}
-		if encoder.WriteToken(token) != nil {
-			break
-		}
+	})
+	if valid && out == nil {
+		return document
 	}
 	// Two names may have become the same.
-	if rewritten := jsontext.Value(bytes.TrimSpace(out.Bytes())); rewritten.IsValid() {
-		return rewritten
+	if out = append(out, document[kept:]...); !valid || len(out) > len(document)+maxGrowth || renamed && !out.IsValid() {
+		return jsontext.Value(maskedJSON)
 	}
-	return jsontext.Value(maskedJSON)
+	return out
+}
+
+// newScanner reads a document in place. Whether a name comes twice is not its concern, and costly to know.
+func newScanner(document jsontext.Value) *jsontext.Decoder {
+	return jsontext.NewDecoder(bytes.NewBuffer(document), jsontext.AllowDuplicateNames(true))
+}
+
+// eachLeaf visits the strings and numbers of a document, and reports whether it is JSON. The text is good only during the visit.
+func eachLeaf(document jsontext.Value, names bool, visit func(text []byte, from, to int, isName bool)) bool {
+	var unquoted []byte
+	for scanner := newScanner(document); ; {
+		container, count := scanner.StackIndex(scanner.StackDepth())
+		kind, isName := scanner.PeekKind(), container == '{' && count%2 == 0
+		if kind != '"' && kind != '0' || isName && !names {
+			if _, err := scanner.ReadToken(); err != nil {
+				return errors.Is(err, io.EOF) && scanner.InputOffset() > 0
+			}
+			continue
+		}
+		raw, err := scanner.ReadValue()
+		if err != nil {
+			return false
+		}
+		text, to := []byte(raw), int(scanner.InputOffset())
+		if kind == '"' && bytes.IndexByte(raw, '\\') < 0 {
+			text = raw[1 : len(raw)-1]
+		} else if kind == '"' {
+			unquoted, _ = jsontext.AppendUnquote(unquoted[:0], raw)
+			text = unquoted
+		}
+		visit(text, to-len(raw), to, isName)
+	}
 }

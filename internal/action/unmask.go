@@ -12,15 +12,15 @@ import (
 
 // Unmask puts back the sensitive values that an editor left masked. It refuses to guess which one is meant.
 func (m Mask) Unmask(edited, original jsontext.Value) (jsontext.Value, error) {
-	unmasked, err := m.paths.unmask(edited, original, "")
+	unmasked, err := newPaths(m.paths).unmask(edited, original, "")
 	if err != nil {
 		return nil, err
 	}
 	return Object(Members(unmasked))
 }
 
-func (p paths) unmask(edited, original jsontext.Value, at string) (_ jsontext.Value, err error) {
-	if len(p) == 0 || !bytes.Contains(edited, []byte(maskedJSON)) {
+func (p *paths) unmask(edited, original jsontext.Value, at string) (_ jsontext.Value, err error) {
+	if p == nil || !bytes.Contains(edited, []byte(maskedJSON)) {
 		return edited, nil
 	}
 	isList := edited.Kind() == '['
@@ -52,7 +52,7 @@ func (p paths) unmask(edited, original jsontext.Value, at string) (_ jsontext.Va
 
 // matchItems gives each item of an edited list the original that it came from, where that is clear: an index alone
 // would give one payee another's account once an item is removed or moved.
-func (p paths) matchItems(edited, originals map[string]jsontext.Value) map[string]jsontext.Value {
+func (p *paths) matchItems(edited, originals map[string]jsontext.Value) map[string]jsontext.Value {
 	// shown holds the originals' indexes by how they looked, and typed the edited items' by how they look.
 	looks, shown, typed := map[string]jsontext.Value{}, map[string][]string{}, map[string][]string{}
 	for i := range max(len(edited), len(originals)) {
