@@ -21,7 +21,12 @@ import (
 	"github.com/countersign-gate/countersign/internal/workspace"
 )
 
-const maxReplyBytes = 1 << 20
+// These bound the memory that engines' replies take.
+const (
+	maxReplyBytes  = 256 << 10
+	maxHeaderBytes = 32 << 10
+	maxConnections = 128
+)
 
 // Input is what the engine's policy finds as input.
 type Input struct {
@@ -39,7 +44,9 @@ type Client struct {
 type Locator func(address workspace.Value, insecure bool) (*url.URL, error)
 
 // New makes a client. It uses no proxy, and follows no redirect.
-func New(locate Locator) *Client { return &Client{&http.Transport{MaxIdleConnsPerHost: 64}, locate} }
+func New(locate Locator) *Client {
+	return &Client{&http.Transport{MaxIdleConnsPerHost: 64, MaxConnsPerHost: maxConnections, MaxResponseHeaderBytes: maxHeaderBytes}, locate}
+}
 
 // Close lets go of idle connections.
 func (c *Client) Close() { c.transport.CloseIdleConnections() }
@@ -70,6 +77,8 @@ func (c *Client) Ask(ctx context.Context, engine workspace.Engine, input Input) 
 		return failed(policy.EngineError, "did not give a whole answer")
 	case status != http.StatusOK:
 		return failed(policy.EngineError, "answered %d: its own log says why", status)
+	case len(body) > maxReplyBytes:
+		return failed(policy.EngineError, "answered with over %d KiB: have the URL name only the decision", maxReplyBytes>>10)
 	}
 	var reply struct {
 		Result *struct {
@@ -113,6 +122,6 @@ func (c *Client) post(ctx context.Context, document *url.URL, input Input) (stat
 		return 0, nil, err
 	}
 	defer func() { _ = response.Body.Close() }()
-	body, err = io.ReadAll(io.LimitReader(response.Body, maxReplyBytes))
+	body, err = io.ReadAll(io.LimitReader(response.Body, maxReplyBytes+1))
 	return response.StatusCode, body, err
 }

@@ -5,12 +5,19 @@ import (
 	"cmp"
 	"hash/maphash"
 	"slices"
+	"sync"
 )
 
 const (
 	redacted = "[redacted]"
 	// maxLayers is how many escapings, one inside another, are undone.
 	maxLayers = 6
+	// A text of longText bytes is undone in at most maxReadings ways, which is more than escapes that commute give.
+	// One that has more is taken for a secret.
+	longText    = 256 << 10
+	maxReadings = 48
+	// maxRemembered is the most finds in one reading that are remembered.
+	maxRemembered = 10_000
 )
 
 // Scrub replaces every remembered secret with [redacted]: as it is, in base64, or under URL or JSON escapes. Scrub a
@@ -42,16 +49,29 @@ type span struct{ start, end int }
 
 // find returns where the needles and our own credentials are under up to so many layers of escapes, in order and without overlaps.
 func find(needles [][]byte, text []byte, layers int) []span {
-	s := search{needles: needles}
-	return s.in(text, layers)
+	s := search{needles: needles, long: len(text) >= longText}
+	if s.long {
+		searchingLong.Lock()
+		defer searchingLong.Unlock()
+	}
+	if spans := s.in(text, layers); !s.givenUp() {
+		return spans
+	}
+	return []span{{0, len(text)}}
 }
+
+// searchingLong lets one long text be searched at a time, since that takes a copy of it for each layer.
+var searchingLong sync.Mutex
 
 type search struct {
 	needles [][]byte
-	// barren holds the texts in which nothing was found. Escapings mostly commute, so without it the work would
-	// double with each layer.
-	barren []visit
+	// found holds what was found in each text. Escapings mostly commute, so without it the work would double with each layer.
+	found    map[visit][]span
+	long     bool
+	readings int
 }
+
+func (s *search) givenUp() bool { return s.long && s.readings > maxReadings }
 
 type visit struct {
 	hash   uint64
@@ -74,13 +94,19 @@ func (s *search) in(text []byte, layers int) []span {
 			continue
 		}
 		here := visit{maphash.Bytes(visitSeed, undone), layers}
-		if slices.Contains(s.barren, here) {
-			continue
+		inner, known := s.found[here]
+		if !known {
+			if s.readings++; s.givenUp() {
+				return nil
+			}
+			if inner = s.in(undone, layers-1); s.found == nil {
+				s.found = map[visit][]span{}
+			}
+			if len(inner) <= maxRemembered {
+				s.found[here] = inner
+			}
 		}
-		inner := s.in(undone, layers-1)
-		if len(inner) == 0 {
-			s.barren = append(s.barren, here)
-		}
+		inner = slices.Clone(inner)
 		e.locate(text, inner)
 		spans = append(spans, inner...)
 	}
@@ -94,7 +120,11 @@ func appendMatches(spans []span, text, needle []byte) []span {
 			return spans
 		}
 		at += next
-		spans = append(spans, span{at, at + len(needle)})
+		if last := len(spans) - 1; last >= 0 && spans[last].start <= at && at < spans[last].end {
+			spans[last].end = max(spans[last].end, at+len(needle))
+		} else {
+			spans = append(spans, span{at, at + len(needle)})
+		}
 	}
 }
 

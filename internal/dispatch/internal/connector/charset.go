@@ -21,7 +21,7 @@ func toUTF8(body []byte, header http.Header) []byte {
 	_, parameters, _ := mime.ParseMediaType(header.Get("Content-Type"))
 	// Some servers put their default charset on everything: on images, and on JSON, which is UTF-8 whatever they say.
 	if charset, err := htmlindex.Get(parameters["charset"]); err == nil && charset != unicode.UTF8 && charset != encoding.Replacement &&
-		isText(header) && !jsontext.Value(body).IsValid() {
+		isText(header) && !jsontext.Value(body).IsValid(jsontext.AllowDuplicateNames(true)) {
 		decoder := encoding.Decoder{Transformer: unicode.BOMOverride(charset.NewDecoder())}
 		if decoded, err := decoder.Bytes(body); err == nil {
 			body = decoded

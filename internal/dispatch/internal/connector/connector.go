@@ -41,6 +41,8 @@ type Call struct {
 	Check *HintCheck
 	// NotDone lists the HTTP statuses that the operator vouches mean that nothing was done.
 	NotDone []int
+	// Memory is where a large reply finds room. The executor releases it once the outcome is recorded.
+	Memory *Hold
 }
 
 // HintCheck holds a read against what its MCP server now says of the tool.

@@ -12,6 +12,8 @@ import (
 	"unicode/utf8"
 
 	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/countersign-gate/countersign/internal/action"
 )
 
 // MaxMessageBytes is how much of a service's error is passed on. It is far more than is shown, because a message is
@@ -60,7 +62,7 @@ func AnswerResponse(response *http.Response, call Call) Answer {
 	answer := answerStatus(response.StatusCode, response.Header, call)
 	if answer.Outcome == Done {
 		var err error
-		switch answer.Result, err = readResult(response); {
+		switch answer.Result, err = readResult(response, call.Memory); {
 		case err != nil && answer.Message != "":
 			answer.Message += " Its reply was not kept: " + err.Error()
 		case err != nil:
@@ -90,27 +92,48 @@ func Text(message string) string {
 // ErrTooLarge is why a result over [MaxResultBytes] is not kept.
 var ErrTooLarge = fmt.Errorf("it is over %d MiB; ask for less at a time", MaxResultBytes>>20)
 
-func readResult(response *http.Response) (jsontext.Value, error) {
+// IsJSON reports whether a result is valid JSON, and if it is, why it cannot be kept if it cannot.
+func IsJSON(result jsontext.Value) (is bool, unkept error) {
+	// Finding a key that comes twice takes memory for each key, so those are counted first.
+	if len(result) > SmallReply && result.IsValid(jsontext.AllowDuplicateNames(true)) {
+		if _, err := action.CheckResult(result); err != nil {
+			return true, err
+		}
+	}
+	return result.IsValid(), nil
+}
+
+func readResult(response *http.Response, hold *Hold) (jsontext.Value, error) {
 	if response.ContentLength > MaxResultBytes {
 		return nil, ErrTooLarge
 	}
-	body, err := io.ReadAll(io.LimitReader(response.Body, MaxResultBytes+1))
-	switch {
+	var spool Spool
+	defer spool.Close()
+	switch err := spool.Fill(io.LimitReader(response.Body, MaxResultBytes+1)); {
 	case err != nil:
 		return nil, fmt.Errorf("the reply was cut off (%w)", err)
-	case len(body) > MaxResultBytes:
+	case spool.Len() > MaxResultBytes:
 		return nil, ErrTooLarge
 	}
+	// The call is over, so its timeout no longer counts.
+	body, err := spool.Load(context.Background(), hold)
+	if err != nil {
+		return nil, err
+	}
 	body = toUTF8(body, response.Header)
-	switch {
+	switch isJSON, unkept := IsJSON(body); {
 	case len(body) == 0:
 		return nil, nil
 	case len(body) > MaxResultBytes:
 		return nil, ErrTooLarge
-	case jsontext.Value(body).IsValid():
+	case unkept != nil:
+		return nil, unkept
+	case isJSON:
 		return body, nil
 	case !utf8.Valid(body) && !isText(response.Header):
 		return nil, errors.New("it is neither JSON nor text")
+	case len(body)+growthInQuotes(body) > MaxResultBytes:
+		return nil, ErrTooLarge
 	}
 	// The only error is for bytes that are not UTF-8, and those are replaced.
 	quoted, _ := jsontext.AppendQuote(nil, body)

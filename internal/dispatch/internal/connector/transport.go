@@ -24,7 +24,7 @@ const (
 	maxIdle     = 1024
 	// dialTimeout ends a dial whose request has gone: net/http lets those run on.
 	dialTimeout    = 30 * time.Second
-	maxHeaderBytes = 1 << 20
+	maxHeaderBytes = 128 << 10
 )
 
 var errReplyLost = errors.New("the connection was lost")

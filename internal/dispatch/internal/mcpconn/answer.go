@@ -11,6 +11,7 @@ import (
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 
+	"github.com/countersign-gate/countersign/internal/action"
 	"github.com/countersign-gate/countersign/internal/dispatch/internal/connector"
 )
 
@@ -90,6 +91,9 @@ func answerResult(reply message, call connector.Call) connector.Answer {
 	switch {
 	case result.IsError:
 		message := cmp.Or(textOf(reply.Result), "the tool reported an error")
+		if err != nil {
+			message += " (its result was not kept: " + err.Error() + ")"
+		}
 		return connector.Answer{Outcome: errorOutcome(message, call), Result: kept, Message: message, Last: true, NoRecord: true}
 	case err != nil:
 		return connector.DoneUnkept(err)
@@ -114,8 +118,12 @@ func errorOutcome(message string, call connector.Call) connector.Outcome {
 // keep returns the result as it came, if it can be stored.
 func keep(reply message) (jsontext.Value, error) {
 	result := reply.Result
-	if reply.skimmed || len(result) > connector.MaxResultBytes {
+	if reply.unkept != nil {
+		return nil, reply.unkept
+	} else if len(result) > connector.MaxResultBytes {
 		return nil, connector.ErrTooLarge
+	} else if _, err := action.CheckResult(result); err != nil {
+		return nil, err
 	}
 	if result.IsValid() {
 		return result, nil
@@ -129,7 +137,8 @@ func keep(reply message) (jsontext.Value, error) {
 
 func textOf(result jsontext.Value) string {
 	var parts struct {
-		Content []struct {
+		// An array, so that what follows its end is not read.
+		Content [100]struct {
 			Text string `json:"text"`
 		} `json:"content"`
 	}
@@ -137,8 +146,8 @@ func textOf(result jsontext.Value) string {
 	_ = json.Unmarshal(result, &parts, lenient)
 	var text strings.Builder
 	for _, part := range parts.Content {
-		if part.Text != "" {
-			text.WriteString(part.Text + "\n")
+		if part.Text != "" && text.Len() < connector.MaxMessageBytes {
+			text.WriteString(part.Text[:min(len(part.Text), connector.MaxMessageBytes)] + "\n")
 		}
 	}
 	return connector.Text(strings.TrimSpace(text.String()))

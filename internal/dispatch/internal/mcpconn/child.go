@@ -51,7 +51,7 @@ func startChild(config Config) (*child, error) {
 	}
 	stopping := make(chan struct{})
 	c := &child{
-		stdin: writers[0], stdout: readers[1], stderr: &tail{scrub: config.Scrub},
+		stdin: writers[0], stdout: readers[1], stderr: &tail{scrub: config.Scrub, noise: newNoise()},
 		stop: sync.OnceFunc(func() { close(stopping) }), gone: make(chan struct{}),
 	}
 	go c.supervise(cmd, family, readers[2], stopping)
@@ -131,11 +131,13 @@ func environment(own map[string]string) []string {
 // tail keeps the end of what is written to it.
 type tail struct {
 	scrub func(string) string
+	noise noise
 	mu    sync.Mutex
 	data  []byte
 }
 
 func (t *tail) Write(p []byte) (int, error) {
+	t.noise.count(len(p) + noiseLine)
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.data = append(t.data, p...)

@@ -15,6 +15,8 @@ import (
 
 const (
 	minResumeDelay = 50 * time.Millisecond
+	// noiseLine is what a line without data counts for, beside its length.
+	noiseLine = 64
 	// streamEndPatience is how long a stream may stay open after its reply before its connection is given up.
 	streamEndPatience = 20 * time.Millisecond
 )
@@ -73,7 +75,7 @@ func (l *httpLink) openStream(ctx context.Context, at position) (io.ReadCloser, 
 func (l *httpLink) readEvents(ctx context.Context, stream io.Reader, id int64, at *position) (message, error) {
 	lines := bufio.NewReader(stream)
 	for {
-		event, err := readEvent(lines, at)
+		event, err := readEvent(lines, at, l.noise)
 		switch m, ok := event.message(); {
 		case !ok:
 		case id != 0 && m.replyTo() == id:
@@ -83,7 +85,7 @@ func (l *httpLink) readEvents(ctx context.Context, stream io.Reader, id int64, a
 		case m.Method != "":
 			l.notified(m.Method)
 		}
-		if errors.Is(err, io.EOF) {
+		if event.discard(); errors.Is(err, io.EOF) {
 			return message{}, errStreamEnded
 		} else if err != nil {
 			return message{}, err
@@ -92,8 +94,8 @@ func (l *httpLink) readEvents(ctx context.Context, stream io.Reader, id int64, a
 }
 
 // readEvent returns the data up to the next blank line. Its lines are joined with nothing between, which JSON allows.
-func readEvent(lines *bufio.Reader, at *position) (*frame, error) {
-	var data frame
+func readEvent(lines *bufio.Reader, at *position, noise noise) (*frame, error) {
+	data := frame{noise: noise}
 	for next := *at; ; {
 		var field string
 		started, blank := false, false
@@ -101,6 +103,9 @@ func readEvent(lines *bufio.Reader, at *position) (*frame, error) {
 			if !started {
 				name, value, _ := bytes.Cut(piece, []byte(":"))
 				started, blank, field, piece = true, len(piece) == 0, string(name), bytes.TrimPrefix(value, []byte(" "))
+			}
+			if field != "data" || len(piece) == 0 {
+				noise.count(len(piece) + noiseLine)
 			}
 			switch field {
 			case "data":

@@ -1,6 +1,7 @@
 package mcpconn
 
 import (
+	"bytes"
 	"encoding/base64"
 	"maps"
 	"net/http"
@@ -39,18 +40,50 @@ func (r request) routingHeader() http.Header {
 
 // mirror is the part of a tool's schema that asks for arguments to be repeated in headers.
 type mirror struct {
-	Header     string            `json:"x-mcp-header"`
-	Properties map[string]mirror `json:"properties"`
+	Header     string
+	Properties map[string]mirror
 }
 
-// UnmarshalJSON leaves out what asks for nothing, boolean schemas among it.
-func (m *mirror) UnmarshalJSON(schema []byte) error {
-	type plain mirror
-	if json.Unmarshal(schema, (*plain)(m), lenient) != nil {
-		*m = mirror{}
+// mirrorOf reads a schema in one pass. It leaves out what asks for nothing, boolean schemas among it.
+func mirrorOf(schema jsontext.Value) mirror {
+	if !bytes.Contains(schema, []byte("x-mcp-header")) {
+		return mirror{}
 	}
-	maps.DeleteFunc(m.Properties, func(_ string, p mirror) bool { return p.Header == "" && len(p.Properties) == 0 })
-	return nil
+	return readMirror(jsontext.NewDecoder(bytes.NewBuffer(schema), lenient))
+}
+
+func readMirror(schema *jsontext.Decoder) (m mirror) {
+	eachMember(schema, func(keyword string) {
+		switch {
+		case keyword == "x-mcp-header" && schema.PeekKind() == '"':
+			_ = json.UnmarshalDecode(schema, &m.Header)
+		case keyword == "properties":
+			m.Properties = map[string]mirror{}
+			eachMember(schema, func(name string) {
+				if property := readMirror(schema); property.Header != "" || len(property.Properties) > 0 {
+					m.Properties[name] = property
+				}
+			})
+		default:
+			_ = schema.SkipValue()
+		}
+	})
+	return m
+}
+
+// eachMember has read take the value of each member of the object that comes next, and skips anything but an object.
+func eachMember(decoder *jsontext.Decoder, read func(name string)) {
+	if decoder.PeekKind() != '{' {
+		_ = decoder.SkipValue()
+		return
+	}
+	token, err := decoder.ReadToken()
+	for err == nil && token.Kind() != '}' {
+		if token, err = decoder.ReadToken(); err == nil && token.Kind() == '"' {
+			read(token.String())
+			token = jsontext.Null
+		}
+	}
 }
 
 func (m mirror) copyInto(header http.Header, value jsontext.Value) {

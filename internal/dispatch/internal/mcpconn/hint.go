@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/countersign-gate/countersign/internal/action"
@@ -18,7 +19,11 @@ const (
 )
 
 func hintOf(annotations jsontext.Value) action.ReadOnlyHint {
-	switch action.Members(annotations)["readOnlyHint"].Kind() {
+	var said struct {
+		Hint jsontext.Value `json:"readOnlyHint"`
+	}
+	_ = json.Unmarshal(annotations, &said)
+	switch said.Hint.Kind() {
 	case 't':
 		return action.HintTrue
 	case 'f':
@@ -60,7 +65,18 @@ func (u *Upstream) freshListing(ctx context.Context, s *session) (*Listing, erro
 	if s.announces {
 		life = announcedListLife
 	}
-	if known := s.listing.Load(); known.Err == nil && known.changes == s.changes.Load() && time.Since(known.at) < life {
+	since, changes := time.Now().Add(-life), s.changes.Load()
+	fresh := func(known *Listing) bool {
+		return known.Err == nil && known.changes >= changes && known.at.After(since)
+	}
+	if known := s.listing.Load(); fresh(known) {
+		return known, nil
+	}
+	if err := s.relisting.Acquire(ctx, 1); err != nil {
+		return nil, fmt.Errorf("the server did not list its tools in time: %w", err)
+	}
+	defer s.relisting.Release(1)
+	if known := s.listing.Load(); fresh(known) {
 		return known, nil
 	}
 	listing, err := s.listTools(ctx)
@@ -70,7 +86,7 @@ func (u *Upstream) freshListing(ctx context.Context, s *session) (*Listing, erro
 		}
 		return nil, fmt.Errorf("cannot list the tools: %w", err)
 	}
-	s.listing.Store(listing)
+	s.keep(listing)
 	u.listing.Store(listing)
 	return listing, nil
 }

@@ -11,6 +11,8 @@ import (
 	"strings"
 	"sync/atomic"
 
+	"github.com/go-json-experiment/json"
+
 	"github.com/countersign-gate/countersign/internal/dispatch/internal/connector"
 )
 
@@ -22,6 +24,7 @@ type httpLink struct {
 	header    http.Header
 	transport *connector.Transport
 	notified  func(string)
+	noise     noise
 	// sessionID and version are nil until the server has given them.
 	sessionID, version atomic.Pointer[string]
 }
@@ -36,7 +39,7 @@ type statusError struct {
 func (e *statusError) Error() string { return e.Message }
 
 func dialHTTP(url string, header http.Header, notified func(string)) link {
-	return &httpLink{url: url, header: header, transport: connector.NewTransport(nil), notified: notified}
+	return &httpLink{url: url, header: header, transport: connector.NewTransport(nil), notified: notified, noise: newNoise()}
 }
 
 func (l *httpLink) exchange(ctx context.Context, r request) (message, error) {
@@ -59,12 +62,13 @@ func (l *httpLink) exchange(ctx context.Context, r request) (message, error) {
 	if isStream(response) {
 		return l.awaitReply(ctx, response.Body, r)
 	}
-	var whole frame
-	if _, err := io.Copy(&whole, response.Body); err != nil {
-		return message{}, err
-	}
-	if m, ok := whole.message(); ok && m.replyTo() == r.ID {
+	whole := &frame{noise: l.noise}
+	_, err = io.Copy(whole, response.Body)
+	if m, ok := whole.message(); err == nil && ok && m.replyTo() == r.ID {
 		return m, nil
+	}
+	if whole.discard(); err != nil {
+		return message{}, err
 	}
 	return message{}, fmt.Errorf("the HTTP %d response holds no answer to %s: check that the url is the server's MCP endpoint", response.StatusCode, r.Method)
 }
@@ -101,14 +105,17 @@ func (l *httpLink) do(ctx context.Context, method string, header http.Header, bo
 }
 
 func rejection(response *http.Response, call connector.Call, inSession bool) error {
-	var body frame
-	_, _ = io.Copy(&body, io.LimitReader(response.Body, connector.MaxMessageBytes))
+	body, _ := io.ReadAll(io.LimitReader(response.Body, connector.MaxMessageBytes))
+	var m message
+	if json.Unmarshal(body, &m, lenient) != nil {
+		m = message{}
+	}
 	response.Body = struct {
 		io.Reader
 		io.Closer
-	}{bytes.NewReader(body.data), response.Body}
+	}{bytes.NewReader(body), response.Body}
 	failure := &statusError{Answer: connector.AnswerResponse(response, call)}
-	switch m, _ := body.message(); {
+	switch {
 	case response.StatusCode == http.StatusNotFound && inSession:
 	case failure.Outcome == connector.Refused && m.Error != nil && m.replyTo() != 0:
 		// The request was read, so the error in the body says more than the status.

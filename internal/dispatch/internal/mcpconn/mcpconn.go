@@ -8,6 +8,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"golang.org/x/sync/semaphore"
+
 	"github.com/countersign-gate/countersign/internal/dispatch/internal/connector"
 )
 
@@ -23,6 +25,8 @@ type Config struct {
 	Headers map[string]string
 	// Scrub takes credentials out of a child's stderr before it is cut to size.
 	Scrub func(string) string
+	// Memory is where its large lists of tools find room.
+	Memory *connector.Share
 }
 
 // Upstream is a [connector.Connector] for one MCP server, with any number of sessions.
@@ -31,6 +35,10 @@ type Upstream struct {
 	listing   atomic.Pointer[Listing]
 	running   sync.WaitGroup
 	stateless atomic.Bool
+	memory    *connector.Share
+	// longListing is held by the one session that is gathering a long list. listsWhole keeps each tool as it was sent.
+	longListing *semaphore.Weighted
+	listsWhole  atomic.Bool
 
 	mu    sync.Mutex
 	slots map[string]*slot
@@ -40,7 +48,7 @@ type Upstream struct {
 
 // New returns a connector whose operations are tool names. It starts and connects to nothing yet.
 func New(config Config) (*Upstream, error) {
-	u := &Upstream{slots: map[string]*slot{}}
+	u := &Upstream{slots: map[string]*slot{}, memory: config.Memory, longListing: semaphore.NewWeighted(1)}
 	if len(config.Command) > 0 {
 		u.dial = func(notified func(string)) (link, error) { return dialStdio(config, notified) }
 		return u, nil
@@ -116,7 +124,7 @@ func (u *Upstream) supervise(s *session) {
 	close(s.ready)
 	var watching sync.WaitGroup
 	if s.failure == nil {
-		watching.Go(func() { s.followTools(&u.listing) })
+		watching.Go(s.followTools)
 		watching.Go(s.listen)
 	}
 	select {

@@ -67,8 +67,9 @@ type message struct {
 	Result jsontext.Value `json:"result"`
 	Error  *rpcError      `json:"error"`
 
-	// skimmed says that it was too large, and only its outline was kept.
-	skimmed bool
+	// frame is set while this is only the outline of a message, and unkept says why it stays one.
+	frame  *frame
+	unkept error
 }
 
 // replyTo returns the id of the request that this answers, or 0.

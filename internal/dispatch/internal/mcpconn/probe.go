@@ -24,7 +24,7 @@ func (u *Upstream) forgotten(ctx context.Context, s *session) bool {
 	if !rejected(s.ping(ctx)) {
 		return false
 	}
-	fresh, err := newSession(u.dial)
+	fresh, err := u.newSession()
 	if err != nil {
 		return false
 	}

@@ -1,18 +1,22 @@
 package mcpconn
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"net/http"
 	"slices"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
+	"golang.org/x/sync/semaphore"
 
+	"github.com/countersign-gate/countersign/internal/action"
 	"github.com/countersign-gate/countersign/internal/dispatch/internal/connector"
 )
 
@@ -23,6 +27,8 @@ const (
 	clientInfo       = `{"name":"countersign","version":"1"}`
 	// courtesy bounds a message that no outcome depends on.
 	courtesy = 2 * time.Second
+	// maxAnswerValues bounds what decoding a greeting or a page of tools takes.
+	maxAnswerValues = 500_000
 )
 
 // link carries messages to one server. It never sends one twice.
@@ -38,7 +44,8 @@ type link interface {
 
 // session is one child process, or one agreement with a server over HTTP.
 type session struct {
-	link link
+	upstream *Upstream
+	link     link
 	// life ends when the session takes no new calls. Those in flight go on.
 	life   context.Context
 	retire context.CancelFunc
@@ -59,11 +66,16 @@ type session struct {
 	listing       atomic.Pointer[Listing]
 	// changes counts the times that a new listing was asked for.
 	changes atomic.Int64
+	// relisting is held by the call that lists the tools for all that wait.
+	relisting *semaphore.Weighted
 }
 
-func newSession(dial func(notified func(string)) (link, error)) (_ *session, err error) {
-	s := &session{ready: make(chan struct{}), closed: make(chan struct{}), stale: make(chan struct{}, 1), listed: make(chan struct{})}
-	if s.link, err = dial(s.notified); err != nil {
+func (u *Upstream) newSession() (_ *session, err error) {
+	s := &session{
+		upstream: u, ready: make(chan struct{}), closed: make(chan struct{}), stale: make(chan struct{}, 1), listed: make(chan struct{}),
+		relisting: semaphore.NewWeighted(1),
+	}
+	if s.link, err = u.dial(s.notified); err != nil {
 		return nil, err
 	}
 	s.life, s.retire = context.WithCancel(context.Background())
@@ -118,6 +130,8 @@ type named struct {
 	Name string `json:"name"`
 }
 
+func (n named) clipped() string { return strings.Clone(connector.Text(n.Name)) }
+
 // handshake finds a generation that the server speaks. A child is offered the older one first, since some of those
 // exit or fall silent on any other first message.
 func (s *session) handshake(ctx context.Context) error {
@@ -146,9 +160,9 @@ func (s *session) discover(ctx context.Context) error {
 		return err
 	}
 	if !slices.Contains(hello.Versions, statelessVersion) {
-		return fmt.Errorf("it speaks the protocol versions %q, and not %s", hello.Versions, statelessVersion)
+		return fmt.Errorf("it speaks the protocol versions %.40q, and not %s", hello.Versions[:min(len(hello.Versions), 10)], statelessVersion)
 	}
-	s.server, s.announces = hello.Meta.Server.Name, hello.Capabilities.Tools.ListChanged
+	s.server, s.announces = hello.Meta.Server.clipped(), hello.Capabilities.Tools.ListChanged
 	return nil
 }
 
@@ -160,22 +174,30 @@ func (s *session) initialize(ctx context.Context) error {
 		return err
 	}
 	if !slices.Contains([]string{"2024-11-05", "2025-03-26", "2025-06-18", sessionVersion}, hello.Version) {
-		return fmt.Errorf("it chose the protocol version %q, which Countersign does not speak: use a release that speaks %s or %s",
+		return fmt.Errorf("it chose the protocol version %.40q, which Countersign does not speak: use a release that speaks %s or %s",
 			hello.Version, sessionVersion, statelessVersion)
 	}
-	s.version, s.server, s.announces = hello.Version, hello.Server.Name, hello.Capabilities.Tools.ListChanged
+	s.version, s.server, s.announces = hello.Version, hello.Server.clipped(), hello.Capabilities.Tools.ListChanged
 	_, err := s.link.exchange(ctx, request{Method: "notifications/initialized", version: s.version})
 	return err
 }
 
 // ask makes a request that has no effect, and decodes its result.
 func (s *session) ask(ctx context.Context, method string, p params, result any) error {
-	reply, err := s.send(ctx, s.request(method, p))
+	r := s.request(method, p)
+	r.call.Memory = s.upstream.memory.Hold()
+	defer r.call.Memory.Release()
+	reply, err := s.send(ctx, r)
 	if err != nil {
 		return err
 	}
-	if reply.skimmed {
+	switch values, err := action.CheckResult(reply.Result); {
+	case errors.Is(reply.unkept, connector.ErrTooLarge):
 		return fmt.Errorf("its answer to %s is over %d MiB", method, connector.MaxResultBytes>>20)
+	case reply.unkept != nil, err != nil && !errors.Is(err, action.ErrNotJSON):
+		return fmt.Errorf("its answer to %s cannot be used: %w", method, cmp.Or(reply.unkept, err))
+	case values > maxAnswerValues:
+		return fmt.Errorf("its answer to %s has over %d values", method, maxAnswerValues)
 	}
 	if err := json.Unmarshal(reply.Result, result, lenient); err != nil {
 		return fmt.Errorf("its answer to %s is not what MCP prescribes: %w", method, err)
@@ -194,8 +216,18 @@ func (s *session) request(method string, p params) request {
 // send returns a JSON-RPC error as an error.
 func (s *session) send(ctx context.Context, r request) (message, error) {
 	reply, err := s.link.exchange(ctx, r)
+	switch r.Method {
+	case "tools/call":
+		// The call is over, so its timeout no longer counts.
+		reply = reply.load(context.WithoutCancel(ctx), r.call.Memory)
+	case "ping", "subscriptions/listen":
+		reply.close()
+	default:
+		reply = reply.load(ctx, r.call.Memory)
+	}
 	if err == nil && reply.Error != nil {
-		return message{}, reply.Error
+		r.call.Memory.Release()
+		return message{}, &rpcError{reply.Error.Code, strings.Clone(connector.Text(reply.Error.Message))}
 	}
 	return reply, err
 }

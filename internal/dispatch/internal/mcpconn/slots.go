@@ -119,7 +119,7 @@ func (u *Upstream) join(want connector.Session) (*session, error) {
 		return nil, errLost
 	}
 	if held == nil || held.remembering == nil && !held.current.usable() {
-		s, err := newSession(u.dial)
+		s, err := u.newSession()
 		if err != nil {
 			return nil, err
 		}

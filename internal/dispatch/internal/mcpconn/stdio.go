@@ -55,24 +55,34 @@ func dialStdio(config Config, notified func(string)) (link, error) {
 
 func (l *stdioLink) read(asked chan<- message, notified func(string)) {
 	lines := bufio.NewReaderSize(l.child.stdout, 64<<10)
-	for err := error(nil); err == nil; {
-		var line frame
+	for noise, err := newNoise(), error(nil); err == nil; {
+		line := &frame{noise: noise}
 		err = readLine(lines, func(piece []byte) { _, _ = line.Write(piece) })
 		switch m, ok := line.message(); {
 		case !ok:
 		case m.Method == "":
-			l.mu.Lock()
-			if reply := l.waiting[m.replyTo()]; reply != nil {
-				delete(l.waiting, m.replyTo())
-				reply <- m
+			if l.handOver(m) {
+				continue
 			}
-			l.mu.Unlock()
 		case m.ID == nil:
 			notified(m.Method)
 		case len(asked) < cap(asked):
-			asked <- m
+			asked <- message{ID: m.ID, Method: m.Method}
 		}
+		line.discard()
 	}
+}
+
+// handOver gives a reply to whoever waits for it, and reports whether anyone does.
+func (l *stdioLink) handOver(m message) bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	reply := l.waiting[m.replyTo()]
+	if reply != nil {
+		delete(l.waiting, m.replyTo())
+		reply <- m
+	}
+	return reply != nil
 }
 
 func (l *stdioLink) exchange(ctx context.Context, r request) (message, error) {
@@ -90,7 +100,9 @@ func (l *stdioLink) exchange(ctx context.Context, r request) (message, error) {
 	defer func() {
 		l.mu.Lock()
 		defer l.mu.Unlock()
-		delete(l.waiting, r.ID)
+		if delete(l.waiting, r.ID); len(reply) > 0 {
+			(<-reply).close()
+		}
 	}()
 	if err := l.write(ctx, line); err != nil {
 		return message{}, err

@@ -2,9 +2,9 @@ package mcpconn
 
 import (
 	"context"
+	"crypto/sha256"
 	"errors"
 	"fmt"
-	"sync/atomic"
 	"time"
 
 	"github.com/go-json-experiment/json"
@@ -16,8 +16,14 @@ import (
 
 const (
 	maxPages        = 1000
-	maxListingBytes = 64 << 20
-	listPatience    = time.Minute
+	maxListingBytes = 16 << 20
+	maxTools        = 10_000
+	// longListing is the size from which a connector's sessions gather their lists one at a time.
+	longListing = 256 << 10
+	// maxToolNameBytes is more than MCP allows. maxSchemaBytes is the largest schema that is looked into.
+	maxToolNameBytes = 255
+	maxSchemaBytes   = 1 << 20
+	listPatience     = time.Minute
 	// relistPause keeps a server that announces changes without end from being asked without end.
 	relistPause = 500 * time.Millisecond
 	// maxListenPause is the longest wait before a stream of notifications is opened again.
@@ -26,9 +32,11 @@ const (
 	toolsChanged = "notifications/tools/list_changed"
 )
 
+var errLongList = fmt.Errorf("the server's list is over %d pages, %d tools or %d MiB: have it offer fewer tools", maxPages, maxTools, maxListingBytes>>20)
+
 // Listing is a server's tools at one moment.
 type Listing struct {
-	// Server is the name that it gives itself, and Tools each tool as it sent it.
+	// Server is the name that it gives itself, and Tools, from [Upstream.List], each tool as it sent it.
 	Server string
 	Tools  []jsontext.Value
 	// Schemas holds each tool's input schema, by its name.
@@ -46,6 +54,7 @@ type Listing struct {
 
 // List sets up a session if there is none, and returns its tools.
 func (u *Upstream) List(ctx context.Context) (*Listing, error) {
+	u.listsWhole.Store(true)
 	s, err := u.acquire(ctx, connector.Session{})
 	if err != nil {
 		return nil, err
@@ -65,7 +74,7 @@ func (s *session) listTools(ctx context.Context) (*Listing, error) {
 	defer cancel()
 	listing := &Listing{Server: s.server, Schemas: map[string]jsontext.Value{}, mirrors: map[string]mirror{},
 		Hints: map[string]action.ReadOnlyHint{}, at: time.Now(), changes: s.changes.Load()}
-	seen, size := map[string]bool{}, 0
+	seen, size, tools, long := map[[sha256.Size]byte]bool{}, 0, 0, false
 	for cursor := (*string)(nil); ; {
 		var page struct {
 			Tools []jsontext.Value `json:"tools"`
@@ -76,36 +85,58 @@ func (s *session) listTools(ctx context.Context) (*Listing, error) {
 		}
 		for _, tool := range page.Tools {
 			size += len(tool)
-			listing.add(tool)
+		}
+		if tools += len(page.Tools); tools > maxTools || size > maxListingBytes {
+			return nil, errLongList
+		}
+		for _, tool := range page.Tools {
+			if listing.add(tool); s.upstream.listsWhole.Load() {
+				listing.Tools = append(listing.Tools, tool)
+			}
 		}
 		switch cursor = page.Next; {
 		case cursor == nil:
 			return listing, nil
-		case seen[*cursor]:
+		case seen[sha256.Sum256([]byte(*cursor))]:
 			return nil, fmt.Errorf("the server repeats a cursor on page %d, so its list would never end: report that to its makers", len(seen)+1)
 		case len(seen) == maxPages || size+len(*cursor) > maxListingBytes:
-			return nil, fmt.Errorf("the server's list is over %d pages or %d MiB: have it offer fewer tools", maxPages, maxListingBytes>>20)
+			return nil, errLongList
 		}
-		seen[*cursor], size = true, size+len(*cursor)
+		if seen[sha256.Sum256([]byte(*cursor))], size = true, size+len(*cursor); size > longListing && !long {
+			if err := s.upstream.longListing.Acquire(ctx, 1); err != nil {
+				return nil, err
+			}
+			long = true
+			defer s.upstream.longListing.Release(1)
+		}
 	}
 }
 
 func (l *Listing) add(raw jsontext.Value) {
-	l.Tools = append(l.Tools, raw)
 	var tool struct {
 		Name        string         `json:"name"`
 		Schema      jsontext.Value `json:"inputSchema"`
 		Annotations jsontext.Value `json:"annotations"`
 	}
-	if json.Unmarshal(raw, &tool, lenient) == nil {
-		var m mirror
-		_ = m.UnmarshalJSON(tool.Schema)
-		l.Schemas[tool.Name], l.mirrors[tool.Name] = tool.Schema, m
+	if json.Unmarshal(raw, &tool, lenient) == nil && len(tool.Name) <= maxToolNameBytes {
+		if len(tool.Schema) > maxSchemaBytes {
+			tool.Schema = nil
+		}
+		l.Schemas[tool.Name], l.mirrors[tool.Name] = tool.Schema, mirrorOf(tool.Schema)
 		// Of a tool that is listed twice, the worse counts.
 		if known := l.Hints[tool.Name]; known == action.HintUnseen || known == action.HintTrue || hintOf(tool.Annotations) == action.HintFalse {
 			l.Hints[tool.Name] = hintOf(tool.Annotations)
 		}
 	}
+}
+
+// keep stores what the session's calls need of a listing. The schemas are kept once for the connector, not for each session.
+func (s *session) keep(listing *Listing) {
+	kept := *listing
+	if !s.upstream.listsWhole.Load() {
+		kept.Schemas = nil
+	}
+	s.listing.Store(&kept)
 }
 
 // notified also lists once a subscription stands, for what changed before it did.
@@ -120,14 +151,14 @@ func (s *session) notified(method string) {
 }
 
 // followTools lists the tools now, and whenever the server says that they changed.
-func (s *session) followTools(latest *atomic.Pointer[Listing]) {
+func (s *session) followTools() {
 	for first := true; ; first = false {
 		listing, err := s.listTools(s.life)
 		if err != nil {
 			listing = &Listing{Err: fmt.Errorf("cannot list the tools: %w", err)}
 		}
 		if first || err == nil {
-			s.listing.Store(listing)
+			s.keep(listing)
 		}
 		if first {
 			close(s.listed)
@@ -135,7 +166,7 @@ func (s *session) followTools(latest *atomic.Pointer[Listing]) {
 		if s.life.Err() != nil {
 			return
 		}
-		latest.Store(listing)
+		s.upstream.listing.Store(listing)
 		select {
 		case <-s.stale:
 		case <-s.life.Done():

@@ -22,6 +22,27 @@ import (
 // quitTimeout bounds a courtesy: by then the outcome is settled.
 const quitTimeout = 500 * time.Millisecond
 
+// A server may say this much in one try, and a line more for each recipient.
+const (
+	maxReplyBytes  = 256 << 10
+	replyLineBytes = 512
+)
+
+// limitedConn ends a reply that has no end, which the client would gather whole.
+type limitedConn struct {
+	net.Conn
+	left int
+}
+
+func (c *limitedConn) Read(p []byte) (int, error) {
+	if c.left <= 0 {
+		return 0, fmt.Errorf("the server's replies are over %d KiB", maxReplyBytes>>10)
+	}
+	n, err := c.Conn.Read(p[:min(len(p), c.left)])
+	c.left -= n
+	return n, err
+}
+
 // unfitError says that the server lacks something which no later try would find.
 type unfitError string
 

@@ -84,7 +84,7 @@ func (s *server) Do(ctx context.Context, call connector.Call) connector.Answer {
 	hangUp := func() { _ = socket.Close() }
 	defer hangUp()
 	defer context.AfterFunc(ctx, hangUp)()
-	return s.deliver(ctx, socket, letter)
+	return s.deliver(ctx, &limitedConn{socket, maxReplyBytes + len(letter.recipients)*replyLineBytes}, letter)
 }
 
 // Close implements [connector.Connector]. Each try has its own connection, so there is nothing to let go of.

@@ -14,6 +14,7 @@ import (
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 
+	"github.com/countersign-gate/countersign/internal/action"
 	"github.com/countersign-gate/countersign/internal/dispatch/internal/connector"
 )
 
@@ -23,6 +24,8 @@ const (
 	// traceKey is the metadata under which a refund carries its action's trace_id.
 	traceKey  = "countersign_trace_id"
 	mostPages = 20
+	// mostPageValues is far more than a hundred refunds have.
+	mostPageValues = 100_000
 )
 
 // Config is a Stripe API's address and a secret or restricted key.
@@ -139,11 +142,14 @@ func (s stripe) findRefund(ctx context.Context, call connector.Call, p parameter
 	call.ReadOnly = true
 	query := url.Values{p.field(): {p.Payment}, "limit": {"100"}}
 	for range mostPages {
+		// No memory is held while Stripe is waited for.
+		call.Memory.Release()
 		var page struct {
 			Data    []jsontext.Value `json:"data"`
 			HasMore *bool            `json:"has_more"`
 		}
-		if answer = s.send(ctx, call, http.MethodGet, "/v1/refunds", query); json.Unmarshal(answer.Result, &page) != nil || page.HasMore == nil {
+		answer = s.send(ctx, call, http.MethodGet, "/v1/refunds", query)
+		if values, _ := action.CheckResult(answer.Result); values > mostPageValues || json.Unmarshal(answer.Result, &page) != nil || page.HasMore == nil {
 			break
 		}
 		for _, object := range page.Data {
@@ -154,6 +160,7 @@ func (s stripe) findRefund(ctx context.Context, call connector.Call, p parameter
 			query.Set("starting_after", r.ID)
 		}
 		if !*page.HasMore {
+			call.Memory.Release()
 			return connector.Answer{}, false
 		}
 	}
