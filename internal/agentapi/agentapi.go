@@ -14,8 +14,7 @@ import (
 )
 
 type proposeInput struct {
-	Wait    string `query:"wait" default:"10s" doc:"How long a released action waits for its outcome, at most 60s. A hold returns at once."`
-	RawBody []byte `contentType:"application/json"`
+	Wait string `query:"wait" default:"10s" doc:"How long a released action waits for its outcome, at most 60s. A hold returns at once."`
 }
 
 type statusInput struct {
@@ -31,7 +30,7 @@ type withdrawInput struct {
 func Register(api *httpapi.API, g *gate.Gate) {
 	door := httpapi.Door[identity.Agent]{API: api, Tag: "Agent key", Authenticate: g.Authenticate}
 
-	propose := httpapi.Route{ID: "propose-action", Pattern: "POST /v1/actions", Summary: "Propose an action. Every verdict is a 200.", RawBody: true}
+	propose := httpapi.Route{ID: "propose-action", Pattern: "POST /v1/actions", Summary: "Propose an action. Every verdict is a 200.", TakesBody: true}
 	proposing := door
 	proposing.Authenticate = g.Recognize
 	httpapi.Handle(proposing, propose, func(ctx context.Context, agent identity.Agent, in *proposeInput) (action.Status, error) {
@@ -39,13 +38,15 @@ func Register(api *httpapi.API, g *gate.Gate) {
 		if err != nil {
 			return action.Status{}, err
 		}
-		proposal, err := action.ParseProposal(in.RawBody)
+		proposal, err := action.ParseProposal(proposing.TakeBody(ctx))
 		if err != nil {
 			return action.Status{}, fault.New(fault.Invalid, "%v", err)
 		}
 		return g.Propose(ctx, agent, proposal, wait)
 	})
-	api.Operation(propose).RequestBody.Content = map[string]*huma.MediaType{"application/json": {Schema: httpapi.SchemaOf[action.Proposal](api)}}
+	api.Operation(propose).RequestBody = &huma.RequestBody{
+		Required: true, Content: map[string]*huma.MediaType{"application/json": {Schema: httpapi.SchemaOf[action.Proposal](api)}},
+	}
 
 	httpapi.Handle(door, httpapi.Route{ID: "get-action", Pattern: "GET /v1/actions/{trace_id}", Summary: "Get one of the delegation's actions"},
 		func(ctx context.Context, agent identity.Agent, in *statusInput) (action.Status, error) {

@@ -3,11 +3,11 @@
 package gate
 
 import (
-	"cmp"
 	"context"
 	"time"
 
 	"github.com/countersign-gate/countersign/internal/action"
+	"github.com/countersign-gate/countersign/internal/capacity"
 	"github.com/countersign-gate/countersign/internal/decide"
 	"github.com/countersign-gate/countersign/internal/fault"
 	"github.com/countersign-gate/countersign/internal/identity"
@@ -22,11 +22,12 @@ type Gate struct {
 	telemetry *telemetry.Telemetry
 	keys      keys
 	rates     rates
+	turns     *capacity.Pool
 }
 
 // New makes a gate.
 func New(s store.AgentStore, decider decide.Decider, t *telemetry.Telemetry) *Gate {
-	return &Gate{store: s, decider: decider, telemetry: t}
+	return &Gate{store: s, decider: decider, telemetry: t, turns: newTurns()}
 }
 
 // Propose records a verdict on a normalized proposal. If the action was released it waits up to wait for the outcome.
@@ -48,7 +49,7 @@ func (g *Gate) propose(ctx context.Context, agent identity.Agent, p action.Propo
 		if err := g.rates.take(current, agent, g.store.Now()); err != nil {
 			return err
 		}
-		c, err := g.decider.Prepare(current, agent.Name, p)
+		c, err := g.prepare(ctx, current, agent, p)
 		if err != nil {
 			return err
 		}
@@ -80,10 +81,7 @@ func (g *Gate) propose(ctx context.Context, agent identity.Agent, p action.Propo
 			Decision: verdict.Decision, Enforced: verdict.Enforced, Reason: verdict.Reason, Started: started,
 		})
 	}
-	if a.State != action.Held {
-		a = cmp.Or(g.store.Await(ctx, agent.Workspace, a.ID, a.State, !replayed, min(wait, MaxWait)), a)
-	}
-	return describe(a, replayed), nil
+	return g.reply(ctx, agent, a, replayed, wait)
 }
 
 // gather makes the lookup and asks the external engine, unless the proposal is a repeat, which is not judged again.

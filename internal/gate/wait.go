@@ -30,9 +30,8 @@ func (g *Gate) Status(ctx context.Context, agent identity.Agent, id string, wait
 	if err != nil {
 		return action.Status{}, err
 	}
-	// Only the description is kept meanwhile, since the parameters may be large.
 	status := describe(a, false)
-	later := g.store.Await(ctx, agent.Workspace, id, status.State, false, min(wait, MaxWait))
+	later := g.await(ctx, agent, status, false, wait)
 	if later == nil {
 		return status, nil
 	}

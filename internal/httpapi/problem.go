@@ -92,7 +92,7 @@ func (p *Problem) Write(w http.ResponseWriter) {
 // huma makes its own errors through a package variable. They become ours, with 400 for all bad input, since 422 means
 // a reused idempotency key.
 func init() {
-	huma.NewError = func(status int, message string, causes ...error) huma.StatusError {
+	huma.NewError = func(_ int, message string, causes ...error) huma.StatusError {
 		var details []string
 		for _, cause := range causes {
 			if detailer, ok := cause.(huma.ErrorDetailer); ok {
@@ -104,10 +104,6 @@ func init() {
 		if len(details) > 0 {
 			message = strings.Join(details, "; ")
 		}
-		kind := fault.Invalid
-		if status == http.StatusRequestEntityTooLarge {
-			kind, message = fault.TooLarge, "the body is too large: a workspace file may be 8 MiB, and anything else 1 MiB"
-		}
-		return problemOf(fault.New(kind, "%s", message))
+		return problemOf(fault.New(fault.Invalid, "%s", message))
 	}
 }

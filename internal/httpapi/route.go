@@ -3,15 +3,12 @@ package httpapi
 import (
 	"context"
 	"strings"
-	"time"
 
 	"github.com/danielgtaylor/huma/v2"
 	"github.com/danielgtaylor/huma/v2/adapters/humago"
 
 	"github.com/countersign-gate/countersign/internal/action"
 )
-
-const bodyTimeout = 30 * time.Second
 
 // Route names one operation.
 type Route struct {
@@ -23,7 +20,11 @@ type Route struct {
 	MaxBody int64
 	// RawBody says that the handler checks the body itself.
 	RawBody bool
+	// TakesBody says that the handler gets it from [Door.TakeBody], so that a call which goes on to wait does not keep it.
+	TakesBody bool
 }
+
+func (r Route) maxBody() int64 { return max(r.MaxBody, action.MaxProposalBytes) }
 
 // Door says who may come in. C is the type of caller that its handlers get.
 type Door[C any] struct {
@@ -33,8 +34,6 @@ type Door[C any] struct {
 	// Authenticate is nil where no credential is needed.
 	Authenticate func(ctx context.Context, credential string) (C, error)
 }
-
-type callerKey struct{}
 
 // Handle adds a route whose reply is the JSON of what handle returns.
 func Handle[C, In, Out any](door Door[C], route Route, handle func(context.Context, C, *In) (Out, error)) {
@@ -54,23 +53,23 @@ func HandleRaw[C, In, Out any](door Door[C], route Route, handle func(context.Co
 	method, path, _ := strings.Cut(route.Pattern, " ")
 	op := huma.Operation{
 		OperationID: route.ID, Method: method, Path: path, Summary: route.Summary, Tags: []string{door.Tag},
-		MaxBodyBytes: max(route.MaxBody, action.MaxProposalBytes), BodyReadTimeout: bodyTimeout, SkipValidateBody: route.RawBody,
+		// The body has arrived by the time that huma reads it.
+		MaxBodyBytes: route.maxBody(), BodyReadTimeout: -1, SkipValidateBody: route.RawBody,
 	}
 	if door.Authenticate != nil {
 		op.Security = []map[string][]string{{"bearer": {}}}
-		op.Middlewares = huma.Middlewares{func(ctx huma.Context, next func(huma.Context)) {
-			caller, err := door.Authenticate(ctx.Context(), Bearer(ctx.Header("Authorization")))
-			if err != nil {
-				_, w := humago.Unwrap(ctx)
-				Refuse(ctx.Context(), door.API.log, err).Write(w)
-				return
-			}
-			next(huma.WithValue(ctx, callerKey{}, caller))
-		}}
 	}
+	op.Middlewares = huma.Middlewares{func(ctx huma.Context, next func(huma.Context)) {
+		r, w := humago.Unwrap(ctx)
+		in, err := door.admit(w, r, route, route.TakesBody || ctx.Operation().RequestBody != nil)
+		if err != nil {
+			Refuse(ctx.Context(), door.API.log, err).Write(w)
+			return
+		}
+		next(huma.WithValue(ctx, admittedKey{}, in))
+	}}
 	huma.Register(door.API.huma, op, func(ctx context.Context, in *In) (*Out, error) {
-		caller, _ := ctx.Value(callerKey{}).(C)
-		out, err := handle(ctx, caller, in)
+		out, err := handle(ctx, ctx.Value(admittedKey{}).(*admitted[C]).caller, in)
 		if err != nil {
 			return nil, Refuse(ctx, door.API.log, err)
 		}

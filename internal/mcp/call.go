@@ -18,8 +18,8 @@ func (d *door) callTool(v *visit, params *sdk.CallToolParamsRaw) (sdk.Result, er
 	if params.Name == "" {
 		return nil, invalidParams("name is missing: send the name of a tool")
 	}
-	arguments := jsontext.Value(params.Arguments)
-	if len(arguments) == 0 || arguments.Kind() == 'n' {
+	arguments := v.arguments
+	if v.arguments = nil; len(arguments) == 0 || arguments.Kind() == 'n' {
 		arguments = jsontext.Value(`{}`)
 	}
 	var (

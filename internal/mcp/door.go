@@ -7,7 +7,6 @@ package mcp
 import (
 	"bytes"
 	"context"
-	"errors"
 	"io"
 	"log/slog"
 	"net/http"
@@ -19,16 +18,17 @@ import (
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/countersign-gate/countersign/internal/action"
+	"github.com/countersign-gate/countersign/internal/capacity"
 	"github.com/countersign-gate/countersign/internal/fault"
 	"github.com/countersign-gate/countersign/internal/gate"
 	"github.com/countersign-gate/countersign/internal/httpapi"
 )
 
-const (
-	// DefaultWait is well under the minute after which most clients give up.
-	DefaultWait = 25 * time.Second
-	bodyTimeout = 30 * time.Second
-)
+// DefaultWait is well under the minute after which most clients give up.
+const DefaultWait = 25 * time.Second
+
+// sdkCopies is how many times over the SDK keeps a message until it has been answered.
+const sdkCopies = 8
 
 const instructions = "These tools act through Countersign, which checks every call. A call may be denied, or held until a person " +
 	"answers. A held call runs by itself once it is approved: do not send it again, and get its outcome from " + waitTool + ". " +
@@ -82,6 +82,9 @@ func (d *door) serve(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
+	if err := httpapi.Admit(r.Context(), capacity.MCP, agent); err != nil {
+		return err
+	}
 	if r.Method != http.MethodPost {
 		w.Header().Set("Allow", http.MethodPost)
 		return fault.New(fault.WrongMethod, "/mcp keeps no sessions and opens no streams: POST each message")
@@ -90,7 +93,7 @@ func (d *door) serve(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
-	body, err := readBody(w, r)
+	body, err := capacity.ReadBody(w, r, action.MaxProposalBytes)
 	if err != nil {
 		return err
 	}
@@ -99,6 +102,10 @@ func (d *door) serve(w http.ResponseWriter, r *http.Request) error {
 		m.refuse(w, invalid)
 		return nil
 	}
+	if body, err = m.takeArguments(body); err != nil {
+		return err
+	}
+	capacity.Pin(r.Context(), sdkCopies*len(body))
 	m.nameHeader = r.Header.Get("Mcp-Name")
 	if id := m.cancels(); id != nil {
 		d.visits.cancel(agent, id)
@@ -107,7 +114,7 @@ func (d *door) serve(w http.ResponseWriter, r *http.Request) error {
 	defer leave()
 	v.answerBy = time.Now().Add(wait)
 	r = r.WithContext(context.WithValue(r.Context(), visitKey{}, v))
-	r.Body = io.NopCloser(bytes.NewReader(body))
+	r.Body, r.ContentLength = io.NopCloser(bytes.NewReader(body)), int64(len(body))
 	d.protocol.ServeHTTP(w, r)
 	return nil
 }
@@ -120,21 +127,6 @@ func (d *door) checkOrigin(origin string) error {
 		return fault.New(fault.Forbidden, "a web page may call /mcp only from the origin of --public-url: call it from a program")
 	}
 	return nil
-}
-
-func readBody(w http.ResponseWriter, r *http.Request) ([]byte, error) {
-	controller := http.NewResponseController(w)
-	if err := controller.SetReadDeadline(time.Now().Add(bodyTimeout)); err != nil {
-		return nil, err
-	}
-	body, err := io.ReadAll(http.MaxBytesReader(w, r.Body, action.MaxProposalBytes))
-	if _, tooLarge := errors.AsType[*http.MaxBytesError](err); tooLarge {
-		return nil, fault.New(fault.TooLarge, "the message is larger than 1 MiB: send less in one call")
-	}
-	if err != nil {
-		return nil, fault.New(fault.Invalid, "the message did not arrive whole: send it again")
-	}
-	return body, controller.SetReadDeadline(time.Time{})
 }
 
 // route takes the methods about tools from the SDK, whose own list is the same for every caller.

@@ -1,6 +1,7 @@
 package mcp
 
 import (
+	"errors"
 	"net/http"
 
 	"github.com/go-json-experiment/json"
@@ -22,6 +23,8 @@ type message struct {
 	Params jsontext.Value `json:"params"`
 
 	common commonParams
+	// arguments are those of a call to a tool, until they are proposed.
+	arguments jsontext.Value
 	// nameHeader is the Mcp-Name that it came with.
 	nameHeader string
 }
@@ -56,6 +59,24 @@ func parseMessage(body []byte) (m message, invalid *jsonrpc.Error) {
 		return m, &jsonrpc.Error{Code: jsonrpc.CodeInvalidRequest, Message: "a key appears twice, or the text is not UTF-8: send each key once, in UTF-8"}
 	}
 	return m, nil
+}
+
+// takeArguments returns a call without its arguments, which the SDK would keep in memory for as long as the call waits.
+func (m *message) takeArguments(body []byte) (rest []byte, err error) {
+	given := m.Params
+	if m.Params = nil; m.Method != "tools/call" || given.Kind() != '{' {
+		return body, nil
+	}
+	var whole, params object
+	if err := errors.Join(json.Unmarshal(body, &whole), json.Unmarshal(given, &params)); err != nil {
+		return nil, err
+	}
+	m.arguments = params["arguments"]
+	delete(params, "arguments")
+	if whole["params"], err = json.Marshal(params); err != nil {
+		return nil, err
+	}
+	return json.Marshal(whole)
 }
 
 func (m message) modern() bool { return m.common.Meta.Version >= firstModern }

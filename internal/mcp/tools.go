@@ -8,6 +8,7 @@ import (
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/countersign-gate/countersign/internal/action"
+	"github.com/countersign-gate/countersign/internal/capacity"
 	"github.com/countersign-gate/countersign/internal/workspace"
 )
 
@@ -59,8 +60,13 @@ func (d *door) catalog(v *visit) ([]tool, error) {
 		return nil, err
 	}
 	names, tools := nameTools(all), make([]tool, 0, len(inScope)+1)
+	size := 0
 	for _, a := range inScope {
+		size += len(a.Description) + len(a.Tool.JSON)
 		tools = append(tools, tool{names[a.Name], cmp.Or(a.Description, "The action "+a.Name+"."), a.Tool.JSON, annotate(a)})
+	}
+	if err := capacity.Load(v.present, size); err != nil {
+		return nil, err
 	}
 	return append(tools, tool{
 		Name: waitTool, InputSchema: jsontext.Value(waitSchema), Annotations: annotations{ReadOnly: true},

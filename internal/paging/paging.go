@@ -2,6 +2,7 @@
 package paging
 
 import (
+	"cmp"
 	"strconv"
 
 	"github.com/countersign-gate/countersign/internal/fault"
@@ -11,12 +12,16 @@ import (
 const (
 	DefaultLimit = 100
 	MaxLimit     = 1000
+	// MaxBytes ends a page early, after its first item.
+	MaxBytes = 4 << 20
 )
 
 // Query asks for one page. The zero value asks for the first.
 type Query struct {
 	Limit  int    `query:"limit" minimum:"1" maximum:"1000" doc:"Items a page; 100 by default."`
 	Cursor string `query:"cursor" doc:"The last page's next."`
+	// Bytes lowers MaxBytes, for a list that shares a page with others.
+	Bytes int
 }
 
 // List is one page. Next is nil on the last.
@@ -32,6 +37,9 @@ func (q Query) Size() int {
 	}
 	return min(q.Limit, MaxLimit)
 }
+
+// Room returns how many stored bytes the page holds.
+func (q Query) Room() int { return cmp.Or(q.Bytes, MaxBytes) }
 
 // Position reads the cursor as a place in the trail; start stands for no cursor.
 func (q Query) Position(start int64) (int64, error) {

@@ -34,13 +34,13 @@ func (s *Server) openSite() error {
 	}
 	s.Site, err = web.New(web.Config{
 		Accounts: s.people.Accounts, Admin: s.people.Admin, Audit: s.people.Audit, Delegations: s.people.Delegations, Inbox: s.people.Inbox,
-		Forms: &forms.Service{Store: s.store}, PublicURL: public, Ungoverned: s.config.Gate == store.LocalGate, Log: s.config.Log, Now: s.config.Now,
+		Forms: &forms.Service{Store: s.store}, PublicURL: public, Ungoverned: s.config.Gate == store.LocalGate, Log: s.callLog, Now: s.config.Now,
 	})
 	return err
 }
 
 func (s *Server) routes() http.Handler {
-	api := httpapi.New(s.config.Log)
+	api := httpapi.New(s.callLog)
 	agentapi.Register(api, s.gate)
 	peopleapi.Register(api, s.people)
 	api.Finish()
@@ -48,7 +48,7 @@ func (s *Server) routes() http.Handler {
 	mux.Handle("/v1/", api)
 	mux.Handle("/openapi.json", api)
 	door := mcp.New(mcp.Config{
-		Gate: s.gate, PublicURL: s.Site.PublicURL, Version: Version(), Wait: cmp.Or(s.config.MCPWait, mcp.DefaultWait), Log: s.config.Log,
+		Gate: s.gate, PublicURL: s.Site.PublicURL, Version: Version(), Wait: cmp.Or(s.config.MCPWait, mcp.DefaultWait), Log: s.callLog,
 	})
 	mux.Handle("/mcp", door)
 	mux.Handle("/mcp/{$}", door)

@@ -15,6 +15,7 @@ import (
 	"github.com/countersign-gate/countersign/internal/account"
 	"github.com/countersign-gate/countersign/internal/admin"
 	"github.com/countersign-gate/countersign/internal/audit"
+	"github.com/countersign-gate/countersign/internal/capacity"
 	"github.com/countersign-gate/countersign/internal/decide"
 	"github.com/countersign-gate/countersign/internal/delegation"
 	"github.com/countersign-gate/countersign/internal/dispatch"
@@ -60,6 +61,9 @@ type Config struct {
 	// PasswordKiB is the memory that hashing a password takes, if not the recommended. Only tests lower it.
 	PasswordKiB uint32
 
+	// Limits are lowered only by tests.
+	Limits capacity.Limits
+
 	Log       *slog.Logger
 	Now       func() time.Time
 	LookupEnv func(string) (string, bool)
@@ -79,7 +83,9 @@ type Server struct {
 	// Site can be added to until [Server.Run].
 	Site *web.Site
 
-	config     Config
+	config Config
+	// callLog is for the lines that callers can cause.
+	callLog    *slog.Logger
 	store      *store.Store
 	telemetry  *telemetry.Telemetry
 	gate       *gate.Gate
@@ -96,7 +102,7 @@ type Server struct {
 // Open gets a node ready. It serves nothing until [Server.Run].
 func Open(ctx context.Context, config Config) (_ *Server, err error) {
 	secrets := secret.NewKeeper(config.LookupEnv)
-	s := &Server{config: config, secrets: secrets, engines: opa.New(secrets.URL)}
+	s := &Server{config: config, callLog: capacity.LimitLog(config.Log, config.Now), secrets: secrets, engines: opa.New(secrets.URL)}
 	if s.telemetry, err = telemetry.New(ctx, config.Log, config.LookupEnv); err != nil {
 		return nil, err
 	}
@@ -134,8 +140,8 @@ func (s *Server) Run(ctx context.Context) error {
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
 	front := &http.Server{
-		Handler: s.routes(), ReadHeaderTimeout: 10 * time.Second, IdleTimeout: 2 * time.Minute, MaxHeaderBytes: 64 << 10,
-		ErrorLog: slog.NewLogLogger(s.config.Log.Handler(), slog.LevelWarn),
+		Handler: s.routes(), ReadHeaderTimeout: 10 * time.Second, IdleTimeout: 2 * time.Minute, MaxHeaderBytes: 32 << 10,
+		ErrorLog: slog.NewLogLogger(s.callLog.Handler(), slog.LevelWarn),
 	}
 	var (
 		running  sync.WaitGroup
@@ -157,7 +163,7 @@ func (s *Server) Run(ctx context.Context) error {
 	running.Go(func() { s.every(ctx, "sign heads", s.notary.Sign) })
 	running.Go(func() { s.every(ctx, "erase old payloads", s.people.Audit.Retain) })
 	running.Go(func() {
-		if err := front.Serve(s.listener); !errors.Is(err, http.ErrServerClosed) {
+		if err := capacity.New(s.config.Limits).Serve(front, s.listener); !errors.Is(err, http.ErrServerClosed) {
 			serveErr = err
 			stop()
 		}

@@ -190,7 +190,7 @@ func (r *Reader) anyAction(id string) (*Action, error) {
 		delete(r.memo.actions, id)
 		return a, nil
 	}
-	a, found, err := selectOne(r.ctx, r.q, r.scanAction, selectActions+`a.id = ?`, r.Workspace, id)
+	a, found, err := r.oneAction(selectActions+`a.id = ?`, r.Workspace, id)
 	if err == nil && !found {
 		return nil, NoSuchAction(id)
 	}
@@ -231,7 +231,7 @@ func (r *Reader) ActionByKey(agentID, key string) (*Action, error) {
 	if err != nil || r.memo.freeKeys[string(hash)] {
 		return nil, err
 	}
-	a, _, err := selectOne(r.ctx, r.q, r.scanAction, selectActions+`a.key_hash = ?`, r.Workspace, hash)
+	a, _, err := r.oneAction(selectActions+`a.key_hash = ?`, r.Workspace, hash)
 	return a, err
 }
 
@@ -252,25 +252,40 @@ func (r *Reader) LatestOf(agent string, limit int) (list paging.List[*Action], e
 	if err != nil {
 		return list, err
 	}
-	ids, err := selectAll(r.ctx, r.q, scanValue[string], `SELECT id FROM delegations WHERE `+r.only(isOwn)+`workspace = ? AND agent_id = ? ORDER BY seq DESC LIMIT ?`,
+	delegations, err := selectAll(r.ctx, r.q, scanValue[string], `SELECT id FROM delegations WHERE `+r.only(isOwn)+`workspace = ? AND agent_id = ? ORDER BY seq DESC LIMIT ?`,
 		r.Workspace, record.ID, limit)
-	for _, id := range ids {
-		page, err := r.ActionsOf(id, paging.Query{Limit: limit})
+	if err != nil {
+		return list, err
+	}
+	type place struct {
+		id  string
+		seq int64
+	}
+	var latest []place
+	for _, id := range delegations {
+		more, err := selectAll(r.ctx, r.q, func(row scanner) (p place, err error) {
+			err = row.Scan(&p.id, &p.seq)
+			return p, err
+		}, `SELECT id, seq FROM actions WHERE workspace = ? AND delegation = ? ORDER BY seq DESC LIMIT ?`, r.Workspace, id, limit)
 		if err != nil {
 			return list, err
 		}
-		list.Items = append(list.Items, page.Items...)
+		latest = append(latest, more...)
 	}
-	slices.SortFunc(list.Items, func(a, b *Action) int { return cmp.Compare(b.Seq, a.Seq) })
-	list.Items = list.Items[:min(limit, len(list.Items))]
-	return list, err
+	slices.SortFunc(latest, func(a, b place) int { return cmp.Compare(b.seq, a.seq) })
+	for _, p := range latest[:min(limit, len(latest))] {
+		a, err := r.Action(p.id)
+		if err != nil {
+			return list, err
+		}
+		if list.Items = append(list.Items, a); r.loaded > paging.MaxBytes {
+			break
+		}
+	}
+	return list, nil
 }
 
 // DeadLetter lists the failed and unknown actions that no person has dealt with, oldest first.
 func (r *Reader) DeadLetter(page paging.Query) (paging.List[*Action], error) {
 	return r.pageOfActions(page, 0, selectActions+r.only(actionInReach("a"))+`a.dead_letter AND a.seq > ? ORDER BY a.seq LIMIT ?`, r.Workspace)
-}
-
-func (r *Reader) pageOfActions(page paging.Query, start int64, sql string, args ...any) (paging.List[*Action], error) {
-	return selectPage(r, page, start, r.scanAction, func(a *Action) int64 { return a.Seq }, sql, args...)
 }

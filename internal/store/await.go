@@ -5,13 +5,14 @@ import (
 	"time"
 
 	"github.com/countersign-gate/countersign/internal/action"
+	"github.com/countersign-gate/countersign/internal/capacity"
 )
 
 const (
 	// lookAgain bounds the delay when a signal from another node is lost.
 	lookAgain = 10 * time.Second
-	// maxAwaiting bounds the calls that wait on one node. Beyond it they are answered at once.
-	maxAwaiting = 20_000
+	// keptBytes is the largest action that is kept while the wait goes on.
+	keptBytes = 4 << 10
 )
 
 // EndWaits ends every wait, now and from now on. It is for shutting down.
@@ -21,8 +22,7 @@ func (s *Store) EndWaits() { s.endWaits() }
 // nil if it saw nothing newer than the caller, who knows it in the given state. fresh says that it was only just committed,
 // and then the wait also ends if it becomes a request.
 func (s AgentStore) Await(ctx context.Context, workspace, id string, known action.State, fresh bool, wait time.Duration) *Action {
-	defer s.store.awaiting.Add(-1)
-	if s.store.awaiting.Add(1) > maxAwaiting || wait <= 0 || known.Final() {
+	if wait <= 0 || known.Final() {
 		return nil
 	}
 	finished, stop := s.store.Watch(Signal{Kind: ActionFinished, Workspace: workspace, Name: id})
@@ -36,10 +36,10 @@ func (s AgentStore) Await(ctx context.Context, workspace, id string, known actio
 	defer deadline.Stop()
 	defer look.Stop()
 	var latest *Action
-	for last := false; !last && !known.Final() && (!fresh || known != action.Held); look.Reset(lookAgain) {
+	for last := false; !last; look.Reset(lookAgain) {
 		select {
 		case done := <-finished:
-			if done != nil {
+			if done != nil && capacity.TryLoad(ctx, done.Size()) {
 				return done
 			}
 		case <-look.C:
@@ -53,8 +53,16 @@ func (s AgentStore) Await(ctx context.Context, workspace, id string, known actio
 		case <-ctx.Done():
 			return latest
 		}
-		if a, err := s.Read(ctx, workspace).Action(id); err == nil {
-			latest, known = a, a.State
+		giveBack := capacity.Briefly(ctx)
+		a, err := s.Read(ctx, workspace).Action(id)
+		if err == nil && (last || a.State.Final() || fresh && a.State == action.Held) {
+			return a
+		}
+		// Nothing large is kept through the rest of the wait.
+		if giveBack(); err == nil {
+			if known = a.State; a.Size() <= keptBytes {
+				latest = a
+			}
 		}
 	}
 	return latest

@@ -6,6 +6,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/countersign-gate/countersign/internal/capacity"
 	"github.com/countersign-gate/countersign/internal/fault"
 	"github.com/countersign-gate/countersign/internal/identity"
 	"github.com/countersign-gate/countersign/internal/trail"
@@ -46,11 +47,19 @@ func (s *Store) Credential(ctx context.Context, secret string) (Credential, erro
 	if secret == "" {
 		return Credential{}, fault.New(fault.Unauthenticated, "no credential was sent: add the header Authorization: Bearer KEY")
 	}
-	credential, found, err := selectOne(ctx, s.db, scanCredential, selectCredentials+`hash = ?`, micros(s.Now()), identity.Hash(secret))
+	credential, found, err := s.findCredential(ctx, secret, selectCredentials+`hash = ?`, micros(s.Now()), identity.Hash(secret))
 	if err == nil && !found {
 		return credential, errDeadCredential
 	}
 	return credential, err
+}
+
+func (s *Store) findCredential(ctx context.Context, secret, sql string, args ...any) (credential Credential, found bool, err error) {
+	err = capacity.CheckCredential(ctx, secret, func() (_ bool, err error) {
+		credential, found, err = selectOne(ctx, s.db, scanCredential, sql, args...)
+		return found, err
+	})
+	return credential, found, err
 }
 
 var errDeadCredential = fault.New(fault.Unauthenticated, "the credential is unknown, expired or revoked: sign in again, or ask for a new one")
@@ -75,7 +84,7 @@ func (r *Reader) Tokens() ([]Credential, error) {
 
 // Invite finds the invitation that someone presented, even if it has expired.
 func (s *Store) Invite(ctx context.Context, secret string) (Credential, bool, error) {
-	return selectOne(ctx, s.db, scanCredential, selectInvites+`hash = ?`, identity.Hash(secret))
+	return s.findCredential(ctx, secret, selectInvites+`hash = ?`, identity.Hash(secret))
 }
 
 // Invite is [Store.Invite] for one workspace, and so can be called under its lock.

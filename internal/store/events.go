@@ -89,6 +89,9 @@ func (r *Reader) AsShown(a *Action, digest string) (then *Action, seq int64, err
 }
 
 func (r *Reader) contentAt(seq int64) (Content, error) {
+	if err := r.makeRoom(`SELECT octet_length(body) FROM payloads WHERE workspace = ? AND seq = ?`, r.Workspace, seq); err != nil {
+		return Content{}, err
+	}
 	stored, _, err := selectOne(r.ctx, r.q, func(row scanner) (p payload[Content], err error) {
 		err = row.Scan(jsonOf(&p))
 		return p, err

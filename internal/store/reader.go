@@ -16,6 +16,8 @@ type Reader struct {
 	q     querier
 	store *Store
 	memo  memo
+	// loaded counts bytes. See sizes.go.
+	loaded int
 	// viewer is the person for whom it reads. See reach.go.
 	viewer identity.Account
 }

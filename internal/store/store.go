@@ -42,10 +42,9 @@ type Store struct {
 	writeFailed atomic.Bool
 	fullLanes   atomic.Pointer[[]Lane]
 	ungoverned  bool
-	// waits ends when the node shuts down, and awaiting counts those who wait.
+	// waits ends when the node shuts down.
 	waits    context.Context
 	endWaits context.CancelFunc
-	awaiting atomic.Int64
 	files    sync.Map // workspace → compiledFile
 
 	stored storedBytes

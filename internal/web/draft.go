@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/countersign-gate/countersign/internal/capacity"
 	"github.com/countersign-gate/countersign/internal/fault"
 	"github.com/countersign-gate/countersign/internal/forms"
 	"github.com/countersign-gate/countersign/internal/identity"
@@ -127,7 +128,11 @@ func (v *Visit) keepUntilSignIn() error {
 	start, _ := body.Peek(256)
 	first, _, _ := strings.Cut(string(start), "&")
 	most := int64(maxOpenFormBytes)
-	if _, found := v.site.Forms.TicketHolder(v.Context(), strings.TrimPrefix(first, "ticket=")); found {
+	if holder, found := v.site.Forms.TicketHolder(v.Context(), strings.TrimPrefix(first, "ticket=")); found {
+		// A ticket outlives its session, so it does not take from the share that its holder has once signed in.
+		if err := capacity.Admit(v.Context(), capacity.Pages, capacity.Person("ticket of "+holder.ID)); err != nil {
+			return err
+		}
 		most = maxFormBytes
 	}
 	v.Request.Body = io.NopCloser(body)

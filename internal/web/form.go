@@ -5,6 +5,7 @@ import (
 	"crypto/sha256"
 	"crypto/subtle"
 	"encoding/base64"
+	"errors"
 	"net/http"
 	"strconv"
 	"strings"
@@ -38,7 +39,10 @@ type result struct {
 
 func (v *Visit) readForm(most int64) error {
 	v.Request.Body = http.MaxBytesReader(v.Writer, v.Request.Body, most)
-	if v.Request.ParseForm() != nil {
+	err := v.Request.ParseForm()
+	if refusal, busy := errors.AsType[*fault.Error](err); busy {
+		return fault.New(refusal.Kind, "nothing was done, so go back to see what you typed: %v", refusal)
+	} else if err != nil {
 		return fault.New(fault.Invalid, "the form is too large, or could not be read, so nothing was done: go back to see what you typed")
 	}
 	return nil

@@ -6,8 +6,10 @@ import (
 	"net/url"
 	"strings"
 
+	"github.com/countersign-gate/countersign/internal/capacity"
 	"github.com/countersign-gate/countersign/internal/fault"
 	"github.com/countersign-gate/countersign/internal/forms"
+	"github.com/countersign-gate/countersign/internal/httpapi"
 	"github.com/countersign-gate/countersign/internal/identity"
 	"github.com/countersign-gate/countersign/internal/paging"
 )
@@ -76,6 +78,9 @@ func (v *Visit) identify() (signedIn bool, err error) {
 	v.Person, err = v.site.Accounts.Person(v.Context(), v.session)
 	if fault.Is(err, fault.Unauthenticated) || fault.Is(err, fault.Forbidden) {
 		return false, nil
+	}
+	if err == nil {
+		err = httpapi.Admit(v.Context(), capacity.Pages, v.Person)
 	}
 	return err == nil, err
 }

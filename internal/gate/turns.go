@@ -1,0 +1,28 @@
+package gate
+
+import (
+	"context"
+	"math"
+	"runtime"
+
+	"github.com/countersign-gate/countersign/internal/action"
+	"github.com/countersign-gate/countersign/internal/capacity"
+	"github.com/countersign-gate/countersign/internal/decide"
+	"github.com/countersign-gate/countersign/internal/identity"
+	"github.com/countersign-gate/countersign/internal/store"
+)
+
+// newTurns lets one agent's proposals be evaluated on half the cores.
+func newTurns() *capacity.Pool {
+	return &capacity.Pool{What: "turns at evaluating proposals", Total: math.MaxInt64, Share: int64(max(runtime.GOMAXPROCS(0)/2, 1)), Queue: math.MaxInt}
+}
+
+// prepare evaluates a proposal in its agent's turn.
+func (g *Gate) prepare(ctx context.Context, current store.Policy, agent identity.Agent, p action.Proposal) (*decide.Case, error) {
+	owner := agent.Workspace + " " + agent.Name
+	if err := g.turns.Take(ctx, owner, 1); err != nil {
+		return nil, err
+	}
+	defer g.turns.Give(owner, 1)
+	return g.decider.Prepare(current, agent.Name, p)
+}
