@@ -84,7 +84,10 @@ func (s *Service) Accept(ctx context.Context, acceptance Acceptance) (session Se
 			return session, err
 		}
 	}
-	if person.Password, err = s.hasher.hash(acceptance.Password); err != nil {
+	if err := s.inTurn(ctx, func() (err error) {
+		person.Password, err = s.hasher.hash(acceptance.Password)
+		return err
+	}); err != nil {
 		return session, err
 	}
 	err = s.store.Write(ctx, invitee.Workspace, func(tx *store.Tx) error {

@@ -26,18 +26,13 @@ func (s *Service) ChangePassword(ctx context.Context, by identity.Person, change
 	if err != nil {
 		return err
 	}
-	// Tries count by account, not address, so that a stranger's guesses at signing in cannot hold up the change.
-	if err := s.throttle.begin(by.ID, s.store.Now()); err != nil {
-		s.failures.count(store.SignInFailure{Workspace: by.Workspace, Email: by.Email, Cause: causeThrottled}, s.store.Now())
+	var hash string
+	if err := s.inTurn(ctx, func() (err error) {
+		if err = s.checkCurrent(by, before.Password, change.Current); err == nil {
+			hash, err = s.hasher.hash(change.New)
+		}
 		return err
-	}
-	if !s.hasher.matches(before.Password, change.Current) {
-		s.failures.count(store.SignInFailure{Workspace: by.Workspace, Email: by.Email, Cause: causeWrongCurrent}, s.store.Now())
-		return errWrongCurrent
-	}
-	s.throttle.clear(by.ID)
-	hash, err := s.hasher.hash(change.New)
-	if err != nil {
+	}); err != nil {
 		return err
 	}
 	return s.store.WriteAs(ctx, by, identity.Auditor, func(tx *store.Tx) error {
@@ -57,4 +52,18 @@ func (s *Service) ChangePassword(ctx context.Context, by identity.Person, change
 		person.Password, person.PasswordAt = hash, tx.Now
 		return tx.SavePerson(by.Actor(), "person.password_changed", person)
 	})
+}
+
+func (s *Service) checkCurrent(by identity.Person, stored, typed string) error {
+	// Tries count by account, not address, so that a stranger's guesses at signing in cannot hold up the change.
+	if err := s.throttle.begin(by.ID, s.store.Now()); err != nil {
+		s.failures.count(store.SignInFailure{Workspace: by.Workspace, Email: by.Email, Cause: causeThrottled}, s.store.Now())
+		return err
+	}
+	if !s.hasher.matches(stored, typed) {
+		s.failures.count(store.SignInFailure{Workspace: by.Workspace, Email: by.Email, Cause: causeWrongCurrent}, s.store.Now())
+		return errWrongCurrent
+	}
+	s.throttle.clear(by.ID)
+	return nil
 }

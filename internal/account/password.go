@@ -26,19 +26,12 @@ const (
 	argonSettings  = "m=%d,t=%d,p=1"
 )
 
-// hasher runs argon2id two at a time, so that a flood of sign-ins cannot take all the memory.
-type hasher struct {
-	turns     chan struct{}
-	memoryKiB uint32
-}
+// hasher runs argon2id. For a caller it must do so within [Service.inTurn].
+type hasher struct{ memoryKiB uint32 }
 
-func newHasher(memoryKiB uint32) hasher {
-	return hasher{make(chan struct{}, 2), cmp.Or(memoryKiB, argonMemoryKiB)}
-}
+func newHasher(memoryKiB uint32) hasher { return hasher{cmp.Or(memoryKiB, argonMemoryKiB)} }
 
 func (h hasher) derive(password string, salt []byte, memory, passes uint32) []byte {
-	h.turns <- struct{}{}
-	defer func() { <-h.turns }()
 	// Keyboards compose the same accented letter in different ways.
 	return argon2.IDKey([]byte(norm.NFKC.String(password)), salt, passes, memory, 1, argonKeyBytes)
 }

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/countersign-gate/countersign/internal/capacity"
 	"github.com/countersign-gate/countersign/internal/fault"
 	"github.com/countersign-gate/countersign/internal/identity"
 	"github.com/countersign-gate/countersign/internal/store"
@@ -20,13 +21,14 @@ const sessionLife = 12 * time.Hour
 type Service struct {
 	store    *store.Store
 	hasher   hasher
+	turns    *capacity.Pool
 	throttle *throttle
 	failures *failureLog
 }
 
 // New makes the service. passwordKiB is the memory that hashing a new password takes, or 0 for the recommended.
 func New(s *store.Store, passwordKiB uint32, log *slog.Logger) *Service {
-	return &Service{store: s, hasher: newHasher(passwordKiB), throttle: newThrottle(maxThrottled), failures: newFailureLog(log)}
+	return &Service{store: s, hasher: newHasher(passwordKiB), turns: newTurns(), throttle: newThrottle(maxThrottled), failures: newFailureLog(log)}
 }
 
 // SignIn asks for a session.
@@ -49,26 +51,12 @@ var errWrongPassword = fault.New(fault.Unauthenticated, "the address or the pass
 
 // SignIn checks a password and starts a session.
 func (s *Service) SignIn(ctx context.Context, try SignIn) (session Session, err error) {
-	email, err := parseEmail(try.Email)
-	if err != nil {
-		return session, s.failSignIn(ctx, try.Workspace, nil, err)
-	}
-	accounts, err := s.store.PeopleByEmail(ctx, email)
-	if err != nil {
+	var opened []store.PersonRecord
+	if err := s.inTurn(ctx, func() (err error) {
+		opened, err = s.tryPassword(ctx, try)
+		return err
+	}); err != nil {
 		return session, err
-	}
-	tried := slices.DeleteFunc(slices.Clone(accounts), func(p store.PersonRecord) bool { return try.Workspace != "" && p.Workspace != try.Workspace })
-	if err := s.throttle.begin(email, s.store.Now()); err != nil {
-		return session, s.failSignIn(ctx, try.Workspace, tried, err)
-	}
-	opened := s.openedBy(try.Password, tried)
-	switch len(opened) {
-	case 0:
-		return session, s.failSignIn(ctx, try.Workspace, tried, s.explainWrongPassword(ctx, try.Workspace))
-	case len(accounts):
-		s.throttle.clear(email)
-	default:
-		s.throttle.succeeded(email)
 	}
 	if len(opened) > 1 {
 		var workspaces []string
@@ -92,6 +80,32 @@ func (s *Service) SignIn(ctx context.Context, try SignIn) (session Session, err 
 		return session, s.failSignIn(ctx, try.Workspace, opened, err)
 	}
 	return session, err
+}
+
+// tryPassword returns the accounts that a sign-in opens, of which there is at least one.
+func (s *Service) tryPassword(ctx context.Context, try SignIn) ([]store.PersonRecord, error) {
+	email, err := parseEmail(try.Email)
+	if err != nil {
+		return nil, s.failSignIn(ctx, try.Workspace, nil, err)
+	}
+	accounts, err := s.store.PeopleByEmail(ctx, email)
+	if err != nil {
+		return nil, err
+	}
+	tried := slices.DeleteFunc(slices.Clone(accounts), func(p store.PersonRecord) bool { return try.Workspace != "" && p.Workspace != try.Workspace })
+	if err := s.throttle.begin(email, s.store.Now()); err != nil {
+		return nil, s.failSignIn(ctx, try.Workspace, tried, err)
+	}
+	opened := s.openedBy(try.Password, tried)
+	switch len(opened) {
+	case 0:
+		return nil, s.failSignIn(ctx, try.Workspace, tried, s.explainWrongPassword(ctx, try.Workspace))
+	case len(accounts):
+		s.throttle.clear(email)
+	default:
+		s.throttle.succeeded(email)
+	}
+	return opened, nil
 }
 
 // openedBy returns the accounts that have the password. It takes as long for no account as for one, or for the

@@ -8,6 +8,7 @@ import (
 
 	"github.com/go-json-experiment/json/jsontext"
 
+	"github.com/countersign-gate/countersign/internal/capacity"
 	"github.com/countersign-gate/countersign/internal/identity"
 	"github.com/countersign-gate/countersign/internal/paging"
 	"github.com/countersign-gate/countersign/internal/store"
@@ -20,6 +21,8 @@ type Service struct {
 	// Refusal, if set, says why this node cannot sign a workspace's trail.
 	Refusal func(workspace string) error
 
+	// verifying counts the trails that are being verified.
+	verifying atomic.Int64
 	// blocks remembers the roots of subtrees, for receipts.
 	blocks sync.Map
 	// scoured says that no erased bytes are in the database's log. It starts false, since a crash can leave some.
@@ -40,6 +43,13 @@ func (s *Service) Search(ctx context.Context, caller identity.Caller, filter sto
 	}
 	rows, err := view.SearchTrail(filter, page)
 	if err != nil {
+		return paging.List[jsontext.Value]{}, err
+	}
+	size := 0
+	for _, row := range rows.Items {
+		size += len(row.Body)
+	}
+	if err := capacity.Load(ctx, size); err != nil {
 		return paging.List[jsontext.Value]{}, err
 	}
 	return paging.Map(rows, func(row store.TrailRow) (jsontext.Value, error) { return line(row), nil })

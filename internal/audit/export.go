@@ -16,6 +16,7 @@ import (
 
 	"github.com/go-json-experiment/json"
 
+	"github.com/countersign-gate/countersign/internal/capacity"
 	"github.com/countersign-gate/countersign/internal/identity"
 	"github.com/countersign-gate/countersign/internal/store"
 	"github.com/countersign-gate/countersign/internal/trail"
@@ -24,6 +25,9 @@ import (
 
 // CSV is the format for spreadsheets. The default is JSON Lines, which can be verified.
 const CSV = "csv"
+
+// walkBytes stands for the rows that a walk through the trail holds at a time.
+const walkBytes = 256 << 10
 
 // ExportQuery says what to export. The zero value is the whole trail, without payloads.
 type ExportQuery struct {
@@ -48,6 +52,9 @@ func (s *Service) Export(ctx context.Context, caller identity.Caller, q ExportQu
 	if err != nil {
 		return nil, err
 	}
+	if err := capacity.Load(ctx, walkBytes); err != nil {
+		return nil, err
+	}
 	first, last, err := view.Span(q.From, q.To)
 	return func(w io.Writer) (failure error) {
 		out := bufio.NewWriterSize(w, 64<<10)
@@ -63,6 +70,7 @@ func (s *Service) Export(ctx context.Context, caller identity.Caller, q ExportQu
 			write = csvWriter(out, q.Payloads)
 		}
 		err := view.WalkTrail(first, last, func(row store.TrailRow) bool {
+			defer view.Briefly()()
 			var payload string
 			if q.Payloads && row.TraceID != "" {
 				payload, failure = payloadAt(view, row.Seq)

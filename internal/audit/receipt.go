@@ -9,6 +9,7 @@ import (
 
 	"golang.org/x/mod/sumdb/tlog"
 
+	"github.com/countersign-gate/countersign/internal/capacity"
 	"github.com/countersign-gate/countersign/internal/fault"
 	"github.com/countersign-gate/countersign/internal/identity"
 	"github.com/countersign-gate/countersign/internal/store"
@@ -95,6 +96,9 @@ func (s *Service) Receipt(ctx context.Context, caller identity.Caller, id string
 	receipt := trail.Receipt{Format: trail.ReceiptFormat, TraceID: id}
 	view, err := s.Store.ReadAs(ctx, caller)
 	if err != nil {
+		return receipt, err
+	}
+	if err := capacity.Load(ctx, walkBytes); err != nil {
 		return receipt, err
 	}
 	a, err := view.Action(id)

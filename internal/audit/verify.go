@@ -7,9 +7,11 @@ import (
 	"encoding/hex"
 	"fmt"
 	"math"
+	"time"
 
 	"github.com/go-json-experiment/json"
 
+	"github.com/countersign-gate/countersign/internal/fault"
 	"github.com/countersign-gate/countersign/internal/identity"
 	"github.com/countersign-gate/countersign/internal/store"
 	"github.com/countersign-gate/countersign/internal/trail"
@@ -17,6 +19,9 @@ import (
 
 // NotChecked is what verifying a chain without a signed head leaves open.
 const NotChecked = "Without a signed head that was kept somewhere else, nothing shows that the last rows were cut off, or that all were rewritten."
+
+// mostVerifying bounds the memory and the work, since each reads every payload.
+const mostVerifying = 2
 
 // Verification is the result of checking a trail.
 type Verification struct {
@@ -33,6 +38,10 @@ func (s *Service) Verify(ctx context.Context, caller identity.Caller) (Verificat
 	}
 	if err != nil {
 		return Verification{}, err
+	}
+	defer s.verifying.Add(-1)
+	if s.verifying.Add(1) > mostVerifying {
+		return Verification{}, fault.New(fault.RateLimited, "a node verifies %d trails at once: try again when those have finished", mostVerifying).After(10 * time.Second)
 	}
 	registers, err := view.Registers()
 	if err != nil {

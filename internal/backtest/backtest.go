@@ -158,8 +158,10 @@ func (r *run) take(row store.Past) error {
 		if row.Actor == identity.Gateway {
 			return nil
 		}
+		defer r.lighten(row)
 		return r.verdict(row)
 	case "request.edited", "request.renewed":
+		defer r.lighten(row)
 		return r.rewritten(row)
 	case "delegation.changed":
 		var toggles action.Toggles
@@ -187,6 +189,9 @@ func (r *run) take(row store.Past) error {
 	}
 	outcome, err := r.outcome(row)
 	for _, l := range r.ledgers() {
+		if err := r.readAgain(l, row); err != nil {
+			return err
+		}
 		l.follow(row, outcome)
 	}
 	return err
@@ -269,6 +274,7 @@ func (r *run) rewritten(row store.Past) error {
 		}
 		d := r.deedOf(row, content, content.Facts, content.Verdict)
 		if prepared, missing := r.prepare(row, content); l == r.tried && !missing && prepared.Valid() {
+			d.candidatesFacts = true
 			d.facts, d.target, d.connection = prepared.Facts, l.file.Target(row.Action), r.imagined(row.Action, content)
 		}
 		d.reserved, d.uncertain = old.reserved, old.uncertain

@@ -46,6 +46,14 @@ type deed struct {
 	// assumed says that it was held, and would now have run whatever people said.
 	assumed  bool
 	reserved charge
+	// leftAt is the row that has the parameters and the lists of facts, if they were too large to keep.
+	leftAt int64
+	// These say which are the candidate's, and not as recorded.
+	candidatesFacts, candidatesParameters bool
+}
+
+func (d deed) succeedsIn(state action.State) bool {
+	return state == action.Succeeded || d.assumed && (state == action.Rejected || state == action.Expired || state == action.Withdrawn)
 }
 
 // free reports whether the action is a read that no budget counts.
@@ -215,7 +223,7 @@ func (l *ledger) follow(row store.Past, outcome *store.Outcome) {
 			l.giveBack(&d)
 		}
 	}
-	if state == action.Succeeded || d.assumed && (state == action.Rejected || state == action.Expired || state == action.Withdrawn) {
+	if d.succeedsIn(state) {
 		l.succeed(d, outcome.Result)
 	} else if state.Final() && !d.uncertain {
 		l.giveBack(&d)

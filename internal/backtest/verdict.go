@@ -82,6 +82,7 @@ func (r *run) judge(row store.Past, content *store.Content) (verdict action.Verd
 	}
 	verdict = policy.Evaluate(prepared, state, row.Time)
 	d = r.deedOf(row, content, prepared.Facts, verdict)
+	d.candidatesFacts, d.candidatesParameters = true, true
 	d.parameters, d.target = prepared.Parameters, r.tried.file.Target(row.Action)
 	// What an action made stays where it ran: no file turns a record of staging into one of production.
 	if connectorOf(r.candidate, row.Action) != connectorOf(r.then, row.Action) {

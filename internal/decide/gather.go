@@ -12,6 +12,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/countersign-gate/countersign/internal/action"
+	"github.com/countersign-gate/countersign/internal/capacity"
 	"github.com/countersign-gate/countersign/internal/opa"
 	"github.com/countersign-gate/countersign/internal/policy"
 	"github.com/countersign-gate/countersign/internal/store"
@@ -47,6 +48,10 @@ func (d Decider) GatherWith(ctx context.Context, c *Case, delegation func(*store
 			return err
 		}
 		result, err := lookUp()
+		if err == nil {
+			// It is evaluated as a proposal is, and not only sent on.
+			err = capacity.Load(ctx, 4*len(result))
+		}
 		if err == nil {
 			err = c.UseLookup(result)
 		}

@@ -19,6 +19,7 @@ import (
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 
+	"github.com/countersign-gate/countersign/internal/capacity"
 	"github.com/countersign-gate/countersign/internal/fault"
 	"github.com/countersign-gate/countersign/internal/identity"
 	"github.com/countersign-gate/countersign/internal/store"
@@ -131,6 +132,9 @@ func Load[T any](ctx context.Context, s *Service, key Key) (value *T, err error)
 	if err != nil || len(stored.Sealed) == 0 {
 		return nil, err
 	}
+	if err := capacity.Load(ctx, len(stored.Sealed)); err != nil {
+		return nil, err
+	}
 	aead, err := key.cipher()
 	if err != nil {
 		return nil, err
@@ -169,7 +173,12 @@ func (s *Service) TicketHolder(ctx context.Context, ticket string) (holder ident
 		return holder, false
 	}
 	view := s.Store.Read(ctx, parts[2])
-	if proof, err := view.FormTicket(parts[1]); err != nil || subtle.ConstantTimeCompare([]byte(proof), []byte(parts[0])) != 1 {
+	err := capacity.CheckCredential(ctx, ticket, func() (bool, error) {
+		proof, err := view.FormTicket(parts[1])
+		found = subtle.ConstantTimeCompare([]byte(proof), []byte(parts[0])) == 1
+		return found, err
+	})
+	if err != nil || !found {
 		return holder, false
 	}
 	person, err := view.Person(parts[1])

@@ -88,6 +88,9 @@ type Card struct {
 	result jsontext.Value
 }
 
+// Size is about how many stored bytes the card was made from.
+func (c Card) Size() int { return c.action.Size() }
+
 // MayApprove reports whether the person can approve the request as it stands. One whose approval is waiting for others
 // cannot, though they can still edit or reject.
 func (c Card) MayApprove(email string) bool {
@@ -244,10 +247,18 @@ func (b *cardBuilder) addToday(card *Card, a *store.Action, d store.Delegation) 
 // recipients takes the real addresses, since masked ones all look alike.
 func recipients(content store.Content, mask action.Mask) []Recipient {
 	var list []Recipient
+	outside, contacted := setOf(content.Facts.Outside), setOf(content.State.Contacted)
 	for _, address := range content.Facts.To {
-		outside := slices.Contains(content.Facts.Outside, address)
-		first := outside && content.Facts.Has(action.ExternalSend) && !slices.Contains(content.State.Contacted, address)
-		list = append(list, Recipient{Address: mask.Text(address), Outside: outside, First: first})
+		first := outside[address] && content.Facts.Has(action.ExternalSend) && !contacted[address]
+		list = append(list, Recipient{Address: mask.Text(address), Outside: outside[address], First: first})
 	}
 	return list
+}
+
+func setOf(texts []string) map[string]bool {
+	set := make(map[string]bool, len(texts))
+	for _, text := range texts {
+		set[text] = true
+	}
+	return set
 }

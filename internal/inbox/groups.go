@@ -30,8 +30,22 @@ func (in *Inbox) Groups(ctx context.Context, caller identity.Caller, page, each 
 	if err != nil {
 		return groups, err
 	}
+	// One delegation's large requests do not push the others off the page.
 	builder := newCardBuilder(view)
-	return paging.Map(ids, func(id string) (Group, error) { return builder.group(id, each) })
+	groups.Next, each.Bytes = ids.Next, page.Room()/(2*page.Size())
+	for i, id := range ids.Items {
+		if view.Loaded() > page.Room() {
+			skipped, err := page.Position(0)
+			groups.Next = paging.At(skipped + int64(i))
+			return groups, err
+		}
+		group, err := builder.group(id, each)
+		if err != nil {
+			return groups, err
+		}
+		groups.Items = append(groups.Items, group)
+	}
+	return groups, nil
 }
 
 // Group returns a page of what one delegation has waiting.
@@ -54,7 +68,7 @@ func (b *cardBuilder) group(id string, page paging.Query) (group Group, err erro
 	if group.Requests, err = paging.Map(held, b.card); err != nil {
 		return group, err
 	}
-	filed, err := b.view.OpenTasksOf(group.Delegation, paging.Query{Limit: page.Limit})
+	filed, err := b.view.OpenTasksOf(group.Delegation, paging.Query{Limit: page.Limit, Bytes: page.Bytes})
 	if err != nil {
 		return group, err
 	}

@@ -11,6 +11,9 @@ import (
 	"github.com/countersign-gate/countersign/internal/store"
 )
 
+// mostLoaded ends a page of cards early, since each is compared with similar actions, which may be large.
+const mostLoaded = 8 * paging.MaxBytes
+
 // Inbox serves the people who answer.
 type Inbox struct {
 	Store   *store.Store
@@ -85,8 +88,19 @@ func (in *Inbox) list(ctx context.Context, caller identity.Caller, build func(*c
 	if err != nil {
 		return paging.List[Card]{}, err
 	}
-	builder := newCardBuilder(view)
-	return paging.Map(actions, func(a *store.Action) (Card, error) { return build(builder, a) })
+	builder, cards := newCardBuilder(view), paging.List[Card]{Items: make([]Card, 0, len(actions.Items)), Next: actions.Next}
+	for i, a := range actions.Items {
+		if i > 0 && view.Loaded() > mostLoaded {
+			cards.Next = paging.At(actions.Items[i-1].Seq)
+			break
+		}
+		card, err := build(builder, a)
+		if err != nil {
+			return paging.List[Card]{}, err
+		}
+		cards.Items = append(cards.Items, card)
+	}
+	return cards, nil
 }
 
 // Timeline lists a delegation's actions, newest first.

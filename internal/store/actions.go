@@ -204,7 +204,7 @@ func (r *Reader) AsProposed(id string) (*Action, error) {
 		return a, err
 	}
 	sensitive := a.Content.Sensitive
-	a.Content, err = r.contentAt(a.Seq)
+	a.Content, err = r.ContentAt(a.Seq)
 	a.Content.Sensitive = sensitive
 	return a, err
 }

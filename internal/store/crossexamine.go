@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/countersign-gate/countersign/internal/action"
+	"github.com/countersign-gate/countersign/internal/paging"
 	"github.com/countersign-gate/countersign/internal/trail"
 )
 
@@ -137,11 +138,17 @@ func (r *Reader) CrossExamine() (*Mismatch, error) {
 }
 
 func (r *Reader) witnesses(after string) (all []*witness, err error) {
+	const next = `FROM (SELECT * FROM actions WHERE id > ? AND workspace || '' = ? ORDER BY id LIMIT ?) AS a`
+	sizes, err := selectAll(r.ctx, r.q, scanValue[int], sizeColumns+next+` ORDER BY a.id`, after, r.Workspace, 200)
+	if err != nil || len(sizes) == 0 {
+		return nil, err
+	}
+	count, _ := firstWithin(sizes, paging.MaxBytes)
 	err = r.q.query(r.ctx, `SELECT a.id, a.name, a.agent, a.delegation, a.digest, a.state, a.content_seq, a.attempts, a.approved, a.remains <> '',
 			a.outcome_seq, r.answers, t.body, COALESCE(p.body, ''), COALESCE(p.masked, '')
-		FROM (SELECT * FROM actions WHERE id > ? AND workspace || '' = ? ORDER BY id LIMIT 200) AS a
+		`+next+`
 		LEFT JOIN requests r ON r.id = a.id LEFT JOIN trail t ON t.trace_id = a.id
-		LEFT JOIN payloads p ON p.workspace = t.workspace AND p.seq = t.seq ORDER BY a.id, t.seq`, []any{after, r.Workspace}, func(row scanner) error {
+		LEFT JOIN payloads p ON p.workspace = t.workspace AND p.seq = t.seq ORDER BY a.id, t.seq`, []any{after, r.Workspace, count}, func(row scanner) error {
 		var (
 			w               witness
 			told            trail.Row

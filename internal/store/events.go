@@ -83,12 +83,13 @@ func (r *Reader) AsShown(a *Action, digest string) (then *Action, seq int64, err
 	}
 	then = new(*a)
 	then.Digest = rows[i].Digest
-	then.Content, err = r.contentAt(rows[i].Seq)
+	then.Content, err = r.ContentAt(rows[i].Seq)
 	then.Content.HideAlso(a.Content)
 	return then, rows[i].Seq, err
 }
 
-func (r *Reader) contentAt(seq int64) (Content, error) {
+// ContentAt returns the content beside a row, which is empty once it has been erased.
+func (r *Reader) ContentAt(seq int64) (Content, error) {
 	if err := r.makeRoom(`SELECT octet_length(body) FROM payloads WHERE workspace = ? AND seq = ?`, r.Workspace, seq); err != nil {
 		return Content{}, err
 	}

@@ -29,9 +29,9 @@ func (r *Reader) HoldsAddress(e Evidence) (bool, error) {
 	if err != nil {
 		return false, err
 	}
-	story, err := r.Story(&Action{ID: e.Row.TraceID})
+	story, err := r.contentsOf(e.Row.TraceID)
 	for _, earlier := range story {
-		if err != nil || earlier.Row.Decision == "" || earlier.Payload == "" {
+		if err != nil || earlier.Payload == "" {
 			continue
 		}
 		var content payload[Content]

@@ -18,6 +18,9 @@ type Past struct {
 	payload []byte
 }
 
+// PayloadBytes is the size of what stands beside the row.
+func (p Past) PayloadBytes() int { return len(p.payload) }
+
 // PayloadOf reads what stands beside a row: a [Content] or an [Outcome]. It is nil if there is nothing.
 func PayloadOf[T any](p Past) (*T, error) {
 	var stored payload[*T]

@@ -162,6 +162,8 @@ func (r *Reader) SimilarTo(a *Action, limit int) (similar []Similar, err error) 
 		if err != nil {
 			return nil, err
 		}
+		// A result may be large, and nothing of it is shown.
+		other.Outcome.Result = nil
 		// An edit or an erasure may have changed what it is about.
 		if same := shared(traits, traitsOf(other.Content)); same != nil {
 			similar = append(similar, Similar{other, same})

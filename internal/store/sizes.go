@@ -66,6 +66,14 @@ func (r *Reader) oneAction(sql string, args ...any) (*Action, bool, error) {
 	return selectOne(r.ctx, r.q, r.scanAction, sql, args...)
 }
 
+// firstWithin returns how many of the sizes fit in room, which is at least one, and their total.
+func firstWithin(sizes []int, room int) (count, total int) {
+	for count < len(sizes) && (count == 0 || total+sizes[count] <= room) {
+		count, total = count+1, total+sizes[count]
+	}
+	return count, total
+}
+
 var errPageFull = errors.New("the page is full")
 
 // pageOfActions is [selectPage] for a query that starts with actionColumns. The page ends early at the action that
@@ -79,10 +87,7 @@ func (r *Reader) pageOfActions(page paging.Query, start int64, sql string, args 
 	if err != nil || len(sizes) == 0 {
 		return list, err
 	}
-	count, total := 1, sizes[0]
-	for ; count < min(len(sizes), page.Size()) && total+sizes[count] <= page.Room(); count++ {
-		total += sizes[count]
-	}
+	count, total := firstWithin(sizes[:min(len(sizes), page.Size())], page.Room())
 	if err := r.load(total); err != nil {
 		return list, err
 	}

@@ -8,6 +8,7 @@ import (
 	"github.com/countersign-gate/countersign/internal/fault"
 	"github.com/countersign-gate/countersign/internal/identity"
 	"github.com/countersign-gate/countersign/internal/inbox"
+	"github.com/countersign-gate/countersign/internal/visible"
 )
 
 func isApprover(card inbox.Card, person identity.Person) bool {
@@ -69,10 +70,12 @@ func (v *Visit) about(err error) error {
 
 // title tells an action from others like it, in a message.
 func title(card inbox.Card) string {
+	const mostBytes = 1000
+	summary := visible.Clip(card.Summary, mostBytes)
 	if card.Cost == nil {
-		return card.Summary
+		return summary
 	}
-	return card.Summary + ", " + card.Cost.String()
+	return summary + ", " + card.Cost.String()
 }
 
 func answered(card inbox.Card) string {

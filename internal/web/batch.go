@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/countersign-gate/countersign/internal/action"
+	"github.com/countersign-gate/countersign/internal/capacity"
 	"github.com/countersign-gate/countersign/internal/fault"
 	"github.com/countersign-gate/countersign/internal/inbox"
 	"github.com/countersign-gate/countersign/internal/store"
@@ -53,6 +54,15 @@ func (p batchPage) Total() string {
 // Gauges draws the budgets with the cost of the whole batch.
 func (p batchPage) Gauges() []gauge { return gaugesOf(p.Cards) }
 
+// full reports whether the cards are as large as a page may be.
+func (p batchPage) full() bool {
+	size := 0
+	for _, card := range p.Cards {
+		size += card.Size()
+	}
+	return size > pageBytes
+}
+
 func (p batchPage) title() string {
 	if len(p.Cards) == 0 {
 		return "Nothing is left to answer"
@@ -70,8 +80,12 @@ func (s *Site) batchPages() {
 		}
 		// Ids sort by time, so the requests are released in the order proposed.
 		slices.Sort(ids)
-		data, listed := batchPage{List: v.listQuery(), Later: max(len(ids)-mostInOneBatch, 0)}, map[string]bool{}
-		for _, id := range ids[:len(ids)-data.Later] {
+		data, listed := batchPage{List: v.listQuery()}, map[string]bool{}
+		for i, id := range ids {
+			if i == mostInOneBatch || data.full() {
+				data.Later = len(ids) - i
+				break
+			}
 			card, err := s.Inbox.Request(v.Context(), v.Person, id)
 			switch {
 			// A tick outlives the page that it was made on, and even the workspace.
@@ -102,6 +116,7 @@ func (s *Site) answerBatch(v *Visit, page *Page) error {
 	var settled, waiting, refused int
 	for _, item := range items {
 		id, digest, _ := strings.Cut(item, " ")
+		giveBack, shown := capacity.Briefly(v.Context()), len(data.Cards)
 		card, refusal := s.Inbox.Answer(v.Context(), v.byDigest(), id, inbox.Answer{Answer: v.Form("answer"), Digest: digest, Note: data.Note})
 		line := report{TraceID: id, Verdict: verb, Tone: tone(v.Form("answer"))}
 		switch {
@@ -112,7 +127,7 @@ func (s *Site) answerBatch(v *Visit, page *Page) error {
 			var err error
 			if card, err = s.Inbox.Request(v.Context(), v.Person, id); err != nil {
 				card.Summary = id
-			} else if card.State == action.Held && isApprover(card, v.Person) {
+			} else if card.State == action.Held && isApprover(card, v.Person) && !data.full() {
 				data.Cards = append(data.Cards, card)
 			}
 		case card.State == action.Held:
@@ -122,7 +137,9 @@ func (s *Site) answerBatch(v *Visit, page *Page) error {
 			settled++
 		}
 		line.Title = title(card)
-		data.Reports = append(data.Reports, line)
+		if data.Reports = append(data.Reports, line); len(data.Cards) == shown {
+			giveBack()
+		}
 	}
 	if settled == len(items) {
 		return v.Redirect("/inbox"+data.List, verb+" "+count(settled, "request")+".")

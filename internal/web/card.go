@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/go-json-experiment/json"
@@ -11,6 +12,7 @@ import (
 
 	"github.com/countersign-gate/countersign/internal/action"
 	"github.com/countersign-gate/countersign/internal/inbox"
+	"github.com/countersign-gate/countersign/internal/visible"
 	"github.com/countersign-gate/countersign/internal/workspace"
 )
 
@@ -97,28 +99,75 @@ func fields(object, earlier jsontext.Value) (list []field) {
 		}
 		list = append(list, f)
 	}
-	return list
+	return folded(list)
+}
+
+// mostFields is how many fields get markup of their own, which is far longer than a short field.
+const mostFields = 500
+
+// folded puts the fields past mostFields into one, a line each.
+func folded(list []field) []field {
+	if len(list) <= mostFields {
+		return list
+	}
+	var rest strings.Builder
+	for _, f := range list[mostFields:] {
+		if rest.WriteString(strconv.Quote(f.Name) + ": "); f.Was != nil {
+			rest.WriteString("was " + f.Was.literal() + ", now ")
+		}
+		rest.WriteString(f.literal() + "\n")
+	}
+	return append(list[:mostFields:mostFields], field{Name: fmt.Sprintf("(%d more)", len(list)-mostFields), Text: rest.String()})
+}
+
+func (f field) literal() string {
+	if f.JSON != "" {
+		return f.JSON
+	}
+	return strconv.Quote(f.Text)
 }
 
 // Fields lists the parameters.
 func (c cardView) Fields() []field {
 	list := fields(c.Parameters, c.Original)
+	if c.Original == nil {
+		return list
+	}
+	name, money := c.moneyIn(c.Parameters)
+	nameBefore, moneyBefore := c.moneyIn(c.Original)
 	for i, f := range list {
-		if f.Was == nil {
-			continue
-		}
 		// The amount was typed in the card's unit, so the change is shown in that too.
-		list[i].Money, f.Was.Money = c.moneyIn(c.Parameters, f.Name), c.moneyIn(c.Original, f.Name)
+		if f.Was != nil && f.Name == name {
+			list[i].Money = money
+		}
+		if f.Was != nil && f.Name == nameBefore {
+			f.Was.Money = moneyBefore
+		}
 	}
 	return list
 }
 
-func (c cardView) moneyIn(parameters jsontext.Value, name string) string {
+// moneyIn returns the parameter that is the cost in another unit, if there is one.
+func (c cardView) moneyIn(parameters jsontext.Value) (name, money string) {
 	p := priceOf(c.Frame.Policy, c.Card, parameters)
-	if amount, isMoney := p.read(valueAt(parameters, p.amount)); isMoney && p.Decimals > 0 && slices.Equal(p.amount, []string{name}) {
-		return action.Money{Amount: amount, Currency: p.Currency}.String()
+	if amount, isMoney := p.read(valueAt(parameters, p.amount)); isMoney && p.Decimals > 0 && len(p.amount) == 1 {
+		return p.amount[0], action.Money{Amount: amount, Currency: p.Currency}.String()
 	}
-	return ""
+	return "", ""
+}
+
+// mostResultBytes is how much of a result a page shows. Its receipt has all of it.
+const mostResultBytes = 1 << 20
+
+// ResultClipped reports whether ResultText is only the start.
+func (c cardView) ResultClipped() bool { return len(c.Result) > mostResultBytes }
+
+// ResultText is the result as it is shown.
+func (c cardView) ResultText() string {
+	if c.ResultClipped() {
+		return visible.Escape(visible.Clip(string(c.Result), mostResultBytes))
+	}
+	return indented(c.Result)
 }
 
 // Claims lists the agent's context.
@@ -148,6 +197,10 @@ func (c cardView) Mail() *mailView {
 	members := action.Members(c.Parameters)
 	_, from, _ := strings.Cut(c.Target, " from ")
 	mail := &mailView{From: from, Subject: fieldOf("", members["subject"]).Text, Body: fieldOf("", members["body"]).Text}
+	known := make(map[string]inbox.Recipient, len(c.To))
+	for _, recipient := range slices.Backward(c.To) {
+		known[recipient.Address] = recipient
+	}
 	for _, label := range []string{"To", "Cc", "Bcc"} {
 		value := members[strings.ToLower(label)]
 		var texts []string
@@ -156,7 +209,7 @@ func (c cardView) Mail() *mailView {
 		}
 		line := addressLine{Label: label}
 		for _, text := range texts {
-			line.Addresses = append(line.Addresses, c.addresses(text)...)
+			line.Addresses = append(line.Addresses, addresses(text, known)...)
 		}
 		if len(line.Addresses) > 0 {
 			mail.Lines = append(mail.Lines, line)
@@ -165,16 +218,14 @@ func (c cardView) Mail() *mailView {
 	return mail
 }
 
-func (c cardView) addresses(text string) (list []address) {
+func addresses(text string, known map[string]inbox.Recipient) (list []address) {
 	parsed, err := action.ParseAddresses(text)
 	if err != nil && text != "" {
 		return []address{{Recipient: inbox.Recipient{Address: text}}}
 	}
 	for _, a := range parsed {
-		shown := address{inbox.Recipient{Address: a.Address}, a.Name}
-		if i := slices.IndexFunc(c.To, func(r inbox.Recipient) bool { return r.Address == a.Normal }); i >= 0 {
-			shown.Outside, shown.First = c.To[i].Outside, c.To[i].First
-		}
+		shown := address{known[a.Normal], a.Name}
+		shown.Address = a.Address
 		list = append(list, shown)
 	}
 	return list

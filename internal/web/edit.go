@@ -96,7 +96,7 @@ func (e *editor) priceOf(parameters jsontext.Value) price {
 func (e *editor) pageOf(parameters jsontext.Value) editPage {
 	p := e.priceOf(parameters)
 	page := editPage{Card: e.card, Boxes: boxesFor(parameters, nil, p), Note: e.Form("note"), List: e.listQuery()}
-	if len(page.Boxes) == 0 || e.hereURL().Query().Get("as") == "json" {
+	if len(page.Boxes) == 0 || len(page.Boxes) > mostFields || e.hereURL().Query().Get("as") == "json" {
 		page.Boxes = []box{{Kind: jsonBox, Value: indented(parameters), Unit: p.hint(nil)}}
 	}
 	return page

@@ -9,7 +9,11 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/countersign-gate/countersign/internal/action"
+	"github.com/countersign-gate/countersign/internal/visible"
 )
+
+// mostNameBytes clips the name of an object, which is repeated before each of its members.
+const mostNameBytes = 100
 
 // IsLookup reports whether the gateway made this read for itself.
 func (c cardView) IsLookup() bool { return c.Delegation == "" }
@@ -34,10 +38,10 @@ func (c cardView) RecordFields() (list []field) {
 			add(name, record[name])
 		}
 		for _, part := range slices.Sorted(maps.Keys(inner)) {
-			add(name+"."+part, inner[part])
+			add(visible.Clip(name, mostNameBytes)+"."+part, inner[part])
 		}
 	}
-	return list
+	return folded(list)
 }
 
 // Overwrites lists the record's fields that a destructive action gives another value, each with the one that it has.
@@ -47,11 +51,15 @@ func (c cardView) Overwrites() (list []field) {
 		return nil
 	}
 	record, parameters := action.Members(c.Record), action.Members(c.Parameters)
+	places, ids := placesIn(record), map[string]bool{}
+	for _, changed := range c.Changes {
+		ids[changed.ID] = true
+	}
 	for _, name := range slices.Sorted(maps.Keys(parameters)) {
-		path, value := locate(record, name)
+		path, value := places[name].path, places[name].value
 		before, after := fieldOf(path, value), fieldOf(path, parameters[name])
 		// An id says which record is meant, so it is not to be matched with the id of something inside that record.
-		isID := path != name && slices.ContainsFunc(c.Changes, func(r action.Record) bool { return r.ID == after.Text+after.JSON })
+		isID := path != name && ids[after.Text+after.JSON]
 		// Two hidden values look alike, whether or not they are.
 		hidden := c.Masked && strings.Contains(string(parameters[name]), action.Masked)
 		if value != nil && !isID && (before != after || hidden) {
@@ -59,20 +67,31 @@ func (c cardView) Overwrites() (list []field) {
 			list = append(list, after)
 		}
 	}
+	if list = folded(list); len(list) > mostFields {
+		list[mostFields].Was = &field{Text: "Each line says what it was."}
+	}
 	return list
 }
 
-// locate finds a field in a record, or one level down. Where several objects have it, it does not guess.
-func locate(record map[string]jsontext.Value, name string) (path string, value jsontext.Value) {
-	if own, has := record[name]; has {
-		return name, own
-	}
+type place struct {
+	path  string
+	value jsontext.Value
+}
+
+// placesIn finds each field of a record, and those one level down. Where several objects have one, it does not guess.
+func placesIn(record map[string]jsontext.Value) map[string]place {
+	places := map[string]place{}
 	for outer, object := range record {
-		if inner, has := action.Members(object)[name]; has && value != nil {
-			return "", nil
-		} else if has {
-			path, value = outer+"."+name, inner
+		for name, value := range action.Members(object) {
+			if _, twice := places[name]; twice {
+				places[name] = place{}
+			} else {
+				places[name] = place{visible.Clip(outer, mostNameBytes) + "." + name, value}
+			}
 		}
 	}
-	return path, value
+	for name, value := range record {
+		places[name] = place{name, value}
+	}
+	return places
 }

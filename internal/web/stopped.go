@@ -2,6 +2,7 @@ package web
 
 import (
 	"github.com/countersign-gate/countersign/internal/action"
+	"github.com/countersign-gate/countersign/internal/capacity"
 	"github.com/countersign-gate/countersign/internal/fault"
 )
 
@@ -14,8 +15,9 @@ type stoppedAction struct {
 func (v *Visit) stopped() (list []stoppedAction, err error) {
 	insights, err := v.site.Inbox.StoppedFor(v.Context(), v.Person)
 	for _, insight := range insights {
+		giveBack := capacity.Briefly(v.Context())
 		card, err := v.site.Inbox.Action(v.Context(), v.Person, insight.TraceID)
-		if err != nil {
+		if giveBack(); err != nil {
 			return nil, err
 		}
 		list = append(list, stoppedAction{insight.ID, card.TraceID, title(card), card.State == action.Unknown})

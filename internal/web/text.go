@@ -1,6 +1,7 @@
 package web
 
 import (
+	"bytes"
 	"fmt"
 	"html/template"
 	"reflect"
@@ -40,18 +41,25 @@ func (s *Site) functions() template.FuncMap {
 	}
 }
 
+// mostMarks is how many hidden characters of one text get markup. The rest are shown as plain text, which is shorter.
+const mostMarks = 100
+
 // markUp escapes text, shows each hidden character by its number, and keeps its direction from leaking out.
 func markUp(text, keep string) template.HTML {
 	var html strings.Builder
 	html.WriteString("<bdi>")
-	for text != "" {
+	for marks := 0; text != ""; marks++ {
 		at := strings.IndexFunc(text, func(r rune) bool { return visible.Hidden(r) && !strings.ContainsRune(keep, r) })
 		if at < 0 {
 			html.WriteString(template.HTMLEscapeString(text))
 			break
 		}
 		r, size := utf8.DecodeRuneInString(text[at:])
-		fmt.Fprintf(&html, `%s<span class="unseen" title="An invisible character">U+%04X</span>`, template.HTMLEscapeString(text[:at]), r)
+		if html.WriteString(template.HTMLEscapeString(text[:at])); marks < mostMarks {
+			fmt.Fprintf(&html, `<span class="unseen" title="An invisible character">U+%04X</span>`, r)
+		} else {
+			fmt.Fprintf(&html, `[U+%04X]`, r)
+		}
 		text = text[at+size:]
 	}
 	return template.HTML(html.String() + "</bdi>")
@@ -59,6 +67,9 @@ func markUp(text, keep string) template.HTML {
 
 // indented writes JSON over several lines, with hidden characters as escapes, so that it still means the same.
 func indented(value jsontext.Value) string {
+	if !worthIndenting(value) {
+		return visible.Escape(string(value))
+	}
 	value = value.Clone()
 	_ = value.Indent(jsontext.WithIndent("  "))
 	lines := strings.Split(string(value), "\n")
@@ -66,6 +77,17 @@ func indented(value jsontext.Value) string {
 		lines[i] = visible.Escape(line)
 	}
 	return strings.Join(lines, "\n")
+}
+
+// worthIndenting is false for a value that is so deep that it would be mostly spaces.
+func worthIndenting(value jsontext.Value) bool {
+	decoder := jsontext.NewDecoder(bytes.NewBuffer(value))
+	for room := 4<<10 + 2*len(value); room >= 0; room -= 2 * decoder.StackDepth() {
+		if _, err := decoder.ReadToken(); err != nil {
+			return true
+		}
+	}
+	return false
 }
 
 // sentence dresses an error's message for a page.

@@ -111,8 +111,11 @@ func (v *Visit) Query(name string) string { return v.Request.URL.Query().Get(nam
 
 func (v *Visit) id() string { return v.Request.PathValue("id") }
 
+// pageBytes ends a page of cards early. It is less than the API's, since markup is many times longer.
+const pageBytes = 1 << 20
+
 func (v *Visit) page(size int) paging.Query {
-	return paging.Query{Limit: size, Cursor: v.hereURL().Query().Get("cursor")}
+	return paging.Query{Limit: size, Bytes: pageBytes, Cursor: v.hereURL().Query().Get("cursor")}
 }
 
 // here is the page to come back to: this one, or for a form the one that it was on.
