@@ -8,7 +8,7 @@ import (
 
 // newTurns checks two passwords at a time, since each takes argon2id's memory, and one for each source.
 func newTurns() *capacity.Pool {
-	return &capacity.Pool{What: "turns at checking passwords", Total: 2, Share: 1, Queue: 32}
+	return &capacity.Pool{What: "turns at checking passwords", Total: 2, Share: 1, Queue: 1024}
 }
 
 // inTurn runs work that hashes passwords, unless the caller has hung up by the time that its turn comes.
