@@ -145,7 +145,8 @@ func (c *Client) Wait(ctx context.Context, traceID string) (Action, error) {
 	for {
 		started := time.Now()
 		action, err := c.call(ctx, http.MethodGet, "/"+url.PathEscape(traceID)+"?wait=30s", nil)
-		if err != nil || action.State.Final() {
+		problem, refused := errors.AsType[*Problem](err)
+		if busy := refused && problem.Status == http.StatusTooManyRequests; !busy && (err != nil || action.State.Final()) {
 			return action, err
 		}
 		// A server that is busy or stopping answers at once.

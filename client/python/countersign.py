@@ -107,9 +107,13 @@ class Countersign:
         while True:
             started = time.monotonic()
             milliseconds = int(1000 * max(0, min(30, end - started)))
-            action = self._call("GET", f"/{urllib.parse.quote(trace_id, safe='')}?wait={milliseconds}ms")
-            if action["state"] not in _UNFINISHED or time.monotonic() >= end:
-                return action
+            try:
+                action = self._call("GET", f"/{urllib.parse.quote(trace_id, safe='')}?wait={milliseconds}ms")
+                if action["state"] not in _UNFINISHED or time.monotonic() >= end:
+                    return action
+            except CountersignError as error:
+                if error.status != 429 or time.monotonic() >= end:
+                    raise
             # A server that is busy or stopping answers at once.
             time.sleep(max(0, min(started + 1, end) - time.monotonic()))
 

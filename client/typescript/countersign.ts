@@ -87,8 +87,12 @@ export class Countersign {
     for (;;) {
       const started = Date.now();
       const wait = Math.floor(Math.max(0, Math.min(30_000, end - started)));
-      const action = await this.#call("GET", `/${encodeURIComponent(traceId)}?wait=${wait}ms`);
-      if (!unfinished(action) || Date.now() >= end) return action;
+      try {
+        const action = await this.#call("GET", `/${encodeURIComponent(traceId)}?wait=${wait}ms`);
+        if (!unfinished(action) || Date.now() >= end) return action;
+      } catch (error) {
+        if (!(error instanceof CountersignError) || error.status !== 429 || Date.now() >= end) throw error;
+      }
       // A server that is busy or stopping answers at once.
       await pause(Math.min(started + 1000, end) - Date.now());
     }

@@ -175,7 +175,7 @@ func (c *conn) protect() int64 {
 	c.all.mu.Lock()
 	defer c.all.mu.Unlock()
 	c.unlist()
-	return c.weight.Load()
+	return max(c.weight.Load()-lightBytes, 0)
 }
 
 func (c *conn) endCall() {
