@@ -90,7 +90,7 @@ func (s *Service) Accept(ctx context.Context, acceptance Acceptance) (session Se
 	}); err != nil {
 		return session, err
 	}
-	err = s.store.Write(ctx, invitee.Workspace, func(tx *store.Tx) error {
+	err = s.store.WriteForPerson(ctx, invitee.Workspace, func(tx *store.Tx) error {
 		link, found, err := tx.Invite(acceptance.Invite)
 		if err != nil || !found {
 			return cmp.Or[error](err, errDeadLink)

@@ -50,7 +50,7 @@ func (s *Service) ConfirmationLinks(ctx context.Context) (links []ConfirmationLi
 	}
 	for _, w := range slices.DeleteFunc(standings, func(w store.Standing) bool { return !w.Unconfirmed }) {
 		link := ConfirmationLink{Workspace: w.Workspace}
-		if err := s.store.Write(ctx, w.Workspace, func(tx *store.Tx) (err error) {
+		if err := s.store.WriteForPerson(ctx, w.Workspace, func(tx *store.Tx) (err error) {
 			_, link.Code, err = tx.Issue(identity.Operator, "invite.issued", store.Credential{Kind: identity.Confirmation, ExpiresAt: tx.Now.Add(confirmationLife)})
 			return err
 		}); err != nil {
@@ -86,7 +86,7 @@ func (s *Service) Confirm(ctx context.Context, confirmation Confirmation) (roste
 	if err != nil {
 		return roster, err
 	}
-	err = s.store.Write(ctx, link.Workspace, func(tx *store.Tx) error {
+	err = s.store.WriteForPerson(ctx, link.Workspace, func(tx *store.Tx) error {
 		roster = Roster{Workspace: tx.Workspace}
 		if _, found, err := tx.ConfirmationLink(confirmation.Code); err != nil || !found {
 			return cmp.Or[error](err, errDeadConfirmation)

@@ -51,7 +51,7 @@ func (s *Service) writeUnchecked(ctx context.Context, email, space string, step 
 	} else if len(people) > 1 {
 		return fault.New(fault.NotFound, "%s has %d accounts here: name one workspace with --workspace", email, len(people))
 	}
-	return s.store.Write(ctx, people[0].Workspace, func(tx *store.Tx) error {
+	return s.store.WriteForPerson(ctx, people[0].Workspace, func(tx *store.Tx) error {
 		person, err := tx.Person(people[0].ID)
 		if err != nil {
 			return err

@@ -23,7 +23,7 @@ func (s *Service) Bootstrap(ctx context.Context, email, password string) (invite
 		return "", err
 	case found:
 	case email == "" && password == "":
-		err = s.store.Write(ctx, empty[0], func(tx *store.Tx) (err error) {
+		err = s.store.WriteForPerson(ctx, empty[0], func(tx *store.Tx) (err error) {
 			// Each node prints a set-up invitation of its own, and must not end the others'.
 			_, invite, err = tx.Issue(identity.Operator, "invite.issued", store.Credential{Kind: identity.Invite, ExpiresAt: tx.Now.Add(setupLife)})
 			return err
@@ -38,7 +38,7 @@ func (s *Service) Bootstrap(ctx context.Context, email, password string) (invite
 		}
 	}
 	for _, workspace := range empty {
-		if err := s.store.Write(ctx, workspace, func(tx *store.Tx) error {
+		if err := s.store.WriteForPerson(ctx, workspace, func(tx *store.Tx) error {
 			// Another node may have been quicker.
 			if people, err := tx.People(); err != nil || len(people) > 0 {
 				return err

@@ -65,7 +65,7 @@ func (s *Service) SignIn(ctx context.Context, try SignIn) (session Session, err 
 		}
 		return session, fault.New(fault.Invalid, "you have several workspaces (%s): name one as workspace", strings.Join(workspaces, ", "))
 	}
-	err = s.store.Write(ctx, opened[0].Workspace, func(tx *store.Tx) error {
+	err = s.store.WriteForPerson(ctx, opened[0].Workspace, func(tx *store.Tx) error {
 		// The password may have been changed, or the person removed, while it was being checked.
 		person, err := tx.Person(opened[0].ID)
 		if fault.Is(err, fault.NotFound) || err == nil && person.Password != opened[0].Password {
@@ -134,7 +134,7 @@ func startSession(tx *store.Tx, account identity.Account) (Session, error) {
 
 // SignOut ends the person's session.
 func (s *Service) SignOut(ctx context.Context, person identity.Person) error {
-	return s.store.Write(ctx, person.Workspace, func(tx *store.Tx) error { return tx.Revoke(person.Actor(), "person.signed_out", person.Session) })
+	return s.store.WriteForPerson(ctx, person.Workspace, func(tx *store.Tx) error { return tx.Revoke(person.Actor(), "person.signed_out", person.Session) })
 }
 
 // Caller returns the person or API token that a credential belongs to, with the role that they have now.

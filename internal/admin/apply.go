@@ -82,35 +82,59 @@ func (s *Service) Apply(ctx context.Context, caller identity.Caller, source []by
 		return applied, err
 	}
 	file.Place = basis.Place
-	err = s.Store.WriteWith(ctx, caller, identity.Apply, func(tx *store.Tx) error {
-		current, err := tx.Policy()
-		switch {
-		case err != nil:
-			return err
-		case current.Version != basis.Version:
-			return fault.New(fault.Stale, "the file is at version %d, not %d: fetch it again, and make your change on that", current.Version, basis.Version)
-		case bytes.Equal(current.Text(), file.Text()):
-			applied = Applied{Version: current.Version, Warnings: file.Warnings}
-			return noteDeployed(tx, file, deploys)
-		case current.SameOperatorPart(file):
-		case !person.Operator:
-			return fault.New(fault.Forbidden, "this changes the operator's part (connectors, actions, boundaries, engine, retention, webhooks or notify): "+
-				"only a signed-in operator or serve --apply can")
-		default:
-			if err := errors.Join(s.CanRun(file), s.CheckCommands(current.File, file)); err != nil {
-				return fault.New(fault.Invalid, "%v", err)
-			}
+	current, err := view.Policy()
+	if err != nil {
+		return applied, err
+	}
+	applied = Applied{Version: current.Version, Warnings: file.Warnings}
+	var next *store.NewVersion
+	if current.Version != basis.Version {
+		return Applied{}, errStale(current, basis)
+	} else if !bytes.Equal(current.Text(), file.Text()) {
+		if err := s.checkOperatorPart(person, current.File, file); err != nil {
+			return Applied{}, err
 		}
 		if basis.KeepOthers && undone != nil {
-			return fault.New(fault.Conflict, "nothing was applied, because this file would undo what others have done:\n%s", listSome(undone, "\n"))
+			return Applied{}, fault.New(fault.Conflict, "nothing was applied, because this file would undo what others have done:\n%s", listSome(undone, "\n"))
 		}
-		applied = Applied{Changed: true, Warnings: file.Warnings, Undone: undone}
-		if applied.Version, err = tx.StoreVersion(caller.Actor(), file); err != nil {
+		if next, err = view.PrepareVersion(current, file); err != nil {
+			return Applied{}, err
+		}
+		applied.Changed, applied.Undone = true, undone
+	}
+	err = s.Store.WriteWith(ctx, caller, identity.Apply, func(tx *store.Tx) error {
+		now, err := tx.Policy()
+		if err == nil && !now.Same(current) {
+			err = errStale(now, basis)
+		}
+		if err == nil && next != nil {
+			applied.Version, err = tx.StoreVersion(caller.Actor(), next)
+		}
+		if err != nil {
 			return err
 		}
 		return noteDeployed(tx, file, deploys)
 	})
 	return applied, err
+}
+
+func errStale(current store.Policy, basis Basis) error {
+	return fault.New(fault.Stale, "the file is at version %d, not %d: fetch it again, and make your change on that", current.Version, basis.Version)
+}
+
+// checkOperatorPart refuses a change to the operator's part by anyone else, and one that this server could not run.
+func (s *Service) checkOperatorPart(by identity.Person, current, next *workspace.File) error {
+	if current.SameOperatorPart(next) {
+		return nil
+	}
+	if !by.Operator {
+		return fault.New(fault.Forbidden, "this changes the operator's part (connectors, actions, boundaries, engine, retention, webhooks or notify): "+
+			"only a signed-in operator or serve --apply can")
+	}
+	if err := errors.Join(s.CanRun(next), s.CheckCommands(current, next)); err != nil {
+		return fault.New(fault.Invalid, "%v", err)
+	}
+	return nil
 }
 
 // load reads a candidate for the caller's workspace. It has the real values, so it is not for showing.

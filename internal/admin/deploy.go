@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/countersign-gate/countersign/internal/decide"
 	"github.com/countersign-gate/countersign/internal/fault"
 	"github.com/countersign-gate/countersign/internal/identity"
 	"github.com/countersign-gate/countersign/internal/store"
@@ -16,6 +17,9 @@ import (
 
 // deployment is what became of a file from the server's command line. version is 0 unless one was stored.
 type deployment struct {
+	// basis is the file that was in force, and next is nil unless another is to be.
+	basis    store.Policy
+	next     *store.NewVersion
 	version  int
 	kept     []workspace.Path
 	conflict string
@@ -31,14 +35,11 @@ func (s *Service) ApplyAtStart(ctx context.Context, file *workspace.File) error 
 		return err
 	}
 	var done deployment
-	err := s.Store.Write(ctx, file.ID, func(tx *store.Tx) (err error) {
-		if done, err = s.deploy(tx, file); err != nil {
+	err := decide.Settle(func() (err error) {
+		if done, err = s.plan(s.Store.Read(ctx, file.ID), file); err != nil {
 			return err
 		}
-		if err := tx.ResolveAllBut(store.FileConflict, done.conflict); err != nil || done.conflict == "" {
-			return err
-		}
-		return tx.Raise(store.Insight{Kind: store.FileConflict, Subject: done.conflict, Message: done.conflict})
+		return s.Store.Write(ctx, file.ID, func(tx *store.Tx) error { return done.store(tx, file) })
 	})
 	switch {
 	case err != nil:
@@ -52,31 +53,31 @@ func (s *Service) ApplyAtStart(ctx context.Context, file *workspace.File) error 
 	return err
 }
 
-func (s *Service) deploy(tx *store.Tx, given *workspace.File) (done deployment, err error) {
-	current, err := tx.Policy()
+// plan works out, outside the lock, what is to become of a file from the server's command line.
+func (s *Service) plan(view *store.Reader, given *workspace.File) (done deployment, err error) {
+	current, err := view.Policy()
 	if fault.Is(err, fault.NotFound) {
-		if done.version, err = s.storeAtStart(tx, nil, given); err != nil {
-			return done, err
-		}
-		return done, tx.MarkApplied(given)
+		done.next, err = s.prepareAtStart(view, store.Policy{}, given)
+		return done, err
 	} else if err != nil {
 		return done, err
 	}
-	if unchanged, err := tx.WasApplied(given); err != nil {
+	done.basis = current
+	if unchanged, err := view.WasApplied(given); err != nil {
 		return done, err
 	} else if unchanged {
 		for _, change := range given.Outline().Changes(current.Outline()) {
 			done.kept = append(done.kept, change.Path)
 		}
-		return done, tx.MarkApplied(given)
+		return done, nil
 	}
-	base, err := tx.AppliedOutline()
+	base, err := view.AppliedOutline()
 	if err != nil {
 		return done, err
 	}
 	merged, kept, err := workspace.Merge(base, current.File, given)
 	if conflict, ok := errors.AsType[workspace.Conflict](err); ok {
-		clashes, err := withAuthors(&tx.Reader, conflict.Paths)
+		clashes, err := withAuthors(view, conflict.Paths)
 		why := "it and people have each changed " + clashes
 		if conflict.Paths == nil {
 			why = "it does not load together with what people have changed in " + listPaths(kept)
@@ -90,18 +91,34 @@ func (s *Service) deploy(tx *store.Tx, given *workspace.File) (done deployment, 
 	// A merged text has nothing to add where it means what is stored.
 	done.kept = kept
 	if !bytes.Equal(merged.Text(), current.Text()) && (kept == nil || merged.Outline().Hash != current.Outline().Hash) {
-		if done.version, err = s.storeAtStart(tx, current.File, merged); err != nil {
-			return done, err
-		}
+		done.next, err = s.prepareAtStart(view, current, merged)
 	}
-	return done, tx.MarkApplied(given)
+	return done, err
 }
 
-func (s *Service) storeAtStart(tx *store.Tx, current, next *workspace.File) (int, error) {
-	if err := s.CheckCommands(current, next); err != nil {
-		return 0, err
+func (s *Service) prepareAtStart(view *store.Reader, current store.Policy, next *workspace.File) (*store.NewVersion, error) {
+	if err := s.CheckCommands(current.File, next); err != nil {
+		return nil, err
 	}
-	return tx.StoreVersion(identity.Operator, next)
+	return view.PrepareVersion(current, next)
+}
+
+func (d *deployment) store(tx *store.Tx, given *workspace.File) (err error) {
+	if err := decide.CheckInForce(&tx.Reader, d.basis); err != nil {
+		return err
+	}
+	if err := tx.ResolveAllBut(store.FileConflict, d.conflict); err != nil {
+		return err
+	}
+	if d.conflict != "" {
+		return tx.Raise(store.Insight{Kind: store.FileConflict, Subject: d.conflict, Message: d.conflict})
+	}
+	if d.next != nil {
+		if d.version, err = tx.StoreVersion(identity.Operator, d.next); err != nil {
+			return err
+		}
+	}
+	return tx.MarkApplied(given)
 }
 
 // mostListed is how many parts of a file a message names.

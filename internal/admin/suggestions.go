@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"github.com/countersign-gate/countersign/internal/backtest"
+	"github.com/countersign-gate/countersign/internal/decide"
 	"github.com/countersign-gate/countersign/internal/fault"
 	"github.com/countersign-gate/countersign/internal/identity"
 	"github.com/countersign-gate/countersign/internal/store"
@@ -52,21 +53,41 @@ func withRule(r *store.Reader, insight store.Insight) (*workspace.File, error) {
 
 // AcceptSuggestion adds a suggested rule to the file, in a person's name.
 func (s *Service) AcceptSuggestion(ctx context.Context, by identity.Person, id string) (applied Applied, err error) {
-	err = s.Store.WriteAs(ctx, by, identity.Admin, func(tx *store.Tx) error {
-		insight, err := tx.Insight(id)
+	if err := by.Require(identity.Admin); err != nil {
+		return applied, err
+	}
+	err = decide.Settle(func() error {
+		view := s.Store.Read(ctx, by.Workspace)
+		insight, err := view.Insight(id)
 		if err != nil {
 			return err
 		}
-		file, err := withRule(&tx.Reader, insight)
+		current, err := view.Policy()
 		if err != nil {
 			return err
 		}
-		if err := tx.CloseInsight(by, "insight.accepted", insight); err != nil {
+		file, err := withRule(view, insight)
+		if err != nil {
 			return err
 		}
-		applied = Applied{Changed: true, Warnings: file.Warnings}
-		applied.Version, err = tx.StoreVersion(by.Actor(), file)
-		return err
+		next, err := view.PrepareVersion(current, file)
+		if err != nil {
+			return err
+		}
+		return s.Store.WriteAs(ctx, by, identity.Admin, func(tx *store.Tx) error {
+			if _, err := tx.Insight(id); err != nil {
+				return err
+			}
+			if err := decide.CheckInForce(&tx.Reader, current); err != nil {
+				return err
+			}
+			if err := tx.CloseInsight(by, "insight.accepted", insight); err != nil {
+				return err
+			}
+			applied = Applied{Changed: true, Warnings: file.Warnings}
+			applied.Version, err = tx.StoreVersion(by.Actor(), next)
+			return err
+		})
 	})
 	return applied, err
 }

@@ -11,7 +11,7 @@ import (
 )
 
 const (
-	// retentionBatch is how many actions one transaction erases.
+	// retentionBatch is how many actions one round erases.
 	retentionBatch = 200
 	// scourTries outlasts the server's own reads. Writes take their turn between the tries.
 	scourTries = 40
@@ -19,15 +19,18 @@ const (
 
 // Erase deletes a settled action's payloads for good. Doing so twice is harmless.
 func (s *Service) Erase(ctx context.Context, by identity.Person, id string) error {
-	err := s.Store.WriteAs(ctx, by, identity.Owner, func(tx *store.Tx) error {
-		a, err := tx.Action(id)
-		if err != nil {
+	for erased := false; !erased; {
+		if err := s.Store.WriteAs(ctx, by, identity.Owner, func(tx *store.Tx) error {
+			a, err := tx.Action(id)
+			if err == nil {
+				err = tx.Erase(by.Actor(), a)
+				erased = a.Erased
+			}
+			return err
+		}); err != nil {
 			return err
 		}
-		return tx.Erase(by.Actor(), a)
-	})
-	if err != nil {
-		return err
+		s.scoured.Store(false)
 	}
 	return s.scourNow(ctx)
 }

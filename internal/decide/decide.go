@@ -55,6 +55,18 @@ func Settle(attempt func() error) error {
 	return err
 }
 
+// CheckInForce has [Settle] start again if the file is no longer the one that something was prepared under. That is the
+// zero policy for a workspace that had none.
+func CheckInForce(r *store.Reader, prepared store.Policy) error {
+	current, err := r.Policy()
+	if prepared.File == nil && fault.Is(err, fault.NotFound) {
+		return nil
+	} else if err == nil && !current.Same(prepared) {
+		return errStale
+	}
+	return err
+}
+
 // Prepare works out the facts of a new proposal.
 func (d Decider) Prepare(current store.Policy, agent string, p action.Proposal) (*Case, error) {
 	return d.prepare(current, agent, p, rand.Text())

@@ -128,7 +128,7 @@ func (d Decider) lookUp(ctx context.Context, c *Case, delegation string) (jsonte
 	if read.Digest, err = read.Content.Seal(read.Name); err != nil {
 		return nil, err
 	}
-	if err := d.Store.Write(ctx, file.ID, func(tx *store.AgentTx) error {
+	if err := d.Store.WriteWanting(ctx, file.ID, store.Want{For: read.Agent, Bytes: len(parameters) + len(read.Content.Inherited)}, func(tx *store.AgentTx) error {
 		if err := tx.CheckRoom(read.Connector); err != nil {
 			return err
 		}

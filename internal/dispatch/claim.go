@@ -54,7 +54,11 @@ func (d *Dispatcher) claimActions(id store.Lane, room roomFunc) (jobs []job, mor
 		}
 		jobs, more = nil, len(due) == limit
 		sessions = placer{tx: tx, upstream: d.connectors.upstream(id)}
-		for _, a := range due {
+		for i, a := range due {
+			if i > 0 && tx.StepIsFull() {
+				more = true
+				break
+			}
 			allowed, err := tx.IdentityOf(a)
 			if err != nil {
 				return err

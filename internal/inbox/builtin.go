@@ -1,6 +1,8 @@
 package inbox
 
 import (
+	"bytes"
+
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 
@@ -10,33 +12,52 @@ import (
 )
 
 // completeBuiltIn carries out an approved action that needs no connector, in the transaction that released it.
-func completeBuiltIn(tx *store.Tx, by identity.Person, a *store.Action) error {
+func completeBuiltIn(tx *store.Tx, by identity.Person, a *store.Action, g grant) error {
 	switch a.Name {
 	case action.CreateTask:
 		return tx.FileTask(a)
 	case action.RequestScope:
-		return grantScope(tx, by, a)
+		return g.give(tx, by, a)
 	default:
 		return nil
 	}
 }
 
-func grantScope(tx *store.Tx, by identity.Person, a *store.Action) error {
+// grant is the file with the scope that some parameters ask for, or why there can be none.
+type grant struct {
+	parameters jsontext.Value
+	widened    *store.NewVersion
+	err        error
+}
+
+// prepareGrant compiles the new file, which is too slow to do under the lock.
+func prepareGrant(view *store.Reader, current store.Policy, a *store.Action, parameters jsontext.Value) grant {
+	g := grant{parameters: parameters}
+	if a.Name != action.RequestScope {
+		return g
+	}
 	var asked struct {
 		Scope string `json:"scope"`
 	}
-	if err := json.Unmarshal(a.Content.Parameters, &asked); err != nil {
-		return err
+	if g.err = json.Unmarshal(parameters, &asked); g.err != nil {
+		return g
 	}
-	current, err := tx.Policy()
-	if err != nil {
-		return err
+	if file, err := current.WithScope(a.Agent, asked.Scope); err != nil {
+		g.err = blocked(a, "the scope cannot be granted: %v", err)
+	} else {
+		g.widened, g.err = view.PrepareVersion(current, file)
 	}
-	widened, err := current.WithScope(a.Agent, asked.Scope)
-	if err != nil {
-		return blocked(a, "the scope cannot be granted: %v", err)
+	return g
+}
+
+func (g grant) give(tx *store.Tx, by identity.Person, a *store.Action) error {
+	if g.err != nil {
+		return g.err
 	}
-	if _, err := tx.StoreVersion(by.Actor(), widened); err != nil {
+	if !bytes.Equal(g.parameters, a.Content.Parameters) {
+		return blocked(a, "it has just been edited: look at it again")
+	}
+	if _, err := tx.StoreVersion(by.Actor(), g.widened); err != nil {
 		return err
 	}
 	return tx.Finish(a, action.Succeeded, store.Outcome{Result: jsontext.Value(`{"granted":true}`)})

@@ -6,7 +6,7 @@ import (
 	"github.com/countersign-gate/countersign/internal/store"
 )
 
-// deadlineBatch is how many requests one transaction deals with.
+// deadlineBatch is how many requests one round deals with.
 const deadlineBatch = 200
 
 // MeetDeadlines acts on every request whose time has come. Deadlines are rows, so they survive a restart, and each is

@@ -26,6 +26,8 @@ type submission struct {
 	preview              bool
 
 	retry, acceptDuplicate bool
+	// grant is set by [Inbox.prepare].
+	grant grant
 }
 
 // result is what a submission's transaction came to. A refusal here, unlike an error, lets the transaction commit.
@@ -38,7 +40,7 @@ type result struct {
 func (in *Inbox) submit(ctx context.Context, s submission) (Card, error) {
 	var done result
 	err := decide.Settle(func() error {
-		standing, edited, err := in.prepare(ctx, s)
+		standing, edited, err := in.prepare(ctx, &s)
 		if err != nil {
 			return err
 		}
@@ -54,7 +56,7 @@ func (in *Inbox) submit(ctx context.Context, s submission) (Card, error) {
 }
 
 // prepare works out the action's facts under today's file, as it stands and, unless that is nil, as edited.
-func (in *Inbox) prepare(ctx context.Context, s submission) (standing, edited *decide.Case, err error) {
+func (in *Inbox) prepare(ctx context.Context, s *submission) (standing, edited *decide.Case, err error) {
 	view := in.Store.Read(ctx, s.by.Workspace).SeenBy(s.by.Account)
 	a, err := view.Action(s.id)
 	if err == nil && !s.retry {
@@ -66,8 +68,12 @@ func (in *Inbox) prepare(ctx context.Context, s submission) (standing, edited *d
 	if err != nil {
 		return nil, nil, err
 	}
-	if standing, err = in.Decider.Reopen(ctx, s.by.Workspace, a, a.Content.Parameters); err != nil || s.edit == nil {
-		return standing, nil, err
+	if standing, err = in.Decider.Reopen(ctx, s.by.Workspace, a, a.Content.Parameters); err != nil {
+		return nil, nil, err
+	}
+	if s.edit == nil {
+		s.grant = prepareGrant(view, standing.Policy, a, a.Content.Parameters)
+		return standing, nil, nil
 	}
 	edit, err := a.Mask(standing.Policy.File).Unmask(s.edit, a.Content.Parameters)
 	if err != nil {
@@ -76,6 +82,7 @@ func (in *Inbox) prepare(ctx context.Context, s submission) (standing, edited *d
 	if !bytes.Equal(edit, a.Content.Parameters) {
 		edited, err = in.Decider.Reopen(ctx, s.by.Workspace, a, edit)
 	}
+	s.grant = prepareGrant(view, standing.Policy, a, edit)
 	return standing, edited, err
 }
 
@@ -190,7 +197,7 @@ func (s submission) release(tx *store.Tx, a *store.Action, d approval.Decision) 
 	if err != nil {
 		return err
 	}
-	return completeBuiltIn(tx, s.by, a)
+	return completeBuiltIn(tx, s.by, a, s.grant)
 }
 
 // previewOf returns an edited action as it would be stored, but set beside the version that the editor started from.

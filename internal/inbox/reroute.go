@@ -11,7 +11,7 @@ import (
 	"github.com/countersign-gate/countersign/internal/store"
 )
 
-// rerouteBatch is how many requests one transaction reroutes.
+// rerouteBatch is how many requests one round reroutes.
 const rerouteBatch = 25
 
 // Reroute stores today's approvers on the requests that were routed under an older version of the file, and tells

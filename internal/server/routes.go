@@ -54,7 +54,7 @@ func (s *Server) routes() http.Handler {
 	mux.Handle("/mcp/{$}", door)
 	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { _, _ = fmt.Fprintln(w, "ok") })
 	mux.HandleFunc("GET /readyz", s.ready)
-	mux.Handle("GET /metrics", s.telemetry.Metrics(s.store.Backlog, s.store.Now))
+	mux.Handle("GET /metrics", s.telemetry.Metrics(s.store.Ping, s.store.Backlog, s.store.Now))
 	mux.HandleFunc("POST /{$}", func(w http.ResponseWriter, _ *http.Request) {
 		http.Error(w, "an MCP client's address ends in /mcp, and the API is under /v1", http.StatusNotFound)
 	})

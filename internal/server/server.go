@@ -56,6 +56,8 @@ type Config struct {
 	OwnerEmail, OwnerPassword string
 	// MaxQueued is [store.Options.MaxQueued].
 	MaxQueued int
+	// Metered is [store.Options.Metered].
+	Metered func(store.Work)
 	// MCPWait is how long a call over MCP waits for an outcome, if not the default.
 	MCPWait time.Duration
 	// PasswordKiB is the memory that hashing a password takes, if not the recommended. Only tests lower it.
@@ -106,7 +108,7 @@ func Open(ctx context.Context, config Config) (_ *Server, err error) {
 	if s.telemetry, err = telemetry.New(ctx, config.Log, config.LookupEnv); err != nil {
 		return nil, err
 	}
-	options := store.Options{Deciders: decide.Deciders, Now: config.Now, Committed: s.telemetry.Committed, MaxQueued: config.MaxQueued}
+	options := store.Options{Deciders: decide.Deciders, Now: config.Now, Committed: s.telemetry.Committed, MaxQueued: config.MaxQueued, Metered: config.Metered}
 	if s.store, err = store.Open(ctx, config.DB, options); err != nil {
 		s.telemetry.Close()
 		return nil, err
@@ -152,6 +154,7 @@ func (s *Server) Run(ctx context.Context) error {
 	running.Go(func() { s.every(ctx, "review the connectors", s.dispatcher.Upkeep) })
 	running.Go(func() { s.every(ctx, "tend MCP sessions", s.dispatcher.TendSessions) })
 	running.Go(func() { s.every(ctx, "meet deadlines", s.people.Inbox.MeetDeadlines) })
+	running.Go(func() { s.every(ctx, "tidy up what has ended", s.store.TidyUp) })
 	running.Go(func() { s.every(ctx, "record paused delegations", s.store.RecordPauses) })
 	running.Go(func() { s.every(ctx, "record failed sign-ins", s.people.Accounts.RecordFailures) })
 	running.Go(func() { s.every(ctx, "reroute requests", s.people.Inbox.Reroute) })

@@ -129,8 +129,10 @@ type Outcome struct {
 // Remark returns Note unless it is among Notes.
 func (o Outcome) Remark() string { return action.Unattributed(o.Note, o.Notes) }
 
-// Lapsed reports whether the action's request has run out without that being recorded yet.
-func (a *Action) Lapsed() bool { return a.storedState == action.Held && a.State == action.Expired }
+// Lapsed reports whether the action's request has run out, or ended with its delegation, without that being recorded yet.
+func (a *Action) Lapsed() bool {
+	return a.storedState == action.Held && (a.State == action.Expired || a.State == action.Withdrawn)
+}
 
 func (a *Action) row(event, actor string) trail.Row {
 	return trail.Row{Event: event, Actor: actor, TraceID: a.ID, Action: a.Name, Agent: a.Agent, Delegation: a.Delegation, State: string(a.State)}
@@ -141,7 +143,8 @@ const actionColumns = `SELECT a.id, a.seq, a.delegation, a.lookup_for, a.agent, 
 	a.dead_letter, a.intent_hash, a.key_hash, a.content_seq, a.outcome_seq, a.remains <> '', a.remains,
 	(SELECT body FROM payloads WHERE workspace = a.workspace AND seq = a.content_seq),
 	(SELECT body FROM payloads WHERE workspace = a.workspace AND seq = a.outcome_seq),
-	r.opened_at, r.expires_at, r.settled_at, r.routing, r.answers `
+	r.opened_at, r.expires_at, r.settled_at, r.routing, r.answers,
+	CASE WHEN a.state = 'held' THEN (SELECT MIN(e.ended_at) ` + endingsOf + `a.delegation) END `
 
 const selectActions = actionColumns + `FROM actions a LEFT JOIN requests r ON r.id = a.id WHERE a.workspace = ? AND `
 
@@ -152,6 +155,7 @@ func (r *Reader) scanAction(row scanner) (*Action, error) {
 	var (
 		a       Action
 		request Request
+		endedAt time.Time
 		content payload[*Content]
 		outcome payload[*Outcome]
 	)
@@ -160,13 +164,15 @@ func (r *Reader) scanAction(row scanner) (*Action, error) {
 		&a.Digest, &a.Approved, jsonOf(&a.Reservation), &a.Attempts, &a.TriesLeft, &a.Uncertain, &a.AcceptDuplicate,
 		asTime{&a.FirstTryAt}, asTime{&a.DueAt}, &a.DeadLetter, &a.intentHash, &a.keyHash, &a.contentSeq, &a.outcomeSeq, &a.Erased, jsonOf(&a.Content),
 		jsonOf(&content), jsonOf(&outcome),
-		asTime{&request.OpenedAt}, asTime{&request.ExpiresAt}, asTime{&request.SettledAt}, jsonOf(&request.Routing), jsonOf(&request.Answers))
+		asTime{&request.OpenedAt}, asTime{&request.ExpiresAt}, asTime{&request.SettledAt}, jsonOf(&request.Routing), jsonOf(&request.Answers), asTime{&endedAt})
 	a.storedState = a.State
 	if !request.OpenedAt.IsZero() {
 		// Under schema version 1 a routing did not say which file it came from.
 		request.Routing.Version = cmp.Or(request.Routing.Version, a.Content.Version)
 		a.Request = &request
-		if a.State == action.Held && !r.Now.Before(request.ExpiresAt) {
+		if !endedAt.IsZero() && endedAt.Before(request.ExpiresAt) {
+			a.State, a.DueAt = action.Withdrawn, endedAt
+		} else if a.State == action.Held && !r.Now.Before(request.ExpiresAt) {
 			a.State = action.Expired
 		}
 	}

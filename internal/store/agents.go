@@ -1,7 +1,8 @@
 package store
 
 import (
-	"maps"
+	"cmp"
+	"errors"
 	"slices"
 
 	"github.com/countersign-gate/countersign/internal/fault"
@@ -18,75 +19,61 @@ type AgentRecord struct {
 	HadVerdict bool
 }
 
-func (r *Reader) agents() (map[string]AgentRecord, error) {
-	if r.memo.agents != nil {
-		return r.memo.agents, nil
-	}
-	list, err := selectAll(r.ctx, r.q, func(row scanner) (a AgentRecord, err error) {
-		err = row.Scan(&a.ID, &a.Name, &a.FirstRun, &a.HadVerdict)
-		return a, err
-	}, `SELECT id, name, first_run, had_verdict FROM agents WHERE workspace = ?`, r.Workspace)
-	if err != nil {
-		return nil, err
-	}
-	r.memo.agents = make(map[string]AgentRecord, len(list))
-	for _, agent := range list {
-		r.memo.agents[agent.Name] = agent
-	}
-	return r.memo.agents, nil
+func scanAgent(row scanner) (a AgentRecord, err error) {
+	err = row.Scan(&a.ID, &a.Name, &a.FirstRun, &a.HadVerdict)
+	return a, err
 }
 
 // Agent returns the agent of that name.
 func (r *Reader) Agent(name string) (AgentRecord, error) {
-	agents, err := r.agents()
-	agent, found := agents[name]
-	if err == nil && !found {
-		return agent, fault.New(fault.NotFound, "the workspace file has no agent %q: it has %q", name, slices.Sorted(maps.Keys(agents)))
-	}
-	return agent, err
+	const mostNamed = 100
+	return memoized(&r.memo.agents, name, func() (AgentRecord, error) {
+		agent, found, err := selectOne(r.ctx, r.q, scanAgent, `SELECT id, name, first_run, had_verdict FROM agents WHERE workspace = ? AND name = ?`, r.Workspace, name)
+		if err != nil || found {
+			return agent, err
+		}
+		names, err := selectAll(r.ctx, r.q, scanValue[string], `SELECT name FROM agents WHERE workspace = ? ORDER BY name LIMIT ?`, r.Workspace, mostNamed)
+		slices.Sort(names)
+		return agent, cmp.Or[error](err, fault.New(fault.NotFound, "the workspace file has no agent %q: it has %q", name, names))
+	})
 }
 
-// syncAgents starts each new agent on its first run, and revokes the delegations of each one that is gone.
-func (tx *Tx) syncAgents(actor string, file *workspace.File) error {
-	known, err := tx.agents()
-	if err != nil {
-		return err
-	}
-	defer func() { tx.memo.agents = nil }()
+// syncAgents starts each new agent on its first run, and ends each one that is gone. before is nil for the first file.
+func (tx *Tx) syncAgents(actor string, before, file *workspace.File) error {
+	var (
+		added   [][]any
+		removed []any
+	)
 	for name := range file.Agents {
-		if _, exists := known[name]; !exists {
-			if err := tx.exec(`INSERT INTO agents (workspace, name, id, first_run, had_verdict) VALUES (?, ?, ?, TRUE, FALSE)`,
-				tx.Workspace, name, NewID(tx.Now)); err != nil {
-				return err
+		if before == nil || before.Agents[name] == nil {
+			added = append(added, []any{tx.Workspace, name, NewID(tx.Now), true, false})
+		}
+	}
+	if before != nil {
+		for name := range before.Agents {
+			if file.Agents[name] == nil {
+				removed = append(removed, name)
 			}
 		}
 	}
-	for _, name := range slices.Sorted(maps.Keys(known)) {
-		if file.Agents[name] == nil {
-			if err := tx.removeAgent(actor, known[name]); err != nil {
-				return err
-			}
-		}
+	tx.memo.agents = nil
+	if err := tx.insertRows(`INSERT INTO agents (workspace, name, id, first_run, had_verdict) VALUES`, ``, added); err != nil || removed == nil {
+		return err
 	}
-	return nil
+	return tx.removeAgents(actor, removed)
 }
 
-func (tx *Tx) removeAgent(actor string, agent AgentRecord) error {
-	live, err := tx.delegationsWhere(`agent_id = ? AND state IN ('running', 'paused') ORDER BY seq`, agent.ID)
-	if err != nil {
-		return err
-	}
-	for _, delegation := range live {
-		if err := tx.SetDelegationState(actor, delegation, Revoked); err != nil {
-			return err
-		}
-	}
-	// A new agent of this name has earned no rule.
-	if err := tx.exec(`DELETE FROM insights WHERE workspace = ? AND kind = ? AND subject LIKE ?`,
-		tx.Workspace, string(RuleSuggested), agent.ID+" %"); err != nil {
-		return err
-	}
-	return tx.update(`DELETE FROM agents WHERE workspace = ? AND name = ?`, tx.Workspace, agent.Name)
+// removeAgents revokes the agents' delegations, however many they are: see endings.go.
+func (tx *Tx) removeAgents(actor string, names []any) error {
+	tx.memo.delegations, tx.memo.keyEnds, tx.untidy = nil, nil, true
+	return errors.Join(
+		tx.execIn(`INSERT INTO endings (id, workspace, actor, ended_at) SELECT id, workspace, CAST(? AS TEXT), CAST(? AS BIGINT)
+			FROM agents WHERE workspace = ? AND name IN`, names, actor, micros(tx.Now), tx.Workspace),
+		tx.execIn(`DELETE FROM agents WHERE workspace = ? AND name IN`, names, tx.Workspace),
+		// A new agent of such a name has earned no rule. The subject of a suggestion starts with the agent's id.
+		tx.exec(`DELETE FROM insights WHERE workspace = ? AND kind = ? AND substr(subject, 1, 32) IN (SELECT id FROM endings WHERE workspace = ?)`,
+			tx.Workspace, string(RuleSuggested), tx.Workspace),
+	)
 }
 
 func (tx *AgentTx) noteVerdict(name string) error {

@@ -13,18 +13,18 @@ type AgentStore struct{ store *Store }
 
 // Read is [Store.Read].
 func (s AgentStore) Read(ctx context.Context, workspace string) *Reader {
-	return s.store.Read(ctx, workspace)
+	return s.store.Read(forAgent(ctx), workspace)
 }
 
 // Credential is [Store.Credential].
 func (s AgentStore) Credential(ctx context.Context, secret string) (Credential, error) {
-	return s.store.Credential(ctx, secret)
+	return s.store.Credential(forAgent(ctx), secret)
 }
 
 // Now is [Store.Now].
 func (s AgentStore) Now() time.Time { return s.store.Now() }
 
-// Write is [Store.Write], but refuses at once when too many changes are waiting. People and the executor are never
+// Write is [Store.Write], but refuses at once when too many of one agent's changes are waiting. People and the executor are never
 // refused, so that the kill switch works under any load.
 func (s AgentStore) Write(ctx context.Context, workspace string, change func(*AgentTx) error) error {
 	return s.WriteWanting(ctx, workspace, Want{}, change)
@@ -32,5 +32,5 @@ func (s AgentStore) Write(ctx context.Context, workspace string, change func(*Ag
 
 // WriteWanting is [AgentStore.Write] with a hint.
 func (s AgentStore) WriteWanting(ctx context.Context, workspace string, want Want, change func(*AgentTx) error) error {
-	return s.store.submit(ctx, workspace, want, func(tx *Tx) error { return change(&tx.AgentTx) }, true)
+	return s.store.submit(ctx, workspace, fromAgent, want, func(tx *Tx) error { return change(&tx.AgentTx) })
 }

@@ -38,12 +38,17 @@ func (tx *AgentTx) NoteAsked(a *Action, routing approval.Routing) error {
 		return nil
 	}
 	people, err := tx.People()
-	for i := 0; i < len(people) && err == nil; i++ {
-		if slices.Contains(asked, people[i].Email) {
-			err = tx.exec(insertAsked, people[i].ID, a.Delegation, a.ID, tx.Workspace)
+	if err != nil {
+		return err
+	}
+	slices.Sort(asked)
+	var rows [][]any
+	for _, person := range people {
+		if _, found := slices.BinarySearch(asked, person.Email); found {
+			rows = append(rows, []any{person.ID, a.Delegation, a.ID, tx.Workspace})
 		}
 	}
-	return err
+	return tx.insertRows(`INSERT INTO asked (person, delegation, id, workspace) VALUES`, `ON CONFLICT DO NOTHING`, rows)
 }
 
 // DelegationAsking is [Reader.Delegation] for a heading over requests. Of another's delegation that has asked the viewer

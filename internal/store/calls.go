@@ -12,7 +12,7 @@ func callEntry(delegation string, intentHash []byte) entry {
 
 // FinishedAt is when a final action reached its state.
 func (a *Action) FinishedAt() time.Time {
-	if a.Lapsed() {
+	if a.Lapsed() && a.State == action.Expired {
 		return a.Request.ExpiresAt
 	}
 	return a.DueAt

@@ -1,6 +1,7 @@
 package store
 
 import (
+	"errors"
 	"slices"
 	"time"
 
@@ -61,15 +62,16 @@ func (tx *Tx) StartCampaign(by identity.Person, campaign action.Campaign) error 
 	if campaign.Name == action.KillSwitch {
 		return tx.pull(by.Actor(), Pull{Agents: campaign.Agents, Until: campaign.Until, By: by.Email})
 	}
+	// One of this name may have run out, and its errors are not this one's.
+	if err := errors.Join(tx.deleteEndedCampaigns(), tx.forgetRuleErrors(action.CampaignPrefix+campaign.Name)); err != nil {
+		return err
+	}
 	return tx.insertCampaign(by.Actor(), Campaign{Campaign: campaign, StartedBy: by.Email, key: campaign.Name}, map[string]string{})
 }
 
 func (tx *Tx) insertCampaign(actor string, c Campaign, details map[string]string) error {
 	rule, err := encode(c.Campaign)
 	if err != nil {
-		return err
-	}
-	if err := tx.deleteEndedCampaigns(); err != nil {
 		return err
 	}
 	tx.memo.campaigns, details["campaign"] = nil, rule
@@ -88,7 +90,7 @@ func (tx *Tx) deleteEndedCampaigns() error {
 		return err
 	}
 	for _, c := range *tx.memo.campaigns {
-		if !c.InForce(tx.Now) {
+		if !c.InForce(tx.Now) && !tx.StepIsFull() {
 			if err := tx.deleteCampaign(c.key); err != nil {
 				return err
 			}

@@ -41,11 +41,16 @@ func setUp(t *testing.T, location string) *fixture {
 	f.Store, err = store.Open(t.Context(), location, store.Options{Now: f.clock.Now, Committed: func(rows []trail.Row) { f.batches <- len(rows) }})
 	Must(t, err)
 	t.Cleanup(func() { Must(t, f.Close()) })
+	f.SetBatchTime(time.Hour)
 	file, err := workspace.Load(workspace.Source{Name: "starter", Data: workspace.Starter()})
 	Must(t, err)
 	Must(t, f.EnsureWorkspace(t.Context(), space))
 	Must(t, f.write(func(tx *store.Tx) error {
-		if _, err := tx.StoreVersion(identity.Operator, file); err != nil {
+		first, err := tx.PrepareVersion(store.Policy{}, file)
+		if err == nil {
+			_, err = tx.StoreVersion(identity.Operator, first)
+		}
+		if err != nil {
 			return err
 		}
 		agent, err := tx.Agent("starter")

@@ -33,6 +33,8 @@ type Credential struct {
 const (
 	selectAnyCredentials = `SELECT id, workspace, kind, owner, issuer, name, permissions, created_at, expires_at FROM credentials WHERE `
 	selectCredentials    = selectAnyCredentials + `(expires_at = 0 OR expires_at > ?) AND `
+	// agentStays is false of a removed agent's keys, which are deleted in steps.
+	agentStays = `(SELECT MIN(e.ended_at) ` + endingsOf + `credentials.owner) IS NULL`
 	// The kind is spelled out so that the partial index is used.
 	selectInvites = selectAnyCredentials + `kind = '` + string(identity.Invite) + `' AND `
 )
@@ -47,7 +49,7 @@ func (s *Store) Credential(ctx context.Context, secret string) (Credential, erro
 	if secret == "" {
 		return Credential{}, fault.New(fault.Unauthenticated, "no credential was sent: add the header Authorization: Bearer KEY")
 	}
-	credential, found, err := s.findCredential(ctx, secret, selectCredentials+`hash = ?`, micros(s.Now()), identity.Hash(secret))
+	credential, found, err := s.findCredential(ctx, secret, selectCredentials+`hash = ? AND `+agentStays, micros(s.Now()), identity.Hash(secret))
 	if err == nil && !found {
 		return credential, errDeadCredential
 	}
@@ -67,7 +69,7 @@ var errDeadCredential = fault.New(fault.Unauthenticated, "the credential is unkn
 // CheckKey refuses an agent whose key has ended, as it does with its delegation.
 func (r *Reader) CheckKey(agent identity.Agent) error {
 	end, err := memoized(&r.memo.keyEnds, agent.KeyHash, func() (*int64, error) {
-		end, _, err := selectOne(r.ctx, r.q, scanValue[*int64], `SELECT expires_at FROM credentials WHERE hash = ?`, []byte(agent.KeyHash))
+		end, _, err := selectOne(r.ctx, r.q, scanValue[*int64], `SELECT expires_at FROM credentials WHERE hash = ? AND `+agentStays, []byte(agent.KeyHash))
 		return end, err
 	})
 	if err == nil && (end == nil || *end != 0 && *end <= micros(r.Now)) {
@@ -94,7 +96,10 @@ func (r *Reader) Invite(secret string) (Credential, bool, error) {
 
 // Invites lists the workspace's unused invitations, the expired ones too. A person has at most one.
 func (r *Reader) Invites() ([]Credential, error) {
-	return selectAll(r.ctx, r.q, scanCredential, selectInvites+`workspace = ?`, r.Workspace)
+	invites, err := selectAll(r.ctx, r.q, scanCredential, selectInvites+`workspace = ?`, r.Workspace)
+	// Removing whoever issued them ends each one, and must succeed.
+	r.meter.allow(Work{Statements: 4 * len(invites), Rows: 4 * len(invites)})
+	return invites, err
 }
 
 // Issue stores a new credential, records it as the given event, and returns it with its secret.

@@ -19,6 +19,7 @@ type database interface {
 	querier
 	// begin starts a transaction that holds the workspace's lock until it ends.
 	begin(ctx context.Context, workspace string) (transaction, error)
+	shares() *shares
 	// erasePayloads is the statement that does away with payloads, up to its WHERE.
 	erasePayloads() string
 	// rowDelegation is an expression for the delegation that a row of the trail names.
@@ -40,7 +41,7 @@ type transaction interface {
 	exec(ctx context.Context, sql string, args []any, mustChange bool) error
 	// insert is exec for a plain INSERT of one row, which a dialect may join with others of the same text.
 	insert(ctx context.Context, sql string, args []any) error
-	// commit also tells other nodes of the signals.
+	// commit also tells other nodes of the signals. Its error is a [rolledBack] where that is certain.
 	commit(ctx context.Context, signals []Signal) error
 	rollback()
 }

@@ -6,55 +6,16 @@ import (
 	"strconv"
 	"time"
 
-	"golang.org/x/sync/errgroup"
-
 	"github.com/countersign-gate/countersign/internal/action"
 	"github.com/countersign-gate/countersign/internal/approval"
 	"github.com/countersign-gate/countersign/internal/identity"
 	"github.com/countersign-gate/countersign/internal/workspace"
 )
 
-// Due names an action in some workspace whose time has come.
-type Due struct {
-	Workspace string
-	ID        string
-}
-
-func scanDue(row scanner) (d Due, err error) {
-	err = row.Scan(&d.Workspace, &d.ID)
-	return d, err
-}
-
-// WriteEach takes a step on each action, in one transaction for each workspace. No workspace waits for another.
-func (s *Store) WriteEach(ctx context.Context, due []Due, step func(*Tx, *Action) error) error {
-	byWorkspace := map[string][]string{}
-	for _, d := range due {
-		byWorkspace[d.Workspace] = append(byWorkspace[d.Workspace], d.ID)
-	}
-	var group errgroup.Group
-	for workspace, ids := range byWorkspace {
-		group.Go(func() error {
-			return s.Write(ctx, workspace, func(tx *Tx) error {
-				for _, id := range ids {
-					a, err := tx.Action(id)
-					if err == nil {
-						err = step(tx, a)
-					}
-					if err != nil {
-						return err
-					}
-				}
-				return nil
-			})
-		})
-	}
-	return group.Wait()
-}
-
 // DueRequests lists open requests, in every workspace, that have reached a deadline.
 func (s *Store) DueRequests(ctx context.Context, limit int) ([]Due, error) {
-	return selectAll(ctx, s.db, scanDue, `SELECT workspace, id FROM requests WHERE settled_at = 0 AND due_at <= ? ORDER BY due_at LIMIT ?`,
-		micros(s.Now()), limit)
+	return s.selectDue(ctx, s.db, limit, `SELECT workspace, id FROM requests WHERE settled_at = 0 AND due_at <= ? ORDER BY due_at LIMIT ?`,
+		micros(s.Now()))
 }
 
 // dueAt is the request's next deadline of any kind.
@@ -72,6 +33,9 @@ func (r *Request) dueAt() time.Time {
 func (tx *Tx) MeetDeadlines(a *Action) error {
 	if a.storedState != action.Held {
 		return nil
+	}
+	if a.State == action.Withdrawn {
+		return tx.Expire(a)
 	}
 	due := func(at time.Time) bool { return !at.IsZero() && !at.After(tx.Now) && at.Before(a.Request.ExpiresAt) }
 	routing := &a.Request.Routing
@@ -123,8 +87,15 @@ func (tx *Tx) escalate(a *Action) error {
 	return tx.ask(workspace.RequestEscalated, a)
 }
 
-// Expire records that nobody answered in time, and pauses the delegation.
+// Expire records the end of a request that has lapsed. If nobody answered in time, it also pauses the delegation.
 func (tx *AgentTx) Expire(a *Action) error {
+	if a.State == action.Withdrawn {
+		e, err := tx.endingOf(a.Delegation)
+		if err != nil {
+			return err
+		}
+		return tx.withdraw(e.actor, a, "Its delegation has ended.")
+	}
 	if err := tx.move(a, action.Expired, a.row("request.expired", identity.Gateway), nil); err != nil {
 		return err
 	}

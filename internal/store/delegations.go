@@ -53,12 +53,18 @@ type Delegation struct {
 
 const selectDelegations = `SELECT id, seq, agent, agent_id, title, delegator_id, delegator_email, state, toggles,
 	open_requests, rejected_at, created_at,
-	COALESCE((SELECT role FROM people WHERE people.id = delegator_id), '') FROM delegations WHERE workspace = ? AND `
+	COALESCE((SELECT role FROM people WHERE people.id = delegator_id), ''),
+	(SELECT MIN(e.ended_at) ` + endingsOf + `delegations.id) IS NULL FROM delegations WHERE workspace = ? AND `
 
 func scanDelegation(row scanner) (d Delegation, err error) {
+	var tidy bool
 	err = row.Scan(&d.ID, &d.Seq, &d.Agent, &d.AgentID, &d.Title, &d.DelegatorID, &d.DelegatorEmail, &d.storedState,
-		jsonOf(&d.Toggles), &d.OpenRequests, asTime{&d.RejectedAt}, asTime{&d.CreatedAt}, &d.delegatorRole)
-	d.State = d.storedState
+		jsonOf(&d.Toggles), &d.OpenRequests, asTime{&d.RejectedAt}, asTime{&d.CreatedAt}, &d.delegatorRole, &tidy)
+	if d.State = d.storedState; !tidy {
+		if d.OpenRequests = 0; !d.State.Ended() {
+			d.State = Revoked
+		}
+	}
 	return d, err
 }
 
@@ -161,6 +167,10 @@ func (tx *Tx) RotateKey(by identity.Caller, d Delegation, overlap time.Duration)
 	if err := tx.resolve(KeyEnded, d.ID); err != nil {
 		return "", err
 	}
+	if err := tx.exec(`UPDATE credentials SET expires_at = ? WHERE workspace = ? AND owner = ? AND expires_at = ?`,
+		endedAndReplaced, tx.Workspace, d.ID, endedInUse); err != nil {
+		return "", err
+	}
 	if err := tx.exec(`UPDATE credentials SET expires_at = ? WHERE workspace = ? AND owner = ? AND (expires_at = 0 OR expires_at > ?)`,
 		end, tx.Workspace, d.ID, end); err != nil {
 		return "", err
@@ -182,24 +192,22 @@ func (tx *Tx) RotateKey(by identity.Caller, d Delegation, overlap time.Duration)
 	return key, tx.record(d.row("delegation.rotated", by.Actor()))
 }
 
-// SetDelegationState pauses, resumes or ends a delegation. Ending it withdraws its requests and ends its keys.
+// SetDelegationState pauses, resumes or ends a delegation. Ending it ends its keys and its requests: see endings.go.
 func (tx *Tx) SetDelegationState(actor string, d Delegation, state DelegationState) error {
-	if err := tx.moveDelegation(actor, d, state); err != nil || !state.Ended() {
+	if !state.Ended() {
+		return tx.moveDelegation(actor, d, state)
+	}
+	tx.untidy = tx.untidy || d.OpenRequests > 0
+	return tx.endDelegation(ending{actor, tx.Now}, d, state)
+}
+
+func (tx *Tx) endDelegation(e ending, d Delegation, state DelegationState) error {
+	if err := tx.moveDelegation(e.actor, d, state); err != nil {
 		return err
 	}
-	held, err := selectAll(tx.ctx, tx.q, tx.scanAction, selectActions+`r.delegation = ? AND r.settled_at = 0 ORDER BY r.seq`, tx.Workspace, d.ID)
-	if err != nil {
+	if err := tx.exec(`INSERT INTO endings (id, workspace, actor, ended_at) SELECT id, workspace, CAST(? AS TEXT), CAST(? AS BIGINT)
+		FROM delegations WHERE id = ? AND open_requests > 0 ON CONFLICT DO NOTHING`, e.actor, micros(e.at), d.ID); err != nil {
 		return err
-	}
-	for _, a := range held {
-		if a.Lapsed() {
-			err = tx.Expire(a)
-		} else {
-			err = tx.withdraw(actor, a, "Its delegation has ended.")
-		}
-		if err != nil {
-			return err
-		}
 	}
 	if err := tx.resolve(KeyEnded, d.ID); err != nil {
 		return err
@@ -231,7 +239,7 @@ func (tx *AgentTx) moveDelegation(actor string, d Delegation, state DelegationSt
 
 func (tx *AgentTx) countRequests(delegation string, by int) error {
 	if d, known := tx.memo.delegations[delegation]; known {
-		d.OpenRequests += by
+		d.OpenRequests = max(d.OpenRequests+by, 0)
 		tx.memo.delegations[delegation] = d
 	}
 	return tx.update(`UPDATE delegations SET open_requests = open_requests + ? WHERE workspace = ? AND id = ?`, by, tx.Workspace, delegation)

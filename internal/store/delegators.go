@@ -80,11 +80,32 @@ func (tx *Tx) recheckDelegators(before, file *workspace.File) error {
 	return nil
 }
 
-// endKeysIssuedBy ends the keys that a former admin got by rotating other people's delegations.
+// These stand in expires_at for a key that has been ended, until that is recorded.
+const (
+	endedInUse       = -1
+	endedAndReplaced = -2
+)
+
+// endKeysIssuedBy ends the keys that a former admin got by rotating other people's delegations. It records the first
+// batch, and leaves any more to [Store.TidyUp].
 func (tx *Tx) endKeysIssuedBy(personID string) error {
-	keys, err := selectAll(tx.ctx, tx.q, scanCredential, selectCredentials+`workspace = ? AND kind = 'csk' AND issuer <> '' AND issuer = ? ORDER BY id`,
-		micros(tx.Now), tx.Workspace, personID)
-	for i := 0; i < len(keys) && err == nil; i++ {
+	tx.memo.keyEnds = nil
+	if err := tx.exec(`UPDATE credentials SET expires_at = CASE WHEN expires_at = 0 THEN CAST(? AS BIGINT) ELSE CAST(? AS BIGINT) END
+		WHERE workspace = ? AND kind = 'csk' AND issuer <> '' AND issuer = ? AND (expires_at = 0 OR expires_at > ?)`,
+		endedInUse, endedAndReplaced, tx.Workspace, personID, micros(tx.Now)); err != nil {
+		return err
+	}
+	return tx.recordEndedKeysWhere(`issuer = ?`, personID)
+}
+
+func (tx *Tx) recordEndedKeys(delegation string) error {
+	return tx.recordEndedKeysWhere(`owner = ?`, delegation)
+}
+
+func (tx *Tx) recordEndedKeysWhere(condition, value string) error {
+	keys, err := selectAll(tx.ctx, tx.q, scanCredential, selectAnyCredentials+`workspace = ? AND expires_at < 0 AND `+condition+` ORDER BY id LIMIT ?`,
+		tx.Workspace, value, pauseBatch)
+	for i := 0; i < len(keys) && err == nil && !tx.StepIsFull(); i++ {
 		err = tx.endKey(keys[i])
 	}
 	return err
@@ -100,7 +121,7 @@ func (tx *Tx) endKey(key Credential) error {
 		return err
 	}
 	// One that was only living out an overlap has been replaced already.
-	if err := tx.record(d.row("delegation.key_ended", identity.Gateway)); err != nil || !key.ExpiresAt.IsZero() {
+	if err := tx.record(d.row("delegation.key_ended", identity.Gateway)); err != nil || micros(key.ExpiresAt) != endedInUse {
 		return err
 	}
 	return tx.raise(Insight{Kind: KeyEnded, Subject: d.ID, Delegation: d.ID, Message: fmt.Sprintf(
@@ -110,10 +131,11 @@ func (tx *Tx) endKey(key Credential) error {
 // RecordPauses records one more batch for each former delegator who has delegations left.
 func (s *Store) RecordPauses(ctx context.Context) error {
 	waiting, err := selectAll(ctx, s.db, scanFormerDelegator, selectFormerDelegators)
-	for _, former := range waiting {
-		err = errors.Join(err, s.Write(ctx, former.workspace, func(tx *Tx) error { return tx.recordPauses(former.id) }))
+	steps := make([]step, len(waiting))
+	for i, former := range waiting {
+		steps[i] = step{Due{former.workspace, former.id}, func(tx *Tx) error { return tx.recordPauses(former.id) }}
 	}
-	return err
+	return errors.Join(err, s.takeSteps(ctx, Want{}, steps))
 }
 
 func (tx *Tx) recordPauses(personID string) error {
@@ -126,15 +148,15 @@ func (tx *Tx) recordPauses(personID string) error {
 	if err != nil {
 		return err
 	}
-	for _, d := range batch {
+	for i, d := range batch {
 		if err := tx.recordPause(d); err != nil {
 			return err
 		}
+		if i == pauseBatch-1 || tx.StepIsFull() {
+			return tx.update(`UPDATE former_delegators SET after_seq = ? WHERE id = ?`, d.Seq, personID)
+		}
 	}
-	if len(batch) < pauseBatch {
-		return tx.exec(`DELETE FROM former_delegators WHERE id = ?`, personID)
-	}
-	return tx.update(`UPDATE former_delegators SET after_seq = ? WHERE id = ?`, batch[len(batch)-1].Seq, personID)
+	return tx.exec(`DELETE FROM former_delegators WHERE id = ?`, personID)
 }
 
 func (tx *Tx) recordPause(d Delegation) error {

@@ -2,6 +2,7 @@ package store
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"iter"
 	"strconv"
@@ -64,7 +65,18 @@ func (s *Store) eraseAgain(ctx context.Context, workspace string, erasures iter.
 			return err
 		}
 		erased += len(back)
-		return s.restoreEach(ctx, workspace, back, (*Tx).eraseActionAgain)
+		for len(back) > 0 && err == nil {
+			var unfinished []string
+			err = s.restoreEach(ctx, workspace, back, func(tx *Tx, a *Action) error {
+				err := tx.eraseActionAgain(a)
+				if !a.Erased {
+					unfinished = append(unfinished, a.ID)
+				}
+				return err
+			})
+			back = unfinished
+		}
+		return err
 	}
 	for erasure, err := range erasures {
 		if err == nil && erasure.Action == "" {
@@ -138,20 +150,22 @@ func (s *Store) EraseDueVersions(ctx context.Context) error {
 		return err
 	}
 	for _, v := range due {
-		if err := s.Write(ctx, v.workspace, func(tx *Tx) error { return tx.EraseVersion(identity.Gateway, v.number) }); err != nil {
-			return err
-		}
-		if err := s.Scour(ctx); err != nil {
-			return err
-		}
-		if err := s.Write(ctx, v.workspace, func(tx *Tx) error {
-			if err := tx.resolve(ErasureDue, strconv.Itoa(v.number)); err != nil {
-				return err
-			}
-			return tx.exec(`UPDATE versions SET erase_due = FALSE WHERE workspace = ? AND version = ?`, tx.Workspace, v.number)
-		}); err != nil {
-			return err
-		}
+		err = errors.Join(err, s.eraseDueVersion(ctx, v.workspace, v.number))
 	}
-	return nil
+	return err
+}
+
+func (s *Store) eraseDueVersion(ctx context.Context, workspace string, number int) error {
+	if err := s.Write(ctx, workspace, func(tx *Tx) error { return tx.EraseVersion(identity.Gateway, number) }); err != nil {
+		return err
+	}
+	if err := s.Scour(ctx); err != nil {
+		return err
+	}
+	return s.Write(ctx, workspace, func(tx *Tx) error {
+		if err := tx.resolve(ErasureDue, strconv.Itoa(number)); err != nil {
+			return err
+		}
+		return tx.exec(`UPDATE versions SET erase_due = FALSE WHERE workspace = ? AND version = ?`, tx.Workspace, number)
+	})
 }

@@ -3,6 +3,7 @@ package store
 import (
 	"context"
 	"errors"
+	"time"
 )
 
 // FailNextCommit has the next commit report failure, after it has been saved or without.
@@ -36,14 +37,43 @@ func (tx failingTx) commit(ctx context.Context, signals []Signal) error {
 	return errors.New("the commit's answer was lost")
 }
 
-const MaxWaiting = maxWaiting
+const (
+	MaxWaiting      = maxWaiting
+	MaxWaitingBytes = maxWaitingBytes
+	MaxLogBytes     = maxLogBytes
+)
+
+// SetBatchTime sets how long a batch goes on taking changes.
+func (s *Store) SetBatchTime(d time.Duration) { s.batchTime = d }
+
+// Exec and Count run any statement in a change.
+func (tx *AgentTx) Exec(sql string, args ...any) error { return tx.exec(sql, args...) }
+
+func (r *Reader) Count(sql string) (int, error) {
+	count, _, err := selectOne(r.ctx, r.q, scanValue[int], sql)
+	return count, err
+}
+
+// HoldRead starts a long read, and calls during at its first row.
+func (r *Reader) HoldRead(during func()) error {
+	return r.q.query(r.ctx, `SELECT seq FROM trail ORDER BY seq LIMIT 1`, nil, func(scanner) error { during(); return nil })
+}
+
+// TakeAllTurns stands for other workspaces' batches that have the database, until the function that it returns is called.
+func (s *Store) TakeAllTurns() (release func()) {
+	turns, taken := s.db.shares().writes, int64(0)
+	for turns.TryAcquire(1) {
+		taken++
+	}
+	return func() { turns.Release(taken) }
+}
 
 // Waiting counts the changes that wait for a workspace's writer.
 func (s *Store) Waiting(workspace string) int {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if w := s.writers[workspace]; w != nil {
-		return len(w.urgent) + len(w.waiting)
+		return w.people.count + w.small.count + w.large.count
 	}
 	return 0
 }

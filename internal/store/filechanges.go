@@ -77,16 +77,6 @@ func (r *Reader) changeRows(version int, before, after *workspace.File) (rows []
 	return rows, nil
 }
 
-func (tx *Tx) noteChanges(version int, before, after *workspace.File) error {
-	rows, err := tx.changeRows(version, before, after)
-	for _, row := range rows {
-		if err == nil {
-			err = tx.exec(insertChange, row...)
-		}
-	}
-	return err
-}
-
 // UndoneBy returns the versions whose work a change would undo, newest first: those since the part last had the state
 // that the change gives it, or else those after the last version that its maker is known to have seen.
 func (r *Reader) UndoneBy(change workspace.Change, seen int) ([]Version, error) {

@@ -2,19 +2,57 @@ package store
 
 import (
 	"context"
-	"strconv"
+	"crypto/rand"
+	"encoding/base64"
+	"sync"
+	"sync/atomic"
 	"time"
+
+	"github.com/countersign-gate/countersign/internal/fault"
 )
 
-// Ping reports whether the database works. After a failed commit it tries a write, since a full disk can still be read.
+// A probe writes as much as the write that failed, within these bounds. The least is more than a small change needs.
+const (
+	leastProbeBytes = 256 << 10
+	mostProbeBytes  = 4 << 20
+)
+
+// health is whether the database can be written. Only a probe settles a doubt: a failure may be one change's own, and
+// a small commit may still fit on a full disk.
+type health struct {
+	// probeBytes is 0 while there is no doubt.
+	probeBytes atomic.Int64
+	probing    sync.Mutex
+}
+
+// doubt notes that a write of about that many bytes has failed, unless it was only refused.
+func (h *health) doubt(failure error, bytes int) {
+	if _, refusal := fault.Public(failure); !refusal {
+		h.probeBytes.Store(max(h.probeBytes.Load(), int64(min(bytes+leastProbeBytes, mostProbeBytes))))
+	}
+}
+
+// Ping reports whether the database works. After a failed write it tries one, since a full disk can still be read.
 func (s *Store) Ping(ctx context.Context) error {
-	if !s.writeFailed.Load() {
-		_, err := s.Workspaces(ctx)
+	if _, err := s.Workspaces(ctx); err != nil || s.health.probeBytes.Load() == 0 {
 		return err
 	}
-	err := s.setSetting(ctx, "probe", strconv.FormatInt(time.Now().UnixNano(), 10))
-	s.writeFailed.Store(err != nil)
-	return err
+	s.health.probing.Lock()
+	defer s.health.probing.Unlock()
+	size := s.health.probeBytes.Load()
+	if size == 0 {
+		return nil
+	}
+	// Random text can be neither compressed nor found unchanged.
+	filler := make([]byte, size*3/4)
+	_, _ = rand.Read(filler)
+	for _, value := range []string{base64.StdEncoding.EncodeToString(filler), ""} {
+		if err := s.setSetting(ctx, "probe", value); err != nil {
+			return err
+		}
+	}
+	s.health.probeBytes.CompareAndSwap(size, 0)
+	return nil
 }
 
 // Backlog is how much is waiting, in all workspaces.

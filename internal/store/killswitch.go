@@ -69,29 +69,47 @@ func (r *Reader) Pulls() ([]Pull, error) {
 	return pullsAmong(rows), err
 }
 
+// pullWork is the most that adding or lifting one pull takes.
+var pullWork = Work{Statements: 12, Rows: 12}
+
 // pull adds a pull. A person has one for each set of agents, which is the one that lasts longest.
 func (tx *Tx) pull(actor string, p Pull) error {
+	if err := tx.deleteEndedCampaigns(); err != nil {
+		return err
+	}
 	pulls, err := tx.Pulls()
 	if err != nil {
 		return err
 	}
-	p.ID, p.Agents = NewID(tx.Now), sortedSet(p.Agents)
-	own, details := slices.DeleteFunc(pulls, func(other Pull) bool { return other.By != p.By }), map[string]string{"pull": p.ID}
-	switch same := slices.IndexFunc(own, func(other Pull) bool { return slices.Equal(sortedSet(other.Agents), p.Agents) }); {
-	case same >= 0 && own[same].outlasts(p.Until):
-		return nil
-	case same >= 0:
-		details["replaces"] = own[same].ID
-		if err := tx.deleteCampaign(pullPrefix + own[same].ID); err != nil {
+	own, name := map[string]Pull{}, func(agents []string) string { return strings.Join(sortedSet(agents), " ") }
+	for _, other := range pulls {
+		if other.By == p.By {
+			own[name(other.Agents)] = other
+		}
+	}
+	sets := [][]string{sortedSet(p.Agents)}
+	if _, known := own[name(p.Agents)]; !known && len(own) >= maxPulls && len(sets[0]) > 1 {
+		sets = slices.Collect(slices.Chunk(sets[0], 1))
+	}
+	for i := 0; i < len(sets) && err == nil; i++ {
+		p.ID, p.Agents = NewID(tx.Now), sets[i]
+		err = tx.storePull(actor, p, own[name(p.Agents)])
+	}
+	return err
+}
+
+// storePull takes the zero pull for earlier if the person has none for those agents.
+func (tx *Tx) storePull(actor string, p, earlier Pull) error {
+	tx.meter.allow(pullWork)
+	details := map[string]string{"pull": p.ID}
+	if earlier.ID != "" {
+		if earlier.outlasts(p.Until) {
+			return nil
+		}
+		details["replaces"] = earlier.ID
+		if err := tx.deleteCampaign(pullPrefix + earlier.ID); err != nil {
 			return err
 		}
-	case len(own) >= maxPulls && len(p.Agents) > 1:
-		for _, agent := range p.Agents {
-			if err := tx.pull(actor, Pull{Agents: []string{agent}, Until: p.Until, By: p.By}); err != nil {
-				return err
-			}
-		}
-		return nil
 	}
 	return tx.insertCampaign(actor, Campaign{Campaign: p.campaign(), StartedBy: p.By, key: pullPrefix + p.ID}, details)
 }
@@ -124,23 +142,30 @@ func (tx *Tx) LiftAgent(by identity.Person, p Pull, agent string) error {
 func (tx *Tx) liftAll(by identity.Person) error {
 	pulls, err := tx.Pulls()
 	for i := 0; i < len(pulls) && err == nil; i++ {
-		err = tx.LiftPull(by, pulls[i])
+		tx.meter.allow(pullWork)
+		if err = tx.deleteCampaign(pullPrefix + pulls[i].ID); err == nil {
+			err = tx.record(liftRow(by, pulls[i], pulls[i].Agents, i < len(pulls)-1))
+		}
 	}
 	return err
 }
 
-// recordLift keeps campaign.stopped for the lift that turns the kill switch off.
 func (tx *Tx) recordLift(by identity.Person, p Pull, agents []string) error {
 	left, err := tx.Pulls()
 	if err != nil {
 		return err
 	}
+	return tx.record(liftRow(by, p, agents, len(left) > 0))
+}
+
+// liftRow keeps campaign.stopped for the lift that turns the kill switch off.
+func liftRow(by identity.Person, p Pull, agents []string, stillOn bool) trail.Row {
 	row := trail.Row{Event: "campaign.stopped", Actor: by.Actor(), Subject: action.KillSwitch, Details: map[string]string{"pull": p.ID, "pulled_by": p.By}}
-	if len(left) > 0 {
+	if stillOn {
 		row.Event = "campaign.pull_lifted"
 	}
 	if len(agents) > 0 {
 		row.Details["agents"] = strings.Join(agents, " ")
 	}
-	return tx.record(row)
+	return row
 }

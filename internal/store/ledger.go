@@ -1,6 +1,8 @@
 package store
 
 import (
+	"bytes"
+	"cmp"
 	"slices"
 	"strconv"
 	"strings"
@@ -13,6 +15,9 @@ import (
 
 // rejectionMemory is how long a rejection keeps an agent from asking the same again.
 const rejectionMemory = time.Hour
+
+// mostMemoized is how many entries are read one by one, through the memo.
+const mostMemoized = 4
 
 // entry names one fact in the ledger. Only its keyed hash is stored.
 type entry []string
@@ -51,75 +56,157 @@ func (r *Reader) recall(e entry) (value string, found bool, err error) {
 	return *stored, true, err
 }
 
-// recallUnder also finds what the first release entered, while the connector is as it was at the upgrade.
-func (r *Reader) recallUnder(connector string, id ConnectorIdentity, e entry) (value string, found bool, err error) {
-	if value, found, err = r.recall(e.under(id)); err != nil || found {
-		return value, found, err
+// recallAll is recall for many entries, in few queries. It gives nil for one that is not found.
+func (r *Reader) recallAll(entries []entry) ([]*string, error) {
+	values := make([]*string, len(entries))
+	// An ordinary action has few, and the memo often knows them.
+	if len(entries) <= mostMemoized {
+		for i, e := range entries {
+			if value, found, err := r.recall(e); err != nil {
+				return nil, err
+			} else if found {
+				values[i] = &value
+			}
+		}
+		return values, nil
 	}
+	hashes, err := r.hashAll(entries)
+	if err != nil {
+		return nil, err
+	}
+	stored := map[string]*string{}
+	for set := range inSets(r.meter, hashes) {
+		if err := r.q.query(r.ctx, `SELECT hash, value FROM ledger WHERE workspace = ? AND hash IN `+marks(len(set)),
+			append([]any{r.Workspace}, set...), func(row scanner) error {
+				var hash []byte
+				value := new(string)
+				err := row.Scan(&hash, value)
+				stored[string(hash)] = value
+				return err
+			}); err != nil {
+			return nil, err
+		}
+	}
+	for i, hash := range hashes {
+		values[i] = stored[string(hash.([]byte))]
+	}
+	return values, nil
+}
+
+func (r *Reader) hashAll(entries []entry) (hashes []any, err error) {
+	hashes = make([]any, len(entries))
+	for i := 0; i < len(entries) && err == nil; i++ {
+		hashes[i], err = r.keyed(entries[i]...)
+	}
+	return hashes, err
+}
+
+// hashToWrite gives the entries' hashes once each, in the order of the index, and has the memo forget them.
+func (tx *AgentTx) hashToWrite(entries []entry) ([]any, error) {
+	for _, e := range entries {
+		delete(tx.memo.ledger, string(joinParts(e)))
+	}
+	hashes, err := tx.hashAll(entries)
+	if err != nil {
+		return nil, err
+	}
+	slices.SortFunc(hashes, func(a, b any) int { return bytes.Compare(a.([]byte), b.([]byte)) })
+	return slices.CompactFunc(hashes, func(a, b any) bool { return bytes.Equal(a.([]byte), b.([]byte)) }), nil
+}
+
+func (tx *AgentTx) remember(e entry, value string) error { return tx.rememberAll([]entry{e}, value) }
+
+func (tx *AgentTx) rememberAll(entries []entry, value string) error {
+	hashes, err := tx.hashToWrite(entries)
+	if err != nil {
+		return err
+	}
+	rows := make([][]any, len(hashes))
+	for i, hash := range hashes {
+		rows[i] = []any{hash, tx.Workspace, value}
+	}
+	return tx.insertRows(`INSERT INTO ledger (hash, workspace, value) VALUES`, `ON CONFLICT (hash) DO UPDATE SET value = excluded.value`, rows)
+}
+
+func (tx *AgentTx) forget(entries ...entry) error {
+	hashes, err := tx.hashToWrite(entries)
+	if err != nil {
+		return err
+	}
+	return tx.execIn(`DELETE FROM ledger WHERE workspace = ? AND hash IN`, hashes, tx.Workspace)
+}
+
+// formsOf gives the entries under which a fact about a connector may be kept, the latest first. What the first release
+// entered counts while the connector is as it was at the upgrade.
+func (r *Reader) formsOf(connector string, id ConnectorIdentity, e entry) ([]entry, error) {
 	if upgraded, err := r.IdentityAtUpgrade(connector); err != nil || upgraded != id {
-		return "", false, err
+		return []entry{e.under(id)}, err
 	}
-	return r.recall(e)
+	return []entry{e.under(id), e}, nil
 }
 
-func (tx *AgentTx) forgetUnder(connector string, id ConnectorIdentity, e entry) error {
-	if err := tx.forget(e.under(id)); err != nil {
-		return err
-	}
-	if upgraded, err := tx.IdentityAtUpgrade(connector); err != nil || upgraded != id {
-		return err
-	}
-	return tx.forget(e)
-}
-
-func (tx *AgentTx) remember(e entry, value string) error {
-	delete(tx.memo.ledger, string(joinParts(e)))
-	hash, err := tx.keyed(e...)
+// recallEach gives, for each fact, the value of the first of its forms that is found, or nil.
+func (r *Reader) recallEach(facts [][]entry) ([]*string, error) {
+	found, err := r.recallAll(slices.Concat(facts...))
 	if err != nil {
-		return err
+		return nil, err
 	}
-	return tx.exec(`INSERT INTO ledger (hash, workspace, value) VALUES (?, ?, ?)
-		ON CONFLICT (hash) DO UPDATE SET value = excluded.value`, hash, tx.Workspace, value)
+	values := make([]*string, len(facts))
+	for i, forms := range facts {
+		values[i], found = cmp.Or(found[:len(forms)]...), found[len(forms):]
+	}
+	return values, nil
 }
 
-func (tx *AgentTx) forget(e entry) error {
-	delete(tx.memo.ledger, string(joinParts(e)))
-	hash, err := tx.keyed(e...)
-	if err != nil {
-		return err
+// recallUnder is recall for a fact about a connector.
+func (r *Reader) recallUnder(connector string, id ConnectorIdentity, e entry) (value string, found bool, err error) {
+	forms, err := r.formsOf(connector, id, e)
+	for i := 0; i < len(forms) && err == nil && !found; i++ {
+		value, found, err = r.recall(forms[i])
 	}
-	return tx.exec(`DELETE FROM ledger WHERE hash = ? AND workspace = ?`, hash, tx.Workspace)
+	return value, found, err
 }
 
 // Contacted returns those of the destinations to whom an approved message of the delegation has been delivered.
 func (r *Reader) Contacted(delegation, connector string, id ConnectorIdentity, destinations []string) (contacted []string, err error) {
-	for _, destination := range destinations {
-		var found bool
+	facts := make([][]entry, len(destinations))
+	for i, destination := range destinations {
 		if e := contactEntry(delegation, destination); MeansTheSameEverywhere(destination) {
-			_, found, err = r.recall(e)
-		} else {
-			_, found, err = r.recallUnder(connector, id, e)
-		}
-		if err != nil {
+			facts[i] = []entry{e}
+		} else if facts[i], err = r.formsOf(connector, id, e); err != nil {
 			return nil, err
-		} else if found {
-			contacted = append(contacted, destination)
 		}
 	}
-	return contacted, nil
+	values, err := r.recallEach(facts)
+	for i, value := range values {
+		if value != nil {
+			contacted = append(contacted, destinations[i])
+		}
+	}
+	return contacted, err
+}
+
+func (r *Reader) formsOfRecords(id ConnectorIdentity, records []action.Record) (facts [][]entry, err error) {
+	facts = make([][]entry, len(records))
+	for i := 0; i < len(records) && err == nil; i++ {
+		facts[i], err = r.formsOf(records[i].Connector, id, recordEntry(records[i]))
+	}
+	return facts, err
 }
 
 // Created returns those of the records that the agent made under this identity of their connector.
-func (r *Reader) Created(agentID string, id ConnectorIdentity, records []action.Record) ([]action.Record, error) {
-	var created []action.Record
-	for _, record := range records {
-		if maker, _, err := r.recallUnder(record.Connector, id, recordEntry(record)); err != nil {
-			return nil, err
-		} else if maker == agentID {
-			created = append(created, record)
+func (r *Reader) Created(agentID string, id ConnectorIdentity, records []action.Record) (created []action.Record, err error) {
+	facts, err := r.formsOfRecords(id, records)
+	if err != nil {
+		return nil, err
+	}
+	makers, err := r.recallEach(facts)
+	for i, maker := range makers {
+		if maker != nil && *maker == agentID {
+			created = append(created, records[i])
 		}
 	}
-	return created, nil
+	return created, err
 }
 
 // RecentlyRejected reports whether a person rejected this very action in the delegation within the hour.
@@ -156,14 +243,14 @@ func (tx *AgentTx) noteEffects(a *Action, result jsontext.Value) error {
 	}
 	facts := a.Content.Facts
 	if a.Approved && facts.Has(action.ExternalSend) {
-		for _, destination := range facts.Outside {
-			e := contactEntry(a.Delegation, destination)
-			if !MeansTheSameEverywhere(destination) {
-				e = e.under(id)
+		contacts := make([]entry, len(facts.Outside))
+		for i, destination := range facts.Outside {
+			if contacts[i] = contactEntry(a.Delegation, destination); !MeansTheSameEverywhere(destination) {
+				contacts[i] = contacts[i].under(id)
 			}
-			if err := tx.remember(e, ""); err != nil {
-				return err
-			}
+		}
+		if err := tx.rememberAll(contacts, ""); err != nil {
+			return err
 		}
 	}
 	current, err := tx.Policy()
@@ -174,19 +261,17 @@ func (tx *AgentTx) noteEffects(a *Action, result jsontext.Value) error {
 	spec := current.Actions[a.Name]
 	moved := !current.HasTarget(a.Name, a.Content.Target)
 	if spec == nil || moved || spec.Deletes() {
-		for _, record := range facts.Changes {
-			if err := tx.forgetUnder(record.Connector, id, recordEntry(record)); err != nil {
-				return err
-			}
+		forms, err := tx.formsOfRecords(id, facts.Changes)
+		if err != nil {
+			return err
 		}
-		return nil
+		return tx.forget(slices.Concat(forms...)...)
 	}
 	// A result that does not name its record gains no ownership, which is the safe side.
 	created, _ := spec.Created(a.Content.Parameters, result, facts)
-	for _, record := range created {
-		if err := tx.remember(recordEntry(record).under(id), a.AgentID); err != nil {
-			return err
-		}
+	made := make([]entry, len(created))
+	for i, record := range created {
+		made[i] = recordEntry(record).under(id)
 	}
-	return nil
+	return tx.rememberAll(made, a.AgentID)
 }

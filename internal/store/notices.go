@@ -106,6 +106,7 @@ func (tx *AgentTx) tell(people []string, letter Letter) error {
 	if err != nil || current.Notify.Email == "" {
 		return err
 	}
+	tx.meter.allow(Work{Statements: len(people), Rows: len(people)})
 	for _, letter.To = range people {
 		if err := tx.post(EmailChannel, letter); err != nil {
 			return err

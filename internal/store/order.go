@@ -25,14 +25,13 @@ func (tx *AgentTx) keepOrder(a *Action, from action.State) error {
 		tx.signalQueued(a)
 		return tx.exec(`DELETE FROM changing WHERE id = ?`, a.ID)
 	}
-	for _, record := range records {
+	rows := make([][]any, len(records))
+	for i, record := range records {
 		hash, err := tx.changingHash(record)
-		if err == nil {
-			err = tx.exec(insertChanging, a.ID, hash, tx.Workspace, a.Seq)
-		}
 		if err != nil {
 			return err
 		}
+		rows[i] = []any{a.ID, hash, tx.Workspace, a.Seq}
 	}
-	return nil
+	return tx.insertRows(`INSERT INTO changing (id, record, workspace, seq) VALUES`, `ON CONFLICT DO NOTHING`, rows)
 }

@@ -65,6 +65,7 @@ type postgres struct {
 	pool     *pgxpool.Pool
 	numbered sync.Map // SQL with ? → SQL with $1
 	relay    *relay
+	shared   *shares
 }
 
 func openPostgres(ctx context.Context, location string, hub *signals, alongside bool) (*postgres, error) {
@@ -86,7 +87,7 @@ func openPostgres(ctx context.Context, location string, hub *signals, alongside 
 		_, err := conn.Exec(ctx, sessionSettings)
 		return err
 	}
-	db := &postgres{}
+	db := &postgres{shared: newShares(int(config.MaxConns))}
 	if db.pool, err = pgxpool.NewWithConfig(context.WithoutCancel(ctx), config); err != nil {
 		return nil, err
 	}
@@ -130,14 +131,18 @@ func (db *postgres) number(sql string) string {
 }
 
 func (db *postgres) query(ctx context.Context, sql string, args []any, each func(scanner) error) error {
-	ctx, cancel := context.WithTimeout(ctx, readTimeout)
-	defer cancel()
-	rows, err := db.pool.Query(ctx, db.number(sql), args...)
-	if err != nil {
-		return err
-	}
-	return eachRow(rows, each)
+	return db.shared.read(ctx, sql, func() error {
+		ctx, cancel := context.WithTimeout(ctx, readTimeout)
+		defer cancel()
+		rows, err := db.pool.Query(ctx, db.number(sql), args...)
+		if err != nil {
+			return err
+		}
+		return eachRow(rows, each)
+	})
 }
+
+func (db *postgres) shares() *shares { return db.shared }
 
 func eachRow(rows pgx.Rows, each func(scanner) error) error {
 	defer rows.Close()
@@ -157,7 +162,8 @@ func (db *postgres) begin(ctx context.Context, workspace string) (transaction, e
 	// Each later statement takes a new snapshot, and so sees all that the lock's last holder committed.
 	tx := &postgresTx{db: db, conn: conn}
 	tx.pending.Queue(`BEGIN ISOLATION LEVEL READ COMMITTED`)
-	tx.pending.Queue(`SELECT 1 FROM workspaces WHERE id = $1 FOR UPDATE`, workspace)
+	// A row's lock can go to a newcomer. An advisory lock goes to whoever has waited longest, so the nodes take turns.
+	tx.pending.Queue(`SELECT pg_advisory_xact_lock(tableoid::int, hashtext(id)) FROM workspaces WHERE id = $1 FOR UPDATE`, workspace)
 	return tx, nil
 }
 
@@ -243,12 +249,12 @@ func (tx *postgresTx) commit(ctx context.Context, signals []Signal) error {
 	// The conditional updates have to be checked before COMMIT is on its way.
 	if err := tx.flush(ctx); err != nil {
 		tx.rollback()
-		return err
+		return rolledBack{err}
 	}
 	defer tx.conn.Release()
 	tag, err := tx.conn.Exec(ctx, `COMMIT`)
 	if err == nil && tag.String() != "COMMIT" {
-		return pgx.ErrTxCommitRollback
+		return rolledBack{pgx.ErrTxCommitRollback}
 	}
 	return err
 }

@@ -18,6 +18,8 @@ type Reader struct {
 	memo  memo
 	// loaded counts bytes. See sizes.go.
 	loaded int
+	// meter is nil outside a transaction.
+	meter *meter
 	// viewer is the person for whom it reads. See reach.go.
 	viewer identity.Account
 }

@@ -102,6 +102,7 @@ func (tx *Tx) syncTools(before, now *workspace.File) error {
 	}
 	reads := now.ReadTools()
 	for tool := range before.ReadTools() {
+		tx.meter.allow(Work{Statements: 3, Rows: 3})
 		var err error
 		if !reads[tool] {
 			err = cmp.Or(tx.forget(toolEntry(tool)), tx.resolve(ConnectorChanged, toolSubject(tool)))

@@ -61,7 +61,7 @@ func (r *Reader) OpenRequests(page paging.Query) (paging.List[*Action], error) {
 	return r.pageOfActions(page, 0, selectOpen+r.only(actionInReach("r"))+`r.workspace = ? AND r.seq > ? ORDER BY r.seq LIMIT ?`, micros(r.Now), r.Workspace)
 }
 
-const selectOpen = actionColumns + `FROM requests r JOIN actions a ON a.id = r.id WHERE r.settled_at = 0 AND r.expires_at > ? AND `
+const selectOpen = actionColumns + `FROM requests r JOIN actions a ON a.id = r.id WHERE r.settled_at = 0 AND r.expires_at > ? AND ` + notEnded + ` AND `
 
 // OpenRequestsOf is [Reader.OpenRequests] for one delegation.
 func (r *Reader) OpenRequestsOf(d Delegation, page paging.Query) (paging.List[*Action], error) {
@@ -71,7 +71,7 @@ func (r *Reader) OpenRequestsOf(d Delegation, page paging.Query) (paging.List[*A
 // Waiting lists the ids of the delegations with an open request or to-do, the one that has waited longest first.
 func (r *Reader) Waiting() ([]string, error) {
 	return selectAll(r.ctx, r.q, scanValue[string], `SELECT delegation FROM (
-		SELECT delegation, seq FROM requests WHERE `+r.only(actionInReach("requests"))+`workspace = ? AND settled_at = 0
+		SELECT delegation, seq FROM requests r WHERE `+r.only(actionInReach("r"))+`workspace = ? AND settled_at = 0 AND `+notEnded+`
 		UNION ALL SELECT delegation, seq FROM tasks WHERE `+r.only(actionInReach("tasks"))+`workspace = ?) AS waiting
 		GROUP BY delegation ORDER BY MIN(seq)`, r.Workspace, r.Workspace)
 }

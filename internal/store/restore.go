@@ -42,12 +42,16 @@ func (s *Store) writeRestoring(ctx context.Context, workspace string, step func(
 
 // continueRestore takes a step unless another node has finished the restore.
 func (s *Store) continueRestore(ctx context.Context, workspace string, step func(*Tx) error) error {
-	return s.writeRestoring(ctx, workspace, func(tx *Tx) error {
+	return s.writeRestoring(ctx, workspace, whileRestoring(step))
+}
+
+func whileRestoring(step func(*Tx) error) func(*Tx) error {
+	return func(tx *Tx) error {
 		if h, err := tx.header(); err != nil || !h.restoring {
 			return err
 		}
 		return step(tx)
-	})
+	}
 }
 
 // BeginRestore shuts a workspace that has gone back in time, in one commit, unless another node has. It stays shut,
@@ -125,20 +129,13 @@ func (s *Store) doubtUnfinished(ctx context.Context, workspace string) (int, err
 	return len(ids), s.restoreEach(ctx, workspace, ids, (*Tx).doubt)
 }
 
-func (s *Store) restoreEach(ctx context.Context, workspace string, ids []string, step func(*Tx, *Action) error) error {
+func (s *Store) restoreEach(ctx context.Context, workspace string, ids []string, apply func(*Tx, *Action) error) error {
 	for batch := range slices.Chunk(ids, maxBatch) {
-		if err := s.continueRestore(ctx, workspace, func(tx *Tx) error {
-			for _, id := range batch {
-				a, err := tx.Action(id)
-				if err == nil {
-					err = step(tx, a)
-				}
-				if err != nil {
-					return err
-				}
-			}
-			return nil
-		}); err != nil {
+		steps := make([]step, len(batch))
+		for i, id := range batch {
+			steps[i] = step{Due{workspace, id}, whileRestoring(onAction(id, apply))}
+		}
+		if err := s.takeSteps(ctx, Want{restoring: true}, steps); err != nil {
 			return err
 		}
 	}
@@ -159,27 +156,19 @@ func (tx *Tx) doubt(a *Action) error {
 
 // DoubtQueued hands to a person each change that would run by itself, in a database that may be an old copy.
 func (s *Store) DoubtQueued(ctx context.Context, workspace string) (doubted int, err error) {
-	ids, err := selectAll(ctx, s.db, scanValue[string], `SELECT id FROM actions WHERE workspace = ? AND state = 'queued' ORDER BY seq`, workspace)
-	for batch := range slices.Chunk(ids, maxBatch) {
-		var count int
-		err = errors.Join(err, s.Write(ctx, workspace, func(tx *Tx) error {
-			count = 0
-			for _, id := range batch {
-				a, err := tx.Action(id)
-				if err == nil && a.State == action.Queued && !a.Content.Facts.OnlyReads() {
-					count, a.Uncertain, a.AcceptDuplicate = count+1, true, false
-					err = tx.finishAction(a, action.Unknown, Outcome{Error: &action.Failure{Code: action.CodeUnknown,
-						Message: "The server started without the record of its calls, which is kept beside its key. If the database is an old copy, this may have run."}})
-				}
-				if err != nil {
-					return err
-				}
+	queued, err := selectAll(ctx, s.db, scanDue, `SELECT workspace, id FROM actions WHERE workspace = ? AND state = 'queued' ORDER BY seq`, workspace)
+	changed := map[string]bool{}
+	for batch := range slices.Chunk(queued, maxBatch) {
+		err = errors.Join(err, s.WriteEach(ctx, batch, func(tx *Tx, a *Action) error {
+			if a.State != action.Queued || a.Content.Facts.OnlyReads() {
+				return nil
 			}
-			return nil
+			changed[a.ID], a.Uncertain, a.AcceptDuplicate = true, true, false
+			return tx.finishAction(a, action.Unknown, Outcome{Error: &action.Failure{Code: action.CodeUnknown,
+				Message: "The server started without the record of its calls, which is kept beside its key. If the database is an old copy, this may have run."}})
 		}))
-		doubted += count
 	}
-	return doubted, err
+	return len(changed), err
 }
 
 // endSessions ends the MCP sessions, whose servers may remember calls that the database has forgotten.
@@ -190,6 +179,10 @@ func (s *Store) endSessions(ctx context.Context, workspace string) error {
 			sessions, err := selectAll(tx.ctx, tx.q, scanSession, selectSessions+`node <> '' AND workspace = ? LIMIT ?`, tx.Workspace, maxBatch)
 			more = len(sessions) == maxBatch
 			for i := 0; i < len(sessions) && err == nil; i++ {
+				if tx.StepIsFull() {
+					more = true
+					break
+				}
 				_, err = tx.EndSession(&sessions[i], NodeStopped)
 			}
 			return err

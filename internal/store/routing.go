@@ -50,7 +50,18 @@ func (s *Store) WorkspacesToReroute(ctx context.Context) ([]string, error) {
 
 // RoutedBefore returns up to limit open requests that were routed under a version before the given one.
 func (r *Reader) RoutedBefore(version, limit int) ([]*Action, error) {
-	return selectAll(r.ctx, r.q, r.scanAction, selectOpen+`r.workspace = ? AND r.routed_version < ? LIMIT ?`, micros(r.Now), r.Workspace, version, limit)
+	due, err := r.store.selectDue(r.ctx, r.q, limit, `SELECT r.workspace, r.id FROM requests r
+		WHERE r.settled_at = 0 AND r.expires_at > ? AND r.workspace = ? AND r.routed_version < ? AND `+notEnded+` LIMIT ?`, micros(r.Now), r.Workspace, version)
+	var open []*Action
+	for _, d := range due {
+		if a, failure := r.Action(d.ID); failure != nil {
+			r.store.failing.note(d, failure)
+			err = failure
+		} else {
+			open = append(open, a)
+		}
+	}
+	return open, err
 }
 
 // Reroute stores an open request's routing. If its approvers or its quorum differ, it records that and tells them.
@@ -95,10 +106,7 @@ func (s *Store) RecheckRequests(ctx context.Context) error {
 	for _, id := range workspaces {
 		var failure error
 		for more := true; more && failure == nil; {
-			failure = s.Write(ctx, id, func(tx *Tx) (err error) {
-				more, err = tx.recheckSome()
-				return err
-			})
+			more, failure = s.recheckStep(ctx, id)
 		}
 		err = errors.Join(err, failure)
 	}
@@ -111,31 +119,58 @@ func (s *Store) RecheckSome(ctx context.Context, workspace string) error {
 	if err != nil || !due {
 		return err
 	}
-	return s.Write(ctx, workspace, func(tx *Tx) error {
-		_, err := tx.recheckSome()
-		return err
-	})
+	_, err = s.recheckStep(ctx, workspace)
+	return err
 }
 
-func (tx *Tx) recheckSome() (more bool, err error) {
-	const batchSize = 25
-	batch, err := selectAll(tx.ctx, tx.q, tx.scanAction, selectOpen+`r.workspace = ? AND r.seq >=
-		(SELECT recheck_from FROM workspaces WHERE id = ? AND recheck_from > 0) ORDER BY r.seq LIMIT ?`, micros(tx.Now), tx.Workspace, tx.Workspace, batchSize)
+// recheckStep takes a step. If that fails it tries the first request alone, and passes one that keeps failing.
+func (s *Store) recheckStep(ctx context.Context, workspace string) (more bool, err error) {
+	const batchSize, patience = 25, 8
+	take := func(most int, recheck func(*Tx, *Action) error) error {
+		return s.Write(ctx, workspace, func(tx *Tx) (err error) {
+			more, err = tx.recheckSome(most, recheck)
+			return err
+		})
+	}
+	if err = take(batchSize, (*Tx).recheck); err != nil {
+		err = take(1, (*Tx).recheck)
+	}
+	if s.failing.note(Due{Workspace: workspace}, err) >= patience {
+		s.failing.note(Due{Workspace: workspace}, take(1, nil))
+	}
+	return more, err
+}
+
+func (tx *Tx) recheck(a *Action) error {
+	panel, err := tx.Panel(a)
+	if err != nil {
+		return err
+	}
+	return tx.Reroute(identity.Gateway, a, panel.Recheck(a.Request.Routing))
+}
+
+// recheckSome moves the cursor past the next requests, and rechecks each unless recheck is nil.
+func (tx *Tx) recheckSome(most int, recheck func(*Tx, *Action) error) (more bool, err error) {
+	type request struct {
+		id  string
+		seq int64
+	}
+	batch, err := selectAll(tx.ctx, tx.q, func(row scanner) (r request, err error) {
+		err = row.Scan(&r.id, &r.seq)
+		return r, err
+	}, `SELECT r.id, r.seq FROM requests r WHERE r.settled_at = 0 AND r.expires_at > ? AND r.workspace = ? AND `+notEnded+` AND r.seq >=
+		(SELECT recheck_from FROM workspaces WHERE id = ? AND recheck_from > 0) ORDER BY r.seq LIMIT ?`, micros(tx.Now), tx.Workspace, tx.Workspace, most)
+	var next int64
+	for i := 0; i < len(batch) && err == nil && next == 0; i++ {
+		if recheck != nil {
+			err = onAction(batch[i].id, recheck)(tx)
+		}
+		if i == most-1 || tx.StepIsFull() {
+			next = batch[i].seq + 1
+		}
+	}
 	if err != nil {
 		return false, err
-	}
-	var next int64
-	for _, a := range batch {
-		panel, err := tx.Panel(a)
-		if err == nil {
-			err = tx.Reroute(identity.Gateway, a, panel.Recheck(a.Request.Routing))
-		}
-		if err != nil {
-			return false, err
-		}
-		if len(batch) == batchSize {
-			next = a.Seq + 1
-		}
 	}
 	return next > 0, tx.exec(`UPDATE workspaces SET recheck_from = ? WHERE id = ?`, next, tx.Workspace)
 }

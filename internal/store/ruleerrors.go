@@ -100,6 +100,8 @@ func (tx *Tx) NoteRuleErrors(a *Action) error { return tx.noteRuleErrors(a, tx.h
 // noteRuleErrors counts the failures in an action's verdict. seq is the verdict's place in the trail.
 func (tx *AgentTx) noteRuleErrors(a *Action, seq int64) error {
 	for _, m := range a.Content.Verdict.Matched {
+		// Each rule of the file may leave its error, its insight and its shadow.
+		tx.meter.allow(Work{Statements: 10, Rows: 10})
 		if m.FailedRule != "" {
 			if err := tx.noteRuleError(a, m, seq); err != nil {
 				return err
@@ -185,6 +187,7 @@ func (tx *Tx) forgetRuleErrors(rule string) error {
 // forgetChangedRules drops the errors of each rule that a new file changes or removes.
 func (tx *Tx) forgetChangedRules(file *workspace.File) error {
 	failing, err := selectAll(tx.ctx, tx.q, scanRuleErrors, selectRuleErrors+`AND fingerprint <> ''`, tx.Workspace)
+	tx.meter.allow(Work{Statements: 3 * len(failing), Rows: 4 * len(failing)})
 	for i := 0; i < len(failing) && err == nil; i++ {
 		if e := failing[i]; e.fingerprint != ruleFingerprint(file, e.Rule) {
 			err = tx.forgetRuleErrors(e.Rule)

@@ -1,6 +1,9 @@
 package store
 
-import "context"
+import (
+	"context"
+	"errors"
+)
 
 const upsertSetting = `INSERT INTO settings (name, value) VALUES (?, ?) ON CONFLICT (name) DO UPDATE SET value = excluded.value`
 
@@ -54,7 +57,12 @@ type statement struct {
 }
 
 // commitAlone is execAlone for several statements.
-func (s *Store) commitAlone(ctx context.Context, statements ...statement) error {
+func (s *Store) commitAlone(ctx context.Context, statements ...statement) (err error) {
+	defer func() {
+		if err != nil && !errors.Is(err, context.Canceled) {
+			s.health.doubt(err, 0)
+		}
+	}()
 	ctx, cancel := context.WithTimeout(ctx, writeTimeout)
 	defer cancel()
 	tx, err := s.db.begin(ctx, "")

@@ -13,11 +13,13 @@ import (
 
 	"github.com/gofrs/flock"
 	"github.com/pressly/goose/v3"
-	_ "modernc.org/sqlite" // the driver
+	"golang.org/x/sync/semaphore"
+	driver "modernc.org/sqlite"
+	codes "modernc.org/sqlite/lib"
 )
 
 const (
-	sqliteReaders  = 8
+	sqliteReaders  = 12
 	sqlitePatience = "busy_timeout(5000)"
 )
 
@@ -28,16 +30,24 @@ type sqlite struct {
 	writers *sql.DB
 	conn    *sql.Conn
 	writer  sqliteSession
-	// turn is held for the length of a transaction. A channel serves its waiters in order, so no workspace starves.
-	turn chan struct{}
-	lock *flock.Flock
+	// turn is held for the length of a transaction. Only one batch that is not people's waits for it: see shared.
+	turn   chan struct{}
+	shared *shares
+	lock   *flock.Flock
+
+	path          string
+	logFull       chan struct{}
+	checkpointing sync.Mutex
+	// stopCheckpoints returns once none is running.
+	stopCheckpoints func()
 }
 
 func openSQLite(ctx context.Context, path string, alongside bool) (_ *sqlite, err error) {
 	if path, err = createPrivate(path); err != nil {
 		return nil, err
 	}
-	db := &sqlite{turn: make(chan struct{}, 1)}
+	db := &sqlite{path: path, turn: make(chan struct{}, 1), logFull: make(chan struct{}, 1), shared: newShares(sqliteReaders)}
+	db.shared.writes = semaphore.NewWeighted(1)
 	if db.lock = flock.New(path + ".lock"); !alongside {
 		if got, err := db.lock.TryLock(); err != nil {
 			return nil, err
@@ -54,8 +64,7 @@ func openSQLite(ctx context.Context, path string, alongside bool) (_ *sqlite, er
 		return nil, err
 	}
 	if db.writers, err = sql.Open("sqlite", sqliteDSN(path, "journal_mode(WAL)", "synchronous(FULL)", "secure_delete(ON)",
-		// A later checkpoint writes each hot page to the file once, not many times.
-		"wal_autocheckpoint(8000)", "cache_size(-16000)", "temp_store(MEMORY)")); err != nil {
+		"wal_autocheckpoint(0)", fmt.Sprintf("journal_size_limit(%d)", maxLogBytes), "cache_size(-16000)", "temp_store(MEMORY)")); err != nil {
 		return nil, err
 	}
 	if err = migrate(ctx, db.writers, goose.DialectSQLite3, "sqlite"); err != nil {
@@ -71,6 +80,10 @@ func openSQLite(ctx context.Context, path string, alongside bool) (_ *sqlite, er
 	db.readers.SetMaxOpenConns(sqliteReaders)
 	db.readers.SetMaxIdleConns(sqliteReaders)
 	db.prepare, db.writer.prepare = db.readers.PrepareContext, db.conn.PrepareContext
+	running, stop := context.WithCancel(context.WithoutCancel(ctx))
+	var checkpoints sync.WaitGroup
+	checkpoints.Go(func() { db.keepLogShort(running) })
+	db.stopCheckpoints = func() { stop(); checkpoints.Wait() }
 	return db, nil
 }
 
@@ -104,7 +117,7 @@ func (db *sqlite) begin(ctx context.Context, _ string) (transaction, error) {
 	case <-ctx.Done():
 		return nil, ctx.Err()
 	}
-	tx := sqliteTx{&db.writer, db.turn}
+	tx := sqliteTx{&db.writer, db}
 	if err := tx.exec(ctx, "BEGIN IMMEDIATE", nil, false); err != nil {
 		tx.rollback()
 		return nil, err
@@ -118,27 +131,16 @@ func (db *sqlite) erasePayloads() string {
 	return `UPDATE payloads SET seq = ~seq, body = zeroblob(octet_length(body)), masked = zeroblob(octet_length(masked))`
 }
 
-// scour empties the log, whose older pages hold what has been zeroed in the newer ones.
-func (db *sqlite) scour(ctx context.Context) (err error) {
-	db.turn <- struct{}{}
-	defer func() { <-db.turn }()
-	// Every write waits while this waits for readers, so it gives up soon.
-	ctx = context.WithoutCancel(ctx)
-	if _, err := db.conn.ExecContext(ctx, `PRAGMA busy_timeout(50)`); err != nil {
-		return err
-	}
-	defer func() {
-		_, failure := db.conn.ExecContext(ctx, `PRAGMA `+sqlitePatience)
-		err = errors.Join(err, failure)
-	}()
-	var busy, pages, moved int
-	if err := db.conn.QueryRowContext(ctx, `PRAGMA wal_checkpoint(TRUNCATE)`).Scan(&busy, &pages, &moved); err != nil || busy == 0 {
-		return err
-	}
-	return errors.New("a long read, such as a backup, keeps the database's log from being emptied")
+func (db *sqlite) shares() *shares { return db.shared }
+
+func (db *sqlite) query(ctx context.Context, text string, args []any, each func(scanner) error) error {
+	return db.shared.read(ctx, text, func() error { return db.sqliteSession.query(ctx, text, args, each) })
 }
 
 func (db *sqlite) close() error {
+	if db.stopCheckpoints != nil {
+		db.stopCheckpoints()
+	}
 	var errs []error
 	// SQLite folds its log into the file only when the last connection closes, and an open statement keeps one alive.
 	for _, session := range []*sqliteSession{&db.sqliteSession, &db.writer} {
@@ -203,7 +205,7 @@ func (s *sqliteSession) query(ctx context.Context, text string, args []any, each
 
 type sqliteTx struct {
 	*sqliteSession
-	turn chan struct{}
+	db *sqlite
 }
 
 func (tx sqliteTx) exec(ctx context.Context, text string, args []any, mustChange bool) error {
@@ -230,14 +232,19 @@ func (tx sqliteTx) insert(ctx context.Context, text string, args []any) error {
 func (tx sqliteTx) commit(ctx context.Context, _ []Signal) error {
 	if err := tx.exec(ctx, "COMMIT", nil, false); err != nil {
 		tx.rollback()
+		// After any other failure, such as that of a sync, the commit may be in the log.
+		if failure, ok := errors.AsType[*driver.Error](err); ok && (failure.Code() == codes.SQLITE_FULL || failure.Code() == codes.SQLITE_IOERR_WRITE) {
+			return rolledBack{err}
+		}
 		return err
 	}
-	<-tx.turn
+	<-tx.db.turn
+	tx.db.noteLogSize()
 	return nil
 }
 
 func (tx sqliteTx) rollback() {
 	// This fails only where SQLite has already rolled back, as it does on a full disk.
 	_ = tx.exec(context.Background(), "ROLLBACK", nil, false)
-	<-tx.turn
+	<-tx.db.turn
 }

@@ -24,6 +24,8 @@ type Options struct {
 	Now func() time.Time
 	// Committed is told of the trail rows that this node has committed. It must be quick.
 	Committed func([]trail.Row)
+	// Metered is told what each change has done under the lock. It must be quick.
+	Metered func(Work)
 	// MaxQueued is how many actions may wait for one connector; 10,000 if it is zero.
 	MaxQueued int
 	// Alongside opens a database that a server may be using, for a short job that executes nothing.
@@ -38,14 +40,17 @@ type Store struct {
 	options Options
 	node    string
 	signals signals
-	// writeFailed is whether the last commit failed, and fullLanes the queues that were full at the last sweep.
-	writeFailed atomic.Bool
-	fullLanes   atomic.Pointer[[]Lane]
-	ungoverned  bool
+	health  health
+	failing failingRows
+	// fullLanes holds the queues that were full at the last sweep.
+	fullLanes  atomic.Pointer[[]Lane]
+	ungoverned bool
 	// waits ends when the node shuts down.
 	waits    context.Context
 	endWaits context.CancelFunc
 	files    sync.Map // workspace → compiledFile
+	// By workspace, the *compiledFile before that one, and the *sync.Mutex that is held while one is compiled.
+	replacedFiles, compiling sync.Map
 
 	stored storedBytes
 
@@ -53,10 +58,15 @@ type Store struct {
 	// By workspace, the Point of this node's last commit, and one that the database was found to lack.
 	committed, lost sync.Map
 
-	mu      sync.Mutex
-	writers map[string]*writer
-	closed  bool
-	writing sync.WaitGroup
+	batchTime time.Duration
+	// agentsBytes is the size of the agents' changes that are waiting or running.
+	agentsBytes atomic.Int64
+
+	mu       sync.Mutex
+	arrivals int64
+	writers  map[string]*writer
+	closed   bool
+	writing  sync.WaitGroup
 }
 
 // Open opens a SQLite file or a postgres:// URL, making and migrating the tables as needed.
@@ -76,7 +86,7 @@ func Open(ctx context.Context, location string, options Options) (*Store, error)
 }
 
 func open(ctx context.Context, location string, options Options) (s *Store, err error) {
-	s = &Store{options: options, node: rand.Text(), writers: map[string]*writer{}}
+	s = &Store{options: options, node: rand.Text(), batchTime: maxBatchTime, writers: map[string]*writer{}}
 	s.waits, s.endWaits = context.WithCancel(context.Background())
 	switch {
 	case IsPostgres(location):
@@ -140,7 +150,7 @@ func (s *Store) WriteWith(ctx context.Context, caller identity.Caller, permissio
 
 func (s *Store) writeInRole(ctx context.Context, caller identity.Caller, change func(*Tx) error) error {
 	person, _ := caller.(identity.Person)
-	return s.Write(ctx, caller.Principal().Workspace, func(tx *Tx) error {
+	return s.submit(ctx, caller.Principal().Workspace, fromPerson, Want{For: caller.Actor()}, func(tx *Tx) error {
 		if err := tx.checkCaller(caller); err != nil {
 			return err
 		}
@@ -160,7 +170,13 @@ func (s *Store) Write(ctx context.Context, workspace string, change func(*Tx) er
 
 // WriteWanting is [Store.Write] with a hint.
 func (s *Store) WriteWanting(ctx context.Context, workspace string, want Want, change func(*Tx) error) error {
-	return s.submit(ctx, workspace, want, change, false)
+	return s.submit(ctx, workspace, fromServer, want, change)
+}
+
+// WriteForPerson is [Store.Write] for a person who acts in no role, as in signing in or out. Like [Store.WriteAs] it goes
+// ahead of the agents' and the server's changes, and shares no transaction with them.
+func (s *Store) WriteForPerson(ctx context.Context, workspace string, change func(*Tx) error) error {
+	return s.submit(ctx, workspace, fromPerson, Want{}, change)
 }
 
 // NewID makes an id of 32 hex digits: the time, so that indexes grow at their end, then 80 random bits.

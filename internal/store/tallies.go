@@ -102,7 +102,7 @@ func (r *Reader) Workload() (Workload, error) {
 		w.Stamp = requests + tasks
 		return w, err
 	}, `SELECT * FROM
-		(SELECT COUNT(*), CAST(COALESCE(SUM(seq), 0) AS BIGINT) FROM requests WHERE `+r.only(actionInReach("requests"))+`workspace = ? AND settled_at = 0) AS r,
+		(SELECT COUNT(*), CAST(COALESCE(SUM(seq), 0) AS BIGINT) FROM requests r WHERE `+r.only(actionInReach("r"))+`workspace = ? AND settled_at = 0 AND `+notEnded+`) AS r,
 		(SELECT COUNT(*), CAST(COALESCE(SUM(seq), 0) AS BIGINT) FROM tasks WHERE `+r.only(actionInReach("tasks"))+`workspace = ?) AS t,
 		(SELECT COUNT(*) FROM actions WHERE `+r.only(actionInReach("actions"))+`workspace = ? AND dead_letter) AS d,
 		(SELECT COUNT(*) FROM insights WHERE `+r.only(insightInReach())+`workspace = ?) AS i`, r.Workspace, r.Workspace, r.Workspace, r.Workspace)

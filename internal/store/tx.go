@@ -13,7 +13,7 @@ import (
 // AgentTx is the part of a transaction that the agents' side may use: it records verdicts and takes requests back.
 type AgentTx struct {
 	Reader
-	sql      transaction
+	sql      *meter
 	writes   int
 	headSeq  int64
 	head     string
@@ -29,17 +29,35 @@ type AgentTx struct {
 	page pageView
 	// mustRestore refuses every change but a restore's.
 	mustRestore bool
+	// untidy is set by a change that leaves something for [Store.TidyUp].
+	untidy bool
 }
 
 // Tx is a transaction on one workspace, which holds its lock.
 type Tx struct{ AgentTx }
 
+// begin starts a transaction. If another node has changed the file, it lets go of the lock while it compiles that.
 func (s *Store) begin(ctx context.Context, workspace string, last handover) (*Tx, error) {
-	sql, err := s.db.begin(ctx, workspace)
+	tx, err := s.lock(ctx, workspace, last)
+	if err != nil || tx.memo.header.version == 0 {
+		return tx, err
+	}
+	if _, compiled := s.compiledAs(workspace, tx.memo.header); compiled {
+		return tx, nil
+	}
+	tx.sql.rollback()
+	// A change that needs the file reports its failure.
+	_, _ = s.Read(ctx, workspace).Policy()
+	return s.lock(ctx, workspace, last)
+}
+
+func (s *Store) lock(ctx context.Context, workspace string, last handover) (*Tx, error) {
+	begun, err := s.db.begin(ctx, workspace)
 	if err != nil {
 		return nil, err
 	}
-	tx := &Tx{AgentTx{Reader: Reader{ctx: ctx, q: sql, store: s, Workspace: workspace}, sql: sql}}
+	sql := &meter{transaction: begun}
+	tx := &Tx{AgentTx{Reader: Reader{ctx: ctx, q: sql, meter: sql, store: s, Workspace: workspace}, sql: sql}}
 	header, err := tx.header()
 	if err != nil {
 		sql.rollback()
@@ -64,7 +82,7 @@ func (tx *Tx) finish() error {
 	}
 	if err != nil {
 		tx.sql.rollback()
-		return err
+		return rolledBack{err}
 	}
 	if err := tx.sql.commit(tx.ctx, tx.signals); err != nil {
 		return err

@@ -10,6 +10,7 @@ import (
 	"encoding/hex"
 	"fmt"
 	"math"
+	"sync"
 	"time"
 
 	"github.com/countersign-gate/countersign/internal/fault"
@@ -85,24 +86,55 @@ func (r *Reader) header() (*header, error) {
 	return h, err
 }
 
-// Policy returns the file in force. It is compiled once for each version.
+// Policy returns the file in force. It is compiled once for each version, however many ask at once.
 func (r *Reader) Policy() (Policy, error) {
 	h, err := r.header()
 	if err != nil {
 		return Policy{}, err
 	}
-	if cached, ok := r.store.compiled(r.Workspace); ok && cached.digest == h.fileDigest {
-		if cached.Version != h.version {
-			cached.Version = h.version
-			r.store.files.Store(r.Workspace, cached)
+	if current, ok := r.store.compiledAs(r.Workspace, h); ok {
+		return current, nil
+	}
+	// A transaction cannot wait for a reader, which may be waiting for a connection. It seldom gets here: see Store.begin.
+	if r.meter == nil {
+		stored, _ := r.store.compiling.LoadOrStore(r.Workspace, &sync.Mutex{})
+		stored.(*sync.Mutex).Lock()
+		defer stored.(*sync.Mutex).Unlock()
+		if current, ok := r.store.compiledAs(r.Workspace, h); ok {
+			return current, nil
 		}
-		return cached.Policy, nil
 	}
 	current, err := r.PolicyAt(h.version)
 	if err == nil {
-		r.store.files.Store(r.Workspace, compiledFile{h.fileDigest, current})
+		r.store.keepCompiled(r.Workspace, compiledFile{h.fileDigest, current})
 	}
 	return current, err
+}
+
+// compiledAs finds the file that a header names, if it is compiled, and has it be the one that this node saw last.
+func (s *Store) compiledAs(workspace string, h *header) (Policy, bool) {
+	file, _ := s.compiled(workspace)
+	if file.File != nil && file.digest == h.fileDigest && file.Version == h.version {
+		return file.Policy, true
+	}
+	if replaced, ok := s.replacedFiles.Load(workspace); ok && file.digest != h.fileDigest {
+		file = *replaced.(*compiledFile)
+	}
+	if file.File == nil || file.digest != h.fileDigest {
+		return Policy{}, false
+	}
+	file.Version = h.version
+	s.keepCompiled(workspace, file)
+	return file.Policy, true
+}
+
+// keepCompiled keeps the file before it for a while too. Readers ask for either while a new one is being committed.
+func (s *Store) keepCompiled(workspace string, file compiledFile) {
+	if before, ok := s.files.Swap(workspace, file); ok && before.(compiledFile).digest != file.digest {
+		replaced := new(before.(compiledFile))
+		s.replacedFiles.Store(workspace, replaced)
+		time.AfterFunc(writeTimeout, func() { s.replacedFiles.CompareAndDelete(workspace, replaced) })
+	}
 }
 
 // PolicyAt compiles one version of the file.
@@ -168,52 +200,69 @@ func (r *Reader) storedSource(version int) ([]byte, error) {
 	return source, err
 }
 
-// StoreVersion puts a file in force, and brings the agents into line with it. It refuses a changed section that is unsafe.
-func (tx *Tx) StoreVersion(actor string, file *workspace.File) (int, error) {
-	h, err := tx.header()
-	var current Policy
-	if err == nil && h.version > 0 {
-		current, err = tx.Policy()
-	}
+// NewVersion is a file that has been checked against the one in force, and compared with it.
+type NewVersion struct {
+	before, after Policy
+	digest        string
+	changes       [][]any
+}
+
+// PrepareVersion does the work of [Tx.StoreVersion] that needs no lock. It refuses a changed section that is unsafe.
+// current is the zero policy for a workspace's first file.
+func (r *Reader) PrepareVersion(current Policy, file *workspace.File) (*NewVersion, error) {
+	h, err := r.header()
 	if err != nil {
-		return 0, err
+		return nil, err
 	}
 	if err := file.CheckSince(current.File); err != nil {
-		return 0, fault.New(fault.Invalid, "the file was not applied:\n%v", err)
+		return nil, fault.New(fault.Invalid, "the file was not applied:\n%v", err)
 	}
 	if file.HasPlaceholders() {
-		return 0, fault.New(fault.Invalid, "the file has placeholders in place of hidden values: use `countersign apply`, which fills them in, "+
+		return nil, fault.New(fault.Invalid, "the file has placeholders in place of hidden values: use `countersign apply`, which fills them in, "+
 			"or an operator's copy")
 	}
-	version, digest := h.version+1, fileDigest(file)
+	v := &NewVersion{before: current, after: newPolicy(file, current.Version+1, h.hashKey), digest: fileDigest(file)}
+	v.changes, err = r.changeRows(v.after.Version, current.File, file)
+	return v, err
+}
+
+// StoreVersion puts a file in force, and brings the agents into line with it. It returns the version's number.
+func (tx *Tx) StoreVersion(actor string, v *NewVersion) (int, error) {
+	before, file, version := v.before.File, v.after.File, v.after.Version
+	h, err := tx.header()
+	if err != nil {
+		return 0, err
+	} else if h.version != v.before.Version {
+		return 0, fault.New(fault.Stale, "the file has just been changed by someone else, and is at version %d: try again", h.version)
+	}
 	tx.memo.header = nil
-	tx.store.files.Store(tx.Workspace, compiledFile{digest, newPolicy(file, version, h.hashKey)})
+	tx.store.keepCompiled(tx.Workspace, compiledFile{v.digest, v.after})
 	if err := tx.exec(`INSERT INTO versions (workspace, version, at, author, source) VALUES (?, ?, ?, ?, ?)`,
 		tx.Workspace, version, micros(tx.Now), actor, file.Text()); err != nil {
 		return 0, err
 	}
-	if err := tx.update(`UPDATE workspaces SET version = ?, file_digest = ? WHERE id = ?`, version, digest, tx.Workspace); err != nil {
+	if err := tx.update(`UPDATE workspaces SET version = ?, file_digest = ? WHERE id = ?`, version, v.digest, tx.Workspace); err != nil {
 		return 0, err
 	}
-	if err := tx.record(trail.Row{Event: "workspace.applied", Actor: actor, Version: version, Digest: digest}); err != nil {
+	if err := tx.record(trail.Row{Event: "workspace.applied", Actor: actor, Version: version, Digest: v.digest}); err != nil {
 		return 0, err
 	}
-	if err := tx.syncTools(current.File, file); err != nil {
+	if err := tx.syncTools(before, file); err != nil {
 		return 0, err
 	}
-	if err := tx.recheckDelegators(current.File, file); err != nil {
+	if err := tx.recheckDelegators(before, file); err != nil {
 		return 0, err
 	}
 	if err := tx.forgetChangedRules(file); err != nil {
 		return 0, err
 	}
-	if err := tx.noteChanges(version, current.File, file); err != nil {
+	if err := tx.insertRows(`INSERT INTO file_changes (workspace, version, entry, part, was) VALUES`, ``, v.changes); err != nil {
 		return 0, err
 	}
 	if err := tx.noteUnsafe(file); err != nil {
 		return 0, err
 	}
-	return version, tx.syncAgents(actor, file)
+	return version, tx.syncAgents(actor, before, file)
 }
 
 func fileDigest(file *workspace.File) string {

@@ -3,63 +3,85 @@ package store
 import (
 	"context"
 	"errors"
-	"fmt"
-	"runtime/debug"
-	"slices"
-	"sync/atomic"
 	"time"
 
 	"github.com/countersign-gate/countersign/internal/fault"
 )
 
 const (
-	// maxBatch bounds how long one workspace holds the lock, and maxWaiting how many agents' changes queue for it.
-	maxBatch   = 256
-	maxWaiting = 4096
-	// maxProposals keeps batches small enough that one is being answered while the next is being written.
-	maxProposals = 32
+	// largeChange is the size from which a change waits apart from the small ones, and is committed alone.
+	largeChange = 64 << 10
+	// One agent may have maxWaiting changes and maxWaitingBytes waiting in a workspace. Once all agents together have
+	// maxNodeWaitingBytes waiting on this node, each may have only largeChange.
+	maxWaiting          = 4096
+	maxWaitingBytes     = 64 << 20
+	maxNodeWaitingBytes = 128 << 20
+	// maxPeopleInARow is how many batches of people's changes may pass the others.
+	maxPeopleInARow = 4
 	// writeTimeout turns a database that hangs into an error.
 	writeTimeout = 10 * time.Second
 )
 
-// writer is one workspace's queue of changes. It exists, with one goroutine, until it has been idle for [memoLife].
+// writer decides which of a workspace's changes are committed next. It exists, with one goroutine, until it has been
+// idle for [memoLife]. Store.mu guards all but last.
 type writer struct {
-	// urgent holds the changes of people and the executor, which go before the agents'. Store.mu guards both.
-	urgent, waiting []*change
-	arrived         chan struct{}
-	last            handover
+	// A batch comes from one of these, so a person's change shares a transaction only with other people's.
+	people, small, large fairQueue
+	peopleInARow         int
+	// owedToSmall is how long small changes go before the next large one: as long as the last large one took.
+	owedToSmall time.Duration
+	// interrupt is set while the writer waits for its turn at the database, which a person's change need not.
+	interrupt context.CancelFunc
+	arrived   chan struct{}
+	last      handover
 }
 
 type change struct {
-	apply func(*Tx) error
-	want  Want
-	// taken is set by whoever comes first: the writer, to run it, or the caller, to give up.
-	taken atomic.Bool
-	err   error
-	done  chan struct{}
+	apply   func(*Tx) error
+	want    Want
+	party   party
+	arrival int64
+
+	// What its last run came to. untidy says that it ended something, and left the tidying up to later steps.
+	err    error
+	took   time.Duration
+	untidy bool
+	done   chan struct{}
 }
 
-func (s *Store) submit(ctx context.Context, workspace string, want Want, apply func(*Tx) error, fromAgent bool) error {
-	c := &change{apply: apply, want: want, done: make(chan struct{})}
-	if err := s.enqueue(workspace, c, fromAgent); err != nil {
+func (w *writer) queueOf(c *change) *fairQueue {
+	switch {
+	case c.party.source == fromPerson:
+		return &w.people
+	case c.want.Bytes >= largeChange:
+		return &w.large
+	default:
+		return &w.small
+	}
+}
+
+// submit commits a change. If that leaves something to tidy up, it also takes the first step of that.
+func (s *Store) submit(ctx context.Context, workspace string, from source, want Want, apply func(*Tx) error) error {
+	c, err := s.enqueue(workspace, from, want, apply)
+	if err != nil {
 		return err
 	}
-	select {
-	case <-c.done:
-	case <-ctx.Done():
-		if c.taken.CompareAndSwap(false, true) {
-			return ctx.Err()
-		}
-		<-c.done
+	if err := s.await(ctx, workspace, c); err != nil || !c.untidy {
+		return err
 	}
-	return c.err
+	// The change stands whatever becomes of this. [Store.TidyUp] does the rest, and reports failures.
+	if step, err := s.enqueue(workspace, from, Want{For: want.For}, (*Tx).tidySome); err == nil {
+		_ = s.await(ctx, workspace, step)
+	}
+	return nil
 }
 
-func (s *Store) enqueue(workspace string, c *change, fromAgent bool) error {
+func (s *Store) enqueue(workspace string, from source, want Want, apply func(*Tx) error) (*change, error) {
+	c := &change{apply: apply, want: want, party: party{from, want.For}, done: make(chan struct{})}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.closed {
-		return errors.New("the store is closed")
+		return nil, errors.New("the store is closed")
 	}
 	w := s.writers[workspace]
 	if w == nil {
@@ -67,37 +89,150 @@ func (s *Store) enqueue(workspace string, c *change, fromAgent bool) error {
 		s.writers[workspace] = w
 		s.writing.Go(func() { s.drain(workspace, w) })
 	}
-	switch {
-	case !fromAgent:
-		w.urgent = append(w.urgent, c)
-	case len(w.waiting) < maxWaiting:
-		w.waiting = append(w.waiting, c)
-	default:
-		return fault.New(fault.Unavailable, "too many proposals are waiting to be recorded: try again shortly").After(time.Second)
+	if from == fromAgent {
+		if err := s.checkRoomToWait(w, c); err != nil {
+			return nil, err
+		}
+		s.agentsBytes.Add(int64(want.Bytes))
+	} else if from == fromPerson && w.interrupt != nil {
+		w.interrupt()
 	}
+	s.arrivals++
+	c.arrival = s.arrivals
+	w.queueOf(c).add(c)
 	select {
 	case w.arrived <- struct{}{}:
 	default:
 	}
+	return c, nil
+}
+
+func (s *Store) checkRoomToWait(w *writer, c *change) error {
+	count, bytes := 1, c.want.Bytes
+	for _, l := range [...]*line{w.small.lines[c.party], w.large.lines[c.party]} {
+		if l != nil {
+			count, bytes = count+len(l.changes), bytes+l.bytes
+		}
+	}
+	switch {
+	case count > maxWaiting || bytes > maxWaitingBytes:
+		return fault.New(fault.Unavailable, "too many proposals are waiting to be recorded (an agent may have %d, of %d MiB in all): try again shortly",
+			maxWaiting, maxWaitingBytes>>20).After(time.Second)
+	case bytes > largeChange && s.agentsBytes.Load() > maxNodeWaitingBytes:
+		return fault.New(fault.Unavailable, "%d MiB of proposals are waiting to be recorded: try again shortly", maxNodeWaitingBytes>>20).After(time.Second)
+	}
 	return nil
 }
 
-// drain commits batches until no more come. Whatever arrives during one commit shares the next.
+// await returns what became of a change. If ctx ends before the change is in a batch, it is never run.
+func (s *Store) await(ctx context.Context, workspace string, c *change) error {
+	if c.party.source == fromAgent {
+		defer s.agentsBytes.Add(-int64(c.want.Bytes))
+	}
+	select {
+	case <-c.done:
+	case <-ctx.Done():
+		s.mu.Lock()
+		w := s.writers[workspace]
+		removed := w != nil && w.queueOf(c).remove(c)
+		s.mu.Unlock()
+		if removed {
+			return ctx.Err()
+		}
+		<-c.done
+	}
+	return c.err
+}
+
+// drain commits batches until no more come. Whatever arrives during one commit can share the next.
 func (s *Store) drain(workspace string, w *writer) {
 	for idle := false; ; {
 		s.mu.Lock()
-		empty := len(w.urgent)+len(w.waiting) == 0
-		if empty && idle {
+		people, others := !w.people.empty(), !w.small.empty() || !w.large.empty()
+		if !people && !others && idle {
 			delete(s.writers, workspace)
 			s.mu.Unlock()
 			return
 		}
-		batch := take(take(nil, &w.urgent, maxBatch), &w.waiting, maxProposals)
 		s.mu.Unlock()
-		for len(batch) > 0 {
-			batch = s.commit(workspace, w, batch)
+		switch {
+		case people && !others:
+			s.commitNext(workspace, w, true, nil)
+		case people && w.peopleInARow < maxPeopleInARow:
+			w.peopleInARow++
+			s.commitNext(workspace, w, true, nil)
+		case people:
+			s.commitNext(workspace, w, false, nil)
+		case others:
+			s.commitInTurn(workspace, w)
 		}
-		idle = empty && !w.awaitChange(s.waits)
+		idle = !people && !others && !w.awaitChange(s.waits)
+	}
+}
+
+// commitInTurn commits a batch of agents' and the server's changes once the workspaces ahead have had their turn. It
+// gives up its place if a person's change arrives first.
+func (s *Store) commitInTurn(workspace string, w *writer) {
+	turns := s.db.shares().writes
+	if !turns.TryAcquire(1) {
+		ctx, cancel := context.WithTimeout(context.Background(), writeTimeout)
+		defer cancel()
+		s.mu.Lock()
+		if w.interrupt = cancel; !w.people.empty() {
+			cancel()
+		}
+		s.mu.Unlock()
+		if err := turns.Acquire(ctx, 1); errors.Is(err, context.Canceled) {
+			return
+		} else if err != nil {
+			s.commitNext(workspace, w, false, err)
+			return
+		}
+	}
+	defer turns.Release(1)
+	s.commitNext(workspace, w, false, nil)
+}
+
+// commitNext commits the next batch of people's changes or of the others, or else answers it with a failure.
+func (s *Store) commitNext(workspace string, w *writer, people bool, failure error) {
+	s.mu.Lock()
+	q, most := &w.people, maxBatch
+	if w.interrupt = nil; !people {
+		if q, w.peopleInARow = &w.small, 0; !w.large.empty() && (w.small.empty() || w.owedToSmall <= 0) {
+			q, most = &w.large, 1
+		}
+	}
+	batch := q.next(most)
+	s.mu.Unlock()
+	if failure != nil || len(batch) == 0 {
+		answer(batch, failure)
+		return
+	}
+
+	started := time.Now()
+	left := s.commit(workspace, w, batch)
+	took := time.Since(started)
+
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	q.charge(batch[:len(batch)-len(left.unstarted)], took)
+	q.putBack(left.unstarted)
+	if left.unreachable != nil {
+		for _, part := range q.again {
+			answer(part, left.unreachable)
+		}
+		q.again = nil
+	}
+	for i := len(left.again) - 1; i >= 0; i-- {
+		if len(left.again[i]) > 0 {
+			q.again = append(q.again, left.again[i])
+		}
+	}
+	switch q {
+	case &w.large:
+		w.owedToSmall = took
+	case &w.small:
+		w.owedToSmall -= took
 	}
 }
 
@@ -109,79 +244,4 @@ func (w *writer) awaitChange(ctx context.Context) bool {
 	case <-ctx.Done():
 	}
 	return false
-}
-
-func take(batch []*change, queue *[]*change, most int) []*change {
-	count := min(len(*queue), most)
-	for _, c := range (*queue)[:count] {
-		if c.taken.CompareAndSwap(false, true) {
-			batch = append(batch, c)
-		}
-	}
-	*queue = slices.Delete(*queue, 0, count)
-	return batch
-}
-
-// commit runs a batch in one transaction, and only then answers its callers. A change that fails after it has written
-// spoils the transaction: commit rolls back, answers that one, and returns the others to be run again.
-func (s *Store) commit(workspace string, w *writer, batch []*change) (again []*change) {
-	ctx, cancel := context.WithTimeout(context.Background(), writeTimeout)
-	defer cancel()
-	tx, err := s.begin(ctx, workspace, w.last)
-	// The transaction changes the memo, so only its commit makes that true again.
-	w.last = handover{}
-	if err != nil {
-		answer(batch, err)
-		return nil
-	}
-	if err := tx.prefetch(batch); err != nil {
-		tx.sql.rollback()
-		answer(batch, err)
-		return nil
-	}
-	for i, c := range batch {
-		before := tx.writes
-		c.err = c.run(tx)
-		if c.err == nil {
-			continue
-		}
-		if _, refusal := fault.Public(c.err); !refusal || tx.writes != before {
-			tx.sql.rollback()
-			if !refusal {
-				s.writeFailed.Store(true)
-			}
-			close(c.done)
-			return slices.Delete(batch, i, i+1)
-		}
-	}
-	if err = tx.finish(); err == nil {
-		w.last = tx.handOn()
-	}
-	if tx.writes > 0 {
-		s.writeFailed.Store(err != nil)
-	}
-	answer(batch, err)
-	return nil
-}
-
-func (c *change) run(tx *Tx) (err error) {
-	defer func() {
-		if cause := recover(); cause != nil {
-			err = fmt.Errorf("panic: %v\n%s", cause, debug.Stack())
-		}
-	}()
-	if tx.mustRestore && !c.want.restoring {
-		return ErrWentBack
-	}
-	return c.apply(tx)
-}
-
-// answer wakes the callers. A failed commit voids refusals too, since they may rest on what was lost with it.
-func answer(batch []*change, failure error) {
-	for _, c := range batch {
-		if failure != nil {
-			c.err = failure
-		}
-		close(c.done)
-	}
 }

@@ -43,12 +43,13 @@ func newMetrics() *metrics {
 }
 
 // Metrics serves the metrics, with the backlog read from the store at each scrape.
-func (t *Telemetry) Metrics(backlog func(context.Context) (store.Backlog, error), now func() time.Time) http.Handler {
-	t.metrics.registry.MustRegister(backlogCollector{backlog, now})
+func (t *Telemetry) Metrics(ping func(context.Context) error, backlog func(context.Context) (store.Backlog, error), now func() time.Time) http.Handler {
+	t.metrics.registry.MustRegister(backlogCollector{ping, backlog, now})
 	return promhttp.HandlerFor(t.metrics.registry, promhttp.HandlerOpts{MaxRequestsInFlight: 4})
 }
 
 type backlogCollector struct {
+	ping func(context.Context) error
 	read func(context.Context) (store.Backlog, error)
 	now  func() time.Time
 }
@@ -60,7 +61,7 @@ func (c backlogCollector) Collect(out chan<- prometheus.Metric) {
 	gauge := func(name, help string, value float64) {
 		out <- prometheus.MustNewConstMetric(prometheus.NewDesc("countersign_"+name, help, nil, nil), prometheus.GaugeValue, value)
 	}
-	const upHelp = "1 if the database answered."
+	const upHelp = "1 if the database can be read and written."
 	backlog, err := c.read(context.Background())
 	if err != nil {
 		gauge("database_up", upHelp, 0)
@@ -70,7 +71,12 @@ func (c backlogCollector) Collect(out chan<- prometheus.Metric) {
 	if backlog.OpenRequests > 0 {
 		age = max(c.now().Sub(backlog.OldestRequest), 0)
 	}
-	gauge("database_up", upHelp, 1)
+	// A full disk can still be read.
+	if c.ping(context.Background()) == nil {
+		gauge("database_up", upHelp, 1)
+	} else {
+		gauge("database_up", upHelp, 0)
+	}
 	gauge("open_requests", "Requests that wait for a person.", float64(backlog.OpenRequests))
 	gauge("oldest_request_seconds", "The age of the oldest open request.", age.Seconds())
 	gauge("queued_actions", "Released actions that wait for a connector.", float64(backlog.Queued))

@@ -49,6 +49,7 @@ type World struct {
 
 	// tampered is set once the test has changed rows behind the server's back.
 	tampered atomic.Bool
+	work     mostWork
 }
 
 // Node is one running server.
@@ -101,6 +102,7 @@ func (w *World) Config(files ...string) server.Config {
 		DB: w.DB, TrailKey: w.TrailKey, Listen: "127.0.0.1:0", OwnerEmail: OwnerEmail, OwnerPassword: Password, Now: w.Clock.Now,
 		// At full strength, hashing passwords is a third of the suite's time.
 		PasswordKiB: 64,
+		Metered:     w.work.note,
 		Log:         slog.New(slog.NewTextHandler(w.Log, &slog.HandlerOptions{Level: slog.LevelDebug})),
 		LookupEnv: func(name string) (string, bool) {
 			value, set := w.Env[name]

@@ -1,0 +1,72 @@
+package store
+
+import (
+	"context"
+	"strings"
+	"time"
+
+	"golang.org/x/sync/semaphore"
+)
+
+// sharePatience is how long a read waits for its share, so that a burst is served and a database that hangs is an error.
+const sharePatience = 30 * time.Second
+
+// shares keep some of a pool's connections free for people's changes and for short reads that are not an agent's,
+// such as the check of a session. Those take no share.
+type shares struct {
+	// writes is taken by a batch that is not people's, and reads by every long read and every read for an agent.
+	writes, reads *semaphore.Weighted
+	// A long read first takes one of these, so that long reads leave room for short ones.
+	longForAgents, longForOthers *semaphore.Weighted
+	longReads                    int64
+}
+
+// newShares shares out a pool that both reads and writes.
+func newShares(connections int) *shares {
+	quarter := int64(max(connections/4, 1))
+	common := semaphore.NewWeighted(max(int64(connections)-quarter, 1))
+	return &shares{common, common, semaphore.NewWeighted(quarter), semaphore.NewWeighted(quarter), quarter}
+}
+
+type forAgentKey struct{}
+
+// forAgent marks the reads of a context as an agent's.
+func forAgent(ctx context.Context) context.Context {
+	return context.WithValue(ctx, forAgentKey{}, true)
+}
+
+// isLong reports whether a query reads one of the tables whose rows can be large, or very many.
+func isLong(sql string) bool {
+	return strings.Contains(sql, " payloads") || strings.Contains(sql, "FROM trail") && strings.Contains(sql, "ORDER BY")
+}
+
+// read runs a query once it has the shares that it needs.
+func (s *shares) read(ctx context.Context, sql string, query func() error) error {
+	byAgent, long := ctx.Value(forAgentKey{}) != nil, isLong(sql)
+	if long {
+		first := s.longForOthers
+		if byAgent {
+			first = s.longForAgents
+		}
+		if err := acquire(ctx, first); err != nil {
+			return err
+		}
+		defer first.Release(1)
+	}
+	if long || byAgent {
+		if err := acquire(ctx, s.reads); err != nil {
+			return err
+		}
+		defer s.reads.Release(1)
+	}
+	return query()
+}
+
+func acquire(ctx context.Context, share *semaphore.Weighted) error {
+	if share.TryAcquire(1) {
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, sharePatience)
+	defer cancel()
+	return share.Acquire(ctx, 1)
+}
