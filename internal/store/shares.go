@@ -35,8 +35,12 @@ func forAgent(ctx context.Context) context.Context {
 	return context.WithValue(ctx, forAgentKey{}, true)
 }
 
-// isLong reports whether a query reads one of the tables whose rows can be large, or very many.
+// isLong reports whether a query reads one of the tables whose rows can be large, or very many. Their sizes are
+// quick to read.
 func isLong(sql string) bool {
+	if strings.Contains(sql, "octet_length(") {
+		return false
+	}
 	return strings.Contains(sql, " payloads") || strings.Contains(sql, "FROM trail") && strings.Contains(sql, "ORDER BY")
 }
 

@@ -8,6 +8,7 @@ import (
 	"net/url"
 	"os"
 	"path/filepath"
+	"runtime/debug"
 	"strings"
 	"sync"
 
@@ -134,7 +135,26 @@ func (db *sqlite) erasePayloads() string {
 func (db *sqlite) shares() *shares { return db.shared }
 
 func (db *sqlite) query(ctx context.Context, text string, args []any, each func(scanner) error) error {
-	return db.shared.read(ctx, text, func() error { return db.sqliteSession.query(ctx, text, args, each) })
+	return db.shared.read(ctx, text, func() error {
+		return onOwnStack(func() error { return db.sqliteSession.query(ctx, text, args, each) })
+	})
+}
+
+// onOwnStack keeps SQLite's deep calls off the caller's stack, which would stay that large in each of thousands of
+// calls that go on to wait.
+func onOwnStack(work func() error) (err error) {
+	done := make(chan struct{})
+	go func() {
+		defer close(done)
+		defer func() {
+			if cause := recover(); cause != nil {
+				err = fmt.Errorf("panic: %v\n%s", cause, debug.Stack())
+			}
+		}()
+		err = work()
+	}()
+	<-done
+	return err
 }
 
 func (db *sqlite) close() error {
