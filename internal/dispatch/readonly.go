@@ -102,16 +102,14 @@ func (d *Dispatcher) noteHints(ctx context.Context, id store.Lane, file *workspa
 			}
 		}
 	}
-	if news == nil {
-		return nil
-	}
-	return d.store.Write(ctx, id.Workspace, func(tx *store.Tx) error {
+	return d.store.WriteInSteps(ctx, id.Workspace, news, func(tx *store.Tx, name string) error {
 		current, err := tx.Policy()
-		for _, name := range news {
-			if tool, _ := current.ToolOf(name); err == nil && tool.Connector == id.Name {
-				err = tx.NoteHint(name, listing.Hints[tool.Name])
-			}
+		if err != nil {
+			return err
 		}
-		return err
+		if tool, _ := current.ToolOf(name); tool.Connector == id.Name {
+			return tx.NoteHint(name, listing.Hints[tool.Name])
+		}
+		return nil
 	})
 }

@@ -96,27 +96,18 @@ func (d *Dispatcher) report(ctx context.Context, space string, before, now map[s
 	if maps.Equal(before, now) {
 		return nil
 	}
-	return d.store.Write(ctx, space, func(tx *store.Tx) error {
-		for name, finding := range before {
-			if finding != "" && now[name] != finding {
-				if err := tx.Resolve(store.ConnectorChanged, name); err != nil {
-					return err
-				}
-			}
+	names := slices.Concat(slices.Collect(maps.Keys(before)), slices.Collect(maps.Keys(now)))
+	slices.Sort(names)
+	return d.store.WriteInSteps(ctx, space, slices.Compact(names), func(tx *store.Tx, name string) error {
+		finding, known := before[name]
+		if known && finding == now[name] {
+			return nil
 		}
-		for _, name := range slices.Sorted(maps.Keys(now)) {
-			var err error
-			switch finding, known := before[name]; {
-			case known && finding == now[name]:
-			case now[name] == "":
-				err = tx.Resolve(store.ConnectorChanged, name)
-			default:
-				err = tx.Raise(store.Insight{Kind: store.ConnectorChanged, Subject: name, Message: now[name]})
-			}
-			if err != nil {
+		if finding != "" || now[name] == "" {
+			if err := tx.Resolve(store.ConnectorChanged, name); err != nil || now[name] == "" {
 				return err
 			}
 		}
-		return nil
+		return tx.Raise(store.Insight{Kind: store.ConnectorChanged, Subject: name, Message: now[name]})
 	})
 }

@@ -77,3 +77,22 @@ func TestAFileWithManyAgentsIsAppliedInSets(t *testing.T) {
 	Eventually(t, "all is tidy", func() bool { return len(w.Values(`SELECT id FROM endings`)) == 0 })
 	wantFewStatements(w, "removing them", 1100)
 }
+
+func TestTheKillSwitchStopsALongQueueInSteps(t *testing.T) {
+	t.Parallel()
+	w := Start(t, Edit(t, File, "deduplicates: 24h}", "deduplicates: 24h, concurrency: 1}"))
+	agent := w.Owner.Delegate("trusted")
+	stall, release := Stall(t)
+	w.Shop.Next("/bank/entries", stall)
+	for i := range 300 {
+		agent.Send("?wait=0s", fmt.Sprint("k", i), "ledger.post", `{}`).Want(200)
+	}
+	w.MostWork()
+	w.Owner.Post("/v1/campaigns", `{"name":"kill_switch"}`).Want(201)
+	wantFewStatements(w, "pulling it", 20)
+	w.Owner.Apply(w.Fill(Edit(t, File, "deduplicates: 24h}", "deduplicates: 24h, concurrency: 256}"))).Want(200)
+	release()
+	Eventually(t, "all are stopped", func() bool { return len(w.Values(`SELECT id FROM actions WHERE state = 'queued'`)) == 0 })
+	Equal(t, "calls", len(w.Shop.Calls("/bank")), 1)
+	wantFewStatements(w, "stopping them", 1050)
+}

@@ -19,6 +19,8 @@ type AgentRecord struct {
 	HadVerdict bool
 }
 
+const selectAgents = `SELECT id, name, first_run, had_verdict FROM agents WHERE workspace = ?`
+
 func scanAgent(row scanner) (a AgentRecord, err error) {
 	err = row.Scan(&a.ID, &a.Name, &a.FirstRun, &a.HadVerdict)
 	return a, err
@@ -28,7 +30,7 @@ func scanAgent(row scanner) (a AgentRecord, err error) {
 func (r *Reader) Agent(name string) (AgentRecord, error) {
 	const mostNamed = 100
 	return memoized(&r.memo.agents, name, func() (AgentRecord, error) {
-		agent, found, err := selectOne(r.ctx, r.q, scanAgent, `SELECT id, name, first_run, had_verdict FROM agents WHERE workspace = ? AND name = ?`, r.Workspace, name)
+		agent, found, err := selectOne(r.ctx, r.q, scanAgent, selectAgents+` AND name = ?`, r.Workspace, name)
 		if err != nil || found {
 			return agent, err
 		}
@@ -40,39 +42,42 @@ func (r *Reader) Agent(name string) (AgentRecord, error) {
 
 // syncAgents starts each new agent on its first run, and ends each one that is gone. before is nil for the first file.
 func (tx *Tx) syncAgents(actor string, before, file *workspace.File) error {
-	var (
-		added   [][]any
-		removed []any
-	)
+	if before != nil {
+		tx.meter.allow(Work{Rows: len(before.Agents)})
+	}
+	stored, err := selectAll(tx.ctx, tx.q, scanAgent, selectAgents, tx.Workspace)
+	if err != nil {
+		return err
+	}
+	var added, endings [][]any
+	known := map[string]bool{}
+	for _, agent := range stored {
+		if known[agent.Name] = true; file.Agents[agent.Name] == nil {
+			endings = append(endings, []any{agent.ID, tx.Workspace, actor, micros(tx.Now)})
+		}
+	}
 	for name := range file.Agents {
-		if before == nil || before.Agents[name] == nil {
+		if !known[name] {
 			added = append(added, []any{tx.Workspace, name, NewID(tx.Now), true, false})
 		}
 	}
-	if before != nil {
-		for name := range before.Agents {
-			if file.Agents[name] == nil {
-				removed = append(removed, name)
-			}
-		}
-	}
 	tx.memo.agents = nil
-	if err := tx.insertRows(`INSERT INTO agents (workspace, name, id, first_run, had_verdict) VALUES`, ``, added); err != nil || removed == nil {
+	if err := tx.insertRows(`INSERT INTO agents (workspace, name, id, first_run, had_verdict) VALUES`, ``, added); err != nil || endings == nil {
 		return err
 	}
-	return tx.removeAgents(actor, removed)
+	return tx.removeAgents(endings)
 }
 
 // removeAgents revokes the agents' delegations, however many they are: see endings.go.
-func (tx *Tx) removeAgents(actor string, names []any) error {
+func (tx *Tx) removeAgents(endings [][]any) error {
+	// As a value, the subquery is one look-up for each row, whatever the planner believes of the tables' sizes.
+	hasEnded := func(id string) string { return `(SELECT 1 FROM endings e WHERE e.id = ` + id + `) IS NOT NULL` }
 	tx.memo.delegations, tx.memo.keyEnds, tx.untidy = nil, nil, true
 	return errors.Join(
-		tx.execIn(`INSERT INTO endings (id, workspace, actor, ended_at) SELECT id, workspace, CAST(? AS TEXT), CAST(? AS BIGINT)
-			FROM agents WHERE workspace = ? AND name IN`, names, actor, micros(tx.Now), tx.Workspace),
-		tx.execIn(`DELETE FROM agents WHERE workspace = ? AND name IN`, names, tx.Workspace),
+		tx.insertRows(`INSERT INTO endings (id, workspace, actor, ended_at) VALUES`, ``, endings),
+		tx.exec(`DELETE FROM agents WHERE workspace = ? AND `+hasEnded(`agents.id`), tx.Workspace),
 		// A new agent of such a name has earned no rule. The subject of a suggestion starts with the agent's id.
-		tx.exec(`DELETE FROM insights WHERE workspace = ? AND kind = ? AND substr(subject, 1, 32) IN (SELECT id FROM endings WHERE workspace = ?)`,
-			tx.Workspace, string(RuleSuggested), tx.Workspace),
+		tx.exec(`DELETE FROM insights WHERE workspace = ? AND kind = ? AND `+hasEnded(`substr(insights.subject, 1, 32)`), tx.Workspace, string(RuleSuggested)),
 	)
 }
 

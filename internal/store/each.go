@@ -42,6 +42,21 @@ func (s *Store) WriteEach(ctx context.Context, due []Due, apply func(*Tx, *Actio
 	return s.takeSteps(ctx, Want{}, steps)
 }
 
+// WriteInSteps takes a step for each name, in as many changes as that needs.
+func (s *Store) WriteInSteps(ctx context.Context, workspace string, names []string, apply func(tx *Tx, name string) error) error {
+	for done := 0; len(names) > 0; names = names[done:] {
+		if err := s.Write(ctx, workspace, func(tx *Tx) (err error) {
+			for done = 0; done < len(names) && err == nil && !tx.StepIsFull(); done++ {
+				err = apply(tx, names[done])
+			}
+			return err
+		}); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
 func onAction(id string, apply func(*Tx, *Action) error) func(*Tx) error {
 	return func(tx *Tx) error {
 		a, err := tx.Action(id)

@@ -201,6 +201,12 @@ func (r *Reader) Unconfirmed() (bool, error) {
 
 // ConfirmPeople lets people in again, and ends every link for confirming them but the one that was used.
 func (tx *Tx) ConfirmPeople(used Credential) error {
+	people, err := tx.People()
+	if err != nil {
+		return err
+	}
+	// Each is given a link or removed in the same change, while nothing else can run in the workspace.
+	tx.meter.allow(Work{Statements: 30 * len(people), Rows: 30 * len(people)})
 	tx.memo.header = nil
 	return errors.Join(
 		tx.update(`UPDATE workspaces SET unconfirmed = FALSE WHERE id = ?`, tx.Workspace),

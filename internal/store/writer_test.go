@@ -36,13 +36,16 @@ func (f *fixture) lineUp() *lineUp {
 	return l
 }
 
-func (l *lineUp) add(write func() error) *error {
-	waiting, err := l.Waiting(space), new(error)
-	l.all.Go(func() { *err = write() })
+func (l *lineUp) add(write func() error) {
+	waiting := l.Waiting(space)
+	l.all.Go(func() {
+		if err := write(); err != nil {
+			l.t.Error(err)
+		}
+	})
 	for l.Waiting(space) == waiting {
 		runtime.Gosched()
 	}
-	return err
 }
 
 func (l *lineUp) note(name string, tx *store.AgentTx) error {
@@ -336,4 +339,16 @@ func TestARowThatAlwaysFailsStarvesNoneBehindIt(t *testing.T) {
 	}))
 	_ = f.TidyUp(t.Context())
 	Equal(t, "only the poisoned one is left", open(), 1)
+}
+
+func TestALongListIsWrittenInSteps(t *testing.T) {
+	f := setUp(t, SQLite(t))
+	names := make([]string, 1500)
+	for i := range names {
+		names[i] = fmt.Sprint("tool", i)
+	}
+	Must(t, f.WriteInSteps(t.Context(), space, names, func(tx *store.Tx, name string) error {
+		return tx.Raise(store.Insight{Kind: store.ConnectorChanged, Subject: name})
+	}))
+	Equal(t, "insights", f.count(`insights`), len(names))
 }
