@@ -88,7 +88,7 @@ func TestTheKillSwitchStopsALongQueueInSteps(t *testing.T) {
 		agent.Send("?wait=0s", fmt.Sprint("k", i), "ledger.post", `{}`).Want(200)
 	}
 	w.MostWork()
-	w.Owner.Post("/v1/campaigns", `{"name":"kill_switch"}`).Want(201)
+	w.Owner.Post("/v1/campaigns", `{"name":"kill_switch"}`).Want(200)
 	wantFewStatements(w, "pulling it", 20)
 	w.Owner.Apply(w.Fill(Edit(t, File, "deduplicates: 24h}", "deduplicates: 24h, concurrency: 256}"))).Want(200)
 	release()
