@@ -159,7 +159,7 @@ func (c *Case) Judge(r *store.Reader, d store.Delegation, a *store.Action) error
 	}
 	if a.Content, a.Digest = content, c.digest; state.ToolChanged {
 		a.Content.Facts = policy.WithChangedTool(content.Facts)
-		if a.Digest, err = a.Content.Seal(c.proposal.Action); err != nil {
+		if err := r.Reseal(a); err != nil {
 			return err
 		}
 	}

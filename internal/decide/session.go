@@ -25,12 +25,11 @@ func (c *Case) bindToSession(r *store.Reader, delegation string, a *store.Action
 	case name == "":
 		return nil
 	}
-	return MoveToSession(a, name)
+	return MoveToSession(r, a, name)
 }
 
 // MoveToSession gives an action another session, and the digest that follows.
-func MoveToSession(a *store.Action, name string) (err error) {
+func MoveToSession(r *store.Reader, a *store.Action, name string) error {
 	a.Content.Session = name
-	a.Digest, err = a.Content.Seal(a.Name)
-	return err
+	return r.Reseal(a)
 }

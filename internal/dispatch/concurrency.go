@@ -8,6 +8,12 @@ import (
 // webhookConcurrency is how many notices one node has in flight to one webhook.
 const webhookConcurrency = 8
 
+// A node has this many bytes of large actions claimed, and one connector this many. Each can always have one.
+const (
+	nodeClaimBytes = 16 << 20
+	laneClaimBytes = 8 << 20
+)
+
 // pool counts one node's calls to one connector or webhook. A connector's actions and the notices that go through it
 // share a pool. Dispatcher.mu guards it.
 type pool struct {
@@ -43,7 +49,7 @@ func poolOf(id store.Lane, current store.Policy) (name store.Lane, limit int) {
 
 // reserve gives a lane all the room that is left in its pool. The caller holds d.mu.
 func (d *Dispatcher) reserve(id store.Lane, l *lane, current store.Policy) int {
-	if l.reserved > 0 {
+	if d.returnClaimBytes(l); l.reserved > 0 {
 		d.release(l.pool, l.reserved)
 	}
 	name, limit := poolOf(id, current)
@@ -55,6 +61,36 @@ func (d *Dispatcher) reserve(id store.Lane, l *lane, current store.Policy) int {
 	l.reserved = l.pool.free()
 	l.pool.used += l.reserved
 	return l.reserved
+}
+
+// takeBytes counts a large action that a claim is about to read, if there is room. If not, the lane is woken when there may be.
+func (d *Dispatcher) takeBytes(id store.Lane, l *lane, bytes int) bool {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if l.bytes > 0 && (l.bytes+bytes > laneClaimBytes || d.bytes+bytes > nodeClaimBytes) {
+		d.cramped[id] = l
+		return false
+	}
+	d.bytes, l.bytes, l.claimBytes = d.bytes+bytes, l.bytes+bytes, l.claimBytes+bytes
+	return true
+}
+
+// returnClaimBytes gives back what a claim took for actions that it did not claim. The caller holds d.mu.
+func (d *Dispatcher) returnClaimBytes(l *lane) {
+	d.bytes, l.bytes, l.claimBytes = d.bytes-l.claimBytes, l.bytes-l.claimBytes, 0
+}
+
+// releaseBytes is for a job that has ended. The caller holds d.mu.
+func (d *Dispatcher) releaseBytes(l *lane, bytes int) {
+	if bytes == 0 {
+		return
+	}
+	d.bytes, l.bytes = d.bytes-bytes, l.bytes-bytes
+	for id, waiting := range d.cramped {
+		delete(d.cramped, id)
+		waiting.wanted = true
+		d.fill(id, waiting)
+	}
 }
 
 // release gives room back, and offers it to the pool's lanes in no fixed order. The caller holds d.mu.

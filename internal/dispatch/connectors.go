@@ -22,6 +22,7 @@ import (
 // connectors keeps each lane's connector open for as long as its identity stays the same.
 type connectors struct {
 	secrets *secret.Keeper
+	memory  *connector.Memory
 	mu      sync.Mutex
 	open    map[store.Lane]*openConnector
 	closing sync.WaitGroup
@@ -41,7 +42,7 @@ type openConnector struct {
 }
 
 func newConnectors(secrets *secret.Keeper) *connectors {
-	return &connectors{secrets: secrets, open: map[store.Lane]*openConnector{}}
+	return &connectors{secrets: secrets, memory: connector.NewMemory(), open: map[store.Lane]*openConnector{}}
 }
 
 // CanRun refuses a file whose connectors cannot be set up here, and so also learns the secrets to scrub.
@@ -169,6 +170,7 @@ func (c *connectors) build(spec *workspace.Connector) (conn connector.Connector,
 		}
 		conn, err = mcpconn.New(mcpconn.Config{
 			Command: command, Dir: spec.Cwd, Env: values.all(spec.Env), URL: address, Headers: values.headers(spec, user), Scrub: c.secrets.Scrub,
+			Memory: c.memory.Share(),
 		})
 	case workspace.Slack:
 		conn = slackconn.New(slackconn.Config{URL: address, Token: values.one(spec.Token)})

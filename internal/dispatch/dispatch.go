@@ -21,6 +21,8 @@ type Dispatcher struct {
 	telemetry  *telemetry.Telemetry
 	connectors *connectors
 	webhooks   *connector.Transport
+	// notices is the way to memory for the replies to notices.
+	notices *connector.Share
 	// publicURL is where the links in notices lead.
 	publicURL string
 	watch     sessionWatch
@@ -32,8 +34,13 @@ type Dispatcher struct {
 	pools map[store.Lane]*pool
 	// inFlight holds the ids of the actions that this node is trying or recording.
 	inFlight map[string]int
-	stopped  bool
-	work     sync.WaitGroup
+	// bytes is the size of all lanes' large actions, and cramped holds the lanes that wait for it to fall.
+	bytes   int
+	cramped map[store.Lane]*lane
+	// wording is held while a notice's action is read.
+	wording sync.Mutex
+	stopped bool
+	work    sync.WaitGroup
 	// recording ends when a shutdown gives up on a database that is away.
 	recording context.Context
 	giveUp    context.CancelFunc
@@ -48,21 +55,31 @@ type lane struct {
 	recheck bool
 	// wanted is set when there may be work that has not been claimed, and claiming while a goroutine is claiming it.
 	wanted, claiming bool
+	// replies is its way to the node's memory for replies.
+	replies *connector.Share
+	// bytes is the size of its large actions that are claimed, and claimBytes the part that a claim under way has taken.
+	bytes, claimBytes int
+	// failures counts the claims in a row that failed on the action failing. Only the goroutine that is claiming touches them.
+	failing  string
+	failures int
 }
 
 // job is one claimed piece of work.
 type job struct {
 	id  string
 	run func()
+	// bytes is its size if it is large.
+	bytes int
 }
 
 // New makes a dispatcher. It claims nothing until [Dispatcher.Start].
 func New(s *store.Store, secrets *secret.Keeper, log *slog.Logger, t *telemetry.Telemetry) *Dispatcher {
 	d := &Dispatcher{
 		store: s, log: log, telemetry: t, connectors: newConnectors(secrets), webhooks: connector.NewTransport(nil),
-		lanes: map[store.Lane]*lane{}, pools: map[store.Lane]*pool{}, inFlight: map[string]int{}, exposed: map[string]*workspace.File{},
+		lanes: map[store.Lane]*lane{}, pools: map[store.Lane]*pool{}, inFlight: map[string]int{}, cramped: map[store.Lane]*lane{},
+		exposed: map[string]*workspace.File{},
 	}
-	d.watch.nodes = map[string]watchedNode{}
+	d.notices, d.watch.nodes = d.connectors.memory.Share(), map[string]watchedNode{}
 	d.recording, d.giveUp = context.WithCancel(context.Background())
 	return d
 }
@@ -125,7 +142,7 @@ func (d *Dispatcher) wake(id store.Lane) {
 // lane finds or makes a lane. The caller holds d.mu.
 func (d *Dispatcher) lane(id store.Lane) *lane {
 	if d.lanes[id] == nil {
-		d.lanes[id] = &lane{}
+		d.lanes[id] = &lane{replies: d.connectors.memory.Share()}
 	}
 	return d.lanes[id]
 }
@@ -141,7 +158,7 @@ func (d *Dispatcher) fill(id store.Lane, l *lane) {
 	}
 	l.wanted, l.recheck, l.claiming = false, false, true
 	d.work.Go(func() {
-		jobs, more, err := claim(id, func(current store.Policy) int {
+		jobs, more, err := claim(id, l, func(current store.Policy) int {
 			d.mu.Lock()
 			defer d.mu.Unlock()
 			return d.reserve(id, l, current)
@@ -154,8 +171,10 @@ func (d *Dispatcher) fill(id store.Lane, l *lane) {
 		unused := l.reserved - len(jobs)
 		l.claiming, l.wanted, l.reserved = false, l.wanted || more, 0
 		for _, j := range jobs {
-			d.begin(j, l.pool)
+			l.claimBytes -= j.bytes
+			d.begin(j, l)
 		}
+		d.returnClaimBytes(l)
 		if l.pool != nil {
 			d.release(l.pool, unused)
 		}
@@ -164,7 +183,8 @@ func (d *Dispatcher) fill(id store.Lane, l *lane) {
 }
 
 // begin runs a job in the room that its claim took. The caller holds d.mu.
-func (d *Dispatcher) begin(j job, p *pool) {
+func (d *Dispatcher) begin(j job, l *lane) {
+	p := l.pool
 	d.inFlight[j.id]++
 	d.work.Go(func() {
 		j.run()
@@ -173,6 +193,7 @@ func (d *Dispatcher) begin(j job, p *pool) {
 		if d.inFlight[j.id]--; d.inFlight[j.id] == 0 {
 			delete(d.inFlight, j.id)
 		}
+		d.releaseBytes(l, j.bytes)
 		d.release(p, 1)
 	})
 }

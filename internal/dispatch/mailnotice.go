@@ -17,14 +17,11 @@ import (
 // sendMail tells one person of an action, unless that no longer concerns them.
 func (d *Dispatcher) sendMail(ctx context.Context, view *store.Reader, current store.Policy, _ string, notice store.Notice) (delivery, error) {
 	spec := current.Connectors[current.Notify.Email]
-	a, err := view.Action(notice.News.TraceID)
-	if err != nil || spec == nil || outdated(notice, a) {
+	w, err := d.word(view, current, notice, func(a *store.Action) (bool, error) { return concerns(view, notice, a) })
+	if err != nil || spec == nil || w.headline == "" {
 		return delivery{}, err
 	}
-	if concerned, err := concerns(view, notice, a); err != nil || !concerned {
-		return delivery{}, err
-	}
-	headline, lines := wording(current, notice, a)
+	headline, lines := w.headline, w.lines
 	invitation := "Read it and answer here:"
 	if notice.News.Kind == store.ActionStopped {
 		invitation = "Read it here:"

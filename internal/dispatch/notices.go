@@ -17,6 +17,9 @@ const (
 	noticeTimeout = 20 * time.Second
 	// noticePacing is the age up to which a notice is sent again just when its receiver asks, without using up a try.
 	noticePacing = time.Hour
+	// A notice to people has so many reasons, and it and its headline are of this length.
+	maxNoticeLines     = 50
+	maxNoticeLineBytes = 4 << 10
 )
 
 // noticeSchedule is the wait after each failed try, as Standard Webhooks suggests.
@@ -33,12 +36,12 @@ type delivery struct {
 }
 
 // claimNotices leases notices. Unlike an action, a notice whose lease runs out is simply sent again.
-func (d *Dispatcher) claimNotices(lane store.Lane, room roomFunc) (jobs []job, more bool, err error) {
+func (d *Dispatcher) claimNotices(lane store.Lane, _ *lane, room roomFunc) (jobs []job, more bool, err error) {
 	var (
 		notices []store.Notice
 		claimed store.Point
 	)
-	err = d.store.Write(d.recording, lane.Workspace, func(tx *store.Tx) error {
+	err = d.store.WriteWanting(d.recording, lane.Workspace, store.Want{For: lane.Name}, func(tx *store.Tx) error {
 		current, err := tx.Policy()
 		if err != nil {
 			return err
@@ -55,7 +58,7 @@ func (d *Dispatcher) claimNotices(lane store.Lane, room roomFunc) (jobs []job, m
 		return nil, false, err
 	}
 	for _, notice := range notices {
-		jobs = append(jobs, job{notice.ID, func() {
+		jobs = append(jobs, job{id: notice.ID, run: func() {
 			if err := d.deliver(lane, notice); err != nil {
 				d.log.Error("cannot send a notice", "workspace", lane.Workspace, "trace_id", notice.News.TraceID, "error", err)
 			}
@@ -82,15 +85,23 @@ func (d *Dispatcher) deliver(lane store.Lane, notice store.Notice) error {
 	case store.SlackChannel:
 		send, channel = d.sendSlack, "A notice to Slack"
 	}
-	sent, err := send(ctx, view, current, lane.Name, notice)
+	sent := delivery{failed: true, final: true}
+	if !notice.Unreadable {
+		sent, err = send(ctx, view, current, lane.Name, notice)
+	}
 	if err != nil {
-		return err
+		// In an outage the lease runs out. Otherwise it counts as a try, so that the notice is given up in the end.
+		if !d.store.CanWrite(d.recording, lane.Workspace) {
+			return err
+		}
+		d.log.Error("cannot send a notice", "workspace", lane.Workspace, "trace_id", notice.News.TraceID, "error", err)
+		sent = delivery{failed: true}
 	}
 	if sent.failed {
 		d.log.Warn("a notice was not delivered", "workspace", lane.Workspace, "trace_id", notice.News.TraceID, "to", channel,
 			"attempt", notice.Attempts, "answer", sent.Outcome.String())
 	}
-	return d.store.Write(context.Background(), lane.Workspace, func(tx *store.Tx) error {
+	return d.store.WriteWanting(context.Background(), lane.Workspace, store.Want{For: lane.Name}, func(tx *store.Tx) error {
 		if sent.Outcome == connector.NotDone && sent.RetryAfter > 0 && tx.Now.Add(sent.RetryAfter).Before(notice.At.Add(noticePacing)) {
 			paced := notice
 			paced.Attempts--
@@ -116,6 +127,8 @@ func (d *Dispatcher) deliver(lane store.Lane, notice store.Notice) error {
 
 // sendThrough sends a notice through one of the workspace's connectors.
 func (d *Dispatcher) sendThrough(ctx context.Context, space string, spec *workspace.Connector, call connector.Call) delivery {
+	call.Memory = d.notices.Hold()
+	defer call.Memory.Release()
 	answer := d.call(ctx, space, spec, nil, call)
 	return delivery{Answer: answer, failed: answer.Outcome != connector.Done, final: answer.Outcome == connector.Refused || answer.Last}
 }
@@ -128,10 +141,34 @@ func outdated(notice store.Notice, a *store.Action) bool {
 	return a.State != action.Held
 }
 
+func noticeLine(text string) string { return visible.Escape(visible.Clip(text, maxNoticeLineBytes)) }
+
+// worded is what a notice says. The zero value means that it is no longer to be sent.
+type worded struct {
+	headline string
+	lines    []string
+}
+
+// word reads a notice's action, and words the notice if it is still news and wanted says so. One is read at a time, since
+// an action can be large.
+func (d *Dispatcher) word(view *store.Reader, current store.Policy, notice store.Notice, wanted func(*store.Action) (bool, error)) (w worded, err error) {
+	d.wording.Lock()
+	defer d.wording.Unlock()
+	a, err := view.Action(notice.News.TraceID)
+	if err != nil || outdated(notice, a) {
+		return w, err
+	}
+	if is, err := wanted(a); err != nil || !is {
+		return w, err
+	}
+	w.headline, w.lines = wording(current, notice, a)
+	return w, nil
+}
+
 // wording says in a headline and some lines what a notice is about. Each is one line, whatever the agent wrote.
 func wording(current store.Policy, notice store.Notice, a *store.Action) (headline string, lines []string) {
-	content := a.Masked(current.File).Content
-	summary := visible.Escape(cmp.Or(content.Facts.Summary, a.Name))
+	content := store.Content{Facts: action.Facts{Summary: a.Content.Facts.Summary}, Verdict: a.Content.Verdict}.Masked(a.Mask(current.File))
+	summary := noticeLine(cmp.Or(content.Facts.Summary, a.Name))
 	if notice.News.Kind == store.ActionStopped {
 		return "Stopped after approval: " + summary, []string{visible.Escape(notice.News.Message)}
 	}
@@ -140,8 +177,8 @@ func wording(current store.Policy, notice store.Notice, a *store.Action) (headli
 		headline = "Still waiting. " + headline
 	}
 	for _, match := range content.Verdict.Matched {
-		if !match.Shadow {
-			lines = append(lines, "- "+visible.Escape(match.Detail))
+		if !match.Shadow && len(lines) < maxNoticeLines {
+			lines = append(lines, "- "+noticeLine(match.Detail))
 		}
 	}
 	return headline, append(lines, "", "Nothing happens unless a person approves by "+a.Request.ExpiresAt.In(current.Location).Format("Mon 2 Jan, 15:04 MST")+".")

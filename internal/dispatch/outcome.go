@@ -20,11 +20,12 @@ const (
 	maxMessageBytes = 4 << 10
 	// maxRetryAfter is the longest that a service can put a try off. Beyond it, a person decides.
 	maxRetryAfter = time.Hour
-	recordAgain   = 250 * time.Millisecond
 )
 
 // run makes the one request of a try, and records its answer however long the database takes to come back.
 func (d *Dispatcher) run(t try) {
+	defer t.call.Memory.Release()
+	defer d.keepLeaseWhileWaiting(t)()
 	started := time.Now()
 	ctx, cancel := context.WithDeadline(context.Background(), t.deadline)
 	answer := connector.Answer{Outcome: connector.NotDone, Message: t.noRoom}
@@ -38,37 +39,7 @@ func (d *Dispatcher) run(t try) {
 		TraceID: t.call.TraceID, Connector: t.connector.Name, ConnectorType: t.connector.Type, Attempt: t.attempt,
 		Answer: answer.Outcome.String(), Started: started,
 	})
-	for first := true; ; first = false {
-		var wait time.Duration
-		err := d.store.WriteWanting(context.Background(), t.lane.Workspace, store.Want{ActionID: t.call.TraceID}, func(tx *store.Tx) error {
-			a, err := tx.Action(t.call.TraceID)
-			if err != nil {
-				return err
-			}
-			// After its lease only good news counts: it spares a person the doubt, and the service a second try.
-			ours := a.State == action.Executing && a.Attempts == t.attempt
-			late := answer.Outcome == connector.Done && (a.State == action.Queued || a.State == action.Unknown && a.DeadLetter)
-			if ours || late {
-				wait, err = concludeIn(tx, t.session, a, answer)
-			}
-			return err
-		})
-		if err == nil {
-			if wait > 0 {
-				time.AfterFunc(wait, func() { d.wake(t.lane) })
-			}
-			return
-		}
-		if first {
-			d.log.Error("cannot record an outcome yet", "workspace", t.lane.Workspace, "trace_id", t.call.TraceID,
-				"answer", answer.Outcome.String(), "error", err)
-		}
-		select {
-		case <-time.After(recordAgain):
-		case <-d.recording.Done():
-			return
-		}
-	}
+	d.record(t, d.keepable(t, answer))
 }
 
 // call is the only place where a connector is called, and scrubs all that comes back.
@@ -77,9 +48,14 @@ func (d *Dispatcher) call(ctx context.Context, space string, spec *workspace.Con
 		if cause := recover(); cause != nil {
 			answer = connector.Answer{Outcome: connector.Unknown, Message: fmt.Sprint("the connector failed: ", cause)}
 		}
+		if _, err := action.CheckResult(answer.Result); err != nil && answer.Result != nil {
+			answer = withoutResult(answer, err)
+		}
 		answer.Message, answer.Result = d.connectors.secrets.Scrub(answer.Message), d.connectors.secrets.ScrubJSON(answer.Result)
 		answer = hideSettings(spec, call, answer)
-		answer.Message = clip(answer.Message)
+		if answer.Message = clip(answer.Message); len(answer.Result) > connector.MaxResultBytes {
+			answer = withoutResult(answer, connector.ErrTooLarge)
+		}
 	}()
 	conn, release, err := d.connectors.acquire(store.Lane{Workspace: space, Name: spec.Name}, spec, addresses)
 	if err != nil {

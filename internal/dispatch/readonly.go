@@ -54,7 +54,7 @@ func holdChangedTool(tx *store.Tx, a *store.Action) error {
 	}
 	content.First, content.Verdict = new(content.FirstVerdict()), policy.HoldChangedTool(content.Verdict)
 	content.Facts, content.State.ToolChanged = policy.WithChangedTool(content.Facts), true
-	if a.Digest, err = content.Seal(a.Name); err != nil {
+	if err := tx.Reseal(a); err != nil {
 		return err
 	}
 	if a.Uncertain {

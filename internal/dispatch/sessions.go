@@ -106,7 +106,7 @@ func renew(tx *store.Tx, a *store.Action, s store.Session) (err error) {
 	if a.Content.Identity, err = tx.IdentityOf(a); err != nil {
 		return err
 	}
-	if err := decide.MoveToSession(a, s.Name()); err != nil {
+	if err := decide.MoveToSession(&tx.Reader, a, s.Name()); err != nil {
 		return err
 	}
 	a.Content.SessionLost = s.LostBecause
@@ -171,8 +171,12 @@ func renewRequests(tx *store.Tx, s store.Session) error {
 	if err != nil {
 		return err
 	}
-	for _, a := range requests {
-		if err := renew(tx, a, s); err != nil {
+	for _, id := range requests {
+		a, err := tx.Action(id)
+		if err == nil {
+			err = renew(tx, a, s)
+		}
+		if err != nil || tx.StepIsFull() {
 			return err
 		}
 	}

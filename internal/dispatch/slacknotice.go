@@ -18,12 +18,11 @@ const slackPreviewRunes = 3000
 func (d *Dispatcher) sendSlack(ctx context.Context, view *store.Reader, current store.Policy, _ string, notice store.Notice) (delivery, error) {
 	to := current.Notify.Slack
 	spec := current.Connectors[to.Connector]
-	a, err := view.Action(notice.News.TraceID)
-	if err != nil || spec == nil || outdated(notice, a) {
+	w, err := d.word(view, current, notice, func(*store.Action) (bool, error) { return true, nil })
+	if err != nil || spec == nil || w.headline == "" {
 		return delivery{}, err
 	}
-	headline, lines := wording(current, notice, a)
-	preview, link := []rune(headline+"\n"+strings.Join(lines, "\n")), "\n"+notice.News.URL
+	preview, link := []rune(w.headline+"\n"+strings.Join(w.lines, "\n")), "\n"+notice.News.URL
 	const mark = "… (clipped)"
 	if room := max(slackPreviewRunes-utf8.RuneCountInString(link+mark), 0); len(preview) > room {
 		preview = append(preview[:room], []rune(mark)...)

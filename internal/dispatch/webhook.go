@@ -22,6 +22,8 @@ import (
 // shortestWebhookSecret is 24 bytes in base64, the least that Standard Webhooks allows.
 const shortestWebhookSecret = 32
 
+const maxWebhookReplyBytes = 4 << 10
+
 // openWebhook reads a webhook's address and its signing secret.
 func (d *Dispatcher) openWebhook(hook *workspace.Webhook) (*url.URL, *standardwebhooks.Webhook, error) {
 	address, badURL := d.connectors.secrets.URL(hook.URL, hook.Insecure)
@@ -99,6 +101,8 @@ func (d *Dispatcher) sendWebhook(ctx context.Context, view *store.Reader, curren
 		return delivery{Answer: connector.AnswerError(err), failed: true}, nil
 	}
 	defer func() { _ = response.Body.Close() }()
+	// Only the status counts. A little of the body is read, so that the connection can serve again.
+	response.Body = http.MaxBytesReader(nil, response.Body, maxWebhookReplyBytes)
 	answer, gone := connector.AnswerResponse(response, connector.Call{}), response.StatusCode == http.StatusGone
 	return delivery{Answer: answer, failed: answer.Outcome != connector.Done, final: gone, gone: gone}, nil
 }

@@ -61,10 +61,10 @@ func (in *Inbox) Answer(ctx context.Context, by identity.Person, id string, answ
 	}
 }
 
-func (in *Inbox) reject(ctx context.Context, by identity.Person, id string, answer Answer) (card Card, err error) {
-	err = in.Store.WriteAs(ctx, by, identity.Member, func(tx *store.Tx) error {
-		a, err := request(&tx.Reader, id)
-		if err != nil {
+func (in *Inbox) reject(ctx context.Context, by identity.Person, id string, answer Answer) (Card, error) {
+	var a *store.Action
+	err := in.Store.WriteAs(ctx, by, identity.Member, func(tx *store.Tx) (err error) {
+		if a, err = request(&tx.Reader, id); err != nil {
 			return err
 		}
 		if err := checkDecider(&tx.Reader, by, a); err != nil {
@@ -73,13 +73,12 @@ func (in *Inbox) reject(ctx context.Context, by identity.Person, id string, answ
 		if err := cmp.Or(checkOpen(&tx.Reader, a, answer.Digest), checkRoomForNote(a, answer.Note)); err != nil {
 			return err
 		}
-		if err := tx.Reject(by, a, answer.Note); err != nil {
-			return err
-		}
-		card, err = newCardBuilder(&tx.Reader).card(a)
-		return err
+		return tx.Reject(by, a, answer.Note)
 	})
-	return card, err
+	if err != nil {
+		return Card{}, err
+	}
+	return in.cardAfter(ctx, by, a)
 }
 
 // Preview returns the card that a request would have with edited parameters, whose digest is the approval's
@@ -95,9 +94,9 @@ func (in *Inbox) Preview(ctx context.Context, by identity.Person, id, digest str
 // Reveal returns an open request or a dead-letter action with its sensitive values, to someone who can decide it, and
 // records that they looked.
 func (in *Inbox) Reveal(ctx context.Context, by identity.Person, id string) (card Card, err error) {
-	err = in.Store.WriteAs(ctx, by, identity.Member, func(tx *store.Tx) error {
-		a, err := tx.Action(id)
-		if err != nil {
+	var a *store.Action
+	err = in.Store.WriteAs(ctx, by, identity.Member, func(tx *store.Tx) (err error) {
+		if a, err = tx.Action(id); err != nil {
 			return err
 		}
 		if a.Request == nil && a.DeadLetter {
@@ -112,11 +111,11 @@ func (in *Inbox) Reveal(ctx context.Context, by identity.Person, id string) (car
 			how, err := howSettled(&tx.Reader, a)
 			return cmp.Or(err, refuse(fault.Settled, a, "this request is settled, so its sensitive values stay hidden: %s", how))
 		}
-		if card, err = newCardBuilder(&tx.Reader).cardWith(a, action.Mask{}); err != nil {
-			return err
-		}
 		return tx.NoteReveal(by, a)
 	})
+	if err == nil {
+		card, err = newCardBuilder(in.Store.Read(ctx, by.Workspace).SeenBy(by.Account)).cardWith(a, action.Mask{})
+	}
 	return in.withSimilar(ctx, by, card, err)
 }
 

@@ -64,19 +64,18 @@ func (in *Inbox) closeDead(ctx context.Context, by identity.Person, id, note str
 	if err := checkNote(note); err != nil {
 		return card, err
 	}
-	err = in.Store.WriteAs(ctx, by, identity.Admin, func(tx *store.Tx) error {
-		a, err := tx.Action(id)
-		if err != nil {
+	var a *store.Action
+	err = in.Store.WriteAs(ctx, by, identity.Admin, func(tx *store.Tx) (err error) {
+		if a, err = tx.Action(id); err != nil {
 			return err
 		}
 		if err := cmp.Or(checkDeadLetter(&tx.Reader, by, a), checkRoomForNote(a, note)); err != nil {
 			return err
 		}
-		if err := how(tx, by, a, note); err != nil {
-			return err
-		}
-		card, err = newCardBuilder(&tx.Reader).card(a)
-		return err
+		return how(tx, by, a, note)
 	})
-	return card, err
+	if err != nil {
+		return card, err
+	}
+	return in.cardAfter(ctx, by, a)
 }

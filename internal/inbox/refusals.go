@@ -72,6 +72,14 @@ func checkOpen(r *store.Reader, a *store.Action, digest string) error {
 	if digest == a.Digest {
 		return nil
 	}
+	// The version that was shown may be large, although this one is not.
+	type versions struct{ id, shown, now string }
+	now := *a
+	why, err := store.Prepare(r, store.Large, versions{a.ID, digest, a.Digest}, func(r *store.Reader) (error, error) { return howChanged(r, &now, digest), nil })
+	return cmp.Or(err, why)
+}
+
+func howChanged(r *store.Reader, a *store.Action, digest string) error {
 	then, seq, err := r.AsShown(a, digest)
 	if fault.Is(err, fault.NotFound) || err == nil && then.Digest == a.Digest {
 		return refuse(fault.Changed, a, "the digest is not that of the request as it stands: read it again, then answer")

@@ -30,10 +30,11 @@ type submission struct {
 	grant grant
 }
 
-// result is what a submission's transaction came to. A refusal here, unlike an error, lets the transaction commit.
+// result is what a submission's transaction came to. A refusal here, unlike an error, lets the transaction commit. It is
+// worded afterwards, since that masks the action.
 type result struct {
-	card    Card
-	refusal error
+	action  *store.Action
+	refusal func() error
 }
 
 // submit prepares a submission outside the lock, where lookups are made, and decides it under the lock.
@@ -52,7 +53,16 @@ func (in *Inbox) submit(ctx context.Context, s submission) (Card, error) {
 	if err != nil {
 		return Card{}, err
 	}
-	return done.card, done.refusal
+	card, err := in.cardAfter(ctx, s.by, done.action)
+	if done.refusal != nil {
+		err = done.refusal()
+	}
+	return card, err
+}
+
+// cardAfter makes the card of an action as a person's change left it, outside the lock.
+func (in *Inbox) cardAfter(ctx context.Context, by identity.Person, a *store.Action) (Card, error) {
+	return newCardBuilder(in.Store.Read(ctx, by.Workspace).SeenBy(by.Account)).card(a)
 }
 
 // prepare works out the action's facts under today's file, as it stands and, unless that is nil, as edited.
@@ -90,6 +100,9 @@ func (in *Inbox) prepare(ctx context.Context, s *submission) (standing, edited *
 func (s submission) check(r *store.Reader, a *store.Action) error {
 	if err := checkRoomForNote(a, s.note); err != nil {
 		return err
+	}
+	if a.Unreadable {
+		return blocked(a, "what was stored of this action cannot be read, so it cannot run: reject or dismiss it")
 	}
 	if s.retry {
 		return checkRetry(r, s.by, a, s.acceptDuplicate)
@@ -136,16 +149,17 @@ func (s submission) apply(tx *store.Tx, standingCase, editedCase *decide.Case) (
 			return done, err
 		}
 	}
+	refused := func() error { return refusal(d, subject, file) }
 	switch {
 	case d.Outcome == approval.Renew:
-		a, done.refusal = standing.action, changed(shown, standing.action, file, nil)
+		a, done.refusal = standing.action, func() error { return changed(shown, standing.action, file, nil) }
 		err = tx.Renew(s.by, a, d.Routing)
 	case d.Outcome == approval.Reroute:
-		done.refusal, err = refusal(d, subject, file), tx.Reroute(s.by.Actor(), a, d.Routing)
+		done.refusal, err = refused, tx.Reroute(s.by.Actor(), a, d.Routing)
 	case s.preview && !d.Edited && d.Reason != approval.Denied && d.Reason != approval.NotAnApprover:
 		err = fault.New(fault.Invalid, "nothing was changed")
 	case d.Outcome == approval.Refuse:
-		done.refusal = refusal(d, subject, file)
+		done.refusal = refused
 	case s.preview:
 		a = previewOf(a, shown, d.Routing)
 	case s.retry && d.Outcome == approval.Wait:
@@ -157,9 +171,7 @@ func (s submission) apply(tx *store.Tx, standingCase, editedCase *decide.Case) (
 	case d.Outcome == approval.Release:
 		err = s.release(tx, a, d)
 	}
-	if err == nil {
-		done.card, err = newCardBuilder(&tx.Reader).card(a)
-	}
+	done.action = a
 	return done, err
 }
 
@@ -227,7 +239,9 @@ func evaluate(r *store.Reader, c *decide.Case, a *store.Action) (evaluated, erro
 		return evaluated{}, err
 	}
 	today.Content.First, today.Content.Original = new(a.Content.FirstVerdict()), a.Content.Original
-	today.Content.HideAlso(a.Content)
+	if err := r.KeepHidden(today, a); err != nil {
+		return evaluated{}, err
+	}
 	_, denied := today.Content.Verdict.Blocker()
 	panel, err := r.Panel(today)
 	return evaluated{action: today, Evaluation: approval.Evaluation{

@@ -37,6 +37,8 @@ type Action struct {
 	DeadLetter bool
 	// Erased says that its payloads are gone. Content then holds only the verdict.
 	Erased bool
+	// Unreadable says that its content is damaged. It is never run.
+	Unreadable bool
 
 	Content Content
 	Outcome Outcome
@@ -148,27 +150,31 @@ const actionColumns = `SELECT a.id, a.seq, a.delegation, a.lookup_for, a.agent, 
 
 const selectActions = actionColumns + `FROM actions a LEFT JOIN requests r ON r.id = a.id WHERE a.workspace = ? AND `
 
-// selectActionsByID keeps planners from reading by workspace, as they might for a list of ids.
-const selectActionsByID = actionColumns + `FROM actions a LEFT JOIN requests r ON r.id = a.id WHERE a.workspace || '' = ? AND a.id`
+// selectSmallActionsByID keeps planners from reading by workspace, as they might for a list of ids.
+var selectSmallActionsByID = smallActionColumns + `FROM actions a LEFT JOIN requests r ON r.id = a.id WHERE a.workspace || '' = ? AND a.id`
 
 func (r *Reader) scanAction(row scanner) (*Action, error) {
+	s, err := r.scanStored(row)
+	if !s.whole() {
+		r.large.leftOut = append(r.large.leftOut, s)
+	}
+	return s.Action, err
+}
+
+func (r *Reader) scanStored(row scanner) (*storedAction, error) {
 	var (
 		a       Action
 		request Request
 		endedAt time.Time
-		content payload[*Content]
-		outcome payload[*Outcome]
 	)
-	content.Data, outcome.Data = &a.Content, &a.Outcome
+	s := &storedAction{&a, storedPayload[Content]{into: &a.Content}, storedPayload[Outcome]{into: &a.Outcome}}
 	err := row.Scan(&a.ID, &a.Seq, &a.Delegation, &a.LookupFor, &a.Agent, &a.AgentID, &a.Name, &a.Connector, asTime{&a.ProposedAt}, &a.State,
 		&a.Digest, &a.Approved, jsonOf(&a.Reservation), &a.Attempts, &a.TriesLeft, &a.Uncertain, &a.AcceptDuplicate,
 		asTime{&a.FirstTryAt}, asTime{&a.DueAt}, &a.DeadLetter, &a.intentHash, &a.keyHash, &a.contentSeq, &a.outcomeSeq, &a.Erased, jsonOf(&a.Content),
-		jsonOf(&content), jsonOf(&outcome),
+		&s.content, &s.outcome,
 		asTime{&request.OpenedAt}, asTime{&request.ExpiresAt}, asTime{&request.SettledAt}, jsonOf(&request.Routing), jsonOf(&request.Answers), asTime{&endedAt})
 	a.storedState = a.State
 	if !request.OpenedAt.IsZero() {
-		// Under schema version 1 a routing did not say which file it came from.
-		request.Routing.Version = cmp.Or(request.Routing.Version, a.Content.Version)
 		a.Request = &request
 		if !endedAt.IsZero() && endedAt.Before(request.ExpiresAt) {
 			a.State, a.DueAt = action.Withdrawn, endedAt
@@ -176,7 +182,8 @@ func (r *Reader) scanAction(row scanner) (*Action, error) {
 			a.State = action.Expired
 		}
 	}
-	return &a, err
+	s.complete()
+	return s, err
 }
 
 // Action returns one action.

@@ -118,7 +118,7 @@ func (c *change) run(tx *Tx) {
 	if tx.mustRestore && !c.want.restoring {
 		c.err = ErrWentBack
 	} else {
-		c.err = c.apply(tx)
+		c.err = c.prepared.run(tx, c.apply)
 	}
 }
 

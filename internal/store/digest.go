@@ -17,6 +17,15 @@ func (c *Content) Seal(name string) (string, error) {
 	return parts.Digest(c.Nonce), err
 }
 
+// Reseal gives an action the digest of its content as that now stands.
+func (r *Reader) Reseal(a *Action) (err error) {
+	type sealed contentOf
+	a.Content.DigestFormat = trail.DigestFormat
+	key := sealed(a.contentOf())
+	a.Digest, err = Prepare(r, a.Content.Size(), key, func(*Reader) (string, error) { return new(key.start).Seal(key.name) })
+	return err
+}
+
 // parts spells each member as the stored payload does.
 func (c *Content) parts(name string) (trail.Parts, error) {
 	var problem error
@@ -43,8 +52,9 @@ func (c *Content) parts(name string) (trail.Parts, error) {
 
 // disclosedContent is masked content from which the digest can still be worked out.
 type disclosedContent struct {
-	Content
+	// It comes first, since the content must end the payload.
 	trail.Disclosure
+	Content
 }
 
 func (c Content) maskedPayload(name string, mask action.Mask) (string, error) {
@@ -59,8 +69,4 @@ func (c Content) maskedPayload(name string, mask action.Mask) (string, error) {
 	}
 	shown.Disclosure = whole.Disclose(c.Nonce, visible)
 	return encodePayload(shown)
-}
-
-func (o Outcome) maskedPayload(_ string, mask action.Mask) (string, error) {
-	return encodePayload(o.Masked(mask))
 }

@@ -77,3 +77,6 @@ func (s *Store) Waiting(workspace string) int {
 	}
 	return 0
 }
+
+// IsDryRun reports whether the change is running outside the lock, with its writes dropped.
+func (tx *AgentTx) IsDryRun() bool { return tx.preparation.outside != nil }

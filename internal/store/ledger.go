@@ -267,8 +267,10 @@ func (tx *AgentTx) noteEffects(a *Action, result jsontext.Value) error {
 		}
 		return tx.forget(slices.Concat(forms...)...)
 	}
-	// A result that does not name its record gains no ownership, which is the safe side.
-	created, _ := spec.Created(a.Content.Parameters, result, facts)
+	created, err := tx.recordsMadeBy(a, current, result)
+	if err != nil {
+		return err
+	}
 	made := make([]entry, len(created))
 	for i, record := range created {
 		made[i] = recordEntry(record).under(id)

@@ -101,7 +101,11 @@ func (tx *AgentTx) recordContent(event, actor string, a *Action) error {
 		row.Details = map[string]string{"failed_rules": strings.Join(failed, " ")}
 	}
 	a.Content.MasksPaths = slices.ContainsFunc(a.Content.Sensitive, action.IsPath)
-	err := recordWith(tx, row, a.Content, a.Mask(nil))
+	encoded, err := tx.encodeContent(a)
+	if err != nil {
+		return err
+	}
+	err = tx.recordWith(row, encoded)
 	a.contentSeq = tx.headSeq
 	return err
 }
@@ -184,8 +188,12 @@ func (tx *AgentTx) recordOutcome(a *Action, row trail.Row, outcome *Outcome) err
 		return err
 	}
 	outcome.Notes = slices.Concat(earlier, outcome.Notes)
-	err = recordWith(tx, row, *outcome, a.Mask(nil))
-	a.Outcome, a.outcomeSeq = *outcome, tx.headSeq
+	stored, encoded, err := tx.encodeOutcome(a, *outcome)
+	if err != nil {
+		return err
+	}
+	err = tx.recordWith(row, encoded)
+	a.Outcome, a.outcomeSeq = stored, tx.headSeq
 	return err
 }
 

@@ -5,6 +5,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/go-json-experiment/json/jsontext"
 
@@ -34,8 +35,10 @@ func (c Content) inheritedAll(file *workspace.File) bool {
 	if file != nil && file.Actions[served] != nil {
 		names = slices.Concat(names, file.Actions[served].Sensitive)
 	}
+	told, inherited := slices.Sorted(slices.Values(c.Sensitive)), sync.OnceValue(func() map[string]jsontext.Value { return action.Members(c.Inherited) })
 	return !isLookup || !slices.ContainsFunc(names, func(name string) bool {
-		return !slices.Contains(c.Sensitive, name) || !c.MasksPaths && action.IsPath(name) && action.Members(c.Inherited)[name] == nil
+		_, wasTold := slices.BinarySearch(told, name)
+		return !wasTold || !c.MasksPaths && action.IsPath(name) && inherited()[name] == nil
 	})
 }
 
@@ -61,13 +64,14 @@ const maxUnmarkedBytes = 1 << 10
 // action has left the file or an edit has replaced the value.
 func (c *Content) HideAlso(other Content) {
 	c.Sensitive = slices.Compact(slices.Sorted(slices.Values(slices.Concat(c.Sensitive, other.Sensitive))))
+	reaches, own := action.Reaching(c.Sensitive), sync.OnceValue(func() map[string]jsontext.Value { return action.Members(c.Parameters) })
 	for _, version := range other.versions() {
 		if version == nil || bytes.Equal(version, c.Parameters) {
 			continue
 		}
-		own, members := action.Members(c.Parameters), action.Members(version)
+		members := action.Members(version)
 		maps.DeleteFunc(members, func(name string, value jsontext.Value) bool {
-			return bytes.Equal(own[name], value) || len(value) > maxUnmarkedBytes && !action.Reaches(c.Sensitive, name, value)
+			return bytes.Equal(own()[name], value) || len(value) > maxUnmarkedBytes && !reaches(name, value)
 		})
 		// These members were frozen before, so they can be again.
 		hidden, _ := action.Object(members)
@@ -75,6 +79,19 @@ func (c *Content) HideAlso(other Content) {
 			c.Replaced = append(slices.Clip(c.Replaced), hidden)
 		}
 	}
+}
+
+// KeepHidden is [Content.HideAlso] for an action that has been judged again, under the lock.
+func (r *Reader) KeepHidden(today, before *Action) error {
+	type versions struct{ today, before contentOf }
+	key := versions{today.contentOf(), before.contentOf()}
+	c, err := Prepare(r, today.Content.Size()+before.Content.Size(), key, func(*Reader) (Content, error) {
+		c := key.today.start
+		c.HideAlso(key.before.start)
+		return c, nil
+	})
+	today.Content.Sensitive, today.Content.Replaced = c.Sensitive, c.Replaced
+	return err
 }
 
 // Masked returns a copy of the action for showing, with its sensitive values hidden. file may be nil.

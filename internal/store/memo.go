@@ -63,7 +63,7 @@ func (m *memo) keep(a *Action) {
 func worthKeeping(a *Action) bool {
 	c := &a.Content
 	return (a.State == action.Queued || a.State == action.Executing) && a.Request == nil && a.outcomeSeq == 0 &&
-		len(c.Parameters)+len(c.Context)+len(c.Lookup)+len(c.Inherited) <= maxKeptBytes
+		c.Size() <= maxKeptBytes
 }
 
 // handover is the memo of a writer's last commit, with what the workspace's row was left as.

@@ -37,7 +37,10 @@ func TestAWriterSeesWhatAnotherHasCommittedEvenWithoutATrailRow(t *testing.T) {
 		Must(t, other.Write(t.Context(), space, passMark))
 		Equal(t, "after", underLock(f, markPassed), true)
 
-		due := func(tx *store.Tx) ([]*store.Action, error) { return tx.DueActions("shop", 1) }
+		due := func(tx *store.Tx) ([]*store.Action, error) {
+			actions, _, err := tx.DueActions("shop", 1, func(string, int) bool { return true })
+			return actions, err
+		}
 		Must(t, f.write(f.propose("a", action.Permit, `{}`)))
 		Must(t, other.Write(t.Context(), space, func(tx *store.Tx) error {
 			actions, err := due(tx)

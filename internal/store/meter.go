@@ -30,7 +30,12 @@ func (w Work) reaches(limit Work) bool {
 
 // StepIsFull reports whether the change has done as much as one transaction should. A loop over rows asks it after
 // each, and leaves the rest to another change.
-func (tx *AgentTx) StepIsFull() bool { return tx.sql.change.reaches(stepWork) }
+func (tx *AgentTx) StepIsFull() bool {
+	return tx.sql.change.plus(Work{Bytes: tx.large.bytes}).reaches(stepWork)
+}
+
+// HasWrittenEnough is [AgentTx.StepIsFull] for a loop over actions that have all been read already.
+func (tx *AgentTx) HasWrittenEnough() bool { return tx.sql.change.reaches(stepWork) }
 
 // meter is a transaction that counts its work, and fails a change that passes its budget.
 type meter struct {

@@ -20,7 +20,13 @@ func (r *Reader) Notes(a *Action) (notes []action.Note, err error) {
 	if a.Outcome.Note == "" || len(a.Outcome.Notes) > 0 {
 		return a.Outcome.Notes, nil
 	}
-	// Under schema version 1 an outcome held a bare note, whose author is only in the trail.
+	type notesOf string
+	then := *a
+	return Prepare(r, a.Content.Size()+a.Outcome.size(), notesOf(a.ID), func(r *Reader) ([]action.Note, error) { return r.bareNotes(&then) })
+}
+
+// bareNotes is for schema version 1, under which an outcome held a bare note, whose author is only in the trail.
+func (r *Reader) bareNotes(a *Action) (notes []action.Note, err error) {
 	story, err := r.Story(a)
 	if err != nil {
 		return nil, err

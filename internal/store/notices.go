@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/countersign-gate/countersign/internal/action"
+	"github.com/countersign-gate/countersign/internal/trail"
 	"github.com/countersign-gate/countersign/internal/workspace"
 )
 
@@ -21,6 +22,8 @@ const (
 type Notice struct {
 	ID       string
 	Attempts int
+	// Unreadable says that its letter is damaged.
+	Unreadable bool
 	Letter
 }
 
@@ -122,6 +125,7 @@ func (tx *AgentTx) post(channel string, letter Letter) error {
 		return err
 	}
 	tx.signal(NoticeQueued, channel)
+	tx.charge(trail.Row{Agent: letter.News.Agent}, len(body))
 	return tx.exec(`INSERT INTO notices (workspace, id, seq, channel, attempts, due_at, body) VALUES (?, ?, ?, ?, 0, 0, ?)`,
 		tx.Workspace, NewID(tx.Now), tx.headSeq, channel, body)
 }
@@ -138,7 +142,9 @@ func (s *Store) DueChannels(ctx context.Context) ([]Lane, error) {
 // ClaimNotices takes up to limit due notices for the length of a lease, after which they are sent again.
 func (tx *Tx) ClaimNotices(channel string, limit int, lease time.Duration) ([]Notice, error) {
 	notices, err := selectAll(tx.ctx, tx.q, func(row scanner) (n Notice, err error) {
-		err = row.Scan(&n.ID, &n.Attempts, jsonOf(&n.Letter))
+		var body string
+		err = row.Scan(&n.ID, &n.Attempts, &body)
+		n.Unreadable = jsonOf(&n.Letter).Scan(body) != nil
 		return n, err
 	}, `SELECT id, attempts + 1, body FROM notices WHERE workspace = ? AND channel = ? AND due_at <= ? ORDER BY due_at, seq LIMIT ?`,
 		tx.Workspace, channel, micros(tx.Now), limit)

@@ -73,12 +73,14 @@ func (tx *Tx) prefetchActions(ids []string) error {
 		}
 	}
 	for chunk := range inChunks(missing) {
-		actions, err := selectAll(tx.ctx, tx.q, tx.scanAction, selectActionsByID+inPrefetched, append([]any{tx.Workspace}, chunk...)...)
+		actions, err := selectAll(tx.ctx, tx.q, tx.scanStored, selectSmallActionsByID+inPrefetched, append([]any{tx.Workspace}, chunk...)...)
 		if err != nil {
 			return err
 		}
 		for _, a := range actions {
-			tx.memo.actions[a.ID] = a
+			if a.whole() {
+				tx.memo.actions[a.ID] = a.Action
+			}
 		}
 	}
 	return nil

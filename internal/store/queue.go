@@ -3,6 +3,7 @@ package store
 import (
 	"cmp"
 	"context"
+	"errors"
 	"slices"
 	"time"
 
@@ -62,24 +63,37 @@ func (s *Store) LapsedLeases(ctx context.Context) ([]Due, error) {
 }
 
 // DueActions returns up to limit of a connector's actions that are ready to be tried, oldest first. No two change one record.
-func (tx *Tx) DueActions(connector string, limit int) ([]*Action, error) {
+// It stops before a large one that does not fit. more says that others may be ready at once.
+func (tx *Tx) DueActions(connector string, limit int, fits func(id string, bytes int) bool) (due []*Action, more bool, err error) {
 	ids, err := selectAll(tx.ctx, tx.q, scanValue[string], `SELECT id FROM actions a
 		WHERE workspace = ? AND state = 'queued' AND connector = ? AND due_at <= ? AND NOT `+notItsTurn+`
 		AND NOT `+inAnotherNodesSession+` ORDER BY due_at, seq LIMIT ?`,
 		tx.Workspace, connector, micros(tx.Now), tx.store.node, limit)
 	if err != nil {
-		return nil, err
+		return nil, false, err
 	}
 	if err := tx.prefetchActions(ids); err != nil {
-		return nil, err
+		return nil, false, err
 	}
-	due := make([]*Action, len(ids))
-	for i, id := range ids {
-		if due[i], err = tx.Action(id); err != nil {
-			return nil, err
+	for _, id := range ids {
+		if tx.memo.actions[id] == nil {
+			size, _, err := selectOne(tx.ctx, tx.q, scanValue[int], `SELECT octet_length(p.body) FROM actions a
+				JOIN payloads p ON p.workspace = a.workspace AND p.seq = a.content_seq WHERE a.id = ?`, id)
+			if err != nil || size >= Large && !fits(id, size) {
+				return due, false, err
+			}
 		}
+		a, err := tx.Action(id)
+		if errors.Is(err, errUnprepared) && len(due) > 0 {
+			// Those before it need not wait until it has been read.
+			tx.preparation.lacking = nil
+			return due, true, nil
+		} else if err != nil {
+			return nil, false, err
+		}
+		due = append(due, a)
 	}
-	return due, nil
+	return due, len(ids) == limit, nil
 }
 
 // Claim records a try before it is made, with a lease. A crash after this leaves an attempt with no outcome.
@@ -91,6 +105,13 @@ func (tx *Tx) Claim(a *Action, lease time.Duration) error {
 	row := a.row("attempt", identity.Gateway)
 	row.Attempt, row.Digest = a.Attempts, a.Digest
 	return tx.move(a, action.Executing, row, nil)
+}
+
+// ExtendLease gives a try that is still under way more time to report.
+func (tx *Tx) ExtendLease(id string, attempt int, lease time.Duration) error {
+	delete(tx.memo.actions, id)
+	return tx.exec(`UPDATE actions SET due_at = ? WHERE workspace = ? AND id = ? AND state = 'executing' AND attempts = ?`,
+		micros(tx.Now.Add(lease)), tx.Workspace, id, attempt)
 }
 
 // Requeue records a try that did not succeed, and sets the time of the next.
@@ -107,17 +128,33 @@ func (tx *Tx) Finish(a *Action, state action.State, outcome Outcome) error {
 }
 
 func (tx *AgentTx) finishAction(a *Action, state action.State, outcome Outcome) error {
-	row := a.row("outcome", identity.Gateway)
-	row.Attempt = a.Attempts
-	if outcome.Error != nil {
-		row.Reason = outcome.Error.Code
-	}
 	if state == action.Succeeded {
 		if err := tx.noteEffects(a, outcome.Result); err != nil {
 			return err
 		}
 	}
+	return tx.recordEnd(a, state, outcome)
+}
+
+// FinishBare is [Tx.Finish] as a last resort: the ledgers learn nothing of what the action did.
+func (tx *Tx) FinishBare(a *Action, state action.State, outcome Outcome) error {
+	return tx.recordEnd(a, state, outcome)
+}
+
+func (tx *AgentTx) recordEnd(a *Action, state action.State, outcome Outcome) error {
+	row := a.row("outcome", identity.Gateway)
+	row.Attempt = a.Attempts
+	if outcome.Error != nil {
+		row.Reason = outcome.Error.Code
+	}
 	return tx.move(a, state, row, &outcome)
+}
+
+// CanWrite reports whether a workspace takes changes now. It tells a change that fails by itself from an outage.
+func (s *Store) CanWrite(ctx context.Context, workspace string) bool {
+	return s.Ping(ctx) == nil && s.Write(ctx, workspace, func(tx *Tx) error {
+		return tx.exec(`UPDATE workspaces SET revision = revision WHERE id = ?`, workspace)
+	}) == nil
 }
 
 // Retry releases a dead-letter action again in a person's name. It must bring its reservation.

@@ -20,6 +20,9 @@ type Reader struct {
 	loaded int
 	// meter is nil outside a transaction.
 	meter *meter
+	// preparation and large are set while a change runs.
+	preparation *preparation
+	large       largePayloads
 	// viewer is the person for whom it reads. See reach.go.
 	viewer identity.Account
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/countersign-gate/countersign/internal/action"
@@ -180,9 +181,9 @@ func (tx *AgentTx) restartIdleTime(a *Action) error {
 		micros(tx.Now), tx.Workspace, a.Connector, a.Delegation)
 }
 
-// RequestsIn returns up to limit of the open requests that would run in a session.
-func (r *Reader) RequestsIn(s Session, limit int) ([]*Action, error) {
-	return selectAll(r.ctx, r.q, r.scanAction, selectOpen+`r.delegation = ? AND a.connector = ? ORDER BY r.seq LIMIT ?`,
+// RequestsIn lists up to limit of the open requests that would run in a session.
+func (r *Reader) RequestsIn(s Session, limit int) (ids []string, err error) {
+	return selectAll(r.ctx, r.q, scanValue[string], `SELECT a.id `+strings.TrimPrefix(selectOpen, actionColumns)+`r.delegation = ? AND a.connector = ? ORDER BY r.seq LIMIT ?`,
 		micros(r.Now), s.Delegation, s.Connector, limit)
 }
 

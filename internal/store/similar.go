@@ -78,14 +78,15 @@ func lettersAndNumbers(text string) string {
 	return kept.String()
 }
 
-func idsIn(c Content) (ids string) {
+func idsIn(c Content) string {
+	var ids strings.Builder
 	members := action.Members(c.Parameters)
 	for _, name := range slices.Sorted(maps.Keys(members)) {
 		if idName.MatchString(name) {
-			ids += name + "=" + strings.Trim(string(members[name]), `"`) + "\n"
+			ids.WriteString(name + "=" + strings.Trim(string(members[name]), `"`) + "\n")
 		}
 	}
-	return ids
+	return ids.String()
 }
 
 // indexed leaves the parameters out where another trait would find the same actions.
@@ -104,10 +105,16 @@ func (r *Reader) traitHash(a *Action, t trait) ([]byte, error) {
 
 // noteTraits lets an action be found by what it is about now.
 func (tx *AgentTx) noteTraits(a *Action) error {
-	if a.State == action.Denied {
+	if a.State == action.Denied || a.Content.Facts.OnlyReads() {
 		return nil
 	}
-	for _, t := range indexed(traitsOf(a.Content)) {
+	type traitsIn contentOf
+	key := traitsIn(a.contentOf())
+	traits, err := Prepare(&tx.Reader, a.Content.Size(), key, func(*Reader) ([]trait, error) { return indexed(traitsOf(key.start)), nil })
+	if err != nil {
+		return err
+	}
+	for _, t := range traits {
 		hash, err := tx.traitHash(a, t)
 		if err == nil && a.contentSeq == a.Seq {
 			err = tx.insert(insertTrait, hash, a.Seq, tx.Workspace, a.ID)

@@ -14,6 +14,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"golang.org/x/sync/semaphore"
+
 	"github.com/countersign-gate/countersign/internal/identity"
 	"github.com/countersign-gate/countersign/internal/trail"
 )
@@ -58,7 +60,8 @@ type Store struct {
 	// By workspace, the Point of this node's last commit, and one that the database was found to lack.
 	committed, lost sync.Map
 
-	batchTime time.Duration
+	batchTime  time.Duration
+	heavyTurns *semaphore.Weighted
 	// agentsBytes is the size of the agents' changes that are waiting or running.
 	agentsBytes atomic.Int64
 
@@ -86,7 +89,7 @@ func Open(ctx context.Context, location string, options Options) (*Store, error)
 }
 
 func open(ctx context.Context, location string, options Options) (s *Store, err error) {
-	s = &Store{options: options, node: rand.Text(), batchTime: maxBatchTime, writers: map[string]*writer{}}
+	s = &Store{options: options, node: rand.Text(), batchTime: maxBatchTime, heavyTurns: newHeavyTurns(), writers: map[string]*writer{}}
 	s.waits, s.endWaits = context.WithCancel(context.Background())
 	switch {
 	case IsPostgres(location):

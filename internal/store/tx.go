@@ -2,11 +2,9 @@ package store
 
 import (
 	"context"
-	"crypto/rand"
 	"encoding/hex"
 	"time"
 
-	"github.com/countersign-gate/countersign/internal/action"
 	"github.com/countersign-gate/countersign/internal/trail"
 )
 
@@ -56,6 +54,10 @@ func (s *Store) lock(ctx context.Context, workspace string, last handover) (*Tx,
 	if err != nil {
 		return nil, err
 	}
+	return s.newTx(ctx, workspace, begun, last)
+}
+
+func (s *Store) newTx(ctx context.Context, workspace string, begun transaction, last handover) (*Tx, error) {
 	sql := &meter{transaction: begun}
 	tx := &Tx{AgentTx{Reader: Reader{ctx: ctx, q: sql, meter: sql, store: s, Workspace: workspace}, sql: sql}}
 	header, err := tx.header()
@@ -137,40 +139,4 @@ func (tx *AgentTx) record(row trail.Row) error {
 	return tx.insert(`INSERT INTO trail (workspace, seq, at, event, trace_id, agent, decision, hash, body)
 		VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)`,
 		tx.Workspace, row.Seq, micros(tx.Now), row.Event, row.TraceID, row.Agent, row.Decision, hash[:], string(body))
-}
-
-// payload is what stands beside a trail row. The salt keeps its digest from giving it away once it is erased.
-type payload[T any] struct {
-	Salt string `json:"salt"`
-	Data T      `json:"data"`
-}
-
-func encodePayload[T any](data T) (string, error) {
-	return encode(payload[T]{Salt: rand.Text(), Data: data})
-}
-
-// maskable is a [Content] or an [Outcome] of the named action.
-type maskable interface {
-	maskedPayload(name string, mask action.Mask) (string, error)
-}
-
-// recordWith appends a row that holds the digest of data, and stores data beside it. Where there are sensitive values
-// the row also vouches for a masked copy, which is what receipts and exports carry.
-func recordWith[T maskable](tx *AgentTx, row trail.Row, data T, mask action.Mask) error {
-	body, err := encodePayload(data)
-	if err != nil {
-		return err
-	}
-	var masked string
-	if row.Payload = trail.Digest(body); !mask.Empty() {
-		if masked, err = data.maskedPayload(row.Action, mask); err != nil {
-			return err
-		}
-		row.Masked = trail.Digest(masked)
-	}
-	if err := tx.record(row); err != nil {
-		return err
-	}
-	tx.charge(row, len(body)+len(masked))
-	return tx.insert(`INSERT INTO payloads (workspace, seq, body, masked) VALUES (?, ?, ?, ?)`, tx.Workspace, tx.headSeq, body, masked)
 }

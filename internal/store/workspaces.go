@@ -10,6 +10,7 @@ import (
 	"encoding/hex"
 	"fmt"
 	"math"
+	"slices"
 	"sync"
 	"time"
 
@@ -272,6 +273,18 @@ func fileDigest(file *workspace.File) string {
 
 // keyed hashes parts with the workspace's key, for the ledger and the index of idempotency keys.
 func (r *Reader) keyed(parts ...string) ([]byte, error) {
+	size := 0
+	for _, part := range parts {
+		size += len(part)
+	}
+	if size < Large {
+		return r.hashKeyed(parts)
+	}
+	large := entry(slices.Clone(parts))
+	return Prepare(r, size, large, func(r *Reader) ([]byte, error) { return r.hashKeyed(large) })
+}
+
+func (r *Reader) hashKeyed(parts []string) ([]byte, error) {
 	h, err := r.header()
 	if err != nil {
 		return nil, err

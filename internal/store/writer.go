@@ -37,10 +37,11 @@ type writer struct {
 }
 
 type change struct {
-	apply   func(*Tx) error
-	want    Want
-	party   party
-	arrival int64
+	apply    func(*Tx) error
+	want     Want
+	party    party
+	arrival  int64
+	prepared preparation
 
 	// What its last run came to. untidy says that it ended something, and left the tidying up to later steps.
 	err    error
@@ -62,8 +63,13 @@ func (w *writer) queueOf(c *change) *fairQueue {
 
 // submit commits a change. If that leaves something to tidy up, it also takes the first step of that.
 func (s *Store) submit(ctx context.Context, workspace string, from source, want Want, apply func(*Tx) error) error {
-	c, err := s.enqueue(workspace, from, want, apply)
-	if err != nil {
+	c := &change{apply: apply, want: want, party: party{from, want.For}}
+	if want.Bytes >= Large {
+		if err := s.prepareChange(ctx, workspace, c); err != nil {
+			return err
+		}
+	}
+	if err := s.add(workspace, c); err != nil {
 		return err
 	}
 	if err := s.await(ctx, workspace, c); err != nil || !c.untidy {
@@ -77,11 +83,17 @@ func (s *Store) submit(ctx context.Context, workspace string, from source, want 
 }
 
 func (s *Store) enqueue(workspace string, from source, want Want, apply func(*Tx) error) (*change, error) {
-	c := &change{apply: apply, want: want, party: party{from, want.For}, done: make(chan struct{})}
+	c := &change{apply: apply, want: want, party: party{from, want.For}}
+	return c, s.add(workspace, c)
+}
+
+func (s *Store) add(workspace string, c *change) error {
+	from, want := c.party.source, c.want
+	c.done = make(chan struct{})
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.closed {
-		return nil, errors.New("the store is closed")
+		return errors.New("the store is closed")
 	}
 	w := s.writers[workspace]
 	if w == nil {
@@ -91,7 +103,7 @@ func (s *Store) enqueue(workspace string, from source, want Want, apply func(*Tx
 	}
 	if from == fromAgent {
 		if err := s.checkRoomToWait(w, c); err != nil {
-			return nil, err
+			return err
 		}
 		s.agentsBytes.Add(int64(want.Bytes))
 	} else if from == fromPerson && w.interrupt != nil {
@@ -104,7 +116,7 @@ func (s *Store) enqueue(workspace string, from source, want Want, apply func(*Tx
 	case w.arrived <- struct{}{}:
 	default:
 	}
-	return c, nil
+	return nil
 }
 
 func (s *Store) checkRoomToWait(w *writer, c *change) error {
@@ -124,8 +136,8 @@ func (s *Store) checkRoomToWait(w *writer, c *change) error {
 	return nil
 }
 
-// await returns what became of a change. If ctx ends before the change is in a batch, it is never run.
-func (s *Store) await(ctx context.Context, workspace string, c *change) error {
+// awaitRun returns what became of a change. If ctx ends before the change is in a batch, it is never run.
+func (s *Store) awaitRun(ctx context.Context, workspace string, c *change) error {
 	if c.party.source == fromAgent {
 		defer s.agentsBytes.Add(-int64(c.want.Bytes))
 	}

@@ -49,6 +49,9 @@ func (l *lineUp) add(write func() error) {
 }
 
 func (l *lineUp) note(name string, tx *store.AgentTx) error {
+	if tx.IsDryRun() {
+		return nil
+	}
 	if l.last != tx && l.last != nil {
 		l.ran = append(l.ran, "|")
 	}
@@ -126,11 +129,11 @@ func TestABatchEndsWhenItHasDoneEnough(t *testing.T) {
 	OnBoth(t, func(t *testing.T, location string) {
 		f := setUp(t, location)
 		var changes []func(*store.Tx) error
-		for i := range 4 {
-			changes = append(changes, f.propose(fmt.Sprint("a", i), action.Deny, `{"text":"`+strings.Repeat("x", 800<<10)+`"}`))
+		for i := range 130 {
+			changes = append(changes, f.propose(fmt.Sprint("a", i), action.Deny, `{"text":"`+strings.Repeat("x", 16_000)+`"}`))
 		}
 		Must(t, errors.Join(f.inOneBatch(changes...)...))
-		Equal(t, "rows in each commit", [2]int{<-f.batches, <-f.batches}, [2]int{3, 1})
+		Equal(t, "rows in each commit", [2]int{<-f.batches, <-f.batches}, [2]int{125, 5})
 
 		f.SetBatchTime(0)
 		Must(t, errors.Join(f.inOneBatch(f.propose("b", action.Deny, `{}`), f.propose("c", action.Deny, `{}`))...))
@@ -254,7 +257,12 @@ func TestANodeThatWritesWithoutPauseLetsAnotherIn(t *testing.T) {
 	l, busy := f.lineUp(), atomic.Int32{}
 	for range 20 {
 		l.add(func() error {
-			return f.WriteWanting(t.Context(), space, store.Want{Bytes: 1 << 20}, func(tx *store.Tx) error { busy.Add(1); return passMark(tx) })
+			return f.WriteWanting(t.Context(), space, store.Want{Bytes: 1 << 20}, func(tx *store.Tx) error {
+				if !tx.IsDryRun() {
+					busy.Add(1)
+				}
+				return passMark(tx)
+			})
 		})
 	}
 	var before int32
