@@ -47,7 +47,15 @@ func (d Destination) Host() string {
 const (
 	maxAddressBytes = 254
 	maxHostBytes    = 253
+	// These bound what is written, which may be longer than what it stands for. Punycode takes quadratic time.
+	maxWrittenAddressBytes, maxWrittenHostBytes = 4096, 1024
 )
+
+// The most that one action can name.
+const MaxRecipients, MaxRecords = 5000, 5000
+
+// ErrTooManyRecipients is for more than [MaxRecipients].
+var ErrTooManyRecipients = fmt.Errorf("one action can have up to %d recipients: split it into several", MaxRecipients)
 
 var (
 	urlStart = regexp.MustCompile(`^[a-zA-Z][a-zA-Z0-9+.-]*://`)
@@ -61,7 +69,11 @@ func ParseDestinations(text string) ([]Destination, error) {
 		return nil, err
 	}
 	var all []Destination
-	for _, item := range splitDestinations(strings.TrimSpace(text)) {
+	items := splitDestinations(strings.TrimSpace(text))
+	if len(items) > MaxRecipients {
+		return nil, ErrTooManyRecipients
+	}
+	for _, item := range items {
 		destination, err := parseDestination(item)
 		if err != nil {
 			return nil, err
@@ -77,8 +89,8 @@ func splitDestinations(text string) []string {
 		return splitList(text)
 	}
 	var items []string
-	for _, word := range strings.FieldsFunc(text, func(r rune) bool { return r == ',' || r == ';' || unicode.IsSpace(r) }) {
-		if urlStart.MatchString(word) || looksLikeMail(word) {
+	for word := range strings.FieldsFuncSeq(text, func(r rune) bool { return r == ',' || r == ';' || unicode.IsSpace(r) }) {
+		if len(items) <= MaxRecipients && (urlStart.MatchString(word) || looksLikeMail(word)) {
 			items = append(items, word)
 		}
 	}
@@ -93,12 +105,13 @@ func splitDestinations(text string) []string {
 	return items
 }
 
-// splitList cuts at the commas and semicolons that stand outside quotes, and drops blank items.
+// splitList cuts at the commas and semicolons that stand outside quotes, and drops blank items. It keeps at most one
+// more than [MaxRecipients].
 func splitList(text string) []string {
 	var items []string
 	start, quoted := 0, false
 	add := func(end int) {
-		if item := strings.TrimSpace(text[start:end]); item != "" {
+		if item := strings.TrimSpace(text[start:end]); item != "" && len(items) <= MaxRecipients {
 			items = append(items, item)
 		}
 		start = end + 1
@@ -156,7 +169,11 @@ func ParseAddresses(text string) ([]*Mailbox, error) {
 		return nil, err
 	}
 	var all []*Mailbox
-	for _, item := range splitList(text) {
+	items := splitList(text)
+	if len(items) > MaxRecipients {
+		return nil, ErrTooManyRecipients
+	}
+	for _, item := range items {
 		address, err := parseAddress(item)
 		if err != nil {
 			return nil, err
@@ -178,6 +195,9 @@ var addressParser = mail.AddressParser{WordDecoder: &mime.WordDecoder{
 }}
 
 func parseAddress(item string) (*Mailbox, error) {
+	if len(item) > maxWrittenAddressBytes {
+		return nil, fmt.Errorf("%q is longer than the %d bytes that an address can have with its name", clip(item), maxWrittenAddressBytes)
+	}
 	address, err := addressParser.Parse(item)
 	if err != nil {
 		return nil, fmt.Errorf("%q is not a mail address: write ann@example.com or Ann <ann@example.com>, "+
@@ -231,6 +251,9 @@ func checkPrintable(text string) error {
 func normalHost(host string) (string, error) {
 	if ip, err := netip.ParseAddr(host); err == nil && ip.Zone() == "" {
 		return ip.Unmap().String(), nil
+	}
+	if len(host) > maxWrittenHostBytes {
+		return "", fmt.Errorf("%q is not a host name: one has up to %d bytes", clip(host), maxHostBytes)
 	}
 	name, err := hostNames.ToASCII(host)
 	name = strings.TrimSuffix(name, ".")

@@ -75,9 +75,10 @@ type Verdict struct {
 
 // Rules lists each match's Rule once, in order.
 func (v Verdict) Rules() (rules []string) {
+	listed := map[string]bool{}
 	for _, m := range v.Matched {
-		if !slices.Contains(rules, m.Rule) {
-			rules = append(rules, m.Rule)
+		if !listed[m.Rule] {
+			listed[m.Rule], rules = true, append(rules, m.Rule)
 		}
 	}
 	return rules

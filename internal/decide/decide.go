@@ -18,7 +18,7 @@ import (
 	"github.com/countersign-gate/countersign/internal/store"
 )
 
-// errStale says that the file changed, a deny was lifted or a key was freed, between preparing a case and judging it.
+// errStale says that the file changed, a deny was lifted, a campaign began or a key was freed, between preparing a case and judging it.
 var errStale = fault.New(fault.Unavailable, "the workspace file keeps changing: try again").After(time.Second)
 
 // Decider prepares cases.
@@ -31,7 +31,9 @@ type Decider struct {
 
 // Case is a proposal with its facts under one version of the file.
 type Case struct {
-	Policy   store.Policy
+	Policy store.Policy
+	// InTurn, if it is set, runs each long evaluation.
+	InTurn   func(evaluate func()) error
 	prepared *policy.Prepared
 	proposal action.Proposal
 	// earlier is the stored action, where it is being judged again for a person.
@@ -67,18 +69,19 @@ func CheckInForce(r *store.Reader, prepared store.Policy) error {
 	return err
 }
 
-// Prepare works out the facts of a new proposal.
+// Prepare works out the facts of a new proposal, if that is quick. [Decider.Gather] does the rest, unless the proposal is
+// denied whatever it holds.
 func (d Decider) Prepare(current store.Policy, agent string, p action.Proposal) (*Case, error) {
-	return d.prepare(current, agent, p, rand.Text())
+	return d.prepare(policy.Quick, current, agent, p, rand.Text())
 }
 
-func (d Decider) prepare(current store.Policy, agent string, p action.Proposal, nonce string) (*Case, error) {
+func (d Decider) prepare(effort policy.Effort, current store.Policy, agent string, p action.Proposal, nonce string) (*Case, error) {
 	spec := current.Agents[agent]
 	if spec == nil {
 		return nil, fault.New(fault.Unauthenticated, "the agent %q has been removed from the workspace", agent)
 	}
 	started := time.Now()
-	prepared := policy.Prepare(current.File, spec, p, nil)
+	prepared := policy.PrepareWith(effort, current.File, spec, p, nil)
 	c := &Case{Policy: current, prepared: prepared, proposal: p, elapsed: time.Since(started), content: store.Content{
 		Context: p.Context, Key: p.IdempotencyKey, Target: current.Target(p.Action), Nonce: nonce, Version: current.Version,
 	}}
@@ -114,7 +117,7 @@ func (d Decider) Reopen(ctx context.Context, workspace string, a *store.Action, 
 	} else if err != nil {
 		return nil, err
 	}
-	c, err := d.prepare(current, a.Agent, action.Proposal{
+	c, err := d.prepare(policy.Full, current, a.Agent, action.Proposal{
 		Action: a.Name, Parameters: parameters, Context: a.Content.Context, IdempotencyKey: a.Content.Key,
 	}, a.Content.Nonce)
 	if err != nil {
@@ -143,10 +146,14 @@ func (c *Case) Judge(r *store.Reader, d store.Delegation, a *store.Action) error
 	}
 	started := time.Now()
 	content := c.content
-	content.State, content.Verdict = state, policy.Evaluate(c.prepared, state, r.Now)
-	if r.Ungoverned() {
-		content.Verdict, content.Ungoverned = policy.Ungoverned(c.prepared), true
-	} else if c.Policy.Engine != nil && c.external == nil && content.Verdict.Enforced != action.Deny && !c.NeedsLookup() {
+	var finished bool
+	if content.State = state; r.Ungoverned() {
+		content.Verdict, content.Ungoverned, finished = policy.Ungoverned(c.prepared), true, !c.prepared.Unfinished()
+	} else {
+		content.Verdict, finished = policy.EvaluateQuickly(c.prepared, state, r.Now)
+		finished = finished && (c.Policy.Engine == nil || c.external != nil || content.Verdict.Enforced == action.Deny || c.NeedsLookup())
+	}
+	if !finished {
 		return errStale
 	}
 	// The deny that spared the lookup has been lifted since.

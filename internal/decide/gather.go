@@ -24,10 +24,12 @@ const maxLookupWait = 45 * time.Second
 // NeedsLookup reports whether the case lacks its lookup's result.
 func (c *Case) NeedsLookup() bool { return c.prepared.NeedsLookup() }
 
-// NeedsOutside reports whether judging the case takes a lookup or the external engine.
-func (c *Case) NeedsOutside() bool { return c.prepared.NeedsLookup() || c.Policy.Engine != nil }
+// NeedsOutside reports whether judging the case may take a lookup, the external engine or a full evaluation.
+func (c *Case) NeedsOutside() bool {
+	return c.prepared.NeedsLookup() || c.Policy.Engine != nil || c.prepared.Unfinished() && c.prepared.InScope()
+}
 
-// Gather makes the case's lookup and asks the external engine, outside the lock, since both take time.
+// Gather does all that takes time, outside the lock: a long evaluation, the lookup and asking the external engine.
 func (d Decider) Gather(ctx context.Context, c *Case, delegation string) error {
 	return d.GatherWith(ctx, c, func(view *store.Reader) (store.Delegation, error) { return view.Delegation(delegation) },
 		func() (jsontext.Value, error) { return d.lookUp(ctx, c, delegation) })
@@ -35,12 +37,12 @@ func (d Decider) Gather(ctx context.Context, c *Case, delegation string) error {
 
 // GatherWith is Gather with the lookup's result from lookUp, which is not called if a deny does not need it.
 func (d Decider) GatherWith(ctx context.Context, c *Case, delegation func(*store.Reader) (store.Delegation, error), lookUp func() (jsontext.Value, error)) error {
-	if !c.NeedsOutside() {
-		return nil
-	}
 	view := d.Store.Read(ctx, c.Policy.ID)
 	job, err := delegation(view)
 	if err != nil {
+		return err
+	}
+	if err := c.finish(view, job); err != nil {
 		return err
 	}
 	if c.NeedsLookup() {
@@ -53,12 +55,14 @@ func (d Decider) GatherWith(ctx context.Context, c *Case, delegation func(*store
 			err = capacity.Load(ctx, 4*len(result))
 		}
 		if err == nil {
-			err = c.UseLookup(result)
+			err = c.useLookup(result)
+		}
+		if view = d.Store.Read(ctx, c.Policy.ID); err == nil {
+			err = c.finish(view, job)
 		}
 		if err != nil {
 			return err
 		}
-		view = d.Store.Read(ctx, c.Policy.ID)
 	}
 	if c.Policy.Engine == nil || c.external != nil || view.Ungoverned() {
 		return nil
@@ -70,9 +74,54 @@ func (d Decider) GatherWith(ctx context.Context, c *Case, delegation func(*store
 	return d.askEngine(ctx, c)
 }
 
+// finish evaluates all that is too much to evaluate under the lock, unless the proposal is denied whatever it holds.
+func (c *Case) finish(view *store.Reader, job store.Delegation) error {
+	controls, err := c.loadControls(view, job)
+	if err != nil {
+		return err
+	}
+	denied := c.prepared.Stopped(controls, view.Now) || c.prepared.Unfinished() && !c.prepared.InScope()
+	if denied && c.earlier == nil && !view.Ungoverned() {
+		return nil
+	}
+	if c.prepared.Unfinished() {
+		if err := c.prepareFully(nil); err != nil {
+			return err
+		}
+	}
+	return c.inTurn(func() { c.prepared = c.prepared.Foresee(controls.Campaigns, view.Now) })
+}
+
+func (c *Case) prepareFully(lookup jsontext.Value) error {
+	err := c.inTurn(func() {
+		c.prepared = policy.PrepareWith(policy.Full, c.Policy.File, c.prepared.Agent, c.proposal, lookup)
+	})
+	if err != nil {
+		return err
+	}
+	return c.seal()
+}
+
+func (c *Case) inTurn(evaluate func()) error {
+	timed := func() {
+		started := time.Now()
+		evaluate()
+		c.elapsed += time.Since(started)
+	}
+	if c.InTurn != nil {
+		return c.InTurn(timed)
+	}
+	timed()
+	return nil
+}
+
 func (c *Case) verdictOn(view *store.Reader, job store.Delegation) (action.Verdict, error) {
 	state, err := c.loadState(view, job)
-	return policy.Evaluate(c.prepared, state, view.Now), err
+	verdict, finished := policy.EvaluateQuickly(c.prepared, state, view.Now)
+	if err == nil && !finished {
+		err = errStale
+	}
+	return verdict, err
 }
 
 // deniedWithoutLookup keeps a refused action from reading, and so storing, the record that it was refused.
@@ -90,14 +139,14 @@ func (d Decider) deniedWithoutLookup(ctx context.Context, c *Case, view *store.R
 	return verdict.Reason != policy.InvalidLookup, err
 }
 
-// UseLookup prepares the case again with its lookup's result. nil says that there was none to be had.
-func (c *Case) UseLookup(result jsontext.Value) error {
+// useLookup prepares the case again with its lookup's result. nil says that there was none to be had.
+func (c *Case) useLookup(result jsontext.Value) error {
 	if !c.prepared.NeedsLookup() {
 		return nil
 	}
 	c.content.LookedUp, c.content.Lookup, c.content.Record = LookupCall(c.prepared), result, c.Policy.Record(c.prepared.Action.Lookup, result)
 	if result != nil {
-		c.prepared = policy.Prepare(c.Policy.File, c.prepared.Agent, c.proposal, result)
+		return c.prepareFully(result)
 	}
 	return c.seal()
 }

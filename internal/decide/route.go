@@ -50,7 +50,7 @@ func Deciders(r *store.Reader, a *store.Action) ([]string, error) {
 
 // ApproversVaryWithTime reports whether the time alone can change who must approve an action.
 func ApproversVaryWithTime(spec *workspace.Action) bool {
-	return spec != nil && slices.ContainsFunc(spec.Rules, func(rule *workspace.Rule) bool {
+	return spec != nil && slices.ContainsFunc(spec.Rules(), func(rule *workspace.Rule) bool {
 		return (rule.Approvers != nil || rule.Quorum > 0) && rule.If != nil && rule.If.ReadsNow()
 	})
 }
@@ -75,7 +75,8 @@ func (c *Case) Rules(now time.Time) approval.Rules {
 func runRules(current store.Policy, prepared *policy.Prepared, earlier *store.Action, now time.Time) approval.Rules {
 	verdict := policy.Evaluate(prepared, policy.State{Answering: true}, now)
 	partial := prepared.NeedsLookup() || slices.ContainsFunc(verdict.Matched, func(m action.Match) bool {
-		failed := m.Layer == action.LayerPolicy && m.Rule == policy.EngineError && !m.Shadow
+		// A rule of either layer may have used up the budget of those after it.
+		failed := m.Rule == policy.EngineError && !m.Shadow
 		// Outside the agent's scopes no lookup is made, and the rules that read it are skipped.
 		return m.Layer == action.LayerChecks || failed || m.Rule == policy.DenyScope && prepared.Action.Lookup != nil
 	})

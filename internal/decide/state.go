@@ -6,25 +6,31 @@ import (
 	"github.com/countersign-gate/countersign/internal/store"
 )
 
-// loadState reads the state that this case can depend on, and no more.
-func (c *Case) loadState(r *store.Reader, d store.Delegation) (policy.State, error) {
+// loadControls reads what people have set for the delegation and the agent.
+func (c *Case) loadControls(r *store.Reader, d store.Delegation) (policy.State, error) {
 	state := policy.State{Paused: d.State == store.Paused, OpenRequests: d.OpenRequests, Toggles: d.Toggles, Answering: c.earlier != nil, External: c.external}
 	if c.earlier != nil && c.earlier.State == action.Held {
 		state.OpenRequests--
+	}
+	campaigns, err := r.Campaigns()
+	for _, campaign := range campaigns {
+		state.Campaigns = append(state.Campaigns, campaign.Campaign)
+	}
+	return state, err
+}
+
+// loadState reads the state that this case can depend on, and no more.
+func (c *Case) loadState(r *store.Reader, d store.Delegation) (policy.State, error) {
+	state, err := c.loadControls(r, d)
+	if err != nil {
+		return state, err
 	}
 	agent, err := r.Agent(d.Agent)
 	if err != nil {
 		return state, err
 	}
 	state.FirstRun = agent.FirstRun
-	campaigns, err := r.Campaigns()
-	if err != nil {
-		return state, err
-	}
-	for _, campaign := range campaigns {
-		state.Campaigns = append(state.Campaigns, campaign.Campaign)
-	}
-	if !c.prepared.Valid() {
+	if !c.prepared.Valid() || c.earlier == nil && !r.Ungoverned() && c.prepared.Stopped(state, r.Now) {
 		return state, nil
 	}
 	facts := c.prepared.Facts
@@ -36,7 +42,7 @@ func (c *Case) loadState(r *store.Reader, d store.Delegation) (policy.State, err
 		// A request keeps its mark once the operator has looked, so that its card and its approvals stand.
 		state.ToolChanged = standing == store.ToolChanged || c.earlier != nil && c.earlier.Content.State.ToolChanged
 	}
-	if state.Rejected, err = r.RecentlyRejected(d, c.proposal.Action, c.prepared.Parameters); err != nil {
+	if state.Rejected, err = r.RecentlyRejected(d, c.proposal.Action, c.prepared.Parameters); err != nil || state.Rejected && c.earlier == nil {
 		return state, err
 	}
 	if facts.Has(action.ExternalSend) {

@@ -39,6 +39,7 @@ func (g *Gate) propose(ctx context.Context, agent identity.Agent, p action.Propo
 	var (
 		a        *store.Action
 		replayed bool
+		tries    int
 		started  = time.Now()
 	)
 	err := decide.Settle(func() error {
@@ -46,14 +47,17 @@ func (g *Gate) propose(ctx context.Context, agent identity.Agent, p action.Propo
 		if err != nil {
 			return err
 		}
-		if err := g.rates.take(current, agent, g.store.Now()); err != nil {
-			return err
+		if tries++; tries == 1 {
+			if err := g.rates.take(current, agent, g.store.Now()); err != nil {
+				return err
+			}
 		}
 		c, err := g.prepare(ctx, current, agent, p)
 		if err != nil {
 			return err
 		}
-		if c.NeedsOutside() {
+		// The first try does not read the campaigns beforehand, so it may have found them too much to run under the lock.
+		if c.NeedsOutside() || tries > 1 {
 			if err := g.gather(ctx, agent, p, c, keyless); err != nil {
 				return err
 			}
@@ -84,7 +88,7 @@ func (g *Gate) propose(ctx context.Context, agent identity.Agent, p action.Propo
 	return g.reply(ctx, agent, a, replayed, wait)
 }
 
-// gather makes the lookup and asks the external engine, unless the proposal is a repeat, which is not judged again.
+// gather does what takes too long for the lock, unless the proposal is a repeat, which is not judged again.
 func (g *Gate) gather(ctx context.Context, agent identity.Agent, p action.Proposal, c *decide.Case, keyless bool) error {
 	view := g.store.Read(ctx, agent.Workspace)
 	// The proposals of a delegation without a delegator are denied whatever a lookup says.

@@ -17,12 +17,24 @@ func newTurns() *capacity.Pool {
 	return &capacity.Pool{What: "turns at evaluating proposals", Total: math.MaxInt64, Share: int64(max(runtime.GOMAXPROCS(0)/2, 1)), Queue: math.MaxInt}
 }
 
-// prepare evaluates a proposal in its agent's turn.
+// prepare evaluates a proposal in its agent's turn, and has whatever is evaluated later take a turn too.
 func (g *Gate) prepare(ctx context.Context, current store.Policy, agent identity.Agent, p action.Proposal) (*decide.Case, error) {
 	owner := agent.Workspace + " " + agent.Name
 	if err := g.turns.Take(ctx, owner, 1); err != nil {
 		return nil, err
 	}
 	defer g.turns.Give(owner, 1)
-	return g.decider.Prepare(current, agent.Name, p)
+	c, err := g.decider.Prepare(current, agent.Name, p)
+	if err != nil {
+		return nil, err
+	}
+	c.InTurn = func(evaluate func()) error {
+		if err := g.turns.Take(ctx, owner, 1); err != nil {
+			return err
+		}
+		defer g.turns.Give(owner, 1)
+		evaluate()
+		return nil
+	}
+	return c, nil
 }

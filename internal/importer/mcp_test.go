@@ -189,7 +189,7 @@ func TestAnUpdateThatWouldBreakARuleWaits(t *testing.T) {
 	f["w/rules.yaml"] = "rules: [{name: r, actions: [s.a], if: params.x > 1, then: deny}]"
 	next := []string{tool("a", true, `"y": {}`), tool("b", true, `"y": {}`)}
 	contains(t, f.mcp("s", "any", next...).Changed, "s.a a schema (+y -x): not updated, because the folder would not load", "s.b b schema (+y -x): updated")
-	equal(t, len(f.load().Actions["s.a"].Rules), "1")
+	equal(t, len(f.load().Actions["s.a"].Rules()), "1")
 	delete(f, "w/rules.yaml")
 	equal(t, f.mcp("s", "any", next...).Changed, "[{s.a a schema (+y -x): updated}]")
 }

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"iter"
 
 	"github.com/go-json-experiment/json/jsontext"
 )
@@ -16,33 +17,48 @@ type Member struct {
 }
 
 // Split returns a JSON object's members in order.
-func Split(frozen jsontext.Value) ([]Member, error) {
-	decoder := jsontext.NewDecoder(bytes.NewReader(frozen))
-	if token, err := decoder.ReadToken(); err != nil || token.Kind() != '{' {
+func Split(frozen jsontext.Value) (all []Member, err error) {
+	if frozen.Kind() != '{' {
 		return nil, errors.New("the parameters are not a JSON object")
 	}
-	next := func() (jsontext.Value, error) {
-		value, err := decoder.ReadValue()
-		if err != nil {
-			return nil, fmt.Errorf("the parameters are not valid JSON: %w", err)
+	err = eachEntry(frozen, func(m Member) bool {
+		all = append(all, m)
+		return true
+	})
+	return all, err
+}
+
+// Members is [Split] for a valid object, without the memory for all its members at once.
+func Members(frozen jsontext.Value) iter.Seq[Member] {
+	return func(yield func(Member) bool) { _ = eachEntry(frozen, yield) }
+}
+
+// eachEntry yields an object's members or a list's items.
+func eachEntry(frozen jsontext.Value, yield func(Member) bool) error {
+	// Frozen JSON has each name once, and checking that again would keep them all.
+	decoder := jsontext.NewDecoder(bytes.NewBuffer(frozen), jsontext.AllowDuplicateNames(true))
+	_, err := decoder.ReadToken()
+	next := func() (value jsontext.Value) {
+		if err == nil {
+			value, err = decoder.ReadValue()
 		}
 		end := int(decoder.InputOffset())
-		return frozen[end-len(value) : end], nil
+		return frozen[end-len(value) : end]
 	}
-	var all []Member
-	for decoder.PeekKind() != '}' {
-		key, err := next()
-		if err != nil {
-			return nil, err
+	for err == nil && decoder.PeekKind() != '}' && decoder.PeekKind() != ']' {
+		var m Member
+		if frozen.Kind() == '{' {
+			m.key = next()
+			m.Name, _ = scalarText(m.key)
 		}
-		value, err := next()
-		if err != nil {
-			return nil, err
+		if m.Value = next(); err == nil && !yield(m) {
+			return nil
 		}
-		name, _ := scalarText(key)
-		all = append(all, Member{Name: name, key: key, Value: value})
 	}
-	return all, nil
+	if err != nil {
+		return fmt.Errorf("the parameters are not valid JSON: %w", err)
+	}
+	return nil
 }
 
 // Join writes members as one object, each under the name that the service knows.

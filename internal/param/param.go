@@ -4,6 +4,7 @@ package param
 
 import (
 	"fmt"
+	"iter"
 	"maps"
 	"slices"
 	"strings"
@@ -121,8 +122,8 @@ func (ps Placements) String() string {
 
 // Check refuses parameters that cannot be sent as they are. Unless the action only reads, that includes a null, an
 // empty list and an empty text, which a service may take for no filter at all.
-func (ps Placements) Check(members []Member, pathParameters []string, onlyReads bool) error {
-	for _, m := range members {
+func (ps Placements) Check(members iter.Seq[Member], pathParameters []string, onlyReads bool) error {
+	for m := range members {
 		p, placed := ps[m.Name]
 		if !placed {
 			if own := ps.sentAs(m.Name); own != "" && !slices.Contains(pathParameters, m.Name) {
@@ -165,14 +166,14 @@ func (ps Placements) sentAs(service string) (own string) {
 }
 
 // checkSpread keeps an object whose members become keys of the query from setting what rules look for elsewhere.
-func (ps Placements) checkSpread(name string, written []Pair, members []Member) error {
+func (ps Placements) checkSpread(name string, written []Pair, members iter.Seq[Member]) error {
 	others := map[string]bool{keyRoot("_method"): true}
 	for other, p := range ps {
 		if other != name && p.In == Query {
 			others[keyRoot(p.Name)] = true
 		}
 	}
-	for _, m := range members {
+	for m := range members {
 		if _, placed := ps[m.Name]; !placed {
 			others[keyRoot(m.Name)] = true
 		}

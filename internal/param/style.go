@@ -7,7 +7,6 @@ import (
 	"strings"
 	"unicode"
 
-	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 )
 
@@ -59,7 +58,9 @@ func (p Placement) write(value jsontext.Value) ([]Pair, error) {
 	case p.Style == "" && p.In == Query:
 		return p.repeat(value)
 	case p.Style == DeepObject:
-		return bracket(p.Name, value, 0)
+		var b brackets
+		err := b.write(p.Name, value, 0)
+		return b.pairs, err
 	}
 	entries, err := entriesOf(value)
 	if err != nil || len(entries) == 0 {
@@ -81,21 +82,24 @@ func (p Placement) write(value jsontext.Value) ([]Pair, error) {
 
 // entriesOf returns an object's members, a list's items, or any other value by itself.
 func entriesOf(value jsontext.Value) ([]Member, error) {
-	items := []jsontext.Value{value}
-	switch value.Kind() {
-	case '{':
-		return Split(value)
-	case '[':
-		if items = nil; json.Unmarshal(value, &items) != nil {
-			return nil, errors.New("is not valid JSON")
-		}
+	if value.Kind() != '{' && value.Kind() != '[' {
+		return []Member{{Value: value}}, nil
 	}
-	entries := make([]Member, len(items))
-	for i, item := range items {
-		entries[i].Value = item
+	var entries []Member
+	err := eachEntry(value, func(m Member) bool {
+		entries = append(entries, m)
+		return len(entries) <= maxEntries
+	})
+	if len(entries) > maxEntries {
+		return nil, errTooLong
 	}
-	return entries, nil
+	return entries, err
 }
+
+// The limits on one parameter in a URL or a header, where a key is written again for each of its values.
+const maxEntries, maxKeyBytes = 10_000, 1 << 20
+
+var errTooLong = fmt.Errorf("goes in a URL or a header, where the limit is %d values and %d bytes of keys: send fewer", maxEntries, maxKeyBytes)
 
 // repeat writes a key for each item of a list. What is not a scalar goes as JSON text.
 func (p Placement) repeat(value jsontext.Value) (pairs []Pair, err error) {
@@ -173,32 +177,39 @@ func (p Placement) delimit(entries []Member, kind jsontext.Kind) (string, error)
 
 const maxBrackets = 8
 
-// bracket writes a[b]=c. OpenAPI stops there; below that it follows Stripe, Rails and PHP: a[b][c], a[] and a[0][b].
-func bracket(key string, value jsontext.Value, depth int) (pairs []Pair, err error) {
+type brackets struct {
+	pairs    []Pair
+	keyBytes int
+}
+
+// write writes a[b]=c. OpenAPI stops there; below that it follows Stripe, Rails and PHP: a[b][c], a[] and a[0][b].
+func (b *brackets) write(key string, value jsontext.Value, depth int) error {
+	if b.keyBytes += len(key); b.keyBytes > maxKeyBytes || len(b.pairs) == maxEntries {
+		return errTooLong
+	}
 	if text, ok := scalarText(value); ok {
-		return []Pair{{key, Escape(text)}}, nil
+		b.pairs = append(b.pairs, Pair{key, Escape(text)})
+		return nil
 	}
 	if depth == maxBrackets {
-		return nil, fmt.Errorf("is nested more than %d deep: flatten it", maxBrackets)
+		return fmt.Errorf("is nested more than %d deep: flatten it", maxBrackets)
 	}
 	entries, err := entriesOf(value)
 	if err != nil {
-		return nil, err
+		return err
 	}
 	if depth > 0 && (len(entries) == 0 || value.Kind() == 'n') {
-		return nil, errors.New("holds a null or an empty list or object, which a query cannot say: leave that out")
+		return errors.New("holds a null or an empty list or object, which a query cannot say: leave that out")
 	}
 	for i, entry := range entries {
 		if _, isScalar := scalarText(entry.Value); value.Kind() == '[' && !isScalar {
 			entry.Name = fmt.Sprint(i)
 		} else if value.Kind() == '{' && (entry.Name == "" || strings.ContainsAny(entry.Name, "[]")) {
-			return nil, errors.New("has a member whose name is empty or holds a bracket, so the service would read another: rename it")
+			return errors.New("has a member whose name is empty or holds a bracket, so the service would read another: rename it")
 		}
-		more, err := bracket(key+"["+entry.Name+"]", entry.Value, depth+1)
-		if err != nil {
-			return nil, err
+		if err := b.write(key+"["+entry.Name+"]", entry.Value, depth+1); err != nil {
+			return err
 		}
-		pairs = append(pairs, more...)
 	}
-	return pairs, nil
+	return nil
 }

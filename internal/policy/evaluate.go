@@ -43,6 +43,17 @@ func (t *tally) add(m action.Match) {
 
 // Evaluate gives the verdict on a prepared proposal.
 func Evaluate(p *Prepared, s State, now time.Time) action.Verdict {
+	v, _ := evaluate(Full, p, s, now)
+	return v
+}
+
+// EvaluateQuickly is [Evaluate] for use under a lock. If it does not finish, its verdict is a deny, and the proposal
+// needs a full effort or [Prepared.Foresee] first.
+func EvaluateQuickly(p *Prepared, s State, now time.Time) (v action.Verdict, finished bool) {
+	return evaluate(Quick, p, s, now)
+}
+
+func evaluate(effort Effort, p *Prepared, s State, now time.Time) (v action.Verdict, finished bool) {
 	if s.ToolChanged {
 		p = new(*p)
 		p.Facts = WithChangedTool(p.Facts)
@@ -51,8 +62,10 @@ func Evaluate(p *Prepared, s State, now time.Time) action.Verdict {
 	e.shadowed = p.Agent != nil && p.Agent.Within == nil && (p.file.Shadow || p.Agent.Shadow)
 	if rule, detail := e.check(); rule != "" {
 		e.deny(action.LayerChecks, rule, detail)
+		finished = rule != EngineError
+	} else if e.found, finished = p.late(effort, s.Campaigns, now); !finished {
+		e.deny(action.LayerChecks, EngineError, unfinishedDetail)
 	} else {
-		e.find()
 		e.floor()
 		e.denies()
 		e.toggles()
@@ -62,15 +75,21 @@ func Evaluate(p *Prepared, s State, now time.Time) action.Verdict {
 		e.limitRequests()
 		e.requireLookup()
 	}
-	v := action.Verdict{Shadow: e.shadowed || e.shadowMatched, Matched: e.matched}
+	v = action.Verdict{Shadow: e.shadowed || e.shadowMatched, Matched: e.matched}
 	v.Decision, v.Reason = e.decide(e.all)
 	v.Enforced, v.EnforcedReason = e.decide(e.enforced)
 	for _, c := range s.Campaigns {
-		if e.binds(c) {
+		if p.binds(c, now) {
 			v.Campaigns = append(v.Campaigns, c.Name)
 		}
 	}
-	return v
+	return v, finished
+}
+
+// Stopped reports whether the kill switch or a pause denies the proposal, whatever it holds.
+func (p *Prepared) Stopped(s State, now time.Time) bool {
+	rule, _ := (&evaluation{Prepared: p, state: &s, now: now}).check()
+	return rule == KillSwitch || rule == DelegationPaused
 }
 
 // check returns the first of the checks before the layers that fails.
@@ -78,7 +97,7 @@ func (e *evaluation) check() (rule, detail string) {
 	switch {
 	case e.failed != nil && e.failed.Rule == InvalidIdentity:
 		return e.failed.Rule, e.failed.Detail
-	case slices.ContainsFunc(e.state.Campaigns, func(c action.Campaign) bool { return c.Name == action.KillSwitch && e.binds(c) }):
+	case slices.ContainsFunc(e.state.Campaigns, func(c action.Campaign) bool { return c.Name == action.KillSwitch && e.binds(c, e.now) }):
 		return KillSwitch, "The kill switch is on, so nothing runs until an admin lifts it."
 	case e.state.Paused && !e.state.Answering:
 		return DelegationPaused, "This delegation is paused, so nothing runs until a person resumes it."
@@ -130,6 +149,14 @@ func riskRule(risk action.Risk) string { return "policy." + string(risk) }
 func (e *evaluation) object(m action.Match) {
 	e.all.add(m)
 	e.record(m)
+}
+
+// objectOnce is object for a rule that cannot have been listed yet, of which there may be thousands.
+func (e *evaluation) objectOnce(m action.Match) {
+	if e.all.add(m); !m.Shadow {
+		e.enforced.add(m)
+	}
+	e.matched = append(e.matched, m)
 }
 
 // record lists and enforces an objection without counting it in the decision, as for a hold that only a shadow permit

@@ -69,7 +69,7 @@ func missing[T comparable](wanted, had []T) []T {
 func (e *evaluation) denies() {
 	const layer = action.LayerDenies
 	if !e.inScope {
-		e.deny(layer, DenyScope, "The agent "+e.Agent.Name+" has not been given "+e.Action.Name+".")
+		e.deny(layer, DenyScope, e.scopeDetail())
 	}
 	if e.Agent.Within != nil && (e.Facts.Has(action.Admin) || e.declares(action.FloorOtherWorkspace)) {
 		e.deny(layer, DenyAssistant, "An outside assistant can never administer this workspace or act in another.")

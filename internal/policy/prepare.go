@@ -1,12 +1,14 @@
 package policy
 
 import (
+	"errors"
 	"fmt"
-	"sync"
 
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/countersign-gate/countersign/internal/action"
+	"github.com/countersign-gate/countersign/internal/jsontree"
+	"github.com/countersign-gate/countersign/internal/work"
 	"github.com/countersign-gate/countersign/internal/workspace"
 )
 
@@ -24,11 +26,14 @@ type Prepared struct {
 
 	file *workspace.File
 	// failed is the first of the invalid.* checks that fails.
-	failed    *action.Match
-	inScope   bool
-	variables workspace.Variables
-	// context is parsed only for a rule that reads it. It is nil if the agent sent none.
-	context func() (*workspace.Document, error)
+	failed      *action.Match
+	inScope     bool
+	variables   workspace.Variables
+	contextText jsontext.Value
+	// bytes counts the parameters, the context and the lookup's result.
+	bytes      int
+	unfinished bool
+	foreseen   *foresight
 	// refused and leaked are the details of deny.destination and deny.boundary, where those apply.
 	refused, leaked string
 	// findings holds the rules that match, fail, or have to wait for the time.
@@ -36,9 +41,22 @@ type Prepared struct {
 }
 
 // Prepare checks a normalized proposal, works out its facts and runs the rules that do not read the time. The lookup
-// is the result of the action's lookup: nil if none was made, and null if it is optional and was refused.
+// is the result of the action's lookup: nil if none was made, and null if it is optional and was refused. An action
+// outside the agent's scopes gets only a quick effort.
 func Prepare(f *workspace.File, agent *workspace.Agent, p action.Proposal, lookup jsontext.Value) *Prepared {
-	prepared := &Prepared{Agent: agent, Action: f.Actions[p.Action], Parameters: p.Parameters, file: f}
+	if agent != nil && agent.InScope(p.Action) {
+		return PrepareWith(Full, f, agent, p, lookup)
+	}
+	return PrepareWith(Quick, f, agent, p, lookup)
+}
+
+const unfinishedDetail = "The proposal has not been checked in full."
+
+// PrepareWith is [Prepare] with a given effort.
+func PrepareWith(effort Effort, f *workspace.File, agent *workspace.Agent, p action.Proposal, lookup jsontext.Value) *Prepared {
+	prepared := &Prepared{Agent: agent, Action: f.Actions[p.Action], Parameters: p.Parameters, file: f,
+		contextText: p.Context, bytes: len(p.Parameters) + len(p.Context) + len(lookup)}
+	r := ruleRun{Prepared: prepared, effort: effort, budget: effort.budget(prepared.bytes)}
 	switch {
 	case agent == nil:
 		prepared.fail(InvalidIdentity, "The key's agent is no longer in the workspace file.")
@@ -49,18 +67,36 @@ func Prepare(f *workspace.File, agent *workspace.Agent, p action.Proposal, looku
 	case prepared.Action == nil:
 		prepared.fail(InvalidAction, fmt.Sprintf("This workspace has no action named %s.", quote(p.Action)))
 	default:
-		if err := prepared.describe(p, lookup); err != nil {
-			prepared.LookupParameters = nil
-			prepared.fail(InvalidParameters, fmt.Sprintf("The parameters are not valid: %v.", err))
+		prepared.inScope = agent.InScope(p.Action)
+		if err := work.Do(func() error { return prepared.describe(r.budget, p, lookup) }); work.IsLimit(err) {
+			prepared.discard(p, InvalidParameters, fmt.Sprintf("The parameters are too much to check: %v. Send less, or nest it less deeply.", err))
+		} else if err != nil {
+			prepared.discard(p, InvalidParameters, fmt.Sprintf("The parameters are not valid: %v.", err))
 		}
 	}
 	if prepared.NeedsLookup() {
 		prepared.variables.Unknown = prepared.Action.NeedLookup()
 	}
 	if prepared.Valid() {
-		prepared.findings = prepared.runRules()
+		r.variables = prepared.variables
+		prepared.findings = r.runEarly()
+	}
+	if prepared.unfinished = !r.finished(); prepared.unfinished && prepared.inScope {
+		prepared.discard(p, EngineError, unfinishedDetail)
+	} else if prepared.unfinished {
+		prepared.discard(p, DenyScope, prepared.scopeDetail())
 	}
 	return prepared
+}
+
+// discard fails a check, and lets go of all that has been worked out.
+func (p *Prepared) discard(proposal action.Proposal, rule, detail string) {
+	*p = Prepared{Agent: p.Agent, Action: p.Action, Parameters: proposal.Parameters, file: p.file, inScope: p.inScope, unfinished: p.unfinished}
+	p.fail(rule, detail)
+}
+
+func (p *Prepared) scopeDetail() string {
+	return "The agent " + p.Agent.Name + " has not been given " + p.Action.Name + "."
 }
 
 // Valid reports whether the identity, the action and the parameters are fine. A lookup may still be missing.
@@ -74,8 +110,8 @@ func (p *Prepared) fail(rule, detail string) {
 	p.failed = &action.Match{Layer: action.LayerChecks, Rule: rule, Effect: action.Deny, Detail: detail}
 }
 
-func (p *Prepared) describe(proposal action.Proposal, lookup jsontext.Value) error {
-	parameters, params, err := p.Action.Accept(proposal.Parameters)
+func (p *Prepared) describe(budget *work.Budget, proposal action.Proposal, lookup jsontext.Value) error {
+	parameters, params, err := p.Action.AcceptWithin(budget, proposal.Parameters)
 	if err != nil {
 		return err
 	}
@@ -85,16 +121,14 @@ func (p *Prepared) describe(proposal action.Proposal, lookup jsontext.Value) err
 			return fmt.Errorf(`"scope": %s matches no action`, quote(params.Text("scope")))
 		}
 	}
-	p.inScope = p.Agent.InScope(p.Action.Name)
-	p.variables = workspace.Variables{Params: params, Action: p.Action.Name, Agent: p.Agent.Name}
-	if len(proposal.Context) > 0 {
-		p.context = sync.OnceValues(func() (*workspace.Document, error) { return workspace.NewDocument(proposal.Context) })
-	}
+	p.variables = workspace.Variables{Params: params, Action: p.Action.Name, Agent: p.Agent.Name, Budget: budget}
 	if p.Action.Lookup != nil && p.inScope {
-		if p.LookupParameters, err = p.Action.Lookup.Parameters(params); err != nil {
+		if p.LookupParameters, err = p.Action.Lookup.Parameters(&p.variables); err != nil {
 			return err
 		}
-		p.takeLookup(lookup)
+		if err := p.takeLookup(budget, lookup); err != nil {
+			return err
+		}
 	}
 	facts, outside, err := p.file.Facts(p.Action, &p.variables)
 	if err != nil {
@@ -102,25 +136,30 @@ func (p *Prepared) describe(proposal action.Proposal, lookup jsontext.Value) err
 	}
 	p.Parameters, p.Facts, p.variables.Facts = parameters, facts, facts
 	if len(outside) > 0 {
-		p.refused, p.leaked = p.refusedDestinations(outside), p.leakedText()
+		p.refused, p.leaked = p.refusedDestinations(budget, outside), p.leakedText(budget)
 	}
 	return nil
 }
 
-func (p *Prepared) takeLookup(result jsontext.Value) {
+func (p *Prepared) takeLookup(budget *work.Budget, result jsontext.Value) error {
 	lookup := p.Action.Lookup
 	if len(result) > 0 && (lookup.Optional || result.Kind() != 'n') {
-		if document, err := workspace.NewDocument(result); err == nil {
-			p.variables.Lookup = document
-			return
+		document, err := workspace.NewDocument(budget, result)
+		if errors.Is(err, jsontree.ErrTooLarge) {
+			p.fail(InvalidLookup, fmt.Sprintf("This action is checked against %s, whose answer cannot be used: %v.", lookup.Action, err))
+			return nil
+		} else if p.variables.Lookup = document; err == nil || work.IsLimit(err) {
+			return err
 		}
 	}
 	p.fail(InvalidLookup, fmt.Sprintf("This action is checked against %s, which gave no usable answer: the record may not exist, or the service may be down.", lookup.Action))
+	return nil
 }
 
-func (p *Prepared) refusedDestinations(outside []action.Destination) string {
+func (p *Prepared) refusedDestinations(budget *work.Budget, outside []action.Destination) string {
 	for agent := p.Agent; agent != nil; agent = agent.Within {
 		var refused []string
+		budget.SpendEach(len(outside), len(agent.Destinations)/4)
 		for _, d := range outside {
 			if !agent.Destinations.Match(d) {
 				refused = append(refused, d.Normal)
@@ -134,9 +173,9 @@ func (p *Prepared) refusedDestinations(outside []action.Destination) string {
 }
 
 // leakedText names the field and the pattern, but never the text that must stay inside.
-func (p *Prepared) leakedText() string {
+func (p *Prepared) leakedText(budget *work.Budget) string {
 	for _, kept := range p.file.Boundaries.KeepInside {
-		if name, found := p.variables.Params.FindText(kept.Pattern.MatchString); found {
+		if name, found := p.variables.Params.FindText(budget, kept.Pattern); found {
 			field := "The field " + quote(name)
 			if kept.Pattern.MatchString(name) {
 				field = "A field's name"

@@ -2,10 +2,13 @@ package policy
 
 import (
 	"fmt"
+	"slices"
 	"strings"
+	"time"
 
 	"github.com/countersign-gate/countersign/internal/action"
 	"github.com/countersign-gate/countersign/internal/visible"
+	"github.com/countersign-gate/countersign/internal/work"
 	"github.com/countersign-gate/countersign/internal/workspace"
 )
 
@@ -23,7 +26,9 @@ type finding struct {
 	waits bool
 }
 
-func (f finding) matters() bool { return f.own || f.within || f.err != nil || f.waits }
+func (f finding) idle() bool { return !f.own && !f.within && f.err == nil && !f.waits }
+
+func (f finding) ranOut() bool { return work.IsLimit(f.err) }
 
 func (f finding) kind() string {
 	if f.campaign {
@@ -34,17 +39,33 @@ func (f finding) kind() string {
 
 func (f finding) name() string { return f.kind() + "." + f.rule.Name }
 
-func (p *Prepared) runRules() []finding {
+// ruleRun tries rules on a proposal.
+type ruleRun struct {
+	*Prepared
+	effort Effort
+	// budget is that of the enforced rules. The shadowed ones have their own, so that they can change nothing.
+	budget, shadowBudget *work.Budget
+	variables            workspace.Variables
+	// context is parsed only for a rule that reads it.
+	context *workspace.Document
+}
+
+func (r *ruleRun) finished() bool {
+	return r.effort == Full || !r.budget.Exhausted() && !r.shadowBudget.Exhausted()
+}
+
+// runEarly runs the rules that do not read the time.
+func (r *ruleRun) runEarly() []finding {
 	var findings []finding
-	for _, rule := range p.Action.Rules {
-		if !p.Agent.NamedBy(rule.Agents) {
+	for _, rule := range r.Action.Rules() {
+		if !r.Agent.NamedBy(rule.Agents) {
 			continue
 		}
 		f := finding{rule: rule, waits: rule.If != nil && rule.If.ReadsNow()}
 		if !f.waits {
-			f = p.run(rule, &p.variables)
+			f = r.run(rule)
 		}
-		if f.matters() {
+		if !f.idle() {
 			findings = append(findings, f)
 		}
 	}
@@ -53,84 +74,103 @@ func (p *Prepared) runRules() []finding {
 
 // run tries a rule that covers the agent. For an assistant it also tries it as the agent that the assistant is within,
 // so that a condition on that agent's name binds both.
-func (p *Prepared) run(rule *workspace.Rule, v *workspace.Variables) finding {
-	f := finding{rule: rule}
-	if rule.If != nil && p.Action.Lookup != nil && !p.inScope && rule.If.ReadsLookup() {
+func (r *ruleRun) run(rule *workspace.Rule) finding {
+	f, v := finding{rule: rule}, &r.variables
+	if v.Budget = r.budget; rule.Shadow {
+		if r.shadowBudget == nil {
+			r.shadowBudget = r.effort.budget(r.bytes)
+		}
+		v.Budget = r.shadowBudget
+	}
+	// The rule that used up a budget has failed, which is a deny. Those after it are not to blame.
+	if rule.If != nil && (v.Budget.Exhausted() || r.Action.Lookup != nil && !r.inScope && rule.If.ReadsLookup()) {
 		return f
 	}
-	f.own, f.err = p.holds(rule.If, v)
-	if within := p.Agent.Within; within != nil && f.err == nil && within.NamedBy(rule.Agents) {
+	f.own, f.err = r.holds(rule.If, v)
+	if within := r.Agent.Within; within != nil && f.err == nil && within.NamedBy(rule.Agents) {
 		f.within = f.own
 		if rule.If != nil && rule.If.ReadsAgent() {
 			as := *v
 			as.Agent = within.Name
-			f.within, f.err = p.holds(rule.If, &as)
+			f.within, f.err = r.holds(rule.If, &as)
 		}
 	}
 	// Before the lookup, a rule counts only if it is settled whatever the lookup finds.
-	if f.err != nil && rule.If.ReadsUnknown(v) {
+	if f.err != nil && !f.ranOut() && rule.If.ReadsUnknown(v) {
 		return finding{rule: rule}
 	}
 	return f
 }
 
 // holds keeps a context from lifting an objection: a condition that is true without the context stays true.
-func (p *Prepared) holds(condition *workspace.Expression, without *workspace.Variables) (matches bool, err error) {
+func (r *ruleRun) holds(condition *workspace.Expression, without *workspace.Variables) (matches bool, err error) {
 	if condition == nil {
 		return true, nil
 	}
-	if p.context == nil || !condition.ReadsContext() {
+	if len(r.contextText) == 0 || !condition.ReadsContext() {
 		return condition.Holds(without)
 	}
-	with := *without
-	if with.Context, err = p.context(); err != nil {
-		return false, fmt.Errorf("the context cannot be read: %w", err)
+	if r.context == nil {
+		if r.context, err = workspace.NewDocument(without.Budget, r.contextText); err != nil {
+			return false, fmt.Errorf("the context cannot be read: %w", err)
+		}
 	}
+	with := *without
+	with.Context = r.context
 	if matches, err = condition.Holds(&with); matches || err != nil {
 		return matches, err
 	}
-	// An error here only says that the rule needs a field of the context, which the agent did send.
-	matches, _ = condition.Holds(without)
+	// Any other error here only says that the rule needs a field of the context, which the agent did send.
+	if matches, err = condition.Holds(without); work.IsLimit(err) {
+		return false, err
+	}
 	return matches, nil
 }
 
-// find runs the campaigns and the rules that had to wait for the time. Campaigns come first.
-func (e *evaluation) find() {
-	var timed *workspace.Variables
-	variables := func() *workspace.Variables {
-		if timed == nil {
-			timed = new(e.variables)
-			timed.Now = e.now
-		}
-		return timed
+// runLate runs the campaigns and the rules that had to wait for the time.
+func (p *Prepared) runLate(effort Effort, campaigns []action.Campaign, now time.Time) (seen foresight, finished bool) {
+	if len(campaigns) == 0 && !slices.ContainsFunc(p.findings, func(f finding) bool { return f.waits }) {
+		return foresight{ofRules: p.findings}, true
 	}
-	for _, c := range e.state.Campaigns {
-		if !e.binds(c) || len(c.Actions) > 0 && !workspace.Covers(c.Actions, e.Action.Name) {
-			continue
+	r := &ruleRun{Prepared: p, effort: effort, budget: effort.budget(p.bytes), variables: p.variables}
+	r.variables.Now, seen.campaigns = now, campaigns
+	for _, c := range campaigns {
+		if effort == Quick && !p.file.CompilesQuickly(c) {
+			return foresight{}, false
 		}
 		rule := &workspace.Rule{Name: c.Name, Then: c.Then, Agents: c.Agents}
 		f := finding{rule: rule}
 		if c.Then != action.Hold && c.Then != action.Deny {
 			rule.Then, f.err = action.Deny, fmt.Errorf("it says %s, and a campaign can only hold or deny", quote(string(c.Then)))
-		} else if rule.If, f.err = e.file.Condition(c); f.err == nil {
-			f = e.run(rule, variables())
+		} else if rule.If, f.err = p.file.Condition(c); f.err == nil {
+			f = r.run(rule)
 		}
-		if f.campaign = true; f.matters() {
-			e.found = append(e.found, f)
-		}
+		f.campaign = true
+		seen.ofCampaigns = append(seen.ofCampaigns, f)
 	}
-	for _, f := range e.findings {
+	for _, f := range p.findings {
 		if f.waits {
-			f = e.run(f.rule, variables())
+			f = r.run(f.rule)
 		}
-		if f.matters() {
-			e.found = append(e.found, f)
+		if !f.idle() {
+			seen.ofRules = append(seen.ofRules, f)
 		}
 	}
+	return seen, r.finished()
 }
 
-func (e *evaluation) binds(c action.Campaign) bool {
-	return c.InForce(e.now) && e.Agent != nil && e.Agent.NamedBy(c.Agents)
+func (p *Prepared) binds(c action.Campaign, now time.Time) bool {
+	return c.InForce(now) && p.Agent != nil && p.Agent.NamedBy(c.Agents)
+}
+
+// covering returns the campaigns that bind the agent and cover the action.
+func (p *Prepared) covering(all []action.Campaign, now time.Time) (campaigns []action.Campaign) {
+	for _, c := range all {
+		if p.binds(c, now) && (len(c.Actions) == 0 || workspace.Covers(c.Actions, p.Action.Name)) {
+			campaigns = append(campaigns, c)
+		}
+	}
+	return campaigns
 }
 
 // written adds the objections of the rules and campaigns that belong to the layer.
@@ -143,10 +183,10 @@ func (e *evaluation) written(layer action.Layer) {
 		switch {
 		case f.err != nil:
 			// The agent's shadow does not cover a failure. Only the rule's own does.
-			e.object(action.Match{Layer: layer, Rule: EngineError, FailedRule: f.name(), Effect: action.Deny, Shadow: f.rule.Shadow,
+			e.objectOnce(action.Match{Layer: layer, Rule: EngineError, FailedRule: f.name(), Effect: action.Deny, Shadow: f.rule.Shadow,
 				Detail: fmt.Sprintf("The %s %s could not be checked: %s.", f.kind(), f.rule.Name, visible.Clip(f.err.Error(), maxErrorText))})
 		case f.rule.Then != action.Permit:
-			e.object(action.Match{Layer: layer, Rule: f.name(), Effect: f.rule.Then,
+			e.objectOnce(action.Match{Layer: layer, Rule: f.name(), Effect: f.rule.Then,
 				Shadow: f.rule.Shadow || e.shadowed && !f.campaign, Detail: f.detail()})
 		}
 	}
@@ -161,7 +201,7 @@ func (f finding) detail() string {
 	if f.rule.If == nil {
 		return sentence + "."
 	}
-	return sentence + " when " + clip(strings.Join(strings.Fields(f.rule.If.Source), " ")) + "."
+	return sentence + " when " + clip(strings.Join(strings.Fields(visible.Clip(f.rule.If.Source, 2000)), " ")) + "."
 }
 
 // lifter returns the first permit rule that matches the given agent, which is the proposer or the one it is within.

@@ -198,7 +198,7 @@ func (b *builder) build(source ast.Node, name string, depth int) *Node {
 			return n
 		}
 		*n = *target
-		n.name = name
+		n.name, n.alias = name, true
 		b.weight += target.weight
 	case *ast.MappingNode:
 		n.Kind, n.Flow = Mapping, source.IsFlowStyle
@@ -274,7 +274,7 @@ func (b *builder) fill(n *Node, entries []*ast.MappingValueNode, depth int) {
 		for _, field := range other.Fields {
 			if seen[field.Key.Text] == nil {
 				seen[field.Key.Text] = field.Key
-				n.Fields = append(n.Fields, field)
+				n.Fields, n.merged = append(n.Fields, field), n.merged+1
 			}
 		}
 	}

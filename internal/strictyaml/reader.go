@@ -35,6 +35,29 @@ type Node struct {
 
 	name           string
 	weight, height int
+	// merged counts the last Fields, which `<<` brought in.
+	merged int
+	alias  bool
+}
+
+// Written returns about how many bytes of the file the node takes, without what its aliases stand for.
+func (n *Node) Written() int {
+	if n.alias {
+		return 2
+	}
+	bytes := 2 + len(n.Text)
+	for _, item := range n.Items {
+		bytes += item.Written()
+	}
+	for _, field := range n.Fields[:len(n.Fields)-n.merged] {
+		bytes += field.Key.Written() + field.Value.Written()
+	}
+	return bytes
+}
+
+// Emptied returns a list or mapping of the same kind, name and position, with nothing in it.
+func (n *Node) Emptied() *Node {
+	return &Node{Position: n.Position, Kind: n.Kind, Flow: n.Flow, name: n.name}
 }
 
 // Field is one entry of a mapping.
@@ -76,6 +99,9 @@ func (r *Reader) Fail(n *Node, message, hint string) { r.Add(n.Problem(message, 
 
 // FailWith records an error of the form "cause: fix" at the node.
 func (r *Reader) FailWith(n *Node, err error) {
+	if r.Full() {
+		return
+	}
 	message, hint := err.Error(), ""
 	if i := strings.LastIndex(message, ": "); i >= 0 {
 		message, hint = message[:i], message[i+2:]

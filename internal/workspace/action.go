@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 
+	"cel.dev/cel-go/cel"
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/countersign-gate/countersign/internal/action"
@@ -29,9 +30,10 @@ type Action struct {
 	Risks []action.Risk
 	Floor []action.Floor
 	Draft bool
-	// Rules are the file's rules that cover this action, in file order.
-	Rules []*Rule
 
+	rules func() []*Rule
+	// overLimit says why a stored file's schema was not compiled. No parameters are valid then.
+	overLimit       error
 	schema          *schema
 	renamedSchema   jsontext.Value
 	describesItself bool
@@ -119,6 +121,7 @@ func (l *loader) actions(section *node) {
 			l.lookup(a, field.Value.Get("lookup"))
 		}
 	}
+	l.file.indexActions()
 }
 
 func (l *loader) action(a *Action, n *node) {
@@ -129,9 +132,7 @@ func (l *loader) action(a *Action, n *node) {
 	l.schema(a, n)
 	l.send(a, n)
 	for _, name := range a.pathParameters {
-		if err := a.checkParameter([]string{name}); err != nil {
-			l.FailWith(n.Get("operation"), err)
-		}
+		l.checkParameter(a, n.Get("operation"), name)
 	}
 	l.sensitive(a, n.Get("sensitive"))
 	if n.Get("lookup") != nil && a.Lookup != nil {
@@ -242,9 +243,7 @@ func (l *loader) cost(a *Action, n *node) *cost {
 func (l *loader) fact(a *Action, n *node, use purpose) *Expression {
 	e := l.expression(n, use)
 	if e != nil {
-		if err := e.checkAgainst([]*Action{a}); err != nil {
-			l.FailWith(n, err)
-		}
+		l.check(n, func() error { return e.checkAgainst(l.budget, []*Action{a}) })
 	}
 	return e
 }
@@ -253,10 +252,19 @@ func (l *loader) expression(n *node, use purpose) *Expression {
 	if !l.Is(n, strictyaml.Scalar) {
 		return nil
 	}
-	e, err := compile(use, n.Text)
-	if err != nil {
-		l.FailWith(n, err)
+	key := expressionKey{use, n.Text}
+	e := l.expressions[key]
+	if limit := l.within(n, func() {
+		var err error
+		if e != nil {
+			return
+		} else if e, err = compile(&l.regexps, use, n.Text); err != nil {
+			l.FailWith(n, err)
+		}
+	}); limit != nil {
+		e = &Expression{Source: n.Text, normal: n.Text, output: cel.DynType, overLimit: limit}
 	}
+	l.expressions[key] = e
 	return e
 }
 
@@ -323,14 +331,14 @@ func (l *loader) lookup(a *Action, n *node) {
 		}
 	}
 	for _, field := range l.Fields(n.Get("with")) {
-		if err := target.checkParameter([]string{field.Key.Text}); err != nil {
-			l.FailWith(field.Key, err)
-		}
+		l.checkParameter(target, field.Key, field.Key.Text)
 		a.Lookup.with[field.Key.Text] = l.fact(a, field.Value, forLookups)
 	}
-	for _, needed := range target.neededParameters() {
-		if n.Get("with").Get(needed) == nil {
-			l.Fail(n, fmt.Sprintf("%s needs the parameter %q", name.Text, needed), `add it to "with"`)
+	_ = l.within(n, func() {
+		for _, needed := range target.neededParameters(l.budget) {
+			if _, given := a.Lookup.with[needed]; !given {
+				l.Fail(n, fmt.Sprintf("%s needs the parameter %q", name.Text, needed), `add it to "with"`)
+			}
 		}
-	}
+	})
 }

@@ -3,8 +3,11 @@ package workspace
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"slices"
+	"sort"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/countersign-gate/countersign/internal/action"
@@ -63,17 +66,36 @@ func (f *File) Match(scope string) ([]*Action, error) {
 		return []*Action{a}, nil
 	}
 	var matched []*Action
-	for name, a := range f.Actions {
-		if Covers([]string{scope}, name) {
-			matched = append(matched, a)
-		}
+	if scope == "*" || strings.HasSuffix(scope, ".*") {
+		prefix := scope[:len(scope)-1]
+		first := sort.Search(len(f.sorted), func(i int) bool { return f.sorted[i].Name >= prefix })
+		rest := f.sorted[first:]
+		matched = slices.Clip(rest[:sort.Search(len(rest), func(i int) bool { return !strings.HasPrefix(rest[i].Name, prefix) })])
 	}
-	if matched == nil {
-		return nil, fmt.Errorf("%s matches no action: %s", quote(scope), strictyaml.Suggest(scope, names(f.Actions)))
+	if len(matched) == 0 {
+		return nil, lazyError(func() string {
+			return fmt.Sprintf("%s matches no action: %s", quote(scope), strictyaml.Suggest(scope, names(f.Actions)))
+		})
 	}
-	slices.SortFunc(matched, func(a, b *Action) int { return cmp.Compare(a.Name, b.Name) })
 	return matched, nil
 }
+
+func (f *File) indexActions() {
+	f.sorted = slices.SortedFunc(maps.Values(f.Actions), func(a, b *Action) int { return cmp.Compare(a.Name, b.Name) })
+	for _, a := range f.sorted {
+		a.rules = sync.OnceValue(func() (covering []*Rule) {
+			for _, r := range f.Rules {
+				if len(r.Actions) == 0 || Covers(r.Actions, a.Name) {
+					covering = append(covering, r)
+				}
+			}
+			return covering
+		})
+	}
+}
+
+// Rules returns the file's rules that cover the action, in file order.
+func (a *Action) Rules() []*Rule { return a.rules() }
 
 // Hours is a weekly window. One that runs past midnight belongs to the day on which it starts.
 type Hours struct {
@@ -141,13 +163,18 @@ func (b *Budget) Start(now time.Time, loc *time.Location) time.Time {
 
 func (l *loader) agents(section *node) {
 	l.file.Agents = map[string]*Agent{}
+	assistants := map[string]bool{}
 	for _, field := range l.Fields(section) {
 		l.file.Agents[field.Key.Text] = l.agent(field.Key, field.Value)
+		assistants[field.Key.Text] = field.Value.Get("within") != nil
 	}
 	for _, field := range l.Fields(section) {
 		if l.Is(field.Value.Get("within"), strictyaml.Scalar) {
-			l.assistant(l.file.Agents[field.Key.Text], field.Value, section)
+			l.assistant(l.file.Agents[field.Key.Text], field.Value, assistants)
 		}
+	}
+	for _, name := range names(l.file.Agents) {
+		l.file.sortedAgents = append(l.file.sortedAgents, l.file.Agents[name])
 	}
 }
 
@@ -176,14 +203,14 @@ func (l *loader) agent(name, n *node) *Agent {
 	return a
 }
 
-func (l *loader) assistant(a *Agent, n, section *node) {
+func (l *loader) assistant(a *Agent, n *node, assistants map[string]bool) {
 	within := n.Get("within")
 	a.Within = l.file.Agents[within.Text]
 	if a.Within == nil {
 		l.FailWith(within, unknown("agent", within.Text, l.file.Agents))
 		return
 	}
-	if section.Get(within.Text).Get("within") != nil {
+	if assistants[within.Text] {
 		l.Fail(within, within.Text+" is an assistant itself", `name an agent that has no "within"`)
 	}
 	if a.Shadow {
@@ -191,10 +218,16 @@ func (l *loader) assistant(a *Agent, n, section *node) {
 	}
 	for _, item := range l.List(n.Get("scopes")) {
 		matched, _ := l.file.Match(item.Text) // A scope that matches nothing is already reported.
-		if i := slices.IndexFunc(matched, func(m *Action) bool { return !Covers(a.Within.Scopes, m.Name) }); i >= 0 {
-			l.Fail(item, fmt.Sprintf("%s is outside the scopes of %s", matched[i].Name, within.Text),
-				"narrow the assistant's scope, or add it to that agent")
-		}
+		_ = l.within(item, func() {
+			if l.budget.Spend(len(a.Within.Scopes) / 4); Covers(a.Within.Scopes, item.Text) {
+				return
+			}
+			l.budget.SpendEach(len(matched), 1+len(a.Within.Scopes)/4)
+			if i := slices.IndexFunc(matched, func(m *Action) bool { return !Covers(a.Within.Scopes, m.Name) }); i >= 0 {
+				l.Fail(item, fmt.Sprintf("%s is outside the scopes of %s", matched[i].Name, within.Text),
+					"narrow the assistant's scope, or add it to that agent")
+			}
+		})
 	}
 }
 

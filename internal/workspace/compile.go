@@ -8,11 +8,14 @@ import (
 	"sync"
 
 	"cel.dev/cel-go/cel"
+	"cel.dev/cel-go/common/ast"
+	"cel.dev/cel-go/common/overloads"
 	"cel.dev/cel-go/common/types"
 	"cel.dev/cel-go/common/types/ref"
 	"cel.dev/cel-go/ext"
 
 	"github.com/countersign-gate/countersign/internal/strictyaml"
+	"github.com/countersign-gate/countersign/internal/work"
 )
 
 // The variables of expressions.
@@ -28,9 +31,6 @@ const (
 	varCost    = "cost"
 	varNow     = "now"
 )
-
-// costLimit is in CEL's units, which are about one for each step.
-const costLimit = 250_000
 
 // purpose says which variables an expression sees.
 type purpose int
@@ -111,10 +111,14 @@ type Expression struct {
 	program        cel.Program
 	output         *cel.Type
 	inspection
+	// steps and slots are what a run needs to start. See [meters].
+	steps, slots int
+	// overLimit says why a stored file's expression was not compiled. It always fails then.
+	overLimit error
 }
 
-// compile returns errors of the form "cause: fix".
-func compile(use purpose, source string) (*Expression, error) {
+// compile returns errors of the form "cause: fix". It spends from the patterns' budget.
+func compile(patterns *regexps, use purpose, source string) (*Expression, error) {
 	envs, err := environments()
 	if err != nil {
 		return nil, err
@@ -122,7 +126,15 @@ func compile(use purpose, source string) (*Expression, error) {
 	if strings.TrimSpace(source) == "" {
 		return nil, errors.New("the expression is empty: write one, or leave the key out")
 	}
-	tree, issues := envs[use].Compile(source)
+	if len(source) > maxExpressionBytes {
+		work.Stop("the expression is longer than the limit of %d bytes", maxExpressionBytes)
+	}
+	patterns.budget.Spend(1000 + 40*len(source))
+	tree, issues := envs[use].Parse(source)
+	if issues.Err() == nil {
+		payForChecking(patterns, tree.NativeRep())
+		tree, issues = envs[use].Check(tree)
+	}
 	if issues.Err() != nil {
 		return nil, compileError(use, issues.Errors()[0])
 	}
@@ -133,15 +145,29 @@ func compile(use purpose, source string) (*Expression, error) {
 	if e.normal, err = cel.AstToString(tree); err != nil {
 		e.normal = e.Source
 	}
-	options := []cel.ProgramOption{cel.EvalOptions(cel.OptOptimize)}
-	// Counting cost triples the time, and an expression that does not loop is bounded by its input.
-	if e.loops {
-		options = append(options, cel.CostLimit(costLimit))
-	}
-	if e.program, err = envs[use].Program(tree, options...); err != nil {
+	m := &meters{nextID: ast.MaxID(tree.NativeRep()), byID: map[int64]func(*run, ref.Val){}, regexps: patterns}
+	e.steps = m.insert(tree.NativeRep().Expr()).steps
+	e.slots = m.slots
+	if e.program, err = envs[use].Program(tree, cel.EvalOptions(cel.OptOptimize), cel.CustomDecoratorV2(m.decorate)); err != nil {
 		return nil, fmt.Errorf("the expression cannot run (%s): correct it", strictyaml.Clip(err.Error()))
 	}
 	return e, nil
+}
+
+// payForChecking allows for the checker, which copies all that it has inferred for each call, and for CEL compiling
+// each pattern twice more.
+func payForChecking(patterns *regexps, tree *ast.AST) {
+	calls := 0
+	typeSize(tree.Expr(), map[string]int{}, &calls)
+	patterns.budget.SpendEach(calls, 200+4*calls)
+	for _, e := range ast.MatchDescendants(ast.NavigateAST(tree), ast.FunctionMatcher(overloads.Matches)) {
+		for _, arg := range e.AsCall().Args() {
+			text, _ := constantText(arg)
+			if pattern, err := parseRegexp(patterns.budget, text); err == nil {
+				patterns.budget.SpendEach(programSize(pattern), 40)
+			}
+		}
+	}
 }
 
 func compileError(use purpose, cause *cel.Error) error {

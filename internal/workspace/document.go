@@ -10,72 +10,93 @@ import (
 	"cel.dev/cel-go/common/types"
 	"cel.dev/cel-go/common/types/ref"
 	"github.com/go-json-experiment/json/jsontext"
-	"github.com/santhosh-tekuri/jsonschema/v6"
-	"github.com/santhosh-tekuri/jsonschema/v6/kind"
 
 	"github.com/countersign-gate/countersign/internal/action"
+	"github.com/countersign-gate/countersign/internal/jsontree"
+	"github.com/countersign-gate/countersign/internal/work"
 )
 
 // Document is a JSON value made ready for expressions.
 type Document struct {
-	// written has the numbers as text. converted has CEL values for leaves, and value wraps it.
-	written, converted any
-	value              ref.Val
-	// inexact says that some number has no exact CEL value. Only an expression that reads that number fails.
-	inexact bool
+	root  jsontree.Value
+	value ref.Val
+	// size is that of its text.
+	size int
 }
+
+// The marks on a document's values. The first two say which types a number's schemas name. The last says that the value
+// is or holds a number that has no exact CEL value: only an expression that reads that number fails.
+const (
+	markInteger = 1 << iota
+	markDouble
+	markInexact
+)
 
 // NewDocument reads JSON that has no schema.
-func NewDocument(text jsontext.Value) (*Document, error) {
-	written, err := decode(text)
-	if err != nil {
-		return nil, err
-	}
-	return newDocument(written, nil), nil
+func NewDocument(budget *work.Budget, text jsontext.Value) (d *Document, err error) {
+	err = work.Do(func() error {
+		root, err := parse(budget, text)
+		if err == nil {
+			d = newDocument(budget, root, len(text), nil)
+		}
+		return err
+	})
+	return d, err
 }
 
-func newDocument(written any, s *schema) *Document {
-	d := &Document{written: written}
+func parse(budget *work.Budget, text jsontext.Value) (jsontree.Value, error) {
+	budget.Spend(len(text) / 2)
+	return jsontree.Parse(text)
+}
+
+func newDocument(budget *work.Budget, root jsontree.Value, size int, s *schema) *Document {
 	if s == nil {
-		d.converted = d.convert(written, &schema{}, nil)
+		markNumbers(root, &shapes{budget: budget}, nil)
 	} else {
-		d.converted = d.convert(written, s, s.possible[s.root])
+		possible := s.possible
+		possible.budget = budget
+		markNumbers(root, &possible, possible.of[s.root])
 	}
-	d.value = types.DefaultTypeAdapter.NativeToValue(d.converted)
-	return d
+	return &Document{root, jsonValue{}.wrap(root), size}
 }
 
-func (d *Document) convert(value any, s *schema, of shape) any {
-	switch value := value.(type) {
-	case map[string]any:
-		object := make(map[string]any, len(value))
-		for key, member := range value {
-			object[key] = d.convert(member, s, s.possible.member(of, key))
+func markNumbers(value jsontree.Value, possible *shapes, of shape) {
+	if value.Kind() == jsontree.Number {
+		possible.budget.Spend(len(of))
+		for _, s := range of {
+			if possible.parts[s].integer {
+				value.Mark(markInteger)
+			}
+			if possible.parts[s].double {
+				value.Mark(markDouble)
+			}
 		}
-		return object
-	case []any:
-		list := make([]any, len(value))
-		for i, item := range value {
-			list[i] = d.convert(item, s, s.possible.item(of, i))
+		// Up to 15 digits are exact as either type.
+		if text := value.Text(); len(text) > 15 || strings.ContainsAny(text, "eE") {
+			if possible.budget.Spend(10); types.IsError(jsonValue{}.wrap(value)) {
+				value.Mark(markInexact)
+			}
 		}
-		return list
-	case number:
-		integer, double := false, false
-		for _, part := range of {
-			integer, double = integer || s.integers[part], double || s.numbers[part]
-		}
-		converted, exact := convertNumber(string(value), integer, double)
-		if !exact {
-			d.inexact = true
-			return types.WrapErr(errors.New("the number cannot be held exactly"))
-		}
-		return converted
-	case string:
-		return types.String(value)
-	case bool:
-		return types.Bool(value)
 	}
-	return types.NullValue
+	for i, inner := range value.All {
+		switch {
+		case inner.Kind() != jsontree.Number && inner.Len() == 0:
+		case value.Kind() == jsontree.List:
+			markNumbers(inner, possible, possible.item(of, i))
+		default:
+			markNumbers(inner, possible, possible.member(of, inner.Name()))
+		}
+		value.Mark(inner.Marks() & markInexact)
+	}
+}
+
+// inexactAt reports whether an inexact number lies at or below the path.
+func (d *Document) inexactAt(path []string) bool {
+	value, found := d.root, true
+	for ; found && len(path) > 0 && value.Kind() == jsontree.Object; path = path[1:] {
+		value, found = value.Get(path[0])
+	}
+	return found && value.Marks()&markInexact != 0
 }
 
 // largestDouble bounds the doubles that expressions see. From here on doubles skip whole numbers, and CEL, which
@@ -124,35 +145,53 @@ func significand(text string) (digits string, exponent int) {
 // Accept fills in the defaults of frozen parameters and checks them. It returns them frozen again, and as a document.
 // Its error names the field.
 func (a *Action) Accept(parameters jsontext.Value) (jsontext.Value, *Document, error) {
-	object, err := decodeObject(parameters)
+	return a.AcceptWithin(BudgetFor(len(parameters)), parameters)
+}
+
+// AcceptWithin is [Action.Accept] as a part of a larger computation.
+func (a *Action) AcceptWithin(budget *work.Budget, parameters jsontext.Value) (frozen jsontext.Value, d *Document, err error) {
+	err = work.Do(func() (err error) {
+		frozen, d, err = a.accept(budget, parameters)
+		return err
+	})
+	return frozen, d, err
+}
+
+func (a *Action) accept(budget *work.Budget, parameters jsontext.Value) (jsontext.Value, *Document, error) {
+	if a.overLimit != nil {
+		return nil, nil, fmt.Errorf("the operator must make the schema of %s smaller, since %s", a.Name, a.overLimit.Error())
+	}
+	object, err := parse(budget, parameters)
 	if err != nil {
 		return nil, nil, err
+	} else if object.Kind() != jsontree.Object {
+		return nil, nil, errors.New("it is not a JSON object")
 	}
-	if s := a.schema; s != nil {
-		filled := 0
+	if a.schema != nil {
+		s := a.schema.within(budget)
 		if s.hasDefaults {
-			if err := s.fill(object, s.certain[s.root], &filled); err != nil {
+			filled, err := s.fill(object, len(parameters))
+			if filled != nil {
+				parameters = filled
+				object, err = parse(budget, filled)
+			}
+			if err != nil {
 				return nil, nil, err
 			}
 		}
-		if filled > 0 {
-			if parameters, err = freeze(object); err != nil {
-				return nil, nil, err
-			}
-		}
-		if err := s.root.Validate(object); err != nil {
-			return nil, nil, schemaError(err)
+		if err := s.validate(s.root, object); err != nil {
+			return nil, nil, err
 		}
 	}
 	for _, name := range a.pathParameters {
-		if value := object[name]; !fitsInPath(value) && (value == nil || a.Send[name].Style == "") {
+		if value, found := object.Get(name); !found || !fitsInPath(value) && (value.Kind() == jsontree.Null || a.Send[name].Style == "") {
 			return nil, nil, fmt.Errorf(`%q goes into a URL, so it must be text or a number, and not empty, "." or ".."`, name)
 		}
 	}
-	if err := a.checkSendable(parameters); err != nil {
+	if err := a.checkSendable(budget, parameters, object); err != nil {
 		return nil, nil, err
 	}
-	return parameters, newDocument(object, a.schema), nil
+	return parameters, newDocument(budget, object, len(parameters), a.schema), nil
 }
 
 func freeze(object map[string]any) (jsontext.Value, error) {
@@ -163,70 +202,36 @@ func freeze(object map[string]any) (jsontext.Value, error) {
 	return action.Freeze(text)
 }
 
-func schemaError(err error) error {
-	const mostShown = 3
-	var invalid *jsonschema.ValidationError
-	if !errors.As(err, &invalid) {
-		return err
-	}
-	var reasons []string
-	all := causes(invalid)
-	for _, cause := range all[:min(len(all), mostShown)] {
-		reasons = append(reasons, explain(cause))
-	}
-	if len(invalid.Causes) == 1 && len(reasons) > 1 {
-		switch invalid.Causes[0].ErrorKind.(type) {
-		case *kind.AnyOf, *kind.OneOf:
-			return errors.New("they fit none of the schema's alternatives, of which one is enough: " + strings.Join(reasons, "; "))
-		}
-	}
-	return errors.New(strings.Join(reasons, "; "))
+func fitsInPath(value jsontree.Value) bool {
+	text := value.Text()
+	return value.Kind() != jsontree.Null && text != "" && text != "." && text != ".."
 }
 
-func fitsInPath(value any) bool {
-	switch value := value.(type) {
-	case string:
-		return value != "" && value != "." && value != ".."
-	case number, bool:
-		return true
+// FindText returns the first member of an object, by name, whose name or any string within it matches.
+func (d *Document) FindText(budget *work.Budget, pattern *Regexp) (member string, found bool) {
+	budget.Spend(d.size / 16)
+	test := func(text string) bool { return pattern.Matches(budget, text) }
+	for _, value := range d.root.All {
+		if test(value.Name()) || holdsText(value, test) {
+			return value.Name(), true
+		}
 	}
-	return false
+	return "", false
 }
 
-// FindText returns the first member of an object, by name, whose name or any string within it passes the test.
-func (d *Document) FindText(test func(string) bool) (member string, found bool) {
-	object, _ := d.written.(map[string]any)
-	for name, value := range object {
-		if (!found || name < member) && (test(name) || holdsText(value, test)) {
-			member, found = name, true
+func holdsText(value jsontree.Value, test func(string) bool) bool {
+	for _, inner := range value.All {
+		if value.Kind() == jsontree.Object && test(inner.Name()) || holdsText(inner, test) {
+			return true
 		}
 	}
-	return member, found
-}
-
-func holdsText(value any, test func(string) bool) bool {
-	switch value := value.(type) {
-	case string:
-		return test(value)
-	case []any:
-		for _, item := range value {
-			if holdsText(item, test) {
-				return true
-			}
-		}
-	case map[string]any:
-		for name, member := range value {
-			if test(name) || holdsText(member, test) {
-				return true
-			}
-		}
-	}
-	return false
+	return value.Kind() == jsontree.String && test(value.Text())
 }
 
 // Text returns an object's member if it is a string, and else "".
 func (d *Document) Text(member string) string {
-	object, _ := d.written.(map[string]any)
-	text, _ := object[member].(string)
-	return text
+	if value, found := d.root.Get(member); found && value.Kind() == jsontree.String {
+		return value.Text()
+	}
+	return ""
 }

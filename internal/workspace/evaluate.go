@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 	"time"
 
 	"cel.dev/cel-go/cel"
@@ -16,6 +17,7 @@ import (
 
 	"github.com/countersign-gate/countersign/internal/action"
 	"github.com/countersign-gate/countersign/internal/strictyaml"
+	"github.com/countersign-gate/countersign/internal/work"
 )
 
 // Variables are what an expression sees. Without a document, params and context are empty and lookup is null.
@@ -26,8 +28,12 @@ type Variables struct {
 	Now                     time.Time
 	// Unknown names variables that have no value yet. An expression that needs one fails.
 	Unknown []string
+	// Budget is shared by all that is evaluated with these variables. Without one, each expression gets its own.
+	Budget *work.Budget
 
 	result *Document
+	// forIDs is that of [jsonValue].
+	forIDs bool
 }
 
 func (v *Variables) document(variable string) *Document {
@@ -43,22 +49,58 @@ func (v *Variables) document(variable string) *Document {
 	case varCost:
 		if c := v.Facts.Cost; c != nil {
 			// The exponent makes the amount a double even where it is whole.
-			return newDocument(map[string]any{"amount": number(c.Amount.String() + "e0"), "currency": c.Currency}, nil)
+			d, _ := NewDocument(nil, fmt.Appendf(nil, `{"amount":%se0,"currency":%q}`, c.Amount, c.Currency))
+			return d
 		}
 	}
 	return nil
 }
 
-// activation shows Variables to CEL.
-type activation Variables
+// size is the bytes of the documents.
+func (v *Variables) size() (bytes int) {
+	for _, d := range [...]*Document{v.Params, v.Lookup, v.Context, v.result} {
+		if d != nil {
+			bytes += d.size
+		}
+	}
+	return bytes
+}
 
-func (a *activation) Parent() cel.Activation { return nil }
+// run is one evaluation of an expression. It shows the variables to CEL.
+type run struct {
+	*Variables
+	Budget    *work.Budget
+	bytesLeft int
+	// args holds arguments for their call's price, and stopped the limit that was reached.
+	args    []ref.Val
+	stopped error
+	cost    *Document
+}
 
-func (a *activation) ResolveName(name string) (any, bool) {
-	if slices.Contains(a.Unknown, name) {
+func (r *run) mostBytes() int { return baseBytes + bytesPerByte*r.size() }
+
+func (r *run) Parent() cel.Activation { return nil }
+
+func (r *run) document(name string) *Document {
+	if name != varCost {
+		return r.Variables.document(name)
+	}
+	if r.cost == nil {
+		r.cost = r.Variables.document(name)
+	}
+	return r.cost
+}
+
+func (r *run) ResolveName(name string) (any, bool) {
+	if name == meterVariable {
+		return r, true
+	}
+	if slices.Contains(r.Unknown, name) {
 		return nil, false
 	}
-	if d := (*Variables)(a).document(name); d != nil {
+	if d := r.document(name); d != nil && r.forIDs {
+		return jsonValue{forIDs: true}.wrap(d.root), true
+	} else if d != nil {
 		return d.value, true
 	}
 	switch name {
@@ -67,16 +109,16 @@ func (a *activation) ResolveName(name string) (any, bool) {
 	case varLookup, varResult, varCost:
 		return types.NullValue, true
 	case varAction:
-		return types.String(a.Action), true
+		return types.String(r.Action), true
 	case varAgent:
-		return types.String(a.Agent), true
+		return types.String(r.Agent), true
 	case varTo:
-		return types.NewStringList(types.DefaultTypeAdapter, a.Facts.To), true
+		return types.NewStringList(types.DefaultTypeAdapter, r.Facts.To), true
 	case varNow:
-		return types.Timestamp{Time: a.Now.UTC()}, true
+		return types.Timestamp{Time: r.Now.UTC()}, true
 	case varRisks:
-		risks := make([]string, len(a.Facts.Risks))
-		for i, risk := range a.Facts.Risks {
+		risks := make([]string, len(r.Facts.Risks))
+		for i, risk := range r.Facts.Risks {
 			risks[i] = string(risk)
 		}
 		return types.NewStringList(types.DefaultTypeAdapter, risks), true
@@ -87,29 +129,51 @@ func (a *activation) ResolveName(name string) (any, bool) {
 func (r read) String() string { return strings.Join(append([]string{r.variable}, r.path...), ".") }
 
 // checkExact looks for inexact numbers beforehand, because CEL's `in` and `==` pass over an error inside a list.
-func (e *Expression) checkExact(v *Variables) error {
-	for _, r := range e.reads {
-		if d := v.document(r.variable); d != nil && d.inexact && anyLeaf(d.converted, r.path, isError) {
-			return fmt.Errorf("%s holds a number that is too large or has too many digits to check exactly", r)
+func (e *Expression) checkExact(r *run) error {
+	for _, read := range e.reads {
+		if d := r.document(read.variable); d != nil && d.root.Marks()&markInexact != 0 && d.inexactAt(read.path) {
+			return fmt.Errorf("%s holds a number that is too large or has too many digits to check exactly", read)
 		}
 	}
 	return nil
 }
 
-func (e *Expression) evaluate(v *Variables) (ref.Val, error) {
-	if err := e.checkExact(v); err != nil {
-		return nil, err
-	}
-	value, _, err := e.program.Eval((*activation)(v))
-	if err != nil {
-		return nil, errors.New(strictyaml.Clip(err.Error()))
-	}
-	return value, nil
-}
+func (e *Expression) evaluate(v *Variables) (ref.Val, error) { return e.evaluateThen(v, nil) }
 
-func isError(leaf any) bool {
-	_, is := leaf.(*types.Err)
-	return is
+// runs saves an allocation for each rule.
+var runs = sync.Pool{New: func() any { return &run{} }}
+
+// evaluateThen is the only place where an expression runs. then, if it is set, pays for what will be done with the value.
+func (e *Expression) evaluateThen(v *Variables, then func(*run, ref.Val)) (value ref.Val, err error) {
+	if e.overLimit != nil {
+		return nil, e.overLimit
+	}
+	r, _ := runs.Get().(*run)
+	defer func() {
+		clear(r.args)
+		*r = run{args: r.args[:0]}
+		runs.Put(r)
+	}()
+	if r.Variables, r.Budget = v, v.Budget; r.Budget == nil {
+		r.Budget = BudgetFor(v.size())
+	}
+	r.bytesLeft, r.args = r.mostBytes(), slices.Grow(r.args, e.slots)[:e.slots]
+	err = work.Do(func() (err error) {
+		r.Budget.Spend(e.steps)
+		if err := e.checkExact(r); err != nil {
+			return err
+		}
+		if value, _, err = e.program.Eval(r); r.stopped != nil {
+			return r.stopped
+		} else if err != nil {
+			return errors.New(strictyaml.Clip(err.Error()))
+		}
+		if then != nil {
+			then(r, value)
+		}
+		return nil
+	})
+	return value, err
 }
 
 // Holds evaluates a condition. Anything but true or false is an error.
@@ -127,7 +191,7 @@ func (e *Expression) Holds(v *Variables) (bool, error) {
 
 // json evaluates to the form that [decode] returns.
 func (e *Expression) json(v *Variables) (any, error) {
-	value, err := e.evaluate(v)
+	value, err := e.evaluateThen(v, func(r *run, value ref.Val) { r.make(1, r.weighAsTree(value)) })
 	if err != nil {
 		return nil, err
 	}
@@ -155,7 +219,8 @@ func toTree(value ref.Val) (_ any, err error) {
 	case types.Bool:
 		return bool(value), nil
 	case types.String:
-		return string(value), nil
+		// A fact must not keep the whole of a document in memory.
+		return strings.Clone(string(value)), nil
 	case types.Int:
 		return number(strconv.FormatInt(int64(value), 10)), nil
 	case types.Uint:

@@ -7,6 +7,8 @@ import (
 	"strings"
 
 	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/countersign-gate/countersign/internal/work"
 )
 
 // exampleValues bounds an example, since a schema can require itself.
@@ -17,7 +19,11 @@ const exampleValues = 100
 func (a *Action) Example(address string) jsontext.Value {
 	object := map[string]any{}
 	if s := a.schema; s != nil {
-		object = (&exampleMaker{s, address, exampleValues}).object(s.certain[s.root])
+		// A schema that is too much to walk gives no example.
+		_ = work.Do(func() error {
+			object = (&exampleMaker{s.within(BudgetFor(0)), address, exampleValues}).object(s.certain.of[s.root])
+			return nil
+		})
 	}
 	for _, name := range a.pathParameters {
 		if object[name] == nil {
@@ -86,7 +92,7 @@ func (m *exampleMaker) value(parts shape) any {
 		if part.Types != nil {
 			types = part.Types.ToStrings()
 		} else if branches := slices.Concat(part.AnyOf, part.OneOf); len(branches) > 0 && types == nil {
-			return m.value(m.certain[branches[0]])
+			return m.value(m.certain.of[branches[0]])
 		}
 		if part.Minimum != nil {
 			least, _ = part.Minimum.Float64()

@@ -1,6 +1,7 @@
 package workspace
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"math"
@@ -11,12 +12,26 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/countersign-gate/countersign/internal/action"
+	"github.com/countersign-gate/countersign/internal/jsontree"
 	"github.com/countersign-gate/countersign/internal/strictyaml"
+	"github.com/countersign-gate/countersign/internal/work"
 )
 
 // Facts works out the facts of one use of an action from v.Params and v.Lookup. It also returns the destinations
 // behind Facts.Outside. Where v.Lookup is nil, the facts that need it are left out.
 func (f *File) Facts(a *Action, v *Variables) (facts action.Facts, outside []action.Destination, err error) {
+	if v.Budget == nil {
+		v = new(*v)
+		v.Budget = BudgetFor(v.size())
+	}
+	err = work.Do(func() (err error) {
+		facts, outside, err = f.facts(a, v)
+		return err
+	})
+	return facts, outside, err
+}
+
+func (f *File) facts(a *Action, v *Variables) (facts action.Facts, outside []action.Destination, err error) {
 	if err := a.checkRequirements(v); err != nil {
 		return action.Facts{}, nil, err
 	}
@@ -39,7 +54,7 @@ func (f *File) Facts(a *Action, v *Variables) (facts action.Facts, outside []act
 		if err != nil {
 			return action.Facts{}, nil, a.summary.failed("the summary", err)
 		}
-		facts.Summary = strings.Join(strings.Fields(strictyaml.Clip(summary)), " ")
+		facts.Summary = strings.Clone(strings.Join(strings.Fields(strictyaml.Clip(summary)), " "))
 	}
 	if len(facts.Risks) > 1 {
 		facts.Risks = inOrder(action.Risks(), facts.Risks)
@@ -78,8 +93,13 @@ func (a *Action) addEffect(facts *action.Facts, e effect, v *Variables) error {
 		return nil
 	}
 	changed, err := e.changes.evaluate(a.Connector, v)
+	if err != nil {
+		return err
+	}
 	facts.Changes = append(facts.Changes, changed...)
-	return err
+	v.Budget.SpendEach(len(changed), stepsPerEntry)
+	v.Budget.Spend(len(facts.Changes) / 16)
+	return checkRecords(facts.Changes)
 }
 
 func (f *File) addDestinations(facts *action.Facts, a *Action, v *Variables) (outside []action.Destination, err error) {
@@ -87,6 +107,7 @@ func (f *File) addDestinations(facts *action.Facts, a *Action, v *Variables) (ou
 	if err != nil {
 		return nil, err
 	}
+	v.Budget.SpendEach(len(all), len(f.Boundaries.Inside)/4)
 	// The host x.example and the bare text x.example share a normal form, but not their patterns.
 	seen, listed, listedOutside := map[action.Destination]bool{}, map[string]bool{}, map[string]bool{}
 	for _, d := range all {
@@ -115,25 +136,35 @@ func (f *File) addDestinations(facts *action.Facts, a *Action, v *Variables) (ou
 	return outside, nil
 }
 
+// stepsPerEntry is for a destination or a record, which is also looked up in a ledger.
+const stepsPerEntry = 100
+
 func (a *Action) destinations(v *Variables) ([]action.Destination, error) {
 	var all []action.Destination
-	parameters, _ := v.Params.written.(map[string]any)
-	for _, name := range a.addressParameters {
-		err := eachText(parameters[name], func(text string) error {
-			addresses, err := action.ParseAddresses(text)
-			for _, address := range addresses {
-				all = append(all, action.Destination{Kind: action.ToMail, Normal: address.Normal})
+	bytes := 0
+	add := func(parse func(string) ([]action.Destination, error)) func(string) error {
+		return func(text string) error {
+			if bytes += len(text); bytes > maxFactBytes {
+				return fmt.Errorf("the destinations of one action can have up to %d bytes: split it into several", maxFactBytes)
 			}
+			v.Budget.Spend(10 + 3*len(text))
+			more, err := parse(text)
+			if v.Budget.SpendEach(len(more), stepsPerEntry); len(all)+len(more) > action.MaxRecipients {
+				return action.ErrTooManyRecipients
+			}
+			all = append(all, more...)
 			return err
-		})
-		if err != nil {
-			return nil, fmt.Errorf("%q: %w", name, err)
+		}
+	}
+	for _, name := range a.addressParameters {
+		if value, found := v.Params.root.Get(name); found {
+			if err := eachWrittenText(value, add(parseMailDestinations)); err != nil {
+				return nil, fmt.Errorf("%q: %w", name, err)
+			}
 		}
 	}
 	if name := a.destinationParameter; name != "" {
-		text, _ := parameters[name].(string)
-		more, err := action.ParseDestinations(text)
-		if all = append(all, more...); err != nil {
+		if err := add(action.ParseDestinations)(strings.Clone(v.Params.Text(name))); err != nil {
 			return nil, fmt.Errorf("%q: %w", name, err)
 		}
 	}
@@ -142,16 +173,40 @@ func (a *Action) destinations(v *Variables) ([]action.Destination, error) {
 	}
 	value, err := a.to.json(v)
 	if err == nil {
-		err = eachText(value, func(text string) error {
-			more, err := action.ParseDestinations(text)
-			all = append(all, more...)
-			return err
-		})
+		err = eachText(value, add(action.ParseDestinations))
 	}
 	if err != nil {
 		return nil, a.to.failed("the destination", err)
 	}
 	return all, nil
+}
+
+func parseMailDestinations(text string) ([]action.Destination, error) {
+	addresses, err := action.ParseAddresses(text)
+	all := make([]action.Destination, len(addresses))
+	for i, address := range addresses {
+		all[i] = action.Destination{Kind: action.ToMail, Normal: address.Normal}
+	}
+	return all, err
+}
+
+var errNotText = errors.New("it must be text, or a list of texts")
+
+// eachWrittenText is [eachText] for a parameter.
+func eachWrittenText(value jsontree.Value, visit func(string) error) error {
+	switch value.Kind() {
+	case jsontree.String:
+		return visit(value.Text())
+	case jsontree.Null, jsontree.List:
+		for _, item := range value.All {
+			if err := eachWrittenText(item, visit); err != nil {
+				return err
+			}
+		}
+		return nil
+	default:
+		return errNotText
+	}
 }
 
 // eachText visits a string, or the strings in lists. Null holds none.
@@ -169,7 +224,7 @@ func eachText(value any, visit func(string) error) error {
 		}
 		return nil
 	}
-	return errors.New("it must be text, or a list of texts")
+	return errNotText
 }
 
 func (c *cost) evaluate(v *Variables, currency string) (*action.Money, error) {
@@ -226,24 +281,34 @@ func toAmount(value any, decimals int) (action.Amount, error) {
 	return action.RoundAmount(major)
 }
 
+const maxLookupBytes = action.MaxProposalBytes
+
+var errLookupTooLarge = fmt.Errorf("the lookup's parameters would be over the limit of %d bytes", maxLookupBytes)
+
 // Parameters returns the frozen and checked parameters of the read, for the given parameters of the action.
-func (l *Lookup) Parameters(params *Document) (jsontext.Value, error) {
+func (l *Lookup) Parameters(v *Variables) (jsontext.Value, error) {
 	if l.barred {
 		return nil, fmt.Errorf("they would be looked up with %s, which overwrites or deletes a record: the operator must correct the lookup", l.Action)
 	}
-	object := make(map[string]any, len(l.with))
+	object, bytes := make(map[string]any, len(l.with)), 0
 	for _, name := range names(l.with) {
-		value, err := l.with[name].json(&Variables{Params: params})
+		value, err := l.with[name].json(v)
 		if err != nil {
 			return nil, l.with[name].failed("the lookup's "+name, err)
 		}
 		if value != nil {
 			object[name] = value
 		}
+		if bytes += 8 * sizeOf(value); bytes > 4*maxLookupBytes {
+			return nil, errLookupTooLarge
+		}
 	}
 	frozen, err := freeze(object)
+	if len(frozen) > maxLookupBytes {
+		err = errLookupTooLarge
+	}
 	if err == nil {
-		frozen, _, err = l.target.Accept(frozen)
+		frozen, _, err = l.target.AcceptWithin(cmp.Or(v.Budget, BudgetFor(len(frozen))), frozen)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("they cannot be looked up with %s: %w", l.Action, err)

@@ -4,7 +4,6 @@ package workspace
 
 import (
 	"bytes"
-	"regexp"
 	"time"
 	_ "time/tzdata" // Working hours must not depend on the host having a zone database.
 
@@ -57,7 +56,10 @@ type File struct {
 	// Unsafe is empty unless the file is from [LoadAsIs].
 	Unsafe []Unsafe
 
-	text         []byte
+	text []byte
+	// sorted holds the actions in the order of their names, and sortedAgents the agents.
+	sorted       []*Action
+	sortedAgents []*Agent
 	operatorPart string
 	// sensitiveRoots holds the looseRoot of all that any action lists as sensitive.
 	sensitiveRoots map[string]bool
@@ -79,7 +81,7 @@ type Boundaries struct {
 // KeepInside is a kind of text that may not leave the workspace.
 type KeepInside struct {
 	Name    string
-	Pattern *regexp.Regexp
+	Pattern *Regexp
 }
 
 // Text returns the sources as one UTF-8 YAML stream, with their comments, that loads to the same File.

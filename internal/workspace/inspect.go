@@ -13,14 +13,13 @@ import (
 	"cel.dev/cel-go/common/types"
 
 	"github.com/countersign-gate/countersign/internal/strictyaml"
+	"github.com/countersign-gate/countersign/internal/work"
 )
 
 // inspection is what can be told of an expression without running it.
 type inspection struct {
 	reads       []read
 	comparisons []comparison
-	// loops says that the time to evaluate can grow faster than the input.
-	loops bool
 }
 
 // read is one use of a variable, as far down as its keys are constant.
@@ -64,8 +63,6 @@ func inspect(tree *ast.AST, variables []string) (inspection, error) {
 			if name := strings.TrimPrefix(e.AsIdent(), "."); slices.Contains(variables, name) {
 				found.reads = append(found.reads, follow(e, name))
 			}
-		case ast.ComprehensionKind:
-			found.loops = true
 		case ast.LiteralKind:
 			if d, ok := e.AsLiteral().(types.Double); ok && math.Abs(float64(d)) >= largestDouble {
 				return found, fmt.Errorf("%g is too large to compare exactly: write it as a whole number with no point or exponent", d)
@@ -86,8 +83,6 @@ func (i *inspection) call(call ast.CallExpr) error {
 		if _, constant := constantText(args[len(args)-1]); !constant {
 			return errors.New("matches needs a constant pattern: write the pattern in the expression")
 		}
-	case "replace", "format", "join", "indexOf", "lastIndexOf":
-		i.loops = true
 	case operators.Equals, operators.NotEquals, operators.In:
 		for side, arg := range args {
 			others := []ast.Expr{args[1-side]}
@@ -167,11 +162,12 @@ func selection(parent, operand ast.Expr) (key string, guarded, selects bool) {
 
 // checkAgainst refuses what the covered actions cannot supply. A parameter whose absence the expression allows for
 // need be in only one of their schemas.
-func (e *Expression) checkAgainst(covered []*Action) error {
+func (e *Expression) checkAgainst(budget *work.Budget, covered []*Action) error {
 	if len(covered) == 0 {
 		return nil
 	}
-	if e.ReadsLookup() && !slices.ContainsFunc(covered, func(a *Action) bool { return a.Lookup != nil }) {
+	budget.SpendEach(len(e.reads), 1+len(e.reads)/8)
+	if e.ReadsLookup() && !slices.ContainsFunc(covered, func(a *Action) bool { budget.Spend(1); return a.Lookup != nil }) {
 		return fmt.Errorf("the expression reads lookup, and %s has none: add a lookup to the action", covered[0].Name)
 	}
 	for _, r := range e.reads {
@@ -181,17 +177,21 @@ func (e *Expression) checkAgainst(covered []*Action) error {
 		if r.variable != varParams {
 			continue
 		}
-		var failures []error
-		for _, a := range covered {
-			if err := a.checkParameter(r.path); err != nil {
-				failures = append(failures, err)
+		var failure error
+		guarded, supplied := e.guards(r.path), false
+		for i := 0; i < len(covered) && (!supplied || !guarded && failure == nil); i++ {
+			budget.Spend(1)
+			if err := covered[i].checkParameter(budget, r.path); err == nil {
+				supplied = true
+			} else if failure == nil {
+				failure = err
 			}
 		}
 		switch {
-		case len(failures) == len(covered):
-			return failures[0]
-		case len(failures) > 0 && !e.guards(r.path):
-			cause, _, _ := strings.Cut(failures[0].Error(), ": ")
+		case !supplied:
+			return failure
+		case failure != nil && !guarded:
+			cause, _, _ := strings.Cut(failure.Error(), ": ")
 			return fmt.Errorf(`%s: narrow the rule's "actions", or test for it with has()`, cause)
 		}
 	}

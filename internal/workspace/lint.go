@@ -3,27 +3,27 @@ package workspace
 import (
 	"slices"
 
-	"cel.dev/cel-go/cel"
 	"cel.dev/cel-go/common/types"
 
 	"github.com/countersign-gate/countersign/internal/action"
+	"github.com/countersign-gate/countersign/internal/work"
 )
 
 // lint warns of a rule that is certain to do nothing, or that rests on the agent's word. The file must have no problem.
-func (l *loader) lint(r *Rule, n *node) {
-	if r.If != nil && r.If.neverHolds() {
+func (l *loader) lint(budget *work.Budget, r *Rule, n *node) {
+	if r.If != nil && r.If.neverHolds(budget) {
 		l.warn(n.Get("if"), "the rule "+r.Name+" can never match, because its condition is always false",
 			"correct the condition, or remove the rule")
 		return
 	}
-	if why, hint := l.file.idle(r); why != "" {
+	if why, hint := l.file.idle(budget, r); why != "" {
 		l.warn(n.Get("name"), "the rule "+r.Name+" can never change a verdict, because "+why, hint+", or remove the rule")
 		return
 	}
 	if r.If == nil || !r.If.ReadsContext() {
 		return
 	}
-	if holds, _ := r.If.Holds(&Variables{}); holds {
+	if holds, _ := r.If.Holds(&Variables{Budget: budget}); holds {
 		l.warn(n.Get("if"), "this is true without any context, and a context can never lift an objection",
 			"write the condition so that the context adds the hold or deny")
 		return
@@ -33,24 +33,27 @@ func (l *loader) lint(r *Rule, n *node) {
 }
 
 // neverHolds evaluates with every variable missing, which gives an error unless none of them matters.
-func (e *Expression) neverHolds() bool {
-	value, _, err := e.program.Eval(cel.NoVars())
+func (e *Expression) neverHolds(budget *work.Budget) bool {
+	value, err := e.evaluate(&Variables{Budget: budget, Unknown: forRules.variables()})
 	return err == nil && value == types.False
 }
 
 // idle says why a rule does nothing whatever its condition, or returns "".
-func (f *File) idle(r *Rule) (why, hint string) {
+func (f *File) idle(budget *work.Budget, r *Rule) (why, hint string) {
 	inScope, offFloor, lifts := false, false, false
-	covered := f.covered(r.Actions)
-	for _, agent := range f.Agents {
+	covered := f.covered(budget, r.Actions)
+	for _, agent := range f.sortedAgents {
+		if budget.Spend(1 + len(r.Agents)/4); !agent.NamedBy(r.Agents) {
+			continue
+		}
 		for _, a := range covered {
-			if !agent.NamedBy(r.Agents) || !agent.InScope(a.Name) {
+			if budget.Spend(agent.scopeSteps()); !agent.InScope(a.Name) {
 				continue
 			}
 			if inScope = true; r.Then != action.Permit {
 				return "", ""
 			}
-			if a.alwaysOnFloor() {
+			if budget.Spend(10 + 4*len(a.effects) + len(r.Agents)/2); a.alwaysOnFloor() {
 				continue
 			}
 			if offFloor = true; !agent.holdsRiskOf(a, r) {
@@ -71,6 +74,14 @@ func (f *File) idle(r *Rule) (why, hint string) {
 	default:
 		return "what it permits is still stopped by a denied risk, or held as an assistant's", "name other actions or agents"
 	}
+}
+
+// scopeSteps is what [Agent.InScope] takes.
+func (a *Agent) scopeSteps() int {
+	if a.Within != nil {
+		return a.Within.scopeSteps() + len(a.Scopes)/4
+	}
+	return 1 + len(a.Scopes)/4
 }
 
 func (a *Action) alwaysOnFloor() bool {

@@ -11,6 +11,7 @@ import (
 
 	"github.com/countersign-gate/countersign/internal/action"
 	"github.com/countersign-gate/countersign/internal/strictyaml"
+	"github.com/countersign-gate/countersign/internal/work"
 )
 
 type node = strictyaml.Node
@@ -21,6 +22,15 @@ type loader struct {
 	file *File
 	// section is the key of the one that is being loaded.
 	section string
+	// budget is the section's.
+	budget      *work.Budget
+	regexps     regexps
+	expressions map[expressionKey]*Expression
+}
+
+type expressionKey struct {
+	use    purpose
+	source string
 }
 
 // section is a top-level key. Lists join across documents, and mappings merge one level down.
@@ -62,7 +72,7 @@ func Load(sources ...Source) (*File, error) {
 // LoadAsIs is [Load] for a file that is stored, or may be a change to one that is. It leaves what is [Unsafe] to
 // [File.CheckSince].
 func LoadAsIs(sources ...Source) (*File, error) {
-	l := &loader{file: &File{}}
+	l := &loader{file: &File{}, expressions: map[expressionKey]*Expression{}}
 	documents := l.parse(sources)
 	if err := l.Err(); err != nil {
 		return nil, err
@@ -74,7 +84,8 @@ func LoadAsIs(sources ...Source) (*File, error) {
 	l.checkDocuments(documents, start)
 	root := l.join(documents)
 	for _, s := range sections() {
-		l.section = s.key
+		l.section, l.budget = s.key, work.NewBudget(baseLoadSteps+loadStepsPerByte*int64(root.Get(s.key).Written()))
+		l.regexps.budget = l.budget
 		if n := root.Get(s.key); n.Line == 0 {
 			s.load(l, nil)
 		} else {
@@ -156,8 +167,7 @@ func (l *loader) joinSection(documents []*node, s section) *node {
 			continue
 		}
 		if merged == nil {
-			merged = new(*part)
-			merged.Items, merged.Fields = nil, nil
+			merged = part.Emptied()
 		}
 		merged.Items = append(merged.Items, part.Items...)
 		for _, field := range part.Fields {
@@ -197,8 +207,14 @@ func (l *loader) boundaries(n *node) {
 			continue
 		}
 		// A block scalar's final line feed would have to be in the text for the pattern to match.
-		pattern, err := regexp.Compile(strings.TrimRight(field.Value.Text, "\n"))
+		var (
+			pattern *Regexp
+			err     error
+		)
 		switch {
+		case l.within(field.Value, func() { pattern, err = l.regexps.compile(strings.TrimRight(field.Value.Text, "\n")) }) != nil:
+			// The empty pattern matches every text.
+			b.KeepInside = append(b.KeepInside, KeepInside{field.Key.Text, &Regexp{Regexp: regexp.MustCompile("")}})
 		case err != nil:
 			l.Fail(field.Value, strictyaml.Clip(err.Error()), "write an RE2 regular expression, in single quotes")
 		case strings.Contains(field.Value.Text, "\b"):
@@ -234,7 +250,14 @@ func names[T any](m map[string]T) []string { return slices.Sorted(maps.Keys(m)) 
 
 // unknown is the error for a name that the file does not define.
 func unknown[T any](what, name string, known map[string]T) error {
-	return fmt.Errorf("there is no %s %s: %s", what, quote(name), strictyaml.Suggest(name, names(known)))
+	return lazyError(func() string {
+		return fmt.Sprintf("there is no %s %s: %s", what, quote(name), strictyaml.Suggest(name, names(known)))
+	})
 }
+
+// lazyError puts off the search for a near name until the error is shown, which most never are.
+type lazyError func() string
+
+func (e lazyError) Error() string { return e() }
 
 func quote(text string) string { return fmt.Sprintf("%q", strictyaml.Clip(text)) }

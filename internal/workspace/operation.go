@@ -90,11 +90,14 @@ func (l *loader) builtinActions() {
 }
 
 func (l *loader) builtinExpression(at *node, source string) *Expression {
-	e, err := compile(forFacts, source)
-	if err != nil {
-		l.Fail(at, fmt.Sprintf("the built-in expression %s does not compile: %v", source, err), "report this as a bug")
+	key := expressionKey{forFacts, source}
+	if l.expressions[key] == nil || l.expressions[key].overLimit != nil {
+		var err error
+		if l.expressions[key], err = compile(&regexps{}, forFacts, source); err != nil {
+			l.Fail(at, fmt.Sprintf("the built-in expression %s does not compile: %v", source, err), "report this as a bug")
+		}
 	}
-	return e
+	return l.expressions[key]
 }
 
 // overwrites reports whether the service takes the request for a PUT, PATCH or DELETE. Many let a POST stand for one.

@@ -6,10 +6,10 @@ import (
 	"slices"
 	"strings"
 
-	"cel.dev/cel-go/common/types"
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/countersign-gate/countersign/internal/action"
+	"github.com/countersign-gate/countersign/internal/work"
 )
 
 func (r *records) evaluate(connector string, v *Variables) ([]action.Record, error) {
@@ -25,12 +25,9 @@ func (r *records) evaluate(connector string, v *Variables) ([]action.Record, err
 }
 
 func (r *records) ids(v *Variables) ([]string, error) {
-	if err := r.id.checkExact(v); err != nil {
-		return nil, err
-	}
 	// 7.0 is the number 7 here, but a service that is sent 7.0 may take it for another record. Such numbers become
 	// errors, so that the expression fails if it uses one and not if it passes by one, such as an item's price.
-	plain := &Variables{Params: v.Params.forIDs(), Lookup: v.Lookup.forIDs(), result: v.result.forIDs()}
+	plain := &Variables{Params: v.Params, Lookup: v.Lookup, Budget: v.Budget, result: v.result, forIDs: true}
 	value, err := r.id.json(plain)
 	if err != nil {
 		return nil, err
@@ -39,10 +36,13 @@ func (r *records) ids(v *Variables) ([]string, error) {
 	if !isList {
 		list = []any{value}
 	}
+	if len(list) > action.MaxRecords {
+		return nil, errTooManyRecords
+	}
 	ids := make([]string, len(list))
 	for i, item := range list {
 		ids[i], _ = item.(string)
-		if written, ok := item.(number); ok && !isRespelt(written) {
+		if written, ok := item.(number); ok && !isRespelt(string(written)) {
 			ids[i] = string(written)
 		}
 		if ids[i] == "" {
@@ -52,55 +52,42 @@ func (r *records) ids(v *Variables) ([]string, error) {
 	return ids, nil
 }
 
-func (d *Document) forIDs() *Document {
-	if d == nil || !anyLeaf(d.written, nil, isRespelt) {
-		return d
+func isRespelt(number string) bool { return strings.ContainsAny(number, ".eE") || number == "-0" }
+
+// checkRecords bounds what one action changes or creates.
+func checkRecords(all []action.Record) error {
+	bytes := 0
+	for _, r := range all {
+		bytes += len(r.ID)
 	}
-	masked := &Document{converted: maskRespelt(d.written, d.converted)}
-	masked.value = types.DefaultTypeAdapter.NativeToValue(masked.converted)
-	return masked
+	if len(all) > action.MaxRecords || bytes > maxFactBytes {
+		return errTooManyRecords
+	}
+	return nil
 }
 
-func maskRespelt(written, converted any) any {
-	switch converted := converted.(type) {
-	case []any:
-		items, _ := written.([]any)
-		list := make([]any, len(items))
-		for i, item := range items {
-			list[i] = maskRespelt(item, converted[i])
-		}
-		return list
-	case map[string]any:
-		members, _ := written.(map[string]any)
-		object := make(map[string]any, len(members))
-		for key, member := range members {
-			object[key] = maskRespelt(member, converted[key])
-		}
-		return object
-	}
-	if isRespelt(written) {
-		return types.NewErr("%s has a point or an exponent, and an id must be written in digits alone", written)
-	}
-	return converted
-}
-
-func isRespelt(leaf any) bool {
-	written, ok := leaf.(number)
-	return ok && (strings.ContainsAny(string(written), ".eE") || written == "-0")
-}
+var errTooManyRecords = fmt.Errorf("one action can name up to %d records, with %d bytes of ids: split it into several", action.MaxRecords, maxFactBytes)
 
 // Created returns the records that a successful action made. An action that ran as destructive gains none.
-func (a *Action) Created(parameters, result jsontext.Value, facts action.Facts) ([]action.Record, error) {
+func (a *Action) Created(parameters, result jsontext.Value, facts action.Facts) (all []action.Record, err error) {
 	if facts.Has(action.Destructive) || !slices.ContainsFunc(a.effects, func(e effect) bool { return e.creates != nil }) {
 		return nil, nil
 	}
-	object, err := decodeObject(parameters)
+	err = work.Do(func() (err error) {
+		all, err = a.created(BudgetFor(len(parameters)+len(result)), parameters, result)
+		return err
+	})
+	return all, err
+}
+
+func (a *Action) created(budget *work.Budget, parameters, result jsontext.Value) ([]action.Record, error) {
+	object, err := parse(budget, parameters)
 	if err != nil {
 		return nil, fmt.Errorf("the parameters cannot be read: %w", err)
 	}
-	v := &Variables{Params: newDocument(object, a.schema)}
+	v := &Variables{Params: newDocument(budget, object, len(parameters), a.schema), Budget: budget}
 	if len(result) > 0 {
-		if v.result, err = NewDocument(result); err != nil {
+		if v.result, err = NewDocument(budget, result); err != nil {
 			return nil, fmt.Errorf("the result cannot be read: %w", err)
 		}
 	}
@@ -118,6 +105,9 @@ func (a *Action) Created(parameters, result jsontext.Value, facts action.Facts) 
 				return nil, err
 			}
 			all = append(all, made...)
+			if err := checkRecords(all); err != nil {
+				return nil, err
+			}
 		}
 	}
 	return all, nil

@@ -9,6 +9,7 @@ import (
 
 	"github.com/countersign-gate/countersign/internal/action"
 	"github.com/countersign-gate/countersign/internal/strictyaml"
+	"github.com/countersign-gate/countersign/internal/work"
 )
 
 // Rule is one entry of the file's rules. Without actions or agents it covers all.
@@ -58,9 +59,14 @@ func (l *loader) rules(section *node) {
 		l.file.Rules = append(l.file.Rules, r)
 	}
 	if l.Err() == nil {
-		for _, r := range l.file.Rules {
-			l.lint(r, seen[r.Name])
-		}
+		// Warnings are advice, so those that would take too long are left out.
+		budget := work.NewBudget(lintSteps)
+		_ = work.Do(func() error {
+			for _, r := range l.file.Rules {
+				l.lint(budget, r, seen[r.Name])
+			}
+			return nil
+		})
 	}
 }
 
@@ -82,14 +88,12 @@ func (l *loader) rule(n *node) *Rule {
 		}
 		r.Agents = append(r.Agents, item.Text)
 	}
-	covered := l.file.covered(r.Actions)
-	for _, a := range covered {
-		a.Rules = append(a.Rules, r)
-	}
 	if r.If == nil {
 		return r
 	}
-	switch err := l.file.checkCondition(r.If, covered); {
+	var err error
+	_ = l.within(n.Get("if"), func() { err = l.file.checkCondition(l.budget, r.If, r.Actions) })
+	switch {
 	case err != nil:
 		l.FailWith(n.Get("if"), err)
 	case r.If.ReadsContext() && r.Then == action.Permit:
@@ -100,14 +104,18 @@ func (l *loader) rule(n *node) *Rule {
 }
 
 // covered returns the actions that a rule's or campaign's list takes in, once each.
-func (f *File) covered(scopes []string) []*Action {
+func (f *File) covered(budget *work.Budget, scopes []string) []*Action {
 	if len(scopes) == 0 {
-		scopes = []string{"*"}
+		return f.sorted
 	}
 	var all []*Action
 	seen := map[*Action]bool{}
 	for _, scope := range scopes {
 		matched, _ := f.Match(scope) // The caller reports a scope that matches nothing.
+		if len(scopes) == 1 {
+			return matched
+		}
+		budget.SpendEach(len(matched), 2)
 		for _, a := range matched {
 			if !seen[a] {
 				seen[a], all = true, append(all, a)
@@ -118,16 +126,17 @@ func (f *File) covered(scopes []string) []*Action {
 }
 
 // checkCondition finds the mistakes that would make a rule always fail, or silently never match.
-func (f *File) checkCondition(e *Expression, covered []*Action) error {
+func (f *File) checkCondition(budget *work.Budget, e *Expression, scopes []string) error {
 	if err := e.checkCondition(); err != nil {
 		return err
 	}
 	for _, c := range e.comparisons {
+		budget.Spend(20 + len(c.text))
 		if err := f.checkComparison(c); err != nil {
 			return err
 		}
 	}
-	return e.checkAgainst(covered)
+	return e.checkAgainst(budget, f.covered(budget, scopes))
 }
 
 // checkComparison refuses a constant that the variable can never hold.
@@ -194,7 +203,7 @@ func (f *File) CheckCampaign(c action.Campaign) error {
 	}
 	e, err := f.Condition(c)
 	if e != nil {
-		err = f.checkCondition(e, f.covered(c.Actions))
+		err = work.Do(func() error { return f.checkCondition(work.NewBudget(baseLoadSteps), e, c.Actions) })
 	}
 	if err != nil {
 		return fmt.Errorf(`"if": %w`, err)
@@ -213,6 +222,14 @@ type compiled struct {
 	err        error
 }
 
+// CompilesQuickly reports whether [File.Condition] would return at once.
+func (f *File) CompilesQuickly(c action.Campaign) bool {
+	f.campaigns.mu.RLock()
+	defer f.campaigns.mu.RUnlock()
+	_, found := f.campaigns.compiled[c.If]
+	return found || c.If == ""
+}
+
 // Condition returns a campaign's compiled condition, or nil if it has none.
 func (f *File) Condition(c action.Campaign) (*Expression, error) {
 	const mostCached = 1024
@@ -224,7 +241,10 @@ func (f *File) Condition(c action.Campaign) (*Expression, error) {
 	entry, found := cache.compiled[c.If]
 	cache.mu.RUnlock()
 	if !found {
-		entry.expression, entry.err = compile(forRules, c.If)
+		entry.err = work.Do(func() (err error) {
+			entry.expression, err = compile(&regexps{budget: work.NewBudget(campaignSteps)}, forRules, c.If)
+			return err
+		})
 		cache.mu.Lock()
 		defer cache.mu.Unlock()
 		if cache.compiled == nil || len(cache.compiled) >= mostCached {

@@ -13,6 +13,7 @@ import (
 
 	"github.com/countersign-gate/countersign/internal/action"
 	"github.com/countersign-gate/countersign/internal/strictyaml"
+	"github.com/countersign-gate/countersign/internal/work"
 )
 
 const schemaURL = "countersign:///schema.json"
@@ -40,6 +41,10 @@ func (l *loader) schema(a *Action, definition *node) {
 		}
 		return
 	}
+	if a.overLimit = l.within(n, func() { l.measureSchema(n) }); a.overLimit != nil {
+		a.Schema, a.Tool.JSON = jsontext.Value(`{"not":{},"type":"object"}`), jsontext.Value(openToolSchema)
+		return
+	}
 	l.checkKeywords(n)
 	if kind := n.Get("type"); kind != nil && kind.Text != "object" {
 		l.Fail(kind, "the parameters are always an object", "write type: object")
@@ -54,6 +59,43 @@ func (l *loader) schema(a *Action, definition *node) {
 	}
 	a.Schema = written
 	l.compileSchema(a, n)
+}
+
+// measureSchema pays for compiling a schema. The library finds each subschema by searching a list of them all, and a
+// $ref can make one of any mapping or boolean.
+func (l *loader) measureSchema(root *node) {
+	subschemas := 0
+	var measure func(n *node, path int)
+	measure = func(n *node, path int) {
+		l.budget.Spend(30 + len(n.Text)/2)
+		if n.Kind == strictyaml.Mapping || n.Kind == strictyaml.List && path < 0 || !n.Quoted && (strings.EqualFold(n.Text, "true") || strings.EqualFold(n.Text, "false")) {
+			if subschemas++; subschemas > maxSubschemas {
+				work.Stop("this schema has more than the limit of %d subschemas, with its aliases expanded", maxSubschemas)
+			}
+			// Each is known by its path, and resolving a reference may copy the table of them all.
+			l.budget.Spend(600 + 4*max(path, -path) + subschemas/4)
+		}
+		if n.Get("$id") != nil || n.Get("$dynamicAnchor") != nil || !isOrdinaryReference(n.Get("$ref")) {
+			l.budget.Spend(2 * maxSubschemas)
+		}
+		for _, item := range n.Items {
+			// Lists in a list count, since the library compares them in pairs where they must be unique.
+			if item.Kind == strictyaml.List {
+				measure(item, -max(path, -path)-4)
+			} else {
+				measure(item, max(path, -path)+4)
+			}
+		}
+		for _, field := range n.Fields {
+			measure(field.Value, max(path, -path)+1+len(field.Key.Text))
+		}
+	}
+	measure(root, 0)
+}
+
+// isOrdinaryReference reports whether a $ref is absent, or leads where the library has already looked for subschemas.
+func isOrdinaryReference(ref *node) bool {
+	return ref == nil || ref.Text == "#" || strings.Count(ref.Text, "/") == 2 && (strings.HasPrefix(ref.Text, "#/$defs/") || strings.HasPrefix(ref.Text, "#/definitions/"))
 }
 
 // combine keeps the written schema as the root, so that its references still resolve.
@@ -102,7 +144,16 @@ func (noLoader) Load(string) (any, error) {
 }
 
 func (l *loader) compileSchema(a *Action, n *node) {
+	if a.overLimit = l.within(n, func() { l.buildSchema(a, n) }); a.overLimit != nil {
+		a.schema, a.Tool = nil, ToolSchema{JSON: jsontext.Value(openToolSchema)}
+	}
+}
+
+func (l *loader) buildSchema(a *Action, n *node) {
+	// An operation's own schema has not been measured, and a compiler has to be set up.
+	l.budget.Spend(1000 + 10*min(len(a.Schema), 1000))
 	compiler := jsonschema.NewCompiler()
+	compiler.UseRegexpEngine(func(text string) (jsonschema.Regexp, error) { return l.regexps.compile(text) })
 	root, err := compileSchema(a, compiler)
 	var invalid *jsonschema.SchemaValidationError
 	var cause *jsonschema.ValidationError
@@ -116,8 +167,8 @@ func (l *loader) compileSchema(a *Action, n *node) {
 	case root.DraftVersion != 2020 && root.DraftVersion != 7:
 		l.Fail(n, "this draft of JSON Schema is not supported", "use 2020-12 or draft-07")
 	default:
-		a.schema = newSchema(root)
-		l.checkDefaults(a.schema, n)
+		a.schema = newSchema(l.budget, root)
+		l.checkDefaults(a.schema.within(l.budget), n)
 		l.toolSchema(a, compiler, n)
 	}
 }
@@ -139,12 +190,14 @@ func compileSchema(a *Action, compiler *jsonschema.Compiler) (root *jsonschema.S
 }
 
 func (l *loader) checkDefaults(s *schema, n *node) {
-	for part := range s.certain {
-		var cause *jsonschema.ValidationError
-		if part.Default != nil && errors.As(part.Validate(*part.Default), &cause) {
+	for part := range s.certain.of {
+		if part.Default == nil || l.Full() {
+			continue
+		}
+		if err := s.validate(part, *s.parts[part].preset); err != nil {
 			_, pointer, _ := strings.Cut(part.Location, "#")
 			path := append(slices.Collect(jsontext.Pointer(pointer).Tokens()), "default")
-			l.Fail(descend(n, path), "the default does not fit its own schema: "+explain(causes(cause)[0]),
+			l.Fail(descend(n, path), "the default does not fit its own schema: "+err.Error(),
 				"correct it, with quotes if it is text, or remove it")
 		}
 	}

@@ -7,8 +7,10 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/countersign-gate/countersign/internal/action"
+	"github.com/countersign-gate/countersign/internal/jsontree"
 	"github.com/countersign-gate/countersign/internal/param"
 	"github.com/countersign-gate/countersign/internal/strictyaml"
+	"github.com/countersign-gate/countersign/internal/work"
 )
 
 // send reads where the parameters go, and leaves in pathParameters the names that the agent uses for them.
@@ -24,9 +26,7 @@ func (l *loader) send(a *Action, definition *node) {
 	}
 	a.Send = param.Placements{}
 	for _, field := range fields {
-		if err := a.checkParameter([]string{field.Key.Text}); err != nil {
-			l.FailWith(field.Key, err)
-		}
+		l.checkParameter(a, field.Key, field.Key.Text)
 		a.Send[field.Key.Text] = l.placement(c, field)
 	}
 	if c.Type == MCP {
@@ -34,14 +34,17 @@ func (l *loader) send(a *Action, definition *node) {
 	} else {
 		l.placeInRequest(a, c, n)
 	}
-	for i, field := range fields {
-		for _, earlier := range fields[:i] {
-			if clash(a.Send[field.Key.Text], a.Send[earlier.Key.Text]) {
-				l.Fail(field.Key, quote(field.Key.Text)+" and "+quote(earlier.Key.Text)+" would be sent in the same place",
-					"give one of them another name or place")
+	_ = l.within(n, func() {
+		l.budget.SpendEach(len(fields), len(fields))
+		for i, field := range fields {
+			for _, earlier := range fields[:i] {
+				if clash(a.Send[field.Key.Text], a.Send[earlier.Key.Text]) {
+					l.Fail(field.Key, quote(field.Key.Text)+" and "+quote(earlier.Key.Text)+" would be sent in the same place",
+						"give one of them another name or place")
+				}
 			}
 		}
-	}
+	})
 }
 
 func clash(a, b param.Placement) bool {
@@ -126,7 +129,7 @@ func (l *loader) checkHeader(c *Connector, name string, n *node) {
 }
 
 func (l *loader) serviceSchema(a *Action, definition *node) {
-	if definition.Get("schema") == nil {
+	if definition.Get("schema") == nil || a.overLimit != nil {
 		return
 	}
 	back := map[string]string{}
@@ -149,15 +152,13 @@ func (a *Action) ServiceSchema() jsontext.Value {
 }
 
 // checkSendable refuses parameters that the connector could not send as they are.
-func (a *Action) checkSendable(frozen jsontext.Value) error {
+func (a *Action) checkSendable(budget *work.Budget, frozen jsontext.Value, object jsontree.Value) error {
 	if len(a.Send) == 0 {
 		return nil
 	}
-	members, err := param.Split(frozen)
-	if err != nil {
-		return err
-	}
-	return a.Send.Check(members, a.pathParameters, a.Worst().OnlyReads())
+	budget.Spend(len(frozen) / 2)
+	budget.SpendEach(object.Len(), 8+len(a.Send))
+	return a.Send.Check(param.Members(frozen), a.pathParameters, a.Worst().OnlyReads())
 }
 
 // call is the operation, with all else in the action that decides what request it makes.

@@ -11,7 +11,9 @@ import (
 	"github.com/santhosh-tekuri/jsonschema/v6"
 
 	"github.com/countersign-gate/countersign/internal/action"
+	"github.com/countersign-gate/countersign/internal/param"
 	"github.com/countersign-gate/countersign/internal/strictyaml"
+	"github.com/countersign-gate/countersign/internal/work"
 )
 
 // otherNotation matches the start of a path as an expression, JSONPath or a JSON pointer would have it.
@@ -25,15 +27,10 @@ func (l *loader) sensitive(a *Action, n *node) {
 		if a.schema == nil && !otherNotation.MatchString(name) {
 			continue
 		}
-		var root shape
-		if a.schema != nil {
-			root = a.schema.possible[a.schema.root]
-		}
-		known, _ := membersOf(root)
 		first, _, _ := strings.Cut(name, ".")
 		switch start := otherNotation.FindString(name); {
-		case slices.Contains(known, name):
-		case start != "" && !slices.Contains(known, first):
+		case a.declares(name):
+		case start != "" && !a.declares(first):
 			meant := name[len(start):]
 			if start == "/" {
 				meant = strings.ReplaceAll(meant, "/", ".")
@@ -41,13 +38,14 @@ func (l *loader) sensitive(a *Action, n *node) {
 			l.refuse(item, quote(name)+" would mask nothing", "write "+quote(meant))
 			a.Sensitive = append(a.Sensitive, meant)
 		case !action.IsPath(name):
-			if err := a.checkParameter([]string{name}); err != nil {
-				l.FailWith(item, err)
-			}
-		default:
-			if hint := a.schema.lacks(root, strings.Split(action.Dotted(name), ".")); hint != "" {
-				l.refuse(item, fmt.Sprintf("the schema of %s has no parameter %s", a.Name, quote(name)), hint)
-			}
+			l.checkParameter(a, item, name)
+		case a.schema != nil:
+			_ = l.within(item, func() {
+				s := a.schema.within(l.budget)
+				if hint := s.lacks(s.possible.of[s.root], strings.Split(action.Dotted(name), ".")); hint != "" {
+					l.refuse(item, fmt.Sprintf("the schema of %s has no parameter %s", a.Name, quote(name)), hint)
+				}
+			})
 		}
 	}
 	slices.Sort(a.Sensitive)
@@ -82,11 +80,14 @@ func (f *File) SensitiveIn(p action.Proposal) (names []string) {
 	if len(roots) == 0 {
 		return names
 	}
-	for _, member := range slices.Sorted(maps.Keys(action.Members(p.Parameters))) {
-		if roots[looseRoot(member)] && !exact[member] && (spec == nil || !spec.declares(member)) {
-			names = append(slices.Clip(names), member)
+	listed := len(names)
+	names = slices.Clip(names)
+	for member := range param.Members(p.Parameters) {
+		if name := member.Name; roots[looseRoot(name)] && !exact[name] && (spec == nil || !spec.declares(name)) {
+			names = append(names, name)
 		}
 	}
+	slices.Sort(names[listed:])
 	return names
 }
 
@@ -95,25 +96,32 @@ func (a *Action) declares(name string) bool {
 	if a.schema == nil {
 		return false
 	}
-	known, _ := membersOf(a.schema.possible[a.schema.root])
-	return slices.Contains(known, name)
+	_, found := slices.BinarySearch(a.schema.parameters, name)
+	return found
 }
 
 // membersOf returns the members that some schemas name, and whether they leave room for others.
-func membersOf(of shape) (known []string, others bool) {
+func membersOf(budget *work.Budget, of shape) (known []string, others bool) {
+	for _, part := range of {
+		budget.SpendEach(1+len(part.Required)+len(part.Properties), 8)
+		known = slices.AppendSeq(append(known, part.Required...), maps.Keys(part.Properties))
+	}
+	slices.Sort(known)
+	return slices.Compact(known), allowsOthers(of)
+}
+
+func allowsOthers(of shape) bool {
 	open, closed := false, false
 	for _, part := range of {
-		known = slices.AppendSeq(append(known, part.Required...), maps.Keys(part.Properties))
 		open = open || part.AdditionalProperties == true
 		closed = closed || part.AdditionalProperties == false || len(part.Properties) > 0
 	}
-	slices.Sort(known)
-	return slices.Compact(known), open || !closed
+	return open || !closed
 }
 
 // lacks says how to mend a path that leads nowhere in a value of this shape, and is empty if it may lead somewhere.
 func (s *schema) lacks(of shape, path []string) (hint string) {
-	if slices.Contains(path, "") {
+	if s.budget.Spend(1 + len(path)); slices.Contains(path, "") {
 		return "write names with one dot between them, as in payment.card"
 	}
 	if len(path) == 0 || of == nil {
@@ -126,7 +134,8 @@ func (s *schema) lacks(of shape, path []string) (hint string) {
 		}
 	}
 	items := s.itemsOf(of)
-	known, others := membersOf(of)
+	known, others := membersOf(s.budget, of)
+	s.budget.SpendEach(1+len(known), 20+len(path[0]))
 	hint = "what comes before " + quote(path[0]) + " is neither an object nor a list"
 	if items != nil || slices.Contains(types, "array") {
 		inItems := path
@@ -149,6 +158,7 @@ func (s *schema) lacks(of shape, path []string) (hint string) {
 	// A member's name may itself hold dots.
 	for i := range path {
 		name := strings.Join(path[:i+1], ".")
+		s.budget.Spend(1 + i + len(name)/bytesPerStep + len(known)/8)
 		if member := s.possible.member(of, name); member != nil || slices.Contains(known, name) || others && i == 0 {
 			if hint = s.lacks(member, path[i+1:]); hint == "" {
 				return ""

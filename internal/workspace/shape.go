@@ -1,7 +1,6 @@
 package workspace
 
 import (
-	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -10,42 +9,72 @@ import (
 	"github.com/santhosh-tekuri/jsonschema/v6"
 
 	"github.com/countersign-gate/countersign/internal/strictyaml"
+	"github.com/countersign-gate/countersign/internal/work"
 )
 
 // shape is the schemas that describe one value.
 type shape []*jsonschema.Schema
 
 // shapes gives each part of a schema the parts that apply with it, itself included.
-type shapes map[*jsonschema.Schema]shape
+type shapes struct {
+	of     map[*jsonschema.Schema]shape
+	parts  map[*jsonschema.Schema]*schemaPart
+	budget *work.Budget
+}
 
 // schema is a compiled JSON Schema, with what is needed to walk it beside a value.
 type schema struct {
-	root *jsonschema.Schema
+	root  *jsonschema.Schema
+	parts map[*jsonschema.Schema]*schemaPart
 	// certain follows $ref and allOf. possible also follows the branches that only may apply.
 	certain, possible shapes
-	// integers and numbers hold the parts whose type names one.
-	integers, numbers map[*jsonschema.Schema]bool
-	hasDefaults       bool
+	// parameters holds the names of the root's members, sorted.
+	parameters []string
+	// dynamic says that some reference depends on the way by which it is reached.
+	hasDefaults, dynamic bool
+	// budget is nil but in a copy from [schema.within].
+	budget *work.Budget
 }
 
-func newSchema(root *jsonschema.Schema) *schema {
-	s := &schema{root: root, certain: shapes{}, possible: shapes{},
-		integers: map[*jsonschema.Schema]bool{}, numbers: map[*jsonschema.Schema]bool{}}
-	for _, part := range reach(root, allParts) {
-		s.certain[part], s.possible[part] = reach(part, certainParts), reach(part, possibleParts)
+// within returns the schema for one computation, whose walks spend from the budget.
+func (s *schema) within(budget *work.Budget) *schema {
+	bound := *s
+	bound.budget, bound.certain.budget, bound.possible.budget = budget, budget, budget
+	return &bound
+}
+
+func newSchema(budget *work.Budget, root *jsonschema.Schema) *schema {
+	parts := map[*jsonschema.Schema]*schemaPart{}
+	s := &schema{root: root, parts: parts,
+		certain: shapes{of: map[*jsonschema.Schema]shape{}, parts: parts}, possible: shapes{of: map[*jsonschema.Schema]shape{}, parts: parts}}
+	reach(budget, root, func(part *jsonschema.Schema) shape {
+		parts[part] = newSchemaPart(budget, part)
+		s.dynamic = s.dynamic || part.DynamicRef != nil || part.RecursiveRef != nil
+		return parts[part].inner(part)
+	})
+	described := reach(budget, root, allParts)
+	for _, part := range described {
+		s.certain.of[part], s.possible.of[part] = reach(budget, part, certainParts), reach(budget, part, possibleParts)
 		s.hasDefaults = s.hasDefaults || part.Default != nil
-		if part.Types != nil {
-			s.integers[part] = slices.Contains(part.Types.ToStrings(), "integer")
-			s.numbers[part] = slices.Contains(part.Types.ToStrings(), "number")
+	}
+	s.parameters, _ = membersOf(budget, s.possible.of[root])
+	for _, part := range described {
+		for _, name := range names(part.Properties) {
+			of := s.certain.of[part.Properties[name]]
+			if i := slices.IndexFunc(of, func(s *jsonschema.Schema) bool { return s.Default != nil }); i >= 0 {
+				parts[part].presets = append(parts[part].presets, preset{name, *parts[of[i]].preset})
+			}
 		}
 	}
 	return s
 }
 
-func reach(start *jsonschema.Schema, next func(*jsonschema.Schema) shape) shape {
+func reach(budget *work.Budget, start *jsonschema.Schema, next func(*jsonschema.Schema) shape) shape {
 	found, seen := shape{start}, map[*jsonschema.Schema]bool{start: true, nil: true}
 	for i := 0; i < len(found); i++ {
-		for _, part := range next(found[i]) {
+		more := next(found[i])
+		budget.Spend(10 + 2*len(more))
+		for _, part := range more {
 			if !seen[part] {
 				seen[part], found = true, append(found, part)
 			}
@@ -57,8 +86,11 @@ func reach(start *jsonschema.Schema, next func(*jsonschema.Schema) shape) shape 
 func certainParts(s *jsonschema.Schema) shape { return append(shape{s.Ref}, s.AllOf...) }
 
 func possibleParts(s *jsonschema.Schema) shape {
-	return slices.Concat(certainParts(s), s.AnyOf, s.OneOf, shape{s.Then, s.Else},
-		slices.Collect(maps.Values(s.DependentSchemas)))
+	parts := slices.Concat(certainParts(s), s.AnyOf, s.OneOf, shape{s.Then, s.Else})
+	for _, name := range names(s.DependentSchemas) {
+		parts = append(parts, s.DependentSchemas[name])
+	}
+	return parts
 }
 
 func allParts(s *jsonschema.Schema) shape {
@@ -82,12 +114,15 @@ func itemParts(s *jsonschema.Schema) (leading shape, rest *jsonschema.Schema) {
 
 // add does not allocate in the usual case of a value with one schema.
 func (all shapes) add(to shape, part *jsonschema.Schema) shape {
-	if to == nil {
-		return all[part]
+	if all.budget.Spend(1); to == nil {
+		return all.of[part]
 	}
-	for _, more := range all[part] {
-		if !slices.Contains(to, more) {
-			to = append(slices.Clip(to), more)
+	all.budget.SpendEach(len(all.of[part]), 1+len(to)/8)
+	had := to
+	to = slices.Clip(to)
+	for _, more := range all.of[part] {
+		if !slices.Contains(had, more) {
+			to = append(to, more)
 		}
 	}
 	return to
@@ -96,11 +131,13 @@ func (all shapes) add(to shape, part *jsonschema.Schema) shape {
 func (all shapes) member(of shape, key string) shape {
 	var found shape
 	for _, s := range of {
+		all.budget.Spend(len(key) / 32)
 		part, described := s.Properties[key]
-		found = all.add(found, part)
-		for pattern, part := range s.PatternProperties {
-			if pattern.MatchString(key) {
-				found, described = all.add(found, part), true
+		if found = all.add(found, part); len(s.PatternProperties) > 0 {
+			for _, p := range all.parts[s].patterns {
+				if p.name.Matches(all.budget, key) {
+					found, described = all.add(found, p.schema), true
+				}
 			}
 		}
 		if part, ok := s.AdditionalProperties.(*jsonschema.Schema); ok && !described {
@@ -122,81 +159,61 @@ func (all shapes) item(of shape, index int) shape {
 	return found
 }
 
-// maxDefaults stops a schema whose defaults contain themselves.
-const maxDefaults = 10_000
-
-// fill sets absent members to their defaults, and counts them. Filling again changes nothing.
-func (s *schema) fill(value any, of shape, filled *int) error {
-	if of == nil {
-		return nil
-	}
-	switch value := value.(type) {
-	case []any:
-		for i, item := range value {
-			if err := s.fill(item, s.certain.item(of, i), filled); err != nil {
-				return err
-			}
-		}
-	case map[string]any:
-		for _, part := range of {
-			for name, property := range part.Properties {
-				if _, present := value[name]; !present {
-					if preset := s.defaultOf(property); preset != nil {
-						value[name] = clone(*preset)
-						*filled++
-					}
-				}
-			}
-		}
-		if *filled > maxDefaults {
-			return errors.New("too many defaults would have to be filled in: send the values")
-		}
-		for name, member := range value {
-			if err := s.fill(member, s.certain.member(of, name), filled); err != nil {
-				return err
-			}
-		}
-	}
-	return nil
-}
-
-func (s *schema) defaultOf(property *jsonschema.Schema) *any {
-	for _, part := range s.certain[property] {
-		if part.Default != nil {
-			return part.Default
-		}
-	}
-	return nil
-}
-
 // checkParameter refuses a path that the action's schema does not describe. Where a schema names no members, or
 // expressly allows others, any name passes.
-func (a *Action) checkParameter(path []string) error {
+func (a *Action) checkParameter(budget *work.Budget, path []string) error {
 	if a.schema == nil {
 		return nil
 	}
-	of := a.schema.possible[a.schema.root]
+	s := a.schema.within(budget)
+	of := s.possible.of[s.root]
 	for i, key := range path {
-		known, others := membersOf(of)
-		if of = a.schema.possible.member(of, key); of == nil && !others && !slices.Contains(known, key) {
-			return fmt.Errorf("the schema of %s has no parameter %s: %s",
-				a.Name, quote(strings.Join(path[:i+1], ".")), strictyaml.Suggest(key, known))
+		parent := of
+		if of = s.possible.member(parent, key); of == nil && !allowsOthers(parent) && !s.names(parent, key) {
+			return &unknownParameter{a, parent, path[:i+1]}
 		}
 	}
 	return nil
+}
+
+// unknownParameter looks for a near name only if it is shown.
+type unknownParameter struct {
+	action *Action
+	parent shape
+	path   []string
+}
+
+func (e *unknownParameter) Error() string {
+	known, _ := membersOf(nil, e.parent)
+	return fmt.Sprintf("the schema of %s has no parameter %s: %s",
+		e.action.Name, quote(strings.Join(e.path, ".")), strictyaml.Suggest(e.path[len(e.path)-1], known))
+}
+
+// checkParameter reports a parameter that the action lacks.
+func (l *loader) checkParameter(a *Action, n *node, name string) {
+	l.check(n, func() error { return a.checkParameter(l.budget, []string{name}) })
+}
+
+// names reports whether some of the schemas name a member.
+func (s *schema) names(of shape, name string) bool {
+	return slices.ContainsFunc(of, func(part *jsonschema.Schema) bool {
+		s.budget.Spend(1 + len(part.Required)/8)
+		return part.Properties[name] != nil || slices.Contains(part.Required, name)
+	})
 }
 
 // neededParameters names those without which the action is always invalid.
-func (a *Action) neededParameters() []string {
+func (a *Action) neededParameters(budget *work.Budget) []string {
 	if a.schema == nil {
 		return a.pathParameters
 	}
-	root := a.schema.certain[a.schema.root]
+	s := a.schema.within(budget)
+	root := s.certain.of[s.root]
 	needed := slices.Clone(a.pathParameters)
 	for _, part := range root {
 		needed = append(needed, part.Required...)
 	}
 	return slices.DeleteFunc(needed, func(name string) bool {
-		return slices.ContainsFunc(a.schema.certain.member(root, name), func(s *jsonschema.Schema) bool { return s.Default != nil })
+		return slices.ContainsFunc(s.certain.member(root, name), func(part *jsonschema.Schema) bool { return part.Default != nil })
 	})
 }

@@ -32,14 +32,14 @@ const openToolSchema = `{"additionalProperties":true,"properties":{},"type":"obj
 func (l *loader) toolSchema(a *Action, compiler *jsonschema.Compiler, n *node) {
 	written, err := decodeObject(a.Schema)
 	if err == nil {
-		a.Tool, err = newToolSchema(a.schema, compiler, written)
+		a.Tool, err = newToolSchema(a.schema.within(l.budget), compiler, written)
 	}
 	if err == nil {
 		return
 	}
 	l.warn(n, fmt.Sprintf("MCP clients get only the names and descriptions of the parameters of %s, because %v", a.Name, err),
 		"calls are still checked against the whole schema; simplify it to show the model more")
-	root := a.schema.outline()
+	root := a.schema.within(l.budget).outline()
 	a.Tool.Aliases = aliasProperties(root)
 	if a.Tool.JSON, err = encode(root); err != nil {
 		l.FailWith(n, err)
@@ -48,7 +48,7 @@ func (l *loader) toolSchema(a *Action, compiler *jsonschema.Compiler, n *node) {
 
 func newToolSchema(s *schema, compiler *jsonschema.Compiler, written keywords) (tool ToolSchema, err error) {
 	p := newPortableSchema(compiler, written, s.root.DraftVersion)
-	f := flattener{targets: p.targets}
+	f := flattener{targets: p.targets, budget: s.budget}
 	flat := f.flatten(p.root)
 	if p.err != nil {
 		return tool, p.err
@@ -57,8 +57,10 @@ func newToolSchema(s *schema, compiler *jsonschema.Compiler, written keywords) (
 	}
 	// The gate fills in defaults before it checks what is required.
 	flat.required = slices.DeleteFunc(flat.required, func(name string) bool {
-		return slices.ContainsFunc(s.certain.member(s.certain[s.root], name), func(part *jsonschema.Schema) bool { return part.Default != nil })
+		return slices.ContainsFunc(s.certain.member(s.certain.of[s.root], name), func(part *jsonschema.Schema) bool { return part.Default != nil })
 	})
+	s.budget.SpendEach(len(flat.rules), sizeOf(flat.rules))
+	s.budget.SpendEach(len(flat.required), len(flat.properties)/8)
 	root, err := flat.schema()
 	if err != nil {
 		return tool, err
@@ -81,12 +83,13 @@ func newToolSchema(s *schema, compiler *jsonschema.Compiler, written keywords) (
 // outline names the parameters, with their descriptions.
 func (s *schema) outline() keywords {
 	properties := keywords{}
-	for _, part := range s.possible[s.root] {
+	for _, part := range s.possible.of[s.root] {
 		for name, property := range part.Properties {
 			if properties[name] == nil {
 				properties[name] = keywords{}
 			}
-			for _, described := range s.certain[property] {
+			for _, described := range s.certain.of[property] {
+				s.budget.Spend(1 + (len(described.Description)+descriptionSize(asKeywords(properties[name])))/bytesPerStep)
 				addDescription(asKeywords(properties[name]), described.Description)
 			}
 		}
@@ -158,6 +161,11 @@ func eachSchema(value any, visit func(keywords)) {
 			}
 		}
 	}
+}
+
+func descriptionSize(s keywords) int {
+	text, _ := s["description"].(string)
+	return len(text)
 }
 
 func addDescription(s keywords, more any) {

@@ -7,6 +7,8 @@ import (
 	"reflect"
 	"slices"
 	"strings"
+
+	"github.com/countersign-gate/countersign/internal/work"
 )
 
 // A few references can stand for a vast schema, so there are limits on how many are followed, and on their bytes.
@@ -40,6 +42,7 @@ type flattener struct {
 	targets         map[string]keywords
 	followed, bytes int
 	err             error
+	budget          *work.Budget
 }
 
 // flatten takes a portable schema.
@@ -65,10 +68,10 @@ func (f *flattener) flatten(s keywords) flatSchema {
 		flat.rules = []any{rule}
 	}
 	if ref, ok := s["$ref"].(string); ok {
-		flat.and(f.follow(ref))
+		f.and(&flat, f.follow(ref))
 	}
 	for _, part := range asList(s["allOf"]) {
-		flat.and(f.flatten(asKeywords(part)))
+		f.and(&flat, f.flatten(asKeywords(part)))
 	}
 	choices := [][]any{asList(s["anyOf"]), asList(s["oneOf"])}
 	if s["if"] != nil {
@@ -78,7 +81,7 @@ func (f *flattener) flatten(s keywords) flatSchema {
 		choices = append(choices, []any{asKeywords(s["dependentSchemas"])[name], nil})
 	}
 	for _, choice := range choices {
-		flat.and(f.either(choice))
+		f.and(&flat, f.either(choice))
 	}
 	return flat
 }
@@ -92,13 +95,36 @@ func (f *flattener) follow(ref string) flatSchema {
 		f.err = errors.New("the references at the root of its schema go round in a circle, or are too many")
 		return flatSchema{}
 	}
+	f.budget.Spend(len(text))
 	return f.flatten(f.targets[ref])
 }
 
+// sizeOf is about the steps that comparing or copying a decoded value takes.
+func sizeOf(value any) int {
+	size := 4
+	switch value := value.(type) {
+	case string:
+		size += len(value) / 32
+	case []any:
+		for _, item := range value {
+			size += sizeOf(item)
+		}
+	case keywords:
+		for _, member := range value {
+			size += 4 + sizeOf(member)
+		}
+	}
+	return size
+}
+
 // and adds a schema that holds as well.
-func (s *flatSchema) and(other flatSchema) {
+func (f *flattener) and(s *flatSchema, other flatSchema) {
+	f.budget.Spend(len(s.properties) + len(other.properties) + sizeOf(other.rest) + descriptionSize(s.rest)/32)
+	f.budget.SpendEach(len(s.required)+len(other.required), 2*len(other.required))
+	f.budget.SpendEach(len(s.rules)+len(other.rules), sizeOf(other.rules))
 	for name, property := range other.properties {
 		if own := s.properties[name]; own != nil {
+			f.budget.Spend(sizeOf(own) + sizeOf(property))
 			s.properties[name] = intersect(own, property)
 		} else if !s.closed() {
 			s.properties[name] = property
@@ -133,11 +159,14 @@ func (f *flattener) either(choice []any) flatSchema {
 	flat := flatSchema{properties: map[string]keywords{}, required: slices.Clone(branches[0].required), others: false}
 	forms, open, namedByOpen := map[string][]keywords{}, 0, map[string]int{}
 	for _, branch := range branches {
+		f.budget.SpendEach(len(flat.required), 1+len(branch.required)/8)
 		flat.required = slices.DeleteFunc(flat.required, func(name string) bool { return !slices.Contains(branch.required, name) })
 		if !branch.closed() {
 			flat.others, open = nil, open+1
 		}
 		for name, property := range branch.properties {
+			// It is compared with each of the others here, and again in their union.
+			f.budget.SpendEach(1+len(forms[name]), 2*sizeOf(property))
 			if forms[name] = appendNew(forms[name], property); !branch.closed() {
 				namedByOpen[name]++
 			}

@@ -136,27 +136,3 @@ func clone(value any) any {
 	}
 	return value
 }
-
-// anyLeaf reports whether the test holds for a value at or below the path.
-func anyLeaf(value any, path []string, test func(leaf any) bool) bool {
-	switch value := value.(type) {
-	case []any:
-		for _, item := range value {
-			if anyLeaf(item, nil, test) {
-				return true
-			}
-		}
-		return false
-	case map[string]any:
-		if len(path) > 0 {
-			return anyLeaf(value[path[0]], path[1:], test)
-		}
-		for _, member := range value {
-			if anyLeaf(member, nil, test) {
-				return true
-			}
-		}
-		return false
-	}
-	return test(value)
-}

@@ -56,7 +56,7 @@ func TestAStoredLookupThatOverwritesIsNeverMade(t *testing.T) {
 	file := loadAsIs(t, oneConnector+`actions:
   touch: {connector: c, operation: PUT /x, risk: read}
   x: {connector: c, operation: POST /x, risk: write, lookup: {action: touch}}`)
-	if _, err := file.Actions["x"].Lookup.Parameters(paramsOf(t, file, "x", `{}`).Params); err == nil {
+	if _, err := file.Actions["x"].Lookup.Parameters(paramsOf(t, file, "x", `{}`)); err == nil {
 		t.Error("it would be made")
 	}
 }
