@@ -94,5 +94,5 @@ func TestTheKillSwitchStopsALongQueueInSteps(t *testing.T) {
 	release()
 	Eventually(t, "all are stopped", func() bool { return len(w.Values(`SELECT id FROM actions WHERE state = 'queued'`)) == 0 })
 	Equal(t, "calls", len(w.Shop.Calls("/bank")), 1)
-	wantFewStatements(w, "stopping them", 1050)
+	wantFewStatements(w, "stopping them", 1015)
 }
