@@ -40,6 +40,8 @@ func TestOutcomeByStepAndFault(t *testing.T) {
 		{"DOT", "hang up", connector.Unknown, 1},
 		{"DOT", "stall", connector.Unknown, 1},
 		{"DOT", "babble", connector.Unknown, 1},
+		{"MAIL", "never end", connector.NotDone, 0},
+		{"DOT", "never end", connector.Unknown, 1},
 		{"DOT", "accept and hang up", connector.Done, 1},
 		{"DOT", "accept and stall", connector.Done, 1},
 	} {
@@ -56,6 +58,10 @@ func TestOutcomeByStepAndFault(t *testing.T) {
 					_, _ = io.WriteString(conn, "250 kept\r\n")
 				}
 				switch c.fault {
+				case "never end":
+					// A client without a limit would come to the last line.
+					_, _ = io.WriteString(conn, strings.Repeat("250-"+strings.Repeat("x", 400)+"\r\n", 2000)+"250 ok\r\n")
+					return conn.Close()
 				case "hang up", "accept and hang up":
 					return conn.Close()
 				case "stall":
