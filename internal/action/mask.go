@@ -114,12 +114,8 @@ func (m Mask) Parameters(parameters jsontext.Value) jsontext.Value {
 	return newPaths(m.paths).mask(parameters)
 }
 
-// Reaches reports whether a parameter is sensitive, or holds a value that is.
-func Reaches(names []string, name string, value jsontext.Value) bool {
-	return Reaching(names)(name, value)
-}
-
-// Reaching is [Reaches] for many parameters. The function is not safe for concurrent use.
+// Reaching returns a function that reports whether a parameter is sensitive, or holds a value that is. It is not safe for
+// concurrent use.
 func Reaching(names []string) func(name string, value jsontext.Value) bool {
 	all := newPaths(pathsOf(names))
 	return func(name string, value jsontext.Value) bool {

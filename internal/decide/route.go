@@ -37,7 +37,16 @@ func Routing(r *store.Reader, a *store.Action) (approval.Routing, approval.Panel
 	}
 	panel, err := r.Panel(a)
 	if err == nil && (routing.Version != current.Version || ApproversVaryWithTime(current.Actions[a.Name])) {
-		return panel.Route(routing, StoredRules(current, a, r.Now)), panel, nil
+		type rulesFor struct {
+			id, digest string
+			version    int
+		}
+		stored, now := *a, r.Now
+		// Rules can be costly on a small action too.
+		rules, err := store.Prepare(r, store.Large, rulesFor{a.ID, a.Digest, current.Version}, func(*store.Reader) (approval.Rules, error) {
+			return StoredRules(current, &stored, now), nil
+		})
+		return panel.Route(routing, rules), panel, err
 	}
 	return panel.Recheck(routing), panel, err
 }

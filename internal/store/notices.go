@@ -130,13 +130,17 @@ func (tx *AgentTx) post(channel string, letter Letter) error {
 		tx.Workspace, NewID(tx.Now), tx.headSeq, channel, body)
 }
 
-// DueChannels lists the lanes of the outbox that have a notice to send.
+// DueChannels lists the lanes of the outbox that have a notice to send. It steps from channel to channel, so a backlog costs it nothing.
 func (s *Store) DueChannels(ctx context.Context) ([]Lane, error) {
 	return selectAll(ctx, s.db, func(row scanner) (Lane, error) {
 		lane := Lane{Notices: true}
 		err := row.Scan(&lane.Workspace, &lane.Name)
 		return lane, err
-	}, `SELECT DISTINCT workspace, channel FROM notices WHERE due_at <= ?`, micros(s.Now()))
+	}, `WITH RECURSIVE c (workspace, channel) AS (
+			SELECT w.id, (SELECT MIN(n.channel) FROM notices n WHERE n.workspace = w.id) FROM workspaces w
+			UNION ALL SELECT c.workspace, (SELECT MIN(n.channel) FROM notices n WHERE n.workspace = c.workspace AND n.channel > c.channel)
+			FROM c WHERE c.channel IS NOT NULL)
+		SELECT workspace, channel FROM c WHERE (SELECT MIN(n.due_at) FROM notices n WHERE n.workspace = c.workspace AND n.channel = c.channel) <= ?`, micros(s.Now()))
 }
 
 // ClaimNotices takes up to limit due notices for the length of a lease, after which they are sent again.
