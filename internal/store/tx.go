@@ -54,7 +54,12 @@ func (s *Store) lock(ctx context.Context, workspace string, last handover) (*Tx,
 	if err != nil {
 		return nil, err
 	}
-	return s.newTx(ctx, workspace, begun, last)
+	tx, err := s.newTx(ctx, workspace, begun, last)
+	if err == nil {
+		// Only under the lock: outside it, a commit since the header was read would pass for a rollback.
+		tx.mustRestore = s.mustRestore(workspace, tx.memo.header)
+	}
+	return tx, err
 }
 
 func (s *Store) newTx(ctx context.Context, workspace string, begun transaction, last handover) (*Tx, error) {
@@ -66,7 +71,7 @@ func (s *Store) newTx(ctx context.Context, workspace string, begun transaction, 
 		return nil, err
 	}
 	tx.Now, tx.headSeq, tx.head, tx.revision = s.Now(), header.headSeq, header.headHash, header.revision
-	tx.timeline, tx.mustRestore = header.timeline, s.mustRestore(workspace, header)
+	tx.timeline = header.timeline
 	tx.takeOver(last)
 	return tx, nil
 }

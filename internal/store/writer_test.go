@@ -360,3 +360,26 @@ func TestALongListIsWrittenInSteps(t *testing.T) {
 	}))
 	Equal(t, "insights", f.count(`insights`), len(names))
 }
+
+func TestACommitDuringADryRunIsNotTakenForARollback(t *testing.T) {
+	location := SQLite(t)
+	f := setUp(t, location)
+	var (
+		s *store.Store
+		// A dry run reads the clock before and after it reads where the workspace stands.
+		commits atomic.Int32
+		inside  atomic.Bool
+	)
+	s, err := store.Open(t.Context(), location, store.Options{Alongside: true, Now: func() time.Time {
+		if !inside.Swap(true) {
+			if commits.Add(1) <= 2 {
+				Must(t, s.Write(t.Context(), space, passMark))
+			}
+			inside.Store(false)
+		}
+		return f.clock.Now()
+	}})
+	Must(t, err)
+	defer func() { Must(t, s.Close()) }()
+	Must(t, s.WriteWanting(t.Context(), space, store.Want{Bytes: store.Large}, f.propose("a", action.Deny, `{}`)))
+}
