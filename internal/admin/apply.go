@@ -167,6 +167,9 @@ func (s *Service) Source(ctx context.Context, caller identity.Caller, version in
 	if err != nil {
 		return nil, err
 	}
+	if err := view.MakeRoomForSource(version); err != nil {
+		return nil, err
+	}
 	source, err := view.Source(version)
 	if err != nil || isOperator(caller) {
 		return source, err

@@ -76,7 +76,7 @@ func New(limits Limits) *Node {
 	n := &Node{
 		stall:     cmp.Or(limits.Stall, 15*time.Second),
 		agents:    memory("agents", smallBodyBytes*bodyFactor, 32<<20, 4<<20, 126<<20, 42<<20),
-		people:    memory("people", 4<<20, 32<<20, 8<<20, 64<<20, 32<<20),
+		people:    memory("people", 8<<20, 48<<20, 16<<20, 64<<20, 32<<20),
 		strangers: memory("those who have not signed in", 0, 0, 0, 20<<20, 20<<20),
 	}
 	// A pool for strangers' small calls would let them keep people from signing in. The connections bound those.

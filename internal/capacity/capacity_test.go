@@ -48,6 +48,12 @@ func serve(t *testing.T, limits capacity.Limits) *node {
 
 func (n *node) handle(w http.ResponseWriter, r *http.Request) (err error) {
 	ctx, query := r.Context(), r.URL.Query()
+	if key := query.Get("key"); key != "" {
+		return capacity.CheckCredential(ctx, key, func() (bool, error) {
+			n.stayIfAsked(r)
+			return key == "right", nil
+		})
+	}
 	if query.Has("agent") {
 		err = capacity.Admit(ctx, capacity.API, capacity.Agent("acme", query.Get("agent")))
 	} else if query.Has("person") {
@@ -68,13 +74,7 @@ func (n *node) handle(w http.ResponseWriter, r *http.Request) (err error) {
 	if query.Has("wait") {
 		capacity.Keep(ctx, 0)
 	}
-	if query.Has("stay") {
-		n.staying <- struct{}{}
-		select {
-		case <-n.leave:
-		case <-ctx.Done():
-		}
-	}
+	n.stayIfAsked(r)
 	if query.Has("endless") {
 		for chunk := make([]byte, 1<<20); err == nil; {
 			_, err = w.Write(chunk)
@@ -82,6 +82,16 @@ func (n *node) handle(w http.ResponseWriter, r *http.Request) (err error) {
 		n.ended <- err
 	}
 	return nil
+}
+
+func (n *node) stayIfAsked(r *http.Request) {
+	if r.URL.Query().Has("stay") {
+		n.staying <- struct{}{}
+		select {
+		case <-n.leave:
+		case <-r.Context().Done():
+		}
+	}
 }
 
 func (n *node) post(query, body string) Reply {
@@ -210,6 +220,16 @@ func TestOpenCallsAreLimitedAndNobodyIsKeptOut(t *testing.T) {
 	for _, conn := range admitted {
 		Equal(t, "an admitted call", statusOn(t, conn), 200)
 	}
+}
+
+func TestAKeyThatWorkedDoesNotWaitBehindWrongOnes(t *testing.T) {
+	n := serve(t, impatient)
+	n.post("key=right", "").Want(200)
+	n.post("key=wrong", "").Want(200)
+	n.stay("key=wrong", "")
+	n.stay("key=wrong", "")
+	n.post("key=wrong", "").Want(429, "credentials")
+	n.post("key=right", "").Want(200)
 }
 
 func TestUnfinishedHeadsAreBoundedInBytes(t *testing.T) {

@@ -16,7 +16,8 @@ func TestAStoppedAgentCanStoreLittleAndWorksOnceItMay(t *testing.T) {
 	agent.Send("", "earlier", "notes.create", `{}`).Want(200, "succeeded")
 	w.Owner.Post("/v1/campaigns", `{"name":"kill_switch"}`).Want(200)
 	large, stored := `{"text":"`+strings.Repeat("x", 1_000_000)+`"}`, 0
-	for ; stored < 40 && agent.Send("", "k", "notes.create", large).Status == 200; stored++ {
+	for stored < 40 && agent.Send("", "k", "notes.create", large).Status == 200 {
+		stored++
 	}
 	Equal(t, "megabytes stored", stored, 34)
 	refused := agent.Send("", "k", "notes.create", `{}`).Want(429, "denied proposals", "32 MiB", "kill_switch")

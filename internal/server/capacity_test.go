@@ -12,13 +12,14 @@ import (
 	"testing"
 	"time"
 
+	"github.com/go-json-experiment/json"
+
 	"github.com/countersign-gate/countersign/internal/action"
 	"github.com/countersign-gate/countersign/internal/backtest"
 	"github.com/countersign-gate/countersign/internal/capacity"
 	"github.com/countersign-gate/countersign/internal/inbox"
 	"github.com/countersign-gate/countersign/internal/paging"
 	. "github.com/countersign-gate/countersign/internal/testbed"
-	"github.com/go-json-experiment/json"
 )
 
 func startWithLimits(t *testing.T, limits capacity.Limits) *World {

@@ -52,6 +52,11 @@ func (r *Reader) makeRoom(sizeSQL string, args ...any) error {
 	return r.load(size)
 }
 
+// MakeRoomForSource comes before [Reader.Source] where the text is to be sent.
+func (r *Reader) MakeRoomForSource(version int) error {
+	return r.makeRoom(`SELECT octet_length(source) FROM versions WHERE workspace = ? AND version = ?`, r.Workspace, version)
+}
+
 func sizesOf(actionsSQL string) string {
 	return sizeColumns + strings.TrimPrefix(actionsSQL, actionColumns)
 }
