@@ -142,7 +142,7 @@ func rewriteLeaves(document jsontext.Value, rewrite func([]byte) []byte, names b
 		}
 		if rewritten := rewrite(text); !bytes.Equal(rewritten, text) {
 			if out == nil {
-				out = make([]byte, 0, len(document)+len(document)/16+len(rewritten)-min(len(text), len(rewritten))+64)
+				out = make([]byte, 0, len(document)+min(len(document)/4, maxGrowth))
 			}
 			// The only error is for bytes that are not UTF-8, and those are replaced.
 			out, _ = jsontext.AppendQuote(append(out, document[kept:from]...), rewritten)

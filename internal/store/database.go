@@ -133,9 +133,11 @@ func (s asJSON[T]) Scan(src any) error {
 
 func jsonOf[T any](into *T) asJSON[T] { return asJSON[T]{into} }
 
+var asStored = json.JoinOptions(jsontext.PreserveRawStrings(true), jsontext.AllowInvalidUTF8(true))
+
 // encode writes a value for a JSON column. Raw JSON inside it keeps its bytes, and broken UTF-8 in a service's error
 // text is replaced rather than allowed to fail the write.
 func encode[T any](value T) (string, error) {
-	text, err := json.Marshal(value, jsontext.PreserveRawStrings(true), jsontext.AllowInvalidUTF8(true))
+	text, err := json.Marshal(value, asStored)
 	return strings.ToValidUTF8(string(text), "\ufffd"), err
 }

@@ -68,5 +68,5 @@ func (c Content) maskedPayload(name string, mask action.Mask) (string, error) {
 		return "", err
 	}
 	shown.Disclosure = whole.Disclose(c.Nonce, visible)
-	return encodePayload(shown)
+	return encodePayload(shown, shown.Size())
 }

@@ -1,16 +1,17 @@
 package store
 
 import (
+	"bytes"
 	"crypto/rand"
 	"crypto/sha256"
 	"encoding/hex"
 	"errors"
 	"hash"
-	"io"
 	"slices"
 	"strings"
 	"time"
 
+	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/countersign-gate/countersign/internal/action"
@@ -24,8 +25,15 @@ type payload[T any] struct {
 	Data T      `json:"data"`
 }
 
-func encodePayload[T any](data T) (string, error) {
-	return encode(payload[T]{Salt: rand.Text(), Data: data})
+// encodePayload is told about how large data is, since a buffer that grows by itself takes five times that.
+func encodePayload[T any](data T, size int) (string, error) {
+	salted := payload[T]{Salt: rand.Text(), Data: data}
+	if size < Large {
+		return encode(salted)
+	}
+	text := bytes.NewBuffer(make([]byte, 0, size+size/2))
+	err := json.MarshalWrite(text, salted, asStored)
+	return strings.ToValidUTF8(text.String(), "\ufffd"), err
 }
 
 // hashedText is a payload as it is stored, with its digest.
@@ -39,10 +47,10 @@ func hashText(text string) hashedText {
 
 // writeText hashes a text without a copy of all of it.
 func writeText(sum hash.Hash, text string) {
-	for len(text) > 0 {
-		piece := text[:min(len(text), Large)]
-		_, _ = io.WriteString(sum, piece)
-		text = text[len(piece):]
+	for piece := make([]byte, min(len(text), Large)); text != ""; {
+		n := copy(piece, text)
+		sum.Write(piece[:n])
+		text = text[n:]
 	}
 }
 
@@ -134,7 +142,7 @@ func (c contentOf) mask() action.Mask {
 }
 
 func (c contentOf) prepare(*Reader) (p preparedContent, err error) {
-	if p.body, err = opened(encodePayload(&c.start)); err != nil {
+	if p.body, err = opened(encodePayload(&c.start, c.start.Size())); err != nil {
 		return p, err
 	}
 	if p.mask = c.mask(); !p.mask.Empty() {
@@ -145,8 +153,14 @@ func (c contentOf) prepare(*Reader) (p preparedContent, err error) {
 
 // encodeContent joins what was prepared of an action's content to its verdict.
 func (r *Reader) encodeContent(a *Action) (encoded encodedPayload, err error) {
+	size := a.Content.Size()
+	// The usual content is quicker done in one piece.
+	if size < Large && len(a.Content.Sensitive) == 0 && !a.IsLookup() {
+		text, err := encodePayload(&a.Content, size)
+		return encodedPayload{body: hashText(text)}, err
+	}
 	key := a.contentOf()
-	p, err := Prepare(r, a.Content.Size(), key, key.prepare)
+	p, err := Prepare(r, size, key, key.prepare)
 	if err != nil {
 		return encoded, err
 	}
@@ -192,11 +206,11 @@ func (o outcomeOf) prepare(*Reader) (p preparedOutcome, err error) {
 }
 
 func (p preparedOutcome) encode() (encoded encodedPayload, err error) {
-	text, err := encodePayload(p.whole)
+	text, err := encodePayload(p.whole, p.whole.size())
 	if encoded.body = hashText(text); err != nil || p.masked == nil {
 		return encoded, err
 	}
-	text, err = encodePayload(p.masked)
+	text, err = encodePayload(p.masked, p.masked.size())
 	encoded.masked = hashText(text)
 	return encoded, err
 }

@@ -9,9 +9,9 @@ import (
 const (
 	// SmallReply is the size up to which a reply waits for nothing.
 	SmallReply = 64 << 10
-	// replyMemory is how many bytes of larger replies a node works on at once: two of the largest. Each is copied a few
-	// times on its way to the database.
-	replyMemory = 2 * MaxReplyBytes
+	// replyMemory is how many bytes of larger replies a node works on at once. Each is copied about ten times on its way
+	// to the database.
+	replyMemory = 12 << 20
 )
 
 // Memory is a node's allowance for replies. A reply takes its part only once it has arrived, and all at once, so a slow

@@ -51,7 +51,7 @@ func TestALargeReplyIsKeptWithoutATemporaryFolder(t *testing.T) {
 	}
 }
 
-func TestOnlyTwoOfTheLargestRepliesAreHeldAtOnce(t *testing.T) {
+func TestLargeRepliesTakeTurnsAndSmallOnesDoNot(t *testing.T) {
 	memory, largest := connector.NewMemory(), spooled(t, bytes.Repeat([]byte("x"), connector.MaxReplyBytes))
 	load := func(spool *connector.Spool) (*connector.Hold, error) {
 		hold := memory.Share().Hold()
@@ -59,7 +59,7 @@ func TestOnlyTwoOfTheLargestRepliesAreHeldAtOnce(t *testing.T) {
 		return hold, err
 	}
 	first, _ := load(largest)
-	_, _ = load(largest)
+	_, _ = load(spooled(t, bytes.Repeat([]byte("x"), 3<<20)))
 	if _, err := load(spooled(t, make([]byte, 100))); err != nil {
 		t.Errorf("a small reply: %v", err)
 	}
