@@ -8,11 +8,8 @@ import (
 	"github.com/countersign-gate/countersign/internal/action"
 )
 
-// One action makes its agent the owner of this many records, with ids of this length. It gains no others, which is the safe side.
-const (
-	maxCreated        = 1000
-	maxCreatedIDBytes = 1 << 10
-)
+// One action makes its agent the owner of [action.MaxRecords] records, with ids of this length. It gains no others, which is the safe side.
+const maxCreatedIDBytes = 1 << 10
 
 // recordsMadeBy returns the records that an action has made, as far as its parameters and its result name them.
 func (r *Reader) recordsMadeBy(a *Action, current Policy, result jsontext.Value) ([]action.Record, error) {
@@ -32,6 +29,6 @@ func (r *Reader) recordsMadeBy(a *Action, current Policy, result jsontext.Value)
 		// A result that does not name its record gains no ownership.
 		records, _ := current.Actions[m.name].Created(m.parameters, result, m.facts)
 		records = slices.DeleteFunc(records, func(record action.Record) bool { return len(record.ID) > maxCreatedIDBytes })
-		return slices.Clone(records[:min(len(records), maxCreated)]), nil
+		return slices.Clone(records[:min(len(records), action.MaxRecords)]), nil
 	})
 }

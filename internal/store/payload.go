@@ -40,6 +40,9 @@ func encodePayload[T any](data T, size int) (string, error) {
 type hashedText struct{ text, digest string }
 
 func hashText(text string) hashedText {
+	if len(text) < Large {
+		return hashedText{text, trail.Digest(text)}
+	}
 	sum := sha256.New()
 	writeText(sum, text)
 	return hashedText{text, hex.EncodeToString(sum.Sum(nil))}
@@ -137,6 +140,8 @@ func (a *Action) contentOf() contentOf {
 	return contentOf{a.Name, a.Delegation, start}
 }
 
+func (a *Action) mayHaveMask() bool { return len(a.Content.Sensitive) > 0 || a.IsLookup() }
+
 func (c contentOf) mask() action.Mask {
 	return (&Action{Name: c.name, Delegation: c.delegation, Content: c.start}).Mask(nil)
 }
@@ -155,7 +160,7 @@ func (c contentOf) prepare(*Reader) (p preparedContent, err error) {
 func (r *Reader) encodeContent(a *Action) (encoded encodedPayload, err error) {
 	size := a.Content.Size()
 	// The usual content is quicker done in one piece.
-	if size < Large && len(a.Content.Sensitive) == 0 && !a.IsLookup() {
+	if size < Large && !a.mayHaveMask() {
 		text, err := encodePayload(&a.Content, size)
 		return encodedPayload{body: hashText(text)}, err
 	}
@@ -217,10 +222,14 @@ func (p preparedOutcome) encode() (encoded encodedPayload, err error) {
 
 // encodeOutcome returns an outcome as it is stored, and its payload.
 func (r *Reader) encodeOutcome(a *Action, outcome Outcome) (Outcome, encodedPayload, error) {
-	key, size := outcomeOf{a.contentOf(), outcome}, outcome.size()
-	if len(a.Content.Sensitive) > 0 || a.IsLookup() {
+	size := outcome.size()
+	if a.mayHaveMask() {
 		size += a.Content.Size()
+	} else if size < Large {
+		encoded, err := preparedOutcome{whole: outcome}.encode()
+		return outcome, encoded, err
 	}
+	key := outcomeOf{a.contentOf(), outcome}
 	if outcome.Result != nil {
 		p, err := Prepare(r, size, key, key.prepare)
 		return p.whole, p.encoded, err
