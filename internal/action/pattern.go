@@ -82,15 +82,24 @@ func (ps Patterns) Match(d Destination) bool {
 	return false
 }
 
-// Cover reports whether the patterns select every destination that the other pattern does.
-func (ps Patterns) Cover(other Pattern) bool {
+// Coverage returns a test of whether the patterns select every destination that another pattern does.
+func (ps Patterns) Coverage() func(Pattern) bool {
+	listed, hosts, suffixes := map[Pattern]bool{}, map[string]bool{}, map[string]bool{}
 	for _, p := range ps {
-		switch {
-		case p.text == "*", p == other,
-			other.address != "" && p.Matches(Destination{ToMail, other.address}),
-			p.suffix != "" && strings.HasSuffix(other.suffix+other.host, p.suffix):
-			return true
-		}
+		listed[p], hosts[p.host], suffixes[p.suffix] = true, true, true
 	}
-	return false
+	return func(other Pattern) bool {
+		name := other.suffix + other.host
+		if other.address != "" {
+			if name = (Destination{ToMail, other.address}).Host(); hosts[name] {
+				return true
+			}
+		}
+		for i := range len(name) {
+			if name[i] == '.' && suffixes[name[i:]] {
+				return true
+			}
+		}
+		return listed[Pattern{text: "*"}] || listed[other]
+	}
 }

@@ -23,7 +23,7 @@ func fileFor(caller identity.Caller, file *workspace.File) (*workspace.File, err
 
 // resolve loads a candidate, and fills in its placeholders from the version in force.
 func (s *Service) resolve(ctx context.Context, caller identity.Caller, source []byte) (*workspace.File, error) {
-	file, err := workspace.LoadAsIs(workspace.Source{Name: "workspace", Data: source})
+	file, err := workspace.LoadSent(workspace.Source{Name: "workspace", Data: source})
 	if err != nil || !file.HasPlaceholders() {
 		return file, err
 	}
@@ -52,7 +52,7 @@ func (s *Service) Check(ctx context.Context, caller identity.Caller, source []by
 	if err != nil {
 		return c, err
 	}
-	sent, err := workspace.LoadAsIs(workspace.Source{Name: "workspace", Data: source})
+	sent, err := workspace.LoadSent(workspace.Source{Name: "workspace", Data: source})
 	if err != nil {
 		return c, err
 	}

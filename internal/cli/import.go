@@ -129,7 +129,12 @@ func (a *app) importOpenAPI() *cobra.Command {
 		if err != nil {
 			return a.explain(err)
 		}
-		data, err := os.ReadFile(args[1])
+		document, err := os.Open(args[1])
+		if err != nil {
+			return unreadable(err)
+		}
+		defer func() { _ = document.Close() }()
+		data, err := io.ReadAll(io.LimitReader(document, importer.MaxDocumentBytes+1))
 		if err != nil {
 			return unreadable(err)
 		}

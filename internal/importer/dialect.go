@@ -11,6 +11,7 @@ import (
 
 // convert returns a copy of an OpenAPI schema as JSON Schema 2020-12, with what it refers to in r.definitions.
 func (r *request) convert(original *node) (schema *node, err error) {
+	measure(r.budget, original)
 	schema = typed(original)
 	walk(schema, func(s *node) {
 		if ref := s.Get("$ref"); ref != nil {
@@ -29,6 +30,7 @@ func (r *request) define(ref string) (string, error) {
 	if name, known := r.names[ref]; known {
 		return name, nil
 	}
+	r.budget.Spend(100 + 2*len(r.names) + 5*len(ref))
 	target, err := r.lookUp(ref)
 	if err != nil {
 		return "", err
@@ -83,6 +85,7 @@ func (r *request) inline(original *node, depth int) (*node, error) {
 	if !is(original, strictyaml.Mapping) {
 		return nil, errNotAnObject
 	}
+	measure(r.budget, original)
 	s := typed(original)
 	if ref := s.Get("$ref"); ref != nil {
 		target, err := r.lookUp(ref.Text)
@@ -112,8 +115,18 @@ func (r *request) inline(original *node, depth int) (*node, error) {
 		return nil, err
 	}
 	s.Fields = append(s.Fields, branches.Fields...)
+	r.budget.SpendEach(countMembers(s), countMembers(s))
 	flatten(s)
 	return s, nil
+}
+
+// countMembers counts the properties, and the required names, of a schema and of the parts of its allOf.
+func countMembers(s *node) int {
+	count := len(fieldsOf(s.Get("properties"))) + len(itemsOf(s.Get("required")))
+	for _, part := range itemsOf(s.Get("allOf")) {
+		count += countMembers(part)
+	}
+	return count
 }
 
 // flatten moves the parts of allOf that only add properties into the schema itself, where MCP clients look for them.

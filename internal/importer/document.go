@@ -19,17 +19,23 @@ var versionDirective = regexp.MustCompile(`(?m)^%YAML[ \t].*$`)
 // readDocument reads somebody else's JSON or YAML. It refuses only what is not valid, whereas the workspace file's reader
 // also refuses what is likely to be a slip.
 func readDocument(document workspace.Source) (*node, error) {
+	if len(document.Data) > MaxDocumentBytes {
+		return nil, fmt.Errorf("%s is larger than the limit of %d MiB: take out the operations that no agent needs", document.Name, MaxDocumentBytes>>20)
+	}
 	data := bytes.TrimPrefix(document.Data, []byte("\ufeff"))
 	root, err := fromJSON(data)
 	if err == nil {
 		return root, nil
+	}
+	if errors.Is(err, errTooManyValues) {
+		return nil, fmt.Errorf("%s cannot be imported, because %w: take out what no agent needs", document.Name, err)
 	}
 	if strings.HasSuffix(strings.ToLower(document.Name), ".json") {
 		return nil, fmt.Errorf("%s is not valid JSON (%w): correct it", document.Name, err)
 	}
 	var parsed yaml.Node
 	if err = yaml.Unmarshal(versionDirective.ReplaceAll(data, nil), &parsed); err == nil {
-		root, err = (&yamlReader{left: len(data) + maxAliased}).read(&parsed, 0)
+		root, err = (&yamlReader{left: min(len(data)+maxAliased, maxValues)}).read(&parsed, 0)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("%s is not valid YAML (%s): correct it", document.Name, strings.TrimPrefix(err.Error(), "yaml: "))
@@ -46,8 +52,8 @@ const (
 type yamlReader struct{ left int }
 
 func (r *yamlReader) read(source *yaml.Node, depth int) (*node, error) {
-	if r.left--; r.left < 0 || depth > maxDepth {
-		return nil, errors.New("it is too large or too deep with its aliases expanded")
+	if r.left -= 1 + len(source.Value)/256; r.left < 0 || depth > maxDepth {
+		return nil, fmt.Errorf("it is too large or too deep with its aliases expanded, for which the limit is %d more values and %d levels", maxAliased, maxDepth)
 	}
 	switch source.Kind {
 	case yaml.DocumentNode:

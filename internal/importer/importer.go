@@ -13,6 +13,7 @@ import (
 	"strings"
 
 	"github.com/countersign-gate/countersign/internal/strictyaml"
+	"github.com/countersign-gate/countersign/internal/work"
 	"github.com/countersign-gate/countersign/internal/workspace"
 )
 
@@ -32,6 +33,8 @@ type Folder struct {
 	loaded *workspace.File
 	// connector is the one to write, or nil if the folder has it.
 	connector *node
+	// budget is nil until an import starts.
+	budget *work.Budget
 }
 
 // Connection says how to reach a service, and holds no secret. The URL and each item of Command is a literal, or is
@@ -86,7 +89,7 @@ func (f *Folder) load(own []byte) (*workspace.File, error) {
 	if f.bare {
 		sources = append(sources, f.starter())
 	}
-	return workspace.Load(sources...)
+	return workspace.LoadWithin(f.budget, sources...)
 }
 
 // starter is the least that makes a folder a workspace. Its id is that of a server that was first started with no file.

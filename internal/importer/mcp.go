@@ -8,11 +8,19 @@ import (
 
 	"github.com/go-json-experiment/json/jsontext"
 
+	"github.com/countersign-gate/countersign/internal/work"
 	"github.com/countersign-gate/countersign/internal/workspace"
 )
 
 // MCP imports the tools of the server that calls itself so. [Folder.Connect] comes first.
 func (f *Folder) MCP(server string, tools []jsontext.Value) (*Result, error) {
+	return within(func(budget *work.Budget) (*Result, error) {
+		f.budget = budget
+		return f.importMCP(server, tools)
+	})
+}
+
+func (f *Folder) importMCP(server string, tools []jsontext.Value) (*Result, error) {
 	set, err := recognise(server)
 	if err != nil {
 		return nil, err
@@ -25,9 +33,10 @@ func (f *Folder) MCP(server string, tools []jsontext.Value) (*Result, error) {
 			prefix = snake(f.name) + "_"
 		}
 	}
-	var offers []*offer
+	var offers offers
 	listed := map[string]bool{}
 	for i, raw := range tools {
+		f.budget.SpendEach(len(raw), 10)
 		tool, err := fromJSON(raw)
 		name := textOf(tool.Get("name"))
 		if err != nil || strings.TrimSpace(name) == "" {
@@ -41,14 +50,14 @@ func (f *Folder) MCP(server string, tools []jsontext.Value) (*Result, error) {
 		if o, err := f.offerTool(tool, set, prefix); err != nil {
 			result.skip(name, err)
 		} else {
-			offers = append(offers, o)
+			offers.add(o)
 		}
 	}
-	return f.merge(offers, result)
+	return f.merge(offers.all, result)
 }
 
 func (f *Folder) offerTool(tool *node, set *actionSet, prefix string) (*offer, error) {
-	o := &offer{operation: textOf(tool.Get("name"))}
+	o := &offer{operation: textOf(tool.Get("name")), budget: f.budget}
 	o.name = actionName(f.name, o.operation)
 	o.describe(textOf(tool.Get("description")))
 	readOnly := isTrue(tool.Get("annotations").Get("readOnlyHint"))

@@ -8,6 +8,7 @@ import (
 
 	"github.com/countersign-gate/countersign/internal/param"
 	"github.com/countersign-gate/countersign/internal/strictyaml"
+	"github.com/countersign-gate/countersign/internal/work"
 )
 
 // parts are the groups of an action's keys that import follows.
@@ -46,6 +47,7 @@ func (f *Folder) merge(offers []*offer, r *Result) (*Result, error) {
 		}
 		return nil, fmt.Errorf("there is no action to import, so nothing was written (%s): check the service and its credentials", reason)
 	}
+	f.budget = work.NewBudget(importSteps)
 	p := readPage(f.own)
 	if f.own == nil {
 		p = readPage(f.heading(r.Set))
@@ -116,31 +118,27 @@ func markRemoved(p *page, gone map[string][]string, r *Result) {
 }
 
 // updateAll updates every action at once. If the folder would then not load, as when a rule reads a parameter that is
-// gone, it goes one by one and leaves alone those that would break it.
+// gone, it goes by halves, and leaves alone those that would break it.
 func (f *Folder) updateAll(p *page, known []*offer, existing map[string][]string, r *Result) *page {
 	all := p.fork()
+	var changes []Change
 	for _, o := range known {
-		r.Changed = append(r.Changed, f.update(all, o, existing[o.operation], "")...)
+		changes = append(changes, f.update(all, o, existing[o.operation], "")...)
 	}
-	if len(r.Changed) == 0 {
+	if len(changes) == 0 {
 		return all
 	}
-	if _, err := f.load(all.bytes()); err == nil {
-		return all
+	switch _, err := f.load(all.bytes()); {
+	case err == nil:
+	case len(known) > 1:
+		half := len(known) / 2
+		return f.updateAll(f.updateAll(p, known[:half], existing, r), known[half:], existing, r)
+	default:
+		all = p.fork()
+		changes = f.update(all, known[0], existing[known[0].operation], "the folder would not load: "+describe(err))
 	}
-	r.Changed = nil
-	for _, o := range known {
-		next := p.fork()
-		changes := f.update(next, o, existing[o.operation], "")
-		if len(changes) > 0 {
-			if _, err := f.load(next.bytes()); err != nil {
-				next = p.fork()
-				changes = f.update(next, o, existing[o.operation], "the folder would not load: "+describe(err))
-			}
-		}
-		p, r.Changed = next, append(r.Changed, changes...)
-	}
-	return p
+	r.Changed = append(r.Changed, changes...)
+	return all
 }
 
 // update takes over each part that the service changed and the operator did not, unless there is an obstacle.

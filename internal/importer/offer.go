@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/countersign-gate/countersign/internal/strictyaml"
+	"github.com/countersign-gate/countersign/internal/work"
 	"github.com/countersign-gate/countersign/internal/workspace"
 )
 
@@ -22,6 +23,9 @@ type offer struct {
 	notes []string
 	// warnings are printed as well, since they say where the action differs from what the service describes.
 	warnings []string
+	// budget is the import's, and bytes the size of the action as it was last checked.
+	budget *work.Budget
+	bytes  int
 }
 
 func risk(word string) *node { return mapping(pair("risk", text(word))) }
@@ -53,11 +57,17 @@ func (o *offer) lines(connector, indent string) []string {
 
 // check loads the action by itself, and makes sure that the YAML reads back as what was meant.
 func (o *offer) check(connectorType string) error {
+	measure(o.budget, o.description)
+	if measure(o.budget, o.schema) > maxSchemaDepth {
+		return errTooDeep
+	}
 	alone := *o
 	alone.name = "it"
 	source := string(joinLines(append([]string{"version: 1", "workspace: {id: check}",
 		"connectors: {it: {type: " + connectorType + `, url: "https://check.invalid"}}`, "actions:"}, alone.lines("it", "  ")...)))
-	_, err := workspace.Load(workspace.Source{Name: "check", Data: []byte(source)})
+	o.bytes = len(source)
+	o.budget.SpendEach(len(source), 20)
+	_, err := workspace.LoadWithin(o.budget, workspace.Source{Name: "check", Data: []byte(source)})
 	if problems, ok := errors.AsType[workspace.Problems](err); ok {
 		return errors.New(problems[0].Message)
 	} else if err != nil {
@@ -74,6 +84,7 @@ func (o *offer) check(connectorType string) error {
 
 // settle gives the offer its schema. One that cannot be made to load is left out, and a person checks each call instead.
 func (o *offer) settle(connectorType string, original *node) error {
+	measure(o.budget, original)
 	schema, notes := adapt(original, false)
 	before := o.notes
 	if o.schema, o.notes = schema, slices.Concat(before, notes); connectorType == workspace.MCP {

@@ -30,11 +30,13 @@ func (r *request) parameters(path string, described []*node) (all []*parameter, 
 	for _, match := range placeholder.FindAllStringSubmatch(path, -1) {
 		placeholders = append(placeholders, match[1])
 	}
+	r.budget.SpendEach(len(described)+len(placeholders), 50+len(described)+len(placeholders)+4*len(r.sent))
 	done := map[[2]string]bool{}
 	for _, n := range described {
 		if n, err = r.resolve(n); err != nil {
 			return nil, err
 		}
+		measure(r.budget, n)
 		name, in := textOf(n.Get("name")), textOf(n.Get("in"))
 		key, what := [2]string{in, name}, "the "+in+" parameter "+quote(name)
 		if in == "header" {
@@ -80,7 +82,7 @@ func (r *request) connectorSends(in, name string) bool {
 
 // isCredential reports whether a security scheme uses this header or cookie.
 func (d *api) isCredential(in, name string) bool {
-	return slices.ContainsFunc(fieldsOf(d.root.Get("components").Get("securitySchemes")), func(f field) bool {
+	return slices.ContainsFunc(fieldsOf(d.securitySchemes()), func(f field) bool {
 		scheme, _ := d.resolve(f.Value)
 		return textOf(scheme.Get("in")) == in && param.SameHeader(textOf(scheme.Get("name")), name)
 	})

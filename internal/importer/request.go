@@ -53,6 +53,7 @@ func (r *request) build(path string, described []*node, requestBody *node) (sche
 		}
 		nameAll(parameters)
 	}
+	r.budget.SpendEach(len(parameters), 4*(len(members)+len(workspace.TopLevel(schema))*(len(parameters)+10)))
 	for _, p := range parameters {
 		converted, err := r.convert(p.schema)
 		if err != nil {
@@ -139,6 +140,7 @@ func (r *request) body(body *node) (*parameter, error) {
 	if !is(body, strictyaml.Mapping) {
 		return nil, err
 	}
+	measure(r.budget, body)
 	required, content := isTrue(body.Get("required")), body.Get("content")
 	for _, media := range fieldsOf(content) {
 		if slices.Contains([]string{"application/json", "application/*", "*/*"}, mediaType(media.Key.Text)) {
@@ -178,6 +180,7 @@ func (r *request) spreadBody(body *parameter, parameters []*parameter) (schema *
 		return nil, nil, nil
 	}
 	for _, name := range memberNames(schema) {
+		r.budget.Spend(20 + len(members) + len(parameters))
 		contested := slices.ContainsFunc(parameters, func(p *parameter) bool { return p.Name == name })
 		if !contested || !r.readOnly(schema, name) {
 			members = append(members, &parameter{Placement: param.Placement{In: param.Body, Name: name}})

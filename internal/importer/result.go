@@ -127,9 +127,9 @@ func (f *Folder) scopes(actions []string) (scopes []string) {
 }
 
 func summarise(o *offer) string {
-	summary := strings.Trim(flow(o.facts.Get("risk")), "[]")
+	summary := strings.Trim(flow(o.facts.Get("risk"), lineWidth), "[]")
 	if floor := o.facts.Get("floor"); floor != nil {
-		summary += ", floor " + strings.Trim(flow(floor), "[]")
+		summary += ", floor " + strings.Trim(flow(floor, lineWidth), "[]")
 	}
 	if o.facts.Get("when") != nil {
 		summary += ", more for some arguments"

@@ -63,6 +63,7 @@ func (o *offer) classify(entry, schema *node, readOnly bool) error {
 			put(o.facts, key, value)
 		}
 	}
+	measure(o.budget, schema)
 	// Defaults stay, so that the value that a condition judges is the value that is sent.
 	o.schema, o.notes = adapt(schema, true)
 	if o.renameArguments(); o.check(workspace.MCP) == nil {

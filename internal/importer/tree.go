@@ -66,7 +66,7 @@ func holds(n *node, word string) bool {
 }
 
 func put(n *node, key string, value *node) {
-	if i := slices.Index(keysOf(n), key); i >= 0 {
+	if i := slices.IndexFunc(n.Fields, func(f field) bool { return f.Key.Text == key }); i >= 0 {
 		n.Fields[i].Value = value
 	} else {
 		n.Fields = append(n.Fields, pair(key, value))
@@ -87,14 +87,19 @@ func member(n *node, key string, kind strictyaml.Kind) *node {
 
 func fromJSON(data []byte) (*node, error) {
 	decoder := jsontext.NewDecoder(bytes.NewReader(data))
-	root, err := readJSON(decoder)
+	root, err := readJSON(decoder, new(maxValues))
 	if err == nil && len(bytes.TrimSpace(data[decoder.InputOffset():])) > 0 {
 		err = errors.New("more follows the JSON value")
 	}
 	return root, err
 }
 
-func readJSON(decoder *jsontext.Decoder) (*node, error) {
+var errTooManyValues = fmt.Errorf("it holds more than the limit of %d keys and values, or of %d levels", maxValues, maxDepth)
+
+func readJSON(decoder *jsontext.Decoder, left *int) (*node, error) {
+	if *left--; *left < 0 || decoder.StackDepth() > maxDepth {
+		return nil, errTooManyValues
+	}
 	token, err := decoder.ReadToken()
 	if err != nil {
 		return nil, err
@@ -112,7 +117,7 @@ func readJSON(decoder *jsontext.Decoder) (*node, error) {
 		return literal(token.String()), nil
 	}
 	for decoder.PeekKind() != '}' && decoder.PeekKind() != ']' {
-		item, err := readJSON(decoder)
+		item, err := readJSON(decoder, left)
 		if err != nil {
 			return nil, err
 		}
@@ -120,7 +125,7 @@ func readJSON(decoder *jsontext.Decoder) (*node, error) {
 			n.Items = append(n.Items, item)
 			continue
 		}
-		value, err := readJSON(decoder)
+		value, err := readJSON(decoder, left)
 		if err != nil {
 			return nil, err
 		}

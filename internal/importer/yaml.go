@@ -2,6 +2,7 @@ package importer
 
 import (
 	"fmt"
+	"math"
 	"regexp"
 	"strings"
 
@@ -43,36 +44,55 @@ func scalar(s string) string {
 	return `"` + out.String() + `"`
 }
 
-func flow(n *node) string {
-	var parts []string
-	for _, item := range n.Items {
-		parts = append(parts, flow(item))
-	}
-	for _, f := range n.Fields {
-		parts = append(parts, scalar(f.Key.Text)+": "+flow(f.Value))
-	}
+// flow writes a value on one line, but gives up at some point after that is longer than most.
+func flow(n *node, most int) string {
+	var out strings.Builder
+	writeFlow(&out, n, most)
+	return out.String()
+}
+
+func writeFlow(out *strings.Builder, n *node, most int) {
 	switch {
-	case n.Kind == strictyaml.List:
-		return "[" + strings.Join(parts, ", ") + "]"
-	case n.Kind == strictyaml.Mapping:
-		return "{" + strings.Join(parts, ", ") + "}"
+	case n.Kind == strictyaml.List, n.Kind == strictyaml.Mapping:
+		brackets := "[]"
+		if n.Kind == strictyaml.Mapping {
+			brackets = "{}"
+		}
+		out.WriteByte(brackets[0])
+		for i := 0; i < len(n.Items)+len(n.Fields) && out.Len() <= most; i++ {
+			if i > 0 {
+				out.WriteString(", ")
+			}
+			if n.Kind == strictyaml.List {
+				writeFlow(out, n.Items[i], most)
+				continue
+			}
+			out.WriteString(scalar(n.Fields[i].Key.Text) + ": ")
+			writeFlow(out, n.Fields[i].Value, most)
+		}
+		out.WriteByte(brackets[1])
 	case n.Quoted:
-		return scalar(n.Text)
+		out.WriteString(scalar(n.Text))
+	default:
+		out.WriteString(n.Text)
 	}
-	return n.Text
 }
 
 // render writes each field on one line if it fits there, and else as a block.
 func render(indent string, fields ...field) (lines []string) {
 	for _, f := range fields {
 		head := indent + scalar(f.Key.Text) + ":"
-		if line := head + " " + flow(f.Value); len(line) <= lineWidth || len(f.Value.Items)+len(f.Value.Fields) == 0 {
+		if line := head + " " + flow(f.Value, lineWidth); len(line) <= lineWidth || len(f.Value.Items)+len(f.Value.Fields) == 0 {
 			lines = append(lines, line)
 			continue
 		}
 		lines = append(append(lines, head), render(indent+"  ", f.Value.Fields...)...)
 		for _, item := range f.Value.Items {
-			if line := indent + "  - " + flow(item); len(line) <= lineWidth || len(item.Fields) == 0 {
+			most := lineWidth
+			if len(item.Fields) == 0 {
+				most = math.MaxInt
+			}
+			if line := indent + "  - " + flow(item, most); len(line) <= lineWidth || len(item.Fields) == 0 {
 				lines = append(lines, line)
 				continue
 			}

@@ -20,7 +20,11 @@ func (c *comparison) agents() {
 		default:
 			c.list(Looser, is.DelegatorsNotIn(was), "%s may now be delegated by %s.", who)
 			c.list(Tighter, was.DelegatorsNotIn(is), "%s loses the delegators %s. Delegations by members whom it no longer names are paused.", who)
-			c.scopes(who, was, is)
+			if !c.sameActions || !sameScopes(was, is) {
+				c.spellOut(func() { c.scopes(who, was, is) }, func() {
+					c.say(Other, "%s may propose %s (before: %s). There are too many actions to compare them, and this may be looser.", who, scopesText(is), scopesText(was))
+				})
+			}
 			c.list(Looser, uncovered(is.Destinations, was.Destinations), "%s may now reach %s.", who)
 			c.list(Tighter, uncovered(was.Destinations, is.Destinations), "%s loses the destinations %s.", who)
 			c.hours(who, was.Hours, is.Hours)
@@ -31,12 +35,20 @@ func (c *comparison) agents() {
 	}
 }
 
-func inScope(f *workspace.File, agent *workspace.Agent) []string {
-	return those(f.Actions, func(a *workspace.Action) bool { return agent.InScope(a.Name) })
+func (c *comparison) inScope(f *workspace.File, agent *workspace.Agent) []string {
+	reads := len(agent.Scopes)
+	if agent.Within != nil {
+		reads += len(agent.Within.Scopes)
+	}
+	return c.those(c.actionNames, reads, func(name string) bool { return f.Actions[name] != nil && agent.InScope(name) })
 }
 
+func scopesText(a *workspace.Agent) string { return cmp.Or(join(set(a.Scopes)), "nothing") }
+
 func (c *comparison) introduce(a *workspace.Agent) string {
-	text := "It may propose " + cmp.Or(join(inScope(c.next, a)), "nothing")
+	var text string
+	c.spellOut(func() { text = "It may propose " + cmp.Or(join(c.inScope(c.next, a)), "nothing") },
+		func() { text = "It may propose " + scopesText(a) })
 	if a.Within != nil {
 		text += "; it is an assistant within " + a.Within.Name
 	}
@@ -62,8 +74,16 @@ func (c *comparison) introduce(a *workspace.Agent) string {
 	return text + "; rate: " + rateText(a) + "."
 }
 
+func sameScopes(a, b *workspace.Agent) bool {
+	if a == nil || b == nil {
+		return a == b
+	}
+	return slices.Equal(a.Scopes, b.Scopes) && sameScopes(a.Within, b.Within)
+}
+
 func (c *comparison) scopes(who string, was, is *workspace.Agent) {
-	before, after := inScope(c.old, was), inScope(c.next, is)
+	before, after := c.inScope(c.old, was), c.inScope(c.next, is)
+	c.steps.SpendEach(len(was.Scopes), len(is.Scopes)/2)
 	c.list(Looser, without(after, before), "%s may now propose %s.", who)
 	c.list(Tighter, without(before, after), "%s may no longer propose %s.", who)
 	// A family also takes in the actions that are added later.
@@ -78,10 +98,14 @@ func (c *comparison) scopes(who string, was, is *workspace.Agent) {
 
 // uncovered returns the patterns that select something which the others do not.
 func uncovered(patterns, others action.Patterns) []string {
+	if slices.Equal(patterns, others) {
+		return nil
+	}
 	var texts []string
+	covered := others.Coverage()
 	for _, p := range patterns {
 		switch {
-		case others.Cover(p):
+		case covered(p):
 		case p.String() == "*":
 			return []string{"* (everywhere)"}
 		default:
@@ -118,6 +142,9 @@ func week(h *workspace.Hours) (open [minutesPerWeek]bool) {
 }
 
 func (c *comparison) hours(who string, was, is *workspace.Hours) {
+	if was == nil && is == nil {
+		return
+	}
 	before, after := week(was), week(is)
 	gains, loses := false, false
 	for minute := range minutesPerWeek {

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/countersign-gate/countersign/internal/work"
 	"github.com/countersign-gate/countersign/internal/workspace"
 )
 
@@ -32,7 +33,8 @@ type Change struct {
 // Compare lists what applying the candidate in place of the old file would change: looser, then tighter, then other.
 // Layout, comments and spelt-out defaults make no difference.
 func Compare(old, candidate *workspace.File) []Change {
-	c := &comparison{old: old, next: candidate}
+	c := &comparison{old: old, next: candidate, steps: work.NewBudget(maxSteps), actionNames: keys(old.Actions, candidate.Actions), agentNames: keys(nil, candidate.Agents)}
+	c.sameActions = len(c.actionNames) == len(old.Actions) && len(c.actionNames) == len(candidate.Actions)
 	c.settings()
 	c.agents()
 	c.rules()
@@ -48,6 +50,34 @@ func Compare(old, candidate *workspace.File) []Change {
 type comparison struct {
 	old, next *workspace.File
 	changes   []Change
+	// actionNames holds those of both files, and agentNames the candidate's, sorted.
+	actionNames, agentNames []string
+	sameActions             bool
+	steps                   *work.Budget
+}
+
+// maxSteps bounds spelling out what scopes and rules cover, which is their number times that of the actions.
+const maxSteps, stepsToList = 30_000_000, 30
+
+// spellOut runs a comparison that names actions or agents one by one. Past the budget, brief stands in for it.
+func (c *comparison) spellOut(full, brief func()) {
+	start := len(c.changes)
+	if work.Do(func() error { full(); return nil }) != nil {
+		c.changes = c.changes[:start]
+		brief()
+	}
+}
+
+// those returns the names that pass a test, which reads so many scopes or names.
+func (c *comparison) those(names []string, reads int, test func(string) bool) (passed []string) {
+	c.steps.SpendEach(len(names), 2+reads/4)
+	for _, name := range names {
+		if test(name) {
+			c.steps.Spend(stepsToList)
+			passed = append(passed, name)
+		}
+	}
+	return passed
 }
 
 func (c *comparison) say(d Direction, format string, args ...any) {
@@ -159,8 +189,9 @@ func set(items []string) []string { return slices.Compact(slices.Sorted(slices.V
 // without returns the items that are not among the others, sorted.
 func without[T ~string](items, others []T) []string {
 	var rest []string
+	others = slices.Sorted(slices.Values(others))
 	for _, item := range items {
-		if !slices.Contains(others, item) {
+		if _, found := slices.BinarySearch(others, item); !found {
 			rest = append(rest, string(item))
 		}
 	}
@@ -170,9 +201,4 @@ func without[T ~string](items, others []T) []string {
 // keys returns the keys of both maps, sorted.
 func keys[T any](a, b map[string]T) []string {
 	return set(slices.AppendSeq(slices.Collect(maps.Keys(a)), maps.Keys(b)))
-}
-
-// those returns the names of the entries that pass the test, sorted.
-func those[T any](all map[string]T, test func(T) bool) []string {
-	return slices.DeleteFunc(slices.Sorted(maps.Keys(all)), func(name string) bool { return !test(all[name]) })
 }

@@ -87,7 +87,11 @@ func (c *comparison) rule(who string, was, is *workspace.Rule) {
 		}
 		c.say(direction, "%s now %s what it matches (before: %s).", who, verb(is.Then), was.Then)
 	}
-	c.coverage(who, was, is)
+	if !slices.Equal(was.Actions, is.Actions) || !slices.Equal(was.Agents, is.Agents) {
+		c.spellOut(func() { c.coverage(who, was, is) }, func() {
+			c.say(Other, "%s now covers %s for %s (before: %s for %s). This may be looser.", who, actionsText(is), agentsText(is), actionsText(was), agentsText(was))
+		})
+	}
 	switch before, after := was.If.Normal(), is.If.Normal(); {
 	case before == after:
 	case before == "":
@@ -108,10 +112,12 @@ func (c *comparison) rule(who string, was, is *workspace.Rule) {
 // coverage tries both rules on the candidate's actions and agents, whose coming and going is told elsewhere.
 func (c *comparison) coverage(who string, was, is *workspace.Rule) {
 	actions := func(r *workspace.Rule) []string {
-		return those(c.next.Actions, func(a *workspace.Action) bool { return len(r.Actions) == 0 || workspace.Covers(r.Actions, a.Name) })
+		return c.those(c.actionNames, len(r.Actions), func(name string) bool {
+			return c.next.Actions[name] != nil && (len(r.Actions) == 0 || workspace.Covers(r.Actions, name))
+		})
 	}
 	agents := func(r *workspace.Rule) []string {
-		return those(c.next.Agents, func(a *workspace.Agent) bool { return a.NamedBy(r.Agents) })
+		return c.those(c.agentNames, len(r.Agents), func(name string) bool { return c.next.Agents[name].NamedBy(r.Agents) })
 	}
 	for _, side := range []struct {
 		what    string

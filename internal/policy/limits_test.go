@@ -109,7 +109,7 @@ func TestAProposalTakesASmallMultipleOfItsSize(t *testing.T) {
 	members := listOf(90_000, `"#":0`)
 	for _, parameters := range []string{
 		`{"v":` + listOf(500_000, "0") + "}", `{"v":` + listOf(130_000, `{"a":1}`) + "}", `{"v":` + listOf(10_000, strings.Repeat("[", 50)+strings.Repeat("]", 50)) + "}",
-		`{"w":` + listOf(340_000, "{}") + "}", "{" + members[1:len(members)-1] + "}",
+		`{"w":` + listOf(60_000, "1234567890123456") + "}", `{"w":` + listOf(340_000, "{}") + "}", "{" + members[1:len(members)-1] + "}",
 	} {
 		p := propose("x", parameters)
 		var v action.Verdict

@@ -1,6 +1,7 @@
 package policytest
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -44,16 +45,25 @@ type loader struct {
 	strictyaml.Reader
 	fsys fs.FS
 	now  time.Time
+	// files holds the workspaces that have been loaded, by path.
+	files map[string]*workspace.File
 }
+
+// maxDefaultBytes bounds a file's defaults, which are read again for each test.
+const maxDefaultBytes = 32 << 20
 
 func load(fsys fs.FS, name string, now time.Time) ([]test, error) {
 	sources, err := workspace.Read(fsys, name)
 	if err != nil {
 		return nil, err
 	}
-	l := &loader{fsys: fsys, now: now}
+	l := &loader{fsys: fsys, now: now, files: map[string]*workspace.File{}}
 	var tests []test
-	for _, document := range l.Parse(name, l.Decode(name, sources[0].Data)) {
+	text, defaultBytes := l.Decode(name, sources[0].Data), 0
+	if l.CheckSize(name, text); l.Err() != nil {
+		return nil, l.Err()
+	}
+	for _, document := range l.Parse(name, text) {
 		if document.Get("tests") == nil && document.Get("version") != nil {
 			l.Fail(document, "this is a workspace file, not a test file", "name a file that has workspace and tests, or its folder")
 			continue
@@ -72,7 +82,11 @@ func load(fsys fs.FS, name string, now time.Time) ([]test, error) {
 		defaults := document.Get("given")
 		l.given(&test{file: file}, defaults, nil)
 		for _, n := range l.List(l.Require(document, "tests")) {
-			if l.Object(n, "name", "agent", "action", "parameters", "context", "given", "expect") {
+			if defaultBytes += defaults.Weight(); defaultBytes > maxDefaultBytes {
+				l.Fail(cmp.Or(defaults, n), fmt.Sprintf("the defaults, once for each test, take more than the limit of %d MiB", maxDefaultBytes>>20), "give large values only to the tests that need them")
+				return nil, l.Err()
+			}
+			if !l.Full() && l.Object(n, "name", "agent", "action", "parameters", "context", "given", "expect") {
 				tests = append(tests, l.test(file, n, defaults))
 			}
 		}
@@ -93,7 +107,10 @@ func (l *loader) workspace(n *node) (*workspace.File, error) {
 		l.Fail(n, "the workspace's path is absolute", "write it relative to this file")
 		return nil, nil
 	}
-	sources, err := workspace.Read(l.fsys, path.Join(path.Dir(n.File), name))
+	if name = path.Join(path.Dir(n.File), name); l.files[name] != nil {
+		return l.files[name], nil
+	}
+	sources, err := workspace.Read(l.fsys, name)
 	if errors.Is(err, fs.ErrNotExist) {
 		l.Fail(n, fmt.Sprintf("there is no file or folder %q", n.Text), "write its path relative to this file")
 		return nil, nil
@@ -101,7 +118,8 @@ func (l *loader) workspace(n *node) (*workspace.File, error) {
 	if err != nil {
 		return nil, err
 	}
-	return workspace.Load(sources...)
+	l.files[name], err = workspace.Load(sources...)
+	return l.files[name], err
 }
 
 func (l *loader) test(file *workspace.File, n, defaults *node) test {

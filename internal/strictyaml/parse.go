@@ -30,6 +30,9 @@ func (r *Reader) Parse(file, text string) []*Node {
 		if root := b.parse(); root != nil {
 			roots = append(roots, root)
 		}
+		if r.Full() {
+			break
+		}
 	}
 	return roots
 }
@@ -93,7 +96,12 @@ func (b *builder) parse() (root *Node) {
 			b.fail(nil, "this document is not valid YAML", "check its brackets, quotes and indentation")
 		}
 	}()
-	tokens := lexer.Tokenize(maskColons(strings.Join(b.lines, "\n") + "\n"))
+	text := strings.Join(b.lines, "\n") + "\n"
+	if tooManyTabs(text) {
+		b.fail(nil, "this document has thousands of tabs in a row", "remove them")
+		return nil
+	}
+	tokens := lexer.Tokenize(maskColons(text))
 	if b.screen(tokens); b.failed {
 		return nil
 	}
@@ -131,7 +139,10 @@ func (b *builder) syntaxError(err error) {
 func (b *builder) screen(tokens token.Tokens) {
 	type level struct{ column, keys int }
 	var block []level
-	flow := 0
+	var paths paths
+	// braces says, for each open bracket, whether it is a brace.
+	var braces []bool
+	empty, column := 0, 0
 	for _, t := range tokens {
 		t.Value = unmaskColons(t.Value)
 		switch t.Type {
@@ -151,10 +162,11 @@ func (b *builder) screen(tokens token.Tokens) {
 		case token.MappingKeyType, token.DirectiveType, token.DocumentHeaderType, token.DocumentEndType:
 			b.fail(t, fmt.Sprintf("YAML gives %q a special meaning here", Clip(t.Value)), "put quotes around the value")
 		case token.SequenceStartType, token.MappingStartType:
-			flow++
+			braces = append(braces, t.Type == token.MappingStartType)
 		case token.SequenceEndType, token.MappingEndType:
-			flow = max(0, flow-1)
+			braces = braces[:max(0, len(braces)-1)]
 		}
+		flow := len(braces)
 		isKey := t.NextType() == token.MappingValueType
 		if flow == 0 && (isKey || t.Type == token.SequenceEntryType) && !b.badIndent(t) {
 			for len(block) > 0 && block[len(block)-1].column > t.Position.Column {
@@ -163,11 +175,18 @@ func (b *builder) screen(tokens token.Tokens) {
 			if len(block) == 0 || block[len(block)-1].column < t.Position.Column {
 				block = append(block, level{column: t.Position.Column})
 			}
-			if isKey {
+			if column = t.Position.Column; isKey {
 				block[len(block)-1].keys++
 			}
 		}
-		switch {
+		if lacksValue(t, column, flow > 0, flow > 0 && braces[flow-1]) {
+			empty++
+		}
+		switch paths.add(t, isKey, flow+len(block)); {
+		case empty > maxEmptyValues:
+			b.fail(t, fmt.Sprintf("more than %d keys and items of this document have no value", maxEmptyValues), "give each one, or write null")
+		case paths.total > maxPathBytes:
+			b.fail(t, fmt.Sprintf("the keys above this document's values add up to more than %d MiB", maxPathBytes>>20), "shorten or flatten them")
 		case flow+len(block) > maxDepth:
 			b.fail(t, fmt.Sprintf("the file is nested deeper than %d levels", maxDepth), "flatten it")
 		case isKey && len(t.Value) > maxKeyBytes:
@@ -228,7 +247,8 @@ func (b *builder) build(source ast.Node, name string, depth int) *Node {
 	b.weight += nodeWeight + len(n.Text)
 	n.weight = b.weight - before
 	if !b.failed && (b.weight > maxWeight || depth+n.height > maxDepth) {
-		b.fail(t, "the file is too large or too deep with its aliases expanded", "use fewer aliases and values")
+		b.fail(t, "the file is too large or too deep with its aliases expanded",
+			fmt.Sprintf("keep it within %d MiB, counting %d bytes more for each value, and %d levels", maxWeight>>20, nodeWeight, maxDepth))
 	}
 	return n
 }

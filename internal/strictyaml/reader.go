@@ -55,6 +55,14 @@ func (n *Node) Written() int {
 	return bytes
 }
 
+// Weight returns about how many bytes the node stands for, with its aliases expanded. It is 0 for nil.
+func (n *Node) Weight() int {
+	if n == nil {
+		return 0
+	}
+	return n.weight
+}
+
 // Emptied returns a list or mapping of the same kind, name and position, with nothing in it.
 func (n *Node) Emptied() *Node {
 	return &Node{Position: n.Position, Kind: n.Kind, Flow: n.Flow, name: n.name}

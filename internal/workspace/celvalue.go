@@ -3,6 +3,8 @@ package workspace
 import (
 	"errors"
 	"reflect"
+	"strconv"
+	"strings"
 
 	"cel.dev/cel-go/common/types"
 	"cel.dev/cel-go/common/types/ref"
@@ -15,6 +17,8 @@ import (
 // takes the same steps.
 type jsonValue struct {
 	json jsontree.Value
+	// long holds the document's numbers that are too slow to convert each time.
+	long map[jsontree.Value]ref.Val
 	// forIDs makes an error of each number that is not written in digits alone.
 	forIDs bool
 }
@@ -27,9 +31,9 @@ type (
 func (v jsonValue) wrap(value jsontree.Value) ref.Val {
 	switch value.Kind() {
 	case jsontree.Object:
-		return jsonObject{jsonValue{value, v.forIDs}}
+		return jsonObject{jsonValue{value, v.long, v.forIDs}}
 	case jsontree.List:
-		return jsonList{jsonValue{value, v.forIDs}}
+		return jsonList{jsonValue{value, v.long, v.forIDs}}
 	case jsontree.String:
 		return types.String(value.Text())
 	case jsontree.Bool:
@@ -38,13 +42,43 @@ func (v jsonValue) wrap(value jsontree.Value) ref.Val {
 		if v.forIDs && isRespelt(value.Text()) {
 			return types.NewErr("%s has a point or an exponent, and an id must be written in digits alone", value.Text())
 		}
-		if converted, exact := convertNumber(value.Text(), value.Marks()&markInteger != 0, value.Marks()&markDouble != 0); exact {
-			return converted
-		}
-		return types.WrapErr(errors.New("the number cannot be held exactly"))
+		return v.number(value)
 	default:
 		return types.NullValue
 	}
+}
+
+// shortNumber is how many characters a number can have and be exact as either type, unless it has an exponent.
+const shortNumber = 15
+
+func (v jsonValue) number(value jsontree.Value) ref.Val {
+	text, integer, double := value.Text(), value.Marks()&markInteger != 0, value.Marks()&markDouble != 0
+	if len(text) > shortNumber {
+		if converted := v.long[value]; converted != nil {
+			return converted
+		}
+	} else if whole, isPlain := plainDigits(text); isPlain && (integer || !double) {
+		return types.Int(whole)
+	} else if !integer && value.Marks()&markInexact == 0 && (double || strings.ContainsAny(text, ".eE")) {
+		nearest, _ := strconv.ParseFloat(text, 64)
+		return types.Double(nearest)
+	}
+	if converted, exact := convertNumber(text, integer, double); exact {
+		return converted
+	}
+	return types.WrapErr(errInexact)
+}
+
+var errInexact = errors.New("the number cannot be held exactly")
+
+func plainDigits(text string) (whole int64, isPlain bool) {
+	for i := range len(text) {
+		if text[i] < '0' || text[i] > '9' {
+			return 0, false
+		}
+		whole = whole*10 + int64(text[i]-'0')
+	}
+	return whole, true
 }
 
 func (v jsonValue) Size() ref.Val     { return types.Int(v.json.Len()) }

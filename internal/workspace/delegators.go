@@ -33,7 +33,16 @@ func (a *Agent) MemberDelegators() []string {
 	if slices.Contains(own, everyMember) {
 		return above
 	}
-	return slices.DeleteFunc(own, func(email string) bool { return !namesMember(above, email) })
+	named := namedIn(above)
+	return slices.DeleteFunc(own, func(email string) bool { return !named(email) })
+}
+
+// namedIn is [namesMember] for sorted entries, which like all entries are in lower case.
+func namedIn(sorted []string) func(string) bool {
+	return func(entry string) bool {
+		_, found := slices.BinarySearch(sorted, entry)
+		return found || len(sorted) == 1 && sorted[0] == everyMember
+	}
 }
 
 func membersIn(entries []string) []string {
@@ -49,8 +58,7 @@ func namesMember(entries []string, email string) bool {
 
 // DelegatorsNotIn lists those who may delegate the agent, and could not delegate another version of it.
 func (a *Agent) DelegatorsNotIn(other *Agent) []string {
-	others := other.MemberDelegators()
-	return slices.DeleteFunc(a.MemberDelegators(), func(entry string) bool { return namesMember(others, entry) })
+	return slices.DeleteFunc(a.MemberDelegators(), namedIn(other.MemberDelegators()))
 }
 
 func (l *loader) delegators(n *node) (entries []string) {

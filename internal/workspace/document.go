@@ -20,6 +20,7 @@ import (
 type Document struct {
 	root  jsontree.Value
 	value ref.Val
+	long  map[jsontree.Value]ref.Val
 	// size is that of its text.
 	size int
 }
@@ -50,17 +51,19 @@ func parse(budget *work.Budget, text jsontext.Value) (jsontree.Value, error) {
 }
 
 func newDocument(budget *work.Budget, root jsontree.Value, size int, s *schema) *Document {
+	d := &Document{root: root, size: size}
 	if s == nil {
-		markNumbers(root, &shapes{budget: budget}, nil)
+		d.markNumbers(root, &shapes{budget: budget}, nil)
 	} else {
 		possible := s.possible
 		possible.budget = budget
-		markNumbers(root, &possible, possible.of[s.root])
+		d.markNumbers(root, &possible, possible.of[s.root])
 	}
-	return &Document{root, jsonValue{}.wrap(root), size}
+	d.value = jsonValue{long: d.long}.wrap(root)
+	return d
 }
 
-func markNumbers(value jsontree.Value, possible *shapes, of shape) {
+func (d *Document) markNumbers(value jsontree.Value, possible *shapes, of shape) {
 	if value.Kind() == jsontree.Number {
 		possible.budget.Spend(len(of))
 		for _, s := range of {
@@ -71,10 +74,18 @@ func markNumbers(value jsontree.Value, possible *shapes, of shape) {
 				value.Mark(markDouble)
 			}
 		}
-		// Up to 15 digits are exact as either type.
-		if text := value.Text(); len(text) > 15 || strings.ContainsAny(text, "eE") {
-			if possible.budget.Spend(10); types.IsError(jsonValue{}.wrap(value)) {
+		if text := value.Text(); len(text) > shortNumber || strings.ContainsAny(text, "eE") {
+			possible.budget.Spend(10)
+			converted, exact := convertNumber(text, value.Marks()&markInteger != 0, value.Marks()&markDouble != 0)
+			if !exact {
 				value.Mark(markInexact)
+				converted = types.WrapErr(errInexact)
+			}
+			if len(text) > shortNumber {
+				if d.long == nil {
+					d.long = map[jsontree.Value]ref.Val{}
+				}
+				d.long[value] = converted
 			}
 		}
 	}
@@ -82,9 +93,9 @@ func markNumbers(value jsontree.Value, possible *shapes, of shape) {
 		switch {
 		case inner.Kind() != jsontree.Number && inner.Len() == 0:
 		case value.Kind() == jsontree.List:
-			markNumbers(inner, possible, possible.item(of, i))
+			d.markNumbers(inner, possible, possible.item(of, i))
 		default:
-			markNumbers(inner, possible, possible.member(of, inner.Name()))
+			d.markNumbers(inner, possible, possible.member(of, inner.Name()))
 		}
 		value.Mark(inner.Marks() & markInexact)
 	}

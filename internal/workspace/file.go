@@ -60,6 +60,7 @@ type File struct {
 	// sorted holds the actions in the order of their names, and sortedAgents the agents.
 	sorted       []*Action
 	sortedAgents []*Agent
+	rulesByName  map[string]*Rule
 	operatorPart string
 	// sensitiveRoots holds the looseRoot of all that any action lists as sensitive.
 	sensitiveRoots map[string]bool

@@ -2,6 +2,7 @@ package workspace
 
 import (
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -50,17 +51,25 @@ func (f *File) noteImports() {
 	if len(reads) == 0 {
 		return
 	}
+	// pending holds, by the name of a tool, the connectors at which it is a read that no note has covered.
+	pending := map[string][]string{}
+	for tool := range reads {
+		pending[tool.Name] = append(pending[tool.Name], tool.Connector)
+	}
 	for line := range strings.Lines(string(f.text)) {
 		line = strings.TrimRight(line, "\r\n")
 		if line == "---" {
-			clear(connectors)
+			connectors = map[string]bool{}
 		} else if key := connectorKey.FindStringSubmatch(line); key != nil {
 			connectors[key[1]] = true
 		} else if seen := SeenLine.FindStringSubmatch(line); seen != nil && seen[3] != distrustedRisk {
 			name, _ := strconv.Unquote(seen[4])
-			for connector := range connectors {
-				f.importedReads[Tool{connector, name}] = reads[Tool{connector, name}]
-			}
+			pending[name] = slices.DeleteFunc(pending[name], func(connector string) bool {
+				if connectors[connector] {
+					f.importedReads[Tool{connector, name}] = true
+				}
+				return connectors[connector]
+			})
 		}
 	}
 }

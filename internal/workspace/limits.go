@@ -16,11 +16,13 @@ const (
 )
 
 // BudgetFor returns the budget of a proposal of so many bytes, for its schema, facts and rules together.
-func BudgetFor(bytes int) *work.Budget { return work.NewBudget(min(baseSteps+stepsPerByte*int64(bytes), maxSteps)) }
+func BudgetFor(bytes int) *work.Budget {
+	return work.NewBudget(min(baseSteps+stepsPerByte*int64(bytes), maxSteps))
+}
 
 // The limits on loading a file. Each section has a budget of its own, so that it fails only if it is changed itself.
 const (
-	baseLoadSteps, loadStepsPerByte = 40_000_000, 60
+	baseLoadSteps, loadStepsPerByte = 40_000_000, 100
 	lintSteps, campaignSteps        = 20_000_000, 10_000_000
 	maxSubschemas                   = 10_000
 	maxExpressionBytes              = 32 << 10

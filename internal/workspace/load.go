@@ -26,6 +26,12 @@ type loader struct {
 	budget      *work.Budget
 	regexps     regexps
 	expressions map[expressionKey]*Expression
+	// parsed holds the patterns that have been read, which an alias may repeat.
+	parsed map[*node]action.Pattern
+	// spent is about the steps of the whole file.
+	spent int
+	// isNew says that the text is not a stored version's.
+	isNew bool
 }
 
 type expressionKey struct {
@@ -58,8 +64,13 @@ func sections() []section {
 }
 
 // Load checks and compiles a workspace that is written for this release. Its error is [Problems].
-func Load(sources ...Source) (*File, error) {
-	file, err := LoadAsIs(sources...)
+func Load(sources ...Source) (*File, error) { return LoadWithin(nil, sources...) }
+
+// LoadWithin is [Load] as a part of a larger computation, which pays afterwards.
+func LoadWithin(budget *work.Budget, sources ...Source) (*File, error) {
+	l := &loader{isNew: true}
+	file, err := l.load(sources)
+	budget.Spend(l.spent)
 	if err == nil {
 		err = file.CheckSince(nil)
 	}
@@ -71,9 +82,15 @@ func Load(sources ...Source) (*File, error) {
 
 // LoadAsIs is [Load] for a file that is stored, or may be a change to one that is. It leaves what is [Unsafe] to
 // [File.CheckSince].
-func LoadAsIs(sources ...Source) (*File, error) {
-	l := &loader{file: &File{}, expressions: map[expressionKey]*Expression{}}
+func LoadAsIs(sources ...Source) (*File, error) { return (&loader{}).load(sources) }
+
+// LoadSent is [LoadAsIs] for text from a caller, which is refused unread if parsing it would take too much memory.
+func LoadSent(sources ...Source) (*File, error) { return (&loader{isNew: true}).load(sources) }
+
+func (l *loader) load(sources []Source) (*File, error) {
+	l.file, l.expressions, l.parsed = &File{}, map[expressionKey]*Expression{}, map[*node]action.Pattern{}
 	documents := l.parse(sources)
+	l.spent = 30 * len(l.file.text)
 	if err := l.Err(); err != nil {
 		return nil, err
 	}
@@ -86,11 +103,13 @@ func LoadAsIs(sources ...Source) (*File, error) {
 	for _, s := range sections() {
 		l.section, l.budget = s.key, work.NewBudget(baseLoadSteps+loadStepsPerByte*int64(root.Get(s.key).Written()))
 		l.regexps.budget = l.budget
+		before := l.budget.Left()
 		if n := root.Get(s.key); n.Line == 0 {
 			s.load(l, nil)
 		} else {
 			s.load(l, n)
 		}
+		l.spent += int(before - l.budget.Left())
 	}
 	if l.Err() != nil {
 		for _, u := range l.file.Unsafe {
@@ -122,6 +141,11 @@ func (l *loader) parse(sources []Source) []*node {
 		if l.file.text = append(l.file.text, text...); len(l.file.text) > MaxBytes {
 			l.Add(tooLarge(source.Name))
 			return nil
+		}
+		if l.isNew {
+			if l.CheckSize(source.Name, text); l.Err() != nil {
+				continue
+			}
 		}
 		l.refuseCommentedCredentials(source.Name, text)
 		documents = append(documents, l.Parse(source.Name, text)...)
@@ -233,7 +257,10 @@ func (l *loader) retention(n *node) {
 func (l *loader) patterns(n *node) action.Patterns {
 	var patterns action.Patterns
 	for _, item := range l.List(n) {
-		patterns = append(patterns, strictyaml.Read(&l.Reader, item, action.ParsePattern))
+		if _, known := l.parsed[item]; !known {
+			l.parsed[item] = strictyaml.Read(&l.Reader, item, action.ParsePattern)
+		}
+		patterns = append(patterns, l.parsed[item])
 	}
 	return patterns
 }

@@ -10,6 +10,7 @@ import (
 	"sync"
 
 	"github.com/countersign-gate/countersign/internal/strictyaml"
+	"github.com/countersign-gate/countersign/internal/work"
 )
 
 // A placeholder stands for a literal that only an operator may read, and names the place where it belongs. One for a
@@ -104,6 +105,7 @@ func Redact(source []byte) ([]byte, error) {
 	placeholders := placeholdersFor(values)
 	shown := text.Replace(placeholders)
 	var before string
+	budget := work.NewBudget(baseLoadSteps)
 	quiet := commentText.ReplaceAllStringFunc(shown, func(comment string) string {
 		lead, words, _ := strings.Cut(comment, "#")
 		// In a list, a flag and its value are on two lines.
@@ -111,8 +113,18 @@ func Redact(source []byte) ([]byte, error) {
 		if before = words; !strings.HasPrefix(flag, "- -") {
 			flag = ""
 		}
-		inValue := func(n *node) bool { return isPublicText(n, "#"+words, placeholders) }
-		if SeenLine.MatchString(comment) || !revealsCredential(flag+words, values) || slices.ContainsFunc(text.Documents, inValue) {
+		inValue := func(n *node) bool {
+			budget.Spend(1 + n.Weight()/nodeBytesPerStep)
+			return isPublicText(n, "#"+words, placeholders)
+		}
+		// Once there are too many comments and values to compare them all, the rest are hidden.
+		shown := SeenLine.MatchString(comment)
+		_ = work.Do(func() error {
+			budget.SpendEach(len(values), 2+len(words)/64)
+			shown = shown || !revealsCredential(flag+words, values) || slices.ContainsFunc(text.Documents, inValue)
+			return nil
+		})
+		if shown {
 			return comment
 		}
 		return lead + "# (a comment that only an operator can read)"
@@ -128,6 +140,8 @@ func Redact(source []byte) ([]byte, error) {
 	}
 	return []byte(quiet), nil
 }
+
+const nodeBytesPerStep = 16
 
 // isPublicText reports whether what looks like a comment is part of a value that is shown, such as a description.
 func isPublicText(n *node, text string, hidden map[*node]strictyaml.Replacement) bool {

@@ -1,9 +1,9 @@
 package workspace
 
 import (
-	"strings"
 	"regexp"
 	"regexp/syntax"
+	"strings"
 
 	"github.com/countersign-gate/countersign/internal/work"
 )

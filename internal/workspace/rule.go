@@ -27,12 +27,7 @@ type Rule struct {
 
 // Rule returns the rule that a verdict calls "rule.NAME", or nil.
 func (f *File) Rule(name string) *Rule {
-	for _, r := range f.Rules {
-		if action.RulePrefix+r.Name == name {
-			return r
-		}
-	}
-	return nil
+	return f.rulesByName[name]
 }
 
 // Fingerprint changes when anything that the rule says does.
@@ -47,6 +42,7 @@ func (r *Rule) Fingerprint() string {
 
 func (l *loader) rules(section *node) {
 	seen := map[string]*node{}
+	l.file.rulesByName = map[string]*Rule{}
 	for _, n := range l.List(section) {
 		if !l.Object(n, "name", "then", "if", "actions", "agents", "shadow", "approvers", "quorum") {
 			continue
@@ -56,7 +52,7 @@ func (l *loader) rules(section *node) {
 			l.Fail(n.Get("name"), "two rules are named "+r.Name, fmt.Sprintf("the other is at %s; rename one", first.Position))
 		}
 		seen[r.Name] = n
-		l.file.Rules = append(l.file.Rules, r)
+		l.file.Rules, l.file.rulesByName[action.RulePrefix+r.Name] = append(l.file.Rules, r), r
 	}
 	if l.Err() == nil {
 		// Warnings are advice, so those that would take too long are left out.
