@@ -52,7 +52,10 @@ const (
 )
 
 // The most that one action can name.
-const MaxRecipients, MaxRecords = 5000, 5000
+const (
+	MaxRecipients = 5000
+	MaxRecords    = 5000
+)
 
 // ErrTooManyRecipients is for more than [MaxRecipients].
 var ErrTooManyRecipients = fmt.Errorf("one action can have up to %d recipients: split it into several", MaxRecipients)

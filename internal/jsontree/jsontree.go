@@ -155,9 +155,10 @@ func countValues(text []byte) int {
 // stringSize measures the string with which text starts, with its quotes.
 func stringSize(text []byte) int {
 	for i := 1; i < len(text); i++ {
-		if text[i] == '\\' {
+		switch text[i] {
+		case '\\':
 			i++
-		} else if text[i] == '"' {
+		case '"':
 			return i + 1
 		}
 	}
@@ -210,9 +211,10 @@ func (p *parser) value(name span) (err error) {
 		n.kind = Object
 		n.content, err = p.container(true)
 	default:
-		if c == 'n' {
+		switch c {
+		case 'n':
 			n.kind = Null
-		} else if c == 't' || c == 'f' {
+		case 't', 'f':
 			n.kind = Bool
 		}
 		end := 1

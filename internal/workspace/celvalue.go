@@ -17,8 +17,8 @@ import (
 // takes the same steps.
 type jsonValue struct {
 	json jsontree.Value
-	// long holds the document's numbers that are too slow to convert each time.
-	long map[jsontree.Value]ref.Val
+	// document is a pointer because CEL uses values as the keys of maps.
+	document *Document
 	// forIDs makes an error of each number that is not written in digits alone.
 	forIDs bool
 }
@@ -31,9 +31,9 @@ type (
 func (v jsonValue) wrap(value jsontree.Value) ref.Val {
 	switch value.Kind() {
 	case jsontree.Object:
-		return jsonObject{jsonValue{value, v.long, v.forIDs}}
+		return jsonObject{jsonValue{value, v.document, v.forIDs}}
 	case jsontree.List:
-		return jsonList{jsonValue{value, v.long, v.forIDs}}
+		return jsonList{jsonValue{value, v.document, v.forIDs}}
 	case jsontree.String:
 		return types.String(value.Text())
 	case jsontree.Bool:
@@ -54,7 +54,7 @@ const shortNumber = 15
 func (v jsonValue) number(value jsontree.Value) ref.Val {
 	text, integer, double := value.Text(), value.Marks()&markInteger != 0, value.Marks()&markDouble != 0
 	if len(text) > shortNumber {
-		if converted := v.long[value]; converted != nil {
+		if converted := v.document.long[value]; converted != nil {
 			return converted
 		}
 	} else if whole, isPlain := plainDigits(text); isPlain && (integer || !double) {

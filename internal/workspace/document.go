@@ -20,7 +20,8 @@ import (
 type Document struct {
 	root  jsontree.Value
 	value ref.Val
-	long  map[jsontree.Value]ref.Val
+	// long holds the numbers that are too slow to convert each time.
+	long map[jsontree.Value]ref.Val
 	// size is that of its text.
 	size int
 }
@@ -59,7 +60,7 @@ func newDocument(budget *work.Budget, root jsontree.Value, size int, s *schema) 
 		possible.budget = budget
 		d.markNumbers(root, &possible, possible.of[s.root])
 	}
-	d.value = jsonValue{long: d.long}.wrap(root)
+	d.value = jsonValue{document: d}.wrap(root)
 	return d
 }
 

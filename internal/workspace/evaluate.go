@@ -99,7 +99,7 @@ func (r *run) ResolveName(name string) (any, bool) {
 		return nil, false
 	}
 	if d := r.document(name); d != nil && r.forIDs {
-		return jsonValue{long: d.long, forIDs: true}.wrap(d.root), true
+		return jsonValue{document: d, forIDs: true}.wrap(d.root), true
 	} else if d != nil {
 		return d.value, true
 	}

@@ -30,6 +30,7 @@ func FuzzExpressions(f *testing.F) {
 		`type(params.o) == map && type(params.l) == list`, `!optional.ofNonZeroValue(params.e).hasValue() && optional.of(params.z).value() == {}`,
 		`params.t.first().value() == 'x' && [params.?n, params.?q].unwrapOpt() == [1]`, `params.?n.optMap(x, x + 1).orValue(0) == 2`, `has(params.o.b.c) && !has(params.z.a)`,
 		`(params.n > 0 ? params.o : params.z).a == 1`, `{params.k: params.n}[params.k] == 1`, `params.q.contains('a') || params.s.indexOf('b') == 2`,
+		`params.o in ['a'] || params.l in ['a']`, `params.o[params.l] == 1`, `params.l in {'a': 1}`,
 		`string(params.o) == ''`, `strings.quote(params.s).size() == 5 && matches(params.s, 'b$')`, `timestamp('2020-01-01T00:00:00Z').getHours('Asia/Tokyo') == 9`,
 	} {
 		f.Add(seed)

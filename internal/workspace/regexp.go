@@ -86,8 +86,7 @@ func programSize(re *syntax.Regexp) int {
 // width is the program's size, less the copies that can only be tried one after another, as in ^.{1,1000}$, and with
 // only the start of each plain word.
 func width(re *syntax.Regexp) int {
-	switch {
-	case re.Op == syntax.OpLiteral:
+	if re.Op == syntax.OpLiteral {
 		// A word is live in several places only where its first letter recurs.
 		live := 0
 		for _, r := range re.Rune {
@@ -96,7 +95,8 @@ func width(re *syntax.Regexp) int {
 			}
 		}
 		return live
-	case re.Op == syntax.OpRepeat:
+	}
+	if re.Op == syntax.OpRepeat {
 		return 1 + width(re.Sub[0])*max(re.Min, re.Max, 1)
 	}
 	total, pinned := 1, false
