@@ -33,7 +33,7 @@ type leftOver struct {
 // commit runs a batch in one transaction, as far as it has time for, and only then answers its callers. A change that
 // fails after it has written spoils the transaction. Those before it are then run again as a batch of their own, so
 // that a second failure does not undo them a second time.
-func (s *Store) commit(workspace string, w *writer, batch []*change) leftOver {
+func (s *Store) commit(workspace string, w *writer, batch []*change, batchTime time.Duration) leftOver {
 	ctx, cancel := context.WithTimeout(context.Background(), writeTimeout)
 	defer cancel()
 	tx, err := s.begin(ctx, workspace, w.last)
@@ -53,7 +53,7 @@ func (s *Store) commit(workspace string, w *writer, batch []*change) leftOver {
 		took      time.Duration
 	)
 	for i, c := range batch {
-		if i > 0 && (took >= s.batchTime || tx.sql.total.reaches(batchWork)) {
+		if i > 0 && (took >= batchTime || tx.sql.total.reaches(batchWork)) {
 			batch, unstarted = batch[:i], batch[i:]
 			break
 		}

@@ -10,8 +10,12 @@ const (
 	// A batch holds at most maxBatch changes, and maxBatchBytes of what they say that they hold.
 	maxBatch      = 256
 	maxBatchBytes = 512 << 10
-	// maxProposals keeps batches small enough that one is being answered while the next is being written.
+	// maxProposals keeps batches small enough that one is being answered while the next is being written. That is
+	// not worth a transaction whose own cost is over slowCommit.
 	maxProposals = 32
+	slowCommit   = 20 * time.Millisecond
+	// leastCharge stands for the writes of a change, which PostgreSQL runs later.
+	leastCharge = 100 * time.Microsecond
 	// forgetAfter is how many batches it takes for a party's use of the writer to count half.
 	forgetAfter = 8
 )
@@ -45,6 +49,8 @@ type fairQueue struct {
 	count, batches int
 	// again holds the parts of batches that were rolled back, the next one last.
 	again [][]*change
+	// overhead is what the last batch took besides its changes.
+	overhead time.Duration
 }
 
 func (q *fairQueue) empty() bool { return q.count == 0 && len(q.again) == 0 }
@@ -93,7 +99,8 @@ func (q *fairQueue) next(most int) (batch []*change) {
 	for _, l := range q.inTurn() {
 		taken := 0
 		for _, c := range l.changes {
-			full := len(batch) == most || bytes+c.want.Bytes > maxBatchBytes || c.party.source == fromAgent && proposals == maxProposals
+			full := len(batch) == most || bytes+c.want.Bytes > maxBatchBytes ||
+				c.party.source == fromAgent && proposals == maxProposals && q.overhead < slowCommit
 			if full && len(batch) > 0 {
 				break
 			}
@@ -127,12 +134,11 @@ func (q *fairQueue) inTurn() (ready []*line) {
 	return ready
 }
 
-// charge shares the time of a batch among its parties: to each its own, and what the commit took in equal parts.
+// charge notes the time that each party's changes took, in a batch that took so long in all.
 func (q *fairQueue) charge(ran []*change, took time.Duration) {
+	q.overhead = took
 	for _, c := range ran {
-		took -= c.took
-	}
-	for _, c := range ran {
-		q.lineOf(c.party).used += c.took + max(took, 0)/time.Duration(len(ran))
+		q.overhead -= c.took
+		q.lineOf(c.party).used += c.took + leastCharge
 	}
 }

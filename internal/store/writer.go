@@ -215,6 +215,8 @@ func (s *Store) commitNext(workspace string, w *writer, people bool, failure err
 		}
 	}
 	batch := q.next(most)
+	// Where transactions are slow, short batches would leave the writer no time for anything else.
+	batchTime := min(max(s.batchTime, q.overhead), 4*s.batchTime)
 	s.mu.Unlock()
 	if failure != nil || len(batch) == 0 {
 		answer(batch, failure)
@@ -222,7 +224,7 @@ func (s *Store) commitNext(workspace string, w *writer, people bool, failure err
 	}
 
 	started := time.Now()
-	left := s.commit(workspace, w, batch)
+	left := s.commit(workspace, w, batch, batchTime)
 	took := time.Since(started)
 
 	s.mu.Lock()
