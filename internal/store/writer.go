@@ -18,6 +18,8 @@ const (
 	maxNodeWaitingBytes = 128 << 20
 	// maxPeopleInARow is how many batches of people's changes may pass the others.
 	maxPeopleInARow = 4
+	// tidyPatience is how long a reply waits for the first step of tidying up to begin.
+	tidyPatience = 200 * time.Millisecond
 	// writeTimeout turns a database that hangs into an error.
 	writeTimeout = 10 * time.Second
 )
@@ -75,9 +77,12 @@ func (s *Store) submit(ctx context.Context, workspace string, from source, want 
 	if err := s.await(ctx, workspace, c); err != nil || !c.untidy {
 		return err
 	}
-	// The change stands whatever becomes of this. [Store.TidyUp] does the rest, and reports failures.
+	// The change stands whatever becomes of this step, which gives up on a busy writer and on a large payload.
+	// [Store.TidyUp] does the rest, and reports failures.
+	ctx, cancel := context.WithTimeout(ctx, tidyPatience)
+	defer cancel()
 	if step, err := s.enqueue(workspace, from, Want{For: want.For}, (*Tx).tidySome); err == nil {
-		_ = s.await(ctx, workspace, step)
+		_ = s.awaitRun(ctx, workspace, step)
 	}
 	return nil
 }
