@@ -157,7 +157,7 @@ func priceComparison(r *run, args []ref.Val) {
 
 func priceIn(r *run, args []ref.Val) {
 	if _, isList := args[1].(traits.Lister); isList {
-		each := 1 + len(textOf(args[0]))/256
+		each := 3 + len(textOf(args[0]))/256
 		if lengthOf(args[0]) > 0 || args[0].Type() == types.OptionalType {
 			each = r.weigh(args[0])
 		}
