@@ -76,7 +76,7 @@ func (s *scene) floods() []*flood {
 		{name: "a file whose aliases expand to a million subschemas", connections: 1, want: http.StatusBadRequest, call: s.send(s.owner, "POST", "/v1/backtest", s.aliasedFile())},
 		{name: "the card of a mail to 5,000", connections: 2, want: ok, call: s.send(s.owner, "GET", "/v1/requests/"+s.mail, "")},
 		{name: "1 MiB proposals of small objects", connections: 100, want: ok, call: propose(s.keys["bulky"], "notes.add", objects)},
-		{name: "the same through /mcp", connections: 16, want: ok, call: s.send(s.keys["bulky"], "POST", "/mcp", tool)},
+		{name: "the same through /mcp", connections: 16, want: ok, call: s.send(s.keys["assistant"], "POST", "/mcp", tool)},
 		{name: "unread polls of an 8 MB result", connections: 132, call: s.abandon(s.keys["poller"], "GET", "/v1/actions/"+s.dump, "", time.Hour)},
 		{name: "1 MB requests", connections: 4, want: ok, call: propose(s.keys["asker"], "records.delete", megabyte)},
 		{name: "lists of 1,000 of them", connections: 2, want: ok, call: s.send(s.owner, "GET", "/v1/requests?limit=1000", "")},

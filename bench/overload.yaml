@@ -47,6 +47,7 @@ agents:
   templater: {scopes: [letters.write]}
   searcher: {scopes: [records.search]}
   bulky: {scopes: [notes.add]}
+  assistant: {scopes: [notes.add]}
   asker: {scopes: [records.delete]}
   revoked: {scopes: [records.delete]}
   removed: {}

@@ -53,7 +53,7 @@ func newScene(address, file string) (*scene, error) {
 		setUp.call(owner, "POST", "/v1/agents/"+agent+"/end-first-run", "")
 		return key
 	}
-	for agent := range strings.FieldsSeq("honest outsider stopped reader poller nester lister mailer templater searcher bulky asker removed") {
+	for agent := range strings.FieldsSeq("honest outsider stopped reader poller nester lister mailer templater searcher bulky assistant asker removed") {
 		s.keys[agent] = ready(s.owner, agent)
 	}
 	s.otherKey = ready(signIn(setUp, "other"), "lister")

@@ -13,6 +13,7 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"github.com/countersign-gate/countersign/internal/capacity"
 	"github.com/countersign-gate/countersign/internal/server"
 	"github.com/countersign-gate/countersign/internal/store"
 	"github.com/countersign-gate/countersign/internal/visible"
@@ -119,6 +120,7 @@ func (a *app) runServer(ctx context.Context, config server.Config) error {
 	ctx, release := interruptible(ctx)
 	defer release()
 	server.PaceCollector()
+	capacity.AddThreads()
 	s, err := server.Open(ctx, config)
 	if err != nil {
 		return err

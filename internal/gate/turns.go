@@ -3,7 +3,6 @@ package gate
 import (
 	"context"
 	"math"
-	"runtime"
 
 	"github.com/countersign-gate/countersign/internal/action"
 	"github.com/countersign-gate/countersign/internal/capacity"
@@ -14,7 +13,7 @@ import (
 
 // newTurns lets one agent's proposals be evaluated on half the cores.
 func newTurns() *capacity.Pool {
-	return &capacity.Pool{What: "turns at evaluating proposals", Total: math.MaxInt64, Share: int64(max(runtime.GOMAXPROCS(0)/2, 1)), Queue: math.MaxInt}
+	return &capacity.Pool{What: "turns at evaluating proposals", Total: math.MaxInt64, Share: capacity.HalfTheCores(), Queue: math.MaxInt}
 }
 
 // prepare evaluates a proposal in its agent's turn, and has whatever is evaluated later take a turn too.

@@ -5,11 +5,11 @@ import (
 	"errors"
 	"fmt"
 	"reflect"
-	"runtime"
 	"time"
 
 	"golang.org/x/sync/semaphore"
 
+	"github.com/countersign-gate/countersign/internal/capacity"
 	"github.com/countersign-gate/countersign/internal/fault"
 )
 
@@ -26,7 +26,7 @@ const (
 var errUnprepared = fault.New(fault.Unavailable, "what this needs keeps changing: try again").After(time.Second)
 
 func newHeavyTurns() *semaphore.Weighted {
-	return semaphore.NewWeighted(int64(min(max(runtime.GOMAXPROCS(0)/2, 1), 4)))
+	return semaphore.NewWeighted(min(capacity.HalfTheCores(), 4))
 }
 
 // preparation holds the large work of one change, which is done before the change takes the lock.

@@ -69,9 +69,10 @@ func traitsOf(c Content) (traits []trait) {
 // lettersAndNumbers drops what a model changes when it rewords. A point or a minus before a digit is part of a number.
 func lettersAndNumbers(text string) string {
 	var kept strings.Builder
+	kept.Grow(len(text))
 	for i, r := range text {
 		inNumber := (r == '.' || r == '-') && i+1 < len(text) && unicode.IsDigit(rune(text[i+1]))
-		if inNumber || r == ':' || unicode.In(r, unicode.Letter, unicode.Number, unicode.Symbol) {
+		if inNumber || r == ':' || unicode.IsLetter(r) || unicode.IsNumber(r) || unicode.IsSymbol(r) {
 			kept.WriteRune(unicode.ToLower(r))
 		}
 	}
