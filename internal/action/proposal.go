@@ -11,6 +11,7 @@ import (
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 
+	"github.com/countersign-gate/countersign/internal/plaintext"
 	"github.com/countersign-gate/countersign/internal/visible"
 )
 
@@ -37,7 +38,7 @@ type Proposal struct {
 
 // ParseProposal reads a proposal strictly. Its errors name the cause and are fit to show to the agent.
 func ParseProposal(body []byte) (Proposal, error) {
-	body = bytes.TrimPrefix(body, []byte("\ufeff"))
+	body = plaintext.Bytes(body)
 	if err := checkShape(body); err != nil {
 		return Proposal{}, err
 	}

@@ -15,6 +15,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/countersign-gate/countersign/internal/audit"
+	"github.com/countersign-gate/countersign/internal/plaintext"
 	"github.com/countersign-gate/countersign/internal/visible"
 )
 
@@ -51,14 +52,14 @@ func (a *app) exportTrail() *cobra.Command {
 }
 
 func (a *app) printLines(text io.Reader) error {
-	for lines := bufio.NewReader(text); a.stdout.err == nil; {
+	for lines := bufio.NewReader(plaintext.Reader(text)); a.stdout.err == nil; {
 		line, err := lines.ReadString('\n')
 		if errors.Is(err, io.EOF) {
 			return nil
 		} else if err != nil {
 			return err
 		}
-		a.stdout.linef("%s", strings.TrimPrefix(strings.TrimRight(line, "\r\n"), "\ufeff"))
+		a.stdout.linef("%s", strings.TrimRight(line, "\r\n"))
 	}
 	return nil
 }

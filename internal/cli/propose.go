@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"bytes"
 	"context"
 	"crypto/rand"
 	"fmt"
@@ -13,6 +12,7 @@ import (
 
 	"github.com/countersign-gate/countersign/internal/action"
 	"github.com/countersign-gate/countersign/internal/fault"
+	"github.com/countersign-gate/countersign/internal/plaintext"
 	"github.com/countersign-gate/countersign/internal/visible"
 )
 
@@ -65,14 +65,14 @@ func (a *app) readGiven(what, given string) ([]byte, error) {
 			return nil, err
 		}
 		defer func() { _ = source.Close() }()
-		if text, err = io.ReadAll(io.LimitReader(source, action.MaxProposalBytes+1)); err != nil {
+		if text, err = io.ReadAll(io.LimitReader(plaintext.Reader(source), action.MaxProposalBytes+1)); err != nil {
 			return nil, unreadable(err)
 		}
 	}
 	if len(text) > action.MaxProposalBytes {
 		return nil, fmt.Errorf("%s: a proposal is at most %d MiB: send less", what, action.MaxProposalBytes>>20)
 	}
-	return bytes.TrimPrefix(text, []byte("\ufeff")), nil
+	return text, nil
 }
 
 // readValue is readGiven for any JSON value.

@@ -104,7 +104,7 @@ func (a *app) verifyReceipt(source io.Reader, keyPath string) error {
 		return unreadable(err)
 	}
 	var receipt trail.Receipt
-	if err := json.Unmarshal(bytes.TrimPrefix(text, []byte("\ufeff")), &receipt, json.RejectUnknownMembers(true)); err != nil {
+	if err := json.Unmarshal(text, &receipt, json.RejectUnknownMembers(true)); err != nil {
 		return fmt.Errorf("this receipt cannot be read: %w", err)
 	}
 	head, err := openHead([]byte(receipt.Head), keyPath)

@@ -13,6 +13,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/countersign-gate/countersign/internal/audit"
+	"github.com/countersign-gate/countersign/internal/plaintext"
 	"github.com/countersign-gate/countersign/internal/trail"
 )
 
@@ -36,7 +37,7 @@ func (a *app) verifyTrail() *cobra.Command {
 			return err
 		}
 		defer func() { _ = source.Close() }()
-		text := bufio.NewReader(source)
+		text := bufio.NewReader(plaintext.Reader(source))
 		if start, _ := text.Peek(256); receiptStart.Match(start) {
 			if flags.head != "" || flags.partial {
 				return errors.New("a receipt carries its own head: give only --key")

@@ -2,7 +2,6 @@
 package httpapi
 
 import (
-	"bytes"
 	"context"
 	stdjson "encoding/json"
 	"io"
@@ -17,6 +16,7 @@ import (
 
 	"github.com/countersign-gate/countersign/internal/action"
 	"github.com/countersign-gate/countersign/internal/fault"
+	"github.com/countersign-gate/countersign/internal/plaintext"
 )
 
 // API collects routes under /v1 and serves them.
@@ -39,7 +39,7 @@ func New(log *slog.Logger) *API {
 			return json.MarshalWrite(w, value, jsontext.PreserveRawStrings(true), jsontext.AllowInvalidUTF8(true))
 		},
 		Unmarshal: func(text []byte, value any) error {
-			return json.Unmarshal(bytes.TrimPrefix(text, []byte("\ufeff")), value, json.RejectUnknownMembers(true))
+			return json.Unmarshal(plaintext.Bytes(text), value, json.RejectUnknownMembers(true))
 		},
 	}
 	config.Formats = map[string]huma.Format{"application/json": format, "json": format}

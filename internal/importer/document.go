@@ -1,7 +1,6 @@
 package importer
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
 	"regexp"
@@ -10,6 +9,7 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
+	"github.com/countersign-gate/countersign/internal/plaintext"
 	"github.com/countersign-gate/countersign/internal/workspace"
 )
 
@@ -22,7 +22,7 @@ func readDocument(document workspace.Source) (*node, error) {
 	if len(document.Data) > MaxDocumentBytes {
 		return nil, fmt.Errorf("%s is larger than the limit of %d MiB: take out the operations that no agent needs", document.Name, MaxDocumentBytes>>20)
 	}
-	data := bytes.TrimPrefix(document.Data, []byte("\ufeff"))
+	data := plaintext.Bytes(document.Data)
 	root, err := fromJSON(data)
 	if err == nil {
 		return root, nil

@@ -8,15 +8,13 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/goccy/go-yaml/lexer"
-	"github.com/goccy/go-yaml/token"
-
 	"github.com/countersign-gate/countersign/internal/strictyaml"
 	"github.com/countersign-gate/countersign/internal/workspace"
 )
 
 // page is the operator's file. It is edited by lines, so that all else stays as it was typed.
 type page struct {
+	text      *strictyaml.Text
 	lines     []string
 	documents []*node
 	crlf      bool
@@ -33,9 +31,9 @@ type digests [3]string
 const ledgerHeading = "# What import last saw. From these lines it tells your edits and deletions from the service's changes."
 
 func readPage(data []byte) *page {
-	var r strictyaml.Reader
-	source := r.Decode("", data)
-	p := &page{lines: strings.Split(strings.TrimRight(source, "\n"), "\n"), documents: r.Parse("", source),
+	// The folder has loaded, so the file has no problems.
+	text, _ := strictyaml.ParseText("", data)
+	p := &page{text: text, lines: strings.Split(strings.TrimRight(text.Source, "\n"), "\n"), documents: text.Documents,
 		crlf: bytes.Contains(data, []byte("\r\n")), seen: map[string]digests{}, before: map[int][]string{}, gone: map[int]bool{}}
 	for i, line := range p.lines {
 		p.gone[i] = line == ledgerHeading
@@ -124,10 +122,8 @@ func (p *page) replace(a field, keys, notes []string, fields []field) {
 			continue
 		}
 		start, end := f.Key.Line-1, p.end(f.Key)
-		for _, t := range lexer.Tokenize(string(joinLines(p.lines[start:end]))) {
-			if t.Type == token.CommentType {
-				kept = append(kept, indent+"#"+t.Value)
-			}
+		for _, comment := range p.text.Comments(f, end) {
+			kept = append(kept, indent+comment)
 		}
 		for at = min(at, start); start < end; start++ {
 			p.gone[start] = true

@@ -10,6 +10,7 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/countersign-gate/countersign/internal/plaintext"
 	"github.com/countersign-gate/countersign/internal/workspace"
 )
 
@@ -53,12 +54,12 @@ func (k *Keeper) Read(env, file string) (string, error) {
 			return "", err
 		}
 	}
-	value = strings.TrimRight(strings.TrimPrefix(value, "\ufeff"), "\r\n")
+	value = strings.TrimRight(string(plaintext.Bytes([]byte(value))), "\r\n")
 	switch {
 	case strings.TrimSpace(value) == "":
 		return "", fmt.Errorf("%s is empty: put the secret in it", source)
 	case strings.Contains(value, "\x00"):
-		return "", fmt.Errorf("%s is binary or UTF-16: save the secret as UTF-8 text", source)
+		return "", fmt.Errorf("%s is binary, or UTF-16 with no byte order mark: save the secret as UTF-8 text", source)
 	}
 	k.note(workspace.Value{Env: env, File: file}, value)
 	return value, nil

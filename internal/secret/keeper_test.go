@@ -37,7 +37,7 @@ func fileWith(t *testing.T, content string) string {
 }
 
 func TestReadTrimsAndRemembers(t *testing.T) {
-	for _, content := range []string{"open sesame", "open sesame\n", "\ufeffopen sesame\r\n"} {
+	for _, content := range []string{"open sesame", "open sesame\n", "\ufeffopen sesame\r\n", "\xff\xfe" + strings.Join(strings.Split("open sesame\n", ""), "\x00") + "\x00"} {
 		for _, source := range [][2]string{{"KEY", ""}, {"", fileWith(t, content)}} {
 			keeper := keeperWith(map[string]string{"KEY": content})
 			if got, err := keeper.Read(source[0], source[1]); err != nil || got != "open sesame" {
@@ -60,7 +60,7 @@ func TestReadNamesTheCauseAndTheFix(t *testing.T) {
 		{"", blank, blank + " is empty: put"},
 		{"", filepath.Join(folder, "absent"), filepath.Join(folder, "absent")},
 		{"", folder, "name a file"},
-		{"", fileWith(t, "\xff\xfea\x00"), "UTF-8"},
+		{"", fileWith(t, "a\x00"), "UTF-8"},
 		{"", fileWith(t, strings.Repeat("x", 1<<20+1)), "over 1 MiB"},
 	} {
 		if _, err := keeperWith(map[string]string{"EMPTY": ""}).Read(c.env, c.file); err == nil || !strings.Contains(err.Error(), c.want) {

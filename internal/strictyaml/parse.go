@@ -3,14 +3,14 @@ package strictyaml
 import (
 	"errors"
 	"fmt"
+	"io"
+	"reflect"
+	"regexp"
+	"slices"
 	"strings"
 	"unicode/utf8"
 
-	"github.com/goccy/go-yaml"
-	"github.com/goccy/go-yaml/ast"
-	"github.com/goccy/go-yaml/lexer"
-	"github.com/goccy/go-yaml/parser"
-	"github.com/goccy/go-yaml/token"
+	"go.yaml.in/yaml/v3"
 )
 
 // The limits keep a hostile file cheap. Weight is about a byte of text, with aliases expanded.
@@ -25,10 +25,21 @@ const (
 // Parse returns the documents of decoded text, leaving out the empty ones and those with a problem.
 func (r *Reader) Parse(file, text string) []*Node {
 	var roots []*Node
-	for _, doc := range splitDocuments(text) {
-		b := builder{Reader: r, document: doc, file: file, anchors: map[string]*Node{}}
-		if root := b.parse(); root != nil {
-			roots = append(roots, root)
+	for offset, document := range splitDocuments(text) {
+		if strings.Trim(document, " \t\n") == "" {
+			continue
+		}
+		b := r.parse(Position{file, offset + 1, 1}, document, false)
+		if b.unreadable {
+			if again := r.parse(b.start, document, true); !again.unreadable {
+				b = again
+			}
+		}
+		for _, p := range b.problems {
+			r.Add(p)
+		}
+		if r.weight = b.weight; b.root != nil && !b.failed {
+			roots = append(roots, b.root)
 		}
 		if r.Full() {
 			break
@@ -39,257 +50,255 @@ func (r *Reader) Parse(file, text string) []*Node {
 
 // builder turns one document into nodes.
 type builder struct {
-	*Reader
-	document
-	file    string
-	anchors map[string]*Node
-	failed  bool
+	Reader
+	// rest is the end of the document's text, from at.
+	text, rest string
+	start, at  Position
+	mask       *mask
+	anchors    map[string]*Node
+	root       *Node
+	// unreadable says that it failed for its syntax.
+	failed, unreadable bool
 }
 
-func (b *builder) position(t *token.Token) Position {
-	if t == nil || t.Position == nil {
-		return Position{b.file, b.offset + 1, 1}
-	}
-	return Position{b.file, b.offset + max(1, t.Position.Line), max(1, t.Position.Column)}
-}
-
-func (b *builder) fail(t *token.Token, message, hint string) {
+func (b *builder) fail(at Position, message, hint string) {
 	b.failed = true
-	b.Add(b.position(t).Problem(message, hint))
+	b.Add(at.Problem(message, hint))
 }
 
-// badIndent reports a line that is indented with anything but spaces.
-func (b *builder) badIndent(t *token.Token) bool {
-	line := b.position(t).Line - b.offset - 1
-	if line >= len(b.lines) {
+// seek moves on to the parser's line and column. Nodes come in the text's order, so it passes over the text once.
+func (b *builder) seek(line, column int) {
+	for line += b.start.Line - 1; b.rest != "" && (b.at.Line < line || b.at.Line == line && b.at.Column < column); {
+		b.step()
+	}
+}
+
+func (b *builder) step() {
+	c, size := utf8.DecodeRuneInString(b.rest)
+	if b.rest, b.at.Column = b.rest[size:], b.at.Column+1; c == '\n' {
+		b.at.Line, b.at.Column = b.at.Line+1, 1
+	}
+}
+
+// parse reads one document. If it is loose, the slips that [loosen] knows are let pass.
+func (r *Reader) parse(start Position, text string, loose bool) *builder {
+	b := &builder{Reader: Reader{weight: r.weight}, start: start, at: start, anchors: map[string]*Node{}}
+	if loose {
+		if b.text, text = text, loosen(text); text == b.text {
+			return &builder{unreadable: true}
+		}
+	}
+	b.text, b.rest = text, text
+	text, b.mask = newMask(text)
+	if source, decoder, err := decode(text); err != nil {
+		b.unreadable = true
+		b.syntaxError(decoder, err)
+	} else if len(source.Content) > 0 {
+		b.root = b.build(source.Content[0], "the document", 0)
+	}
+	return b
+}
+
+func decode(text string) (document yaml.Node, decoder *yaml.Decoder, err error) {
+	decoder = yaml.NewDecoder(strings.NewReader(text))
+	// The parser stops after one value, and finds what is left over only when it is asked for more.
+	if err = decoder.Decode(&document); err == nil {
+		if err = decoder.Decode(new(yaml.Node)); err == nil {
+			err = errors.New("a second document starts here")
+		}
+	}
+	if errors.Is(err, io.EOF) {
+		err = nil
+	}
+	return document, decoder, err
+}
+
+var (
+	errorPrefix = regexp.MustCompile(`^yaml: (line \d+: )?`)
+	firstWord   = regexp.MustCompile(`^[^\s,\]}]*`)
+	taggedValue = regexp.MustCompile(`^[^"'#]*?[:-] +!`)
+	anchorText  = regexp.MustCompile(`^&[^\s,\]}]+(?:\s|#.*)*`)
+)
+
+func (b *builder) syntaxError(decoder *yaml.Decoder, err error) {
+	message := errorPrefix.ReplaceAllString(err.Error(), "")
+	// The error has no column, and often the line of the enclosing block. The decoder has the exact place.
+	state := reflect.ValueOf(decoder).Elem().FieldByName("parser").Elem()
+	mark := state.FieldByName("parser").FieldByName("problem_mark")
+	if strings.HasPrefix(message, "unknown anchor") {
+		mark = state.FieldByName("event").FieldByName("start_mark")
+	} else if start := state.FieldByName("parser").FieldByName("context_mark"); strings.Contains(message, "end of stream") ||
+		strings.Contains(message, "expected ':'") || strings.Contains(message, "expected ','") {
+		mark = start
+	}
+	line, column := int(mark.FieldByName("line").Int())+1, int(mark.FieldByName("column").Int())+1
+	b.seek(line, 1)
+	text, _, _ := strings.Cut(b.rest, "\n")
+	indented, tag := strings.TrimLeft(text, " "), taggedValue.FindString(text)
+	switch {
+	case b.nonBreakingSpace(b.text[:len(b.text)-len(b.rest)]+text, b.start):
+	case strings.HasPrefix(indented, "\t") && (column <= len(text)-len(indented)+1 || strings.Contains(message, "tab")):
+		b.seek(line, len(text)-len(strings.TrimLeft(text, " \t"))+1)
+		b.fail(b.at, "this line is indented with a tab", "YAML indents with spaces only")
+	case tag != "":
+		b.seek(line, utf8.RuneCountInString(tag))
+		b.failTag()
+	case strings.Contains(message, "max depth") || state.FieldByName("parser").FieldByName("flow_level").Int() > maxDepth:
+		b.failDepth()
+	default:
+		if b.seek(line, column); strings.HasPrefix(message, "unknown anchor") || strings.HasPrefix(indented, "*") || strings.Contains(message, "alphabetic") && strings.Contains(text, "*") {
+			b.failAlias()
+			return
+		}
+		b.fail(b.at, "not valid YAML: "+Clip(message),
+			"check the indentation, and quote text that holds any of : # [ ] { } , or starts with * & ! % @")
+	}
+}
+
+var strayNonBreakingSpace = regexp.MustCompile(`(?m)^ *\x{a0}|^[^"'#\n]*?:\x{a0}`)
+
+// nonBreakingSpace reports one that indents a line or follows a key, as in text that was copied from a web page.
+func (b *builder) nonBreakingSpace(text string, at Position) bool {
+	span := strayNonBreakingSpace.FindStringIndex(text)
+	if span == nil {
 		return false
 	}
-	switch rest := strings.TrimLeft(b.lines[line], " "); {
-	case strings.HasPrefix(rest, "\t"):
-		b.fail(t, "this line is indented with a tab", "YAML indents with spaces only")
-	case strings.HasPrefix(rest, "\u00a0"):
-		b.fail(t, "this line is indented with a non-breaking space", "replace it with plain spaces")
-	default:
-		return false
+	found := text[span[0]:span[1]]
+	at.Line, at.Column = at.Line+strings.Count(text[:span[0]], "\n"), at.Column+utf8.RuneCountInString(found)-1
+	if strings.Contains(found, ":") {
+		b.fail(at, "a non-breaking space follows this colon", "replace it with a plain space")
+	} else {
+		b.fail(at, "this line is indented with a non-breaking space", "replace it with plain spaces")
 	}
 	return true
 }
 
-// failNonBreakingSpace points at the space, which text copied from a web page often has after a key.
-func (b *builder) failNonBreakingSpace(t *token.Token) {
-	at := b.position(t)
-	for i := at.Line - b.offset - 1; i < len(b.lines); i++ {
-		if before, _, found := strings.Cut(b.lines[i], ":\u00a0"); found {
-			at = Position{b.file, b.offset + i + 1, utf8.RuneCountInString(before) + 2}
-			break
-		}
-	}
+func (b *builder) failTag() {
+	b.fail(b.at, fmt.Sprintf("YAML reads %q as a tag", Clip(firstWord.FindString(b.rest))), "put single quotes around a value that starts with !")
+}
+
+func (b *builder) failAlias() {
+	from := strings.LastIndex(b.text[:min(len(b.text), len(b.text)-len(b.rest)+1)], "*")
+	b.fail(b.at, fmt.Sprintf("YAML reads %q as an alias, and no anchor above it in this document has that name",
+		Clip(firstWord.FindString(b.text[max(from, 0):]))), "put quotes around a value that starts with *")
+}
+
+func (b *builder) failDepth() {
 	b.failed = true
-	b.Add(at.Problem("a non-breaking space follows this colon", "replace it with a plain space"))
+	b.Add(tooDeep(b.at))
 }
 
-func (b *builder) parse() (root *Node) {
-	defer func() {
-		// The parser is not ours, and a file must never take the server down.
-		if cause := recover(); cause != nil {
-			root = nil
-			b.fail(nil, "this document is not valid YAML", "check its brackets, quotes and indentation")
-		}
-	}()
-	text := strings.Join(b.lines, "\n") + "\n"
-	if tooManyTabs(text) {
-		b.fail(nil, "this document has thousands of tabs in a row", "remove them")
-		return nil
-	}
-	tokens := lexer.Tokenize(maskColons(text))
-	if b.screen(tokens); b.failed {
-		return nil
-	}
-	parsed, err := parser.Parse(tokens, 0, parser.AllowDuplicateMapKey())
-	if err != nil {
-		b.syntaxError(err)
-		return nil
-	}
-	for _, doc := range parsed.Docs {
-		if doc.Body == nil {
-			continue
-		}
-		if root != nil {
-			b.fail(doc.Body.GetToken(), "a second document starts here", "put --- on a line of its own")
-		}
-		root = b.build(doc.Body, "the document", 0)
-	}
-	if b.failed {
-		return nil
-	}
-	return root
-}
-
-func (b *builder) syntaxError(err error) {
-	const hint = "check the indentation, and quote text that holds any of : # [ ] { } , or starts with * & ! % @"
-	var syntax yaml.Error
-	if !errors.As(err, &syntax) {
-		b.fail(nil, "not valid YAML: "+Clip(err.Error()), hint)
-	} else if !b.badIndent(syntax.GetToken()) {
-		b.fail(syntax.GetToken(), "not valid YAML: "+Clip(syntax.GetMessage()), hint)
-	}
-}
-
-// screen refuses, before the parser runs, what it would misread or take quadratic time over.
-func (b *builder) screen(tokens token.Tokens) {
-	type level struct{ column, keys int }
-	var block []level
-	var paths paths
-	// braces says, for each open bracket, whether it is a brace.
-	var braces []bool
-	empty, column := 0, 0
-	for _, t := range tokens {
-		t.Value = unmaskColons(t.Value)
-		switch t.Type {
-		case token.StringType:
-			inBlock := t.PreviousType() == token.LiteralType || t.PreviousType() == token.FoldedType ||
-				t.PreviousType() == token.CommentType && t.Prev.Prev != nil && t.Prev.Prev.Indicator == token.BlockScalarIndicator
-			if !inBlock && strings.Contains(t.Value, ":\u00a0") {
-				b.failNonBreakingSpace(t)
-			}
-			// The lexer would drop the tab, and join the words.
-			if !inBlock && strings.Contains(strings.TrimSpace(t.Origin), "\t") {
-				b.fail(t, "this value holds a tab", "use spaces, or put quotes around the value")
-			}
-		case token.TagType:
-			b.fail(t, fmt.Sprintf("YAML reads %q as a tag", Clip(t.Value)),
-				"put single quotes around a value that starts with !")
-		case token.MappingKeyType, token.DirectiveType, token.DocumentHeaderType, token.DocumentEndType:
-			b.fail(t, fmt.Sprintf("YAML gives %q a special meaning here", Clip(t.Value)), "put quotes around the value")
-		case token.SequenceStartType, token.MappingStartType:
-			braces = append(braces, t.Type == token.MappingStartType)
-		case token.SequenceEndType, token.MappingEndType:
-			braces = braces[:max(0, len(braces)-1)]
-		}
-		flow := len(braces)
-		isKey := t.NextType() == token.MappingValueType
-		if flow == 0 && (isKey || t.Type == token.SequenceEntryType) && !b.badIndent(t) {
-			for len(block) > 0 && block[len(block)-1].column > t.Position.Column {
-				block = block[:len(block)-1]
-			}
-			if len(block) == 0 || block[len(block)-1].column < t.Position.Column {
-				block = append(block, level{column: t.Position.Column})
-			}
-			if column = t.Position.Column; isKey {
-				block[len(block)-1].keys++
-			}
-		}
-		if lacksValue(t, column, flow > 0, flow > 0 && braces[flow-1]) {
-			empty++
-		}
-		switch paths.add(t, isKey, flow+len(block)); {
-		case empty > maxEmptyValues:
-			b.fail(t, fmt.Sprintf("more than %d keys and items of this document have no value", maxEmptyValues), "give each one, or write null")
-		case paths.total > maxPathBytes:
-			b.fail(t, fmt.Sprintf("the keys above this document's values add up to more than %d MiB", maxPathBytes>>20), "shorten or flatten them")
-		case flow+len(block) > maxDepth:
-			b.fail(t, fmt.Sprintf("the file is nested deeper than %d levels", maxDepth), "flatten it")
-		case isKey && len(t.Value) > maxKeyBytes:
-			b.fail(t, fmt.Sprintf("this key is longer than %d bytes", maxKeyBytes), "shorten it")
-		case len(block) > 0 && block[len(block)-1].keys > maxKeys:
-			b.fail(t, fmt.Sprintf("this mapping has more than %d keys", maxKeys), "split it over several documents")
-		}
-		if b.failed {
-			return
+func (b *builder) build(source *yaml.Node, name string, depth int) *Node {
+	b.seek(source.Line, source.Column)
+	if source.Anchor != "" && (source.Value != "" || source.Kind != yaml.ScalarNode || source.Style != 0) {
+		for end := len(b.rest) - len(anchorText.FindString(b.rest)); len(b.rest) > end; {
+			b.step()
 		}
 	}
-}
-
-func (b *builder) build(source ast.Node, name string, depth int) *Node {
-	t := source.GetToken()
-	n := &Node{Position: b.position(t), name: name}
-	before := b.weight
-	switch source := source.(type) {
-	case *ast.AnchorNode:
-		n = b.build(source.Value, name, depth)
-		b.anchors[source.Name.GetToken().Value] = n
+	at, before := b.at, b.weight
+	n := &Node{Position: at, name: name, Flow: source.Style&yaml.FlowStyle != 0}
+	switch {
+	case b.failed:
 		return n
-	case *ast.AliasNode:
-		target, ok := b.anchors[source.Value.GetToken().Value]
-		if !ok {
-			b.fail(t, fmt.Sprintf("YAML reads %q as an alias, and no anchor above it in this document has that name",
-				Clip("*"+source.Value.GetToken().Value)), "put quotes around a value that starts with *")
-			return n
-		}
-		*n = *target
+	case strings.HasPrefix(b.rest, "!") || source.Style&yaml.TaggedStyle != 0:
+		b.failTag()
+	case depth > maxDepth:
+		b.failDepth()
+	case source.Kind == yaml.AliasNode && b.anchors[source.Value] == nil:
+		b.failAlias()
+	case source.Kind == yaml.AliasNode:
+		*n = *b.anchors[source.Value]
 		n.name, n.alias = name, true
-		b.weight += target.weight
-	case *ast.MappingNode:
-		n.Kind, n.Flow = Mapping, source.IsFlowStyle
-		b.fill(n, source.Values, depth)
-	case *ast.MappingValueNode:
+		b.weight += n.weight
+	case source.Kind == yaml.MappingNode:
 		n.Kind = Mapping
-		b.fill(n, []*ast.MappingValueNode{source}, depth)
-	case *ast.SequenceNode:
-		n.Kind, n.Flow = List, source.IsFlowStyle
-		for _, value := range source.Values {
-			item := b.build(value, "an item of "+name, depth+1)
-			n.Items, n.height = append(n.Items, item), max(n.height, item.height+1)
+		b.fill(n, source.Content, depth)
+	case source.Kind == yaml.SequenceNode:
+		n.Kind, n.Items, name = List, slices.Grow(n.Items, len(source.Content)), "an item of "+name
+		for i := 0; i < len(source.Content) && !b.failed; i++ {
+			item := b.build(source.Content[i], name, depth+1)
+			// Letting go of the parser's nodes keeps one tree in memory instead of two.
+			n.Items, n.height, source.Content[i] = append(n.Items, item), max(n.height, item.height+1), nil
 		}
-	case *ast.NullNode:
-		if t.Type != token.ImplicitNullType {
-			n.Text = t.Value
-		}
-	case *ast.LiteralNode:
-		n.Kind, n.Text, n.Quoted = Scalar, source.Value.Value, true
 	default:
-		n.Kind, n.Text = Scalar, t.Value
-		n.Quoted = t.Type == token.SingleQuoteType || t.Type == token.DoubleQuoteType
-		if !n.Quoted && strings.IndexAny(n.Text, "“”‘’„") == 0 {
-			b.fail(t, "this value starts with a curly quote, which YAML takes for text", `use straight quotes: " or '`)
-		}
+		b.scalar(n, source)
+	}
+	if source.Anchor != "" {
+		b.anchors[source.Anchor] = n
 	}
 	b.weight += nodeWeight + len(n.Text)
 	n.weight = b.weight - before
 	if !b.failed && (b.weight > maxWeight || depth+n.height > maxDepth) {
-		b.fail(t, "the file is too large or too deep with its aliases expanded",
+		b.fail(at, "the file is too large or too deep with its aliases expanded",
 			fmt.Sprintf("keep it within %d MiB, counting %d bytes more for each value, and %d levels", maxWeight>>20, nodeWeight, maxDepth))
+	}
+	if depth == 0 && n.Kind == Null && n.Text == "" {
+		return nil
 	}
 	return n
 }
 
-// fill reads a mapping's entries. Those that `<<` merges in give way to the mapping's own.
-func (b *builder) fill(n *Node, entries []*ast.MappingValueNode, depth int) {
-	seen := make(map[string]*Node, len(entries))
+func (b *builder) scalar(n *Node, source *yaml.Node) {
+	text, ok := b.mask.remove(source.Value, source.Style == yaml.DoubleQuotedStyle)
+	n.Kind, n.Text, n.Quoted = Scalar, text, source.Style != 0
+	switch {
+	case !ok:
+		b.fail(b.at, `this text has a \u or \U that is no character`, "correct the escape, or use single quotes")
+	case source.Style&(yaml.LiteralStyle|yaml.FoldedStyle) != 0:
+		// Spaces that nobody sees at the end of a |- block are no part of it.
+		n.Text = strings.TrimRight(text, " ")
+	case n.Quoted:
+	case source.Tag == "!!null":
+		n.Kind = Null
+	case strings.Contains(text, ":\u00a0") && b.nonBreakingSpace(b.rest, b.at):
+	case strings.HasPrefix(text, "\u00a0") && strings.HasPrefix(b.rest[min(len(text), len(b.rest)):], ":") && b.nonBreakingSpace(text, b.at):
+	case n.name == "a key" && tightKey.MatchString("{"+text):
+		b.unreadable = true
+		b.fail(b.at, "a space must follow this key's colon", "add one")
+	case strings.Contains(text, "\t"):
+		b.fail(b.at, "this value holds a tab", "use spaces, or put quotes around the value")
+	case strings.HasPrefix(text, "? "):
+		b.fail(b.at, `YAML gives "?" a special meaning here`, "put quotes around the value")
+	case strings.IndexAny(text, "“”‘’„") == 0:
+		b.fail(b.at, "this value starts with a curly quote, which YAML takes for text", `use straight quotes: " or '`)
+	}
+}
+
+// fill reads a mapping's keys and values. Those that `<<` merges in give way to the mapping's own.
+func (b *builder) fill(n *Node, content []*yaml.Node, depth int) {
+	seen := map[string]*Node{}
 	var merged []*Node
-	for _, entry := range entries {
-		if b.failed {
-			return
-		}
-		key := b.build(entry.Key, "a key", depth+1)
+	for i := 0; i < len(content) && !b.failed; i += 2 {
+		key, at := b.build(content[i], "a key", depth+1), b.at
 		if key.Kind == Null && key.Text != "" {
 			key.Kind = Scalar
 		}
-		value := b.build(entry.Value, fmt.Sprintf("%q", Clip(key.Text)), depth+1)
+		value := b.build(content[i+1], fmt.Sprintf("%q", Clip(key.Text)), depth+1)
 		if value.Kind == Null {
 			value.Position = key.Position
 		}
-		switch first := seen[key.Text]; {
+		switch first, isMerge := seen[key.Text], content[i].Tag == "!!merge"; {
+		case b.failed:
 		case key.Kind != Scalar:
-			b.fail(entry.Key.GetToken(), "a key must be text", "check the brackets and colons on this line")
+			b.fail(at, "a key must be text", "check the brackets and colons on this line")
+		case len(key.Text) > maxKeyBytes:
+			b.fail(at, fmt.Sprintf("this key is longer than %d bytes", maxKeyBytes), "shorten it")
+		case !n.Flow && len(seen) == maxKeys:
+			b.fail(at, fmt.Sprintf("this mapping has more than %d keys", maxKeys), "split it over several documents")
 		case first != nil:
-			b.fail(entry.Key.GetToken(), fmt.Sprintf("%q is set twice", key.Text),
-				fmt.Sprintf("it is also on line %d; keep one", first.Line))
-		case entry.Key.IsMergeKey() && value.Kind == List:
+			b.fail(at, fmt.Sprintf("%q is set twice", key.Text), fmt.Sprintf("it is also on line %d; keep one", first.Line))
+		case isMerge && value.Kind == List:
 			merged = value.Items
-		case entry.Key.IsMergeKey():
+		case isMerge:
 			merged = []*Node{value}
 		default:
 			n.Fields = append(n.Fields, Field{key, value})
 		}
-		seen[key.Text], n.height = key, max(n.height, value.height+1)
-	}
-	if !n.Flow && len(entries) > 0 {
-		n.Position = b.position(entries[0].Key.GetToken())
+		seen[key.Text], n.height, content[i], content[i+1] = key, max(n.height, value.height+1), nil, nil
 	}
 	for _, other := range merged {
 		if other.Kind != Mapping && !b.failed {
-			b.fail(entries[0].Key.GetToken(), "<< merges only mappings", "give it the alias of one")
+			b.fail(n.Position, "<< merges only mappings", "give it the alias of one")
 		}
 		for _, field := range other.Fields {
 			if seen[field.Key.Text] == nil {

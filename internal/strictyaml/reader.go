@@ -86,8 +86,8 @@ func (n *Node) Get(key string) *Node {
 // Reader reads nodes as declared types and collects the problems, so that one run reports them all. Its methods take
 // a nil node for an absent value, and return the zero value for it and after a problem. The zero Reader is ready.
 type Reader struct {
-	problems Problems
-	weight   int
+	problems      Problems
+	weight, marks int
 }
 
 const maxProblems = 100

@@ -32,6 +32,7 @@ func ParseText(file string, data []byte) (*Text, error) {
 	for line := range strings.Lines(t.Source) {
 		t.lineStarts, start = append(t.lineStarts, start), start+len(line)
 	}
+	t.lineStarts = append(t.lineStarts, start)
 	return t, r.Err()
 }
 
@@ -124,20 +125,47 @@ func (t *Text) locate(n *Node) (start, end int) {
 	}
 	lineStart := t.lineStarts[n.Line-1]
 	line, _, _ := strings.Cut(t.Source[lineStart:], "\n")
-	// The parser's columns can be a little off, so the nearest place that fits is taken.
-	const mostOff = 64
-	column, nearest := 0, mostOff
+	column := 0
 	for at := range line {
-		column++
-		if off := max(column-n.Column, n.Column-column); off < nearest {
-			if length := spelt(t.Source[lineStart+at:], n); length > 0 {
-				start, end, nearest = lineStart+at, lineStart+at+length, off
-			}
-		} else if column > n.Column {
-			break
+		if column++; column == n.Column {
+			return lineStart + at, lineStart + at + spelt(t.Source[lineStart+at:], n)
 		}
 	}
-	return start, end
+	return 0, 0
+}
+
+var comment = regexp.MustCompile(`(?m)(?:^|[ \t])(#.*)`)
+
+// Comments returns the comments of a field, from its key's line to the last line given.
+func (t *Text) Comments(field Field, last int) (comments []string) {
+	from := t.lineStarts[field.Key.Line-1]
+	text := []byte(t.Source[from:t.lineStarts[last]])
+	var blank func(Field)
+	blank = func(f Field) {
+		for _, n := range []*Node{f.Key, f.Value} {
+			if n == nil || n.alias {
+				continue
+			}
+			if n.Quoted {
+				start, end := t.locate(n)
+				if header := blockHeader.FindString(t.Source[start:end]); header != "" {
+					start += len(header)
+				}
+				clear(text[min(max(start-from, 0), len(text)):min(max(end-from, 0), len(text))])
+			}
+			for _, item := range n.Items {
+				blank(Field{Value: item})
+			}
+			for _, inner := range n.Fields[:len(n.Fields)-n.merged] {
+				blank(inner)
+			}
+		}
+	}
+	blank(field)
+	for _, match := range comment.FindAllSubmatch(text, -1) {
+		comments = append(comments, string(match[1]))
+	}
+	return comments
 }
 
 // spelt returns the length of a scalar's spelling if text starts with one of its style, and else 0.

@@ -2,99 +2,47 @@ package strictyaml
 
 import (
 	"fmt"
-
-	"github.com/goccy/go-yaml/token"
+	"slices"
+	"strings"
 )
 
-const (
-	// MaxMarks bounds the parser's memory, which is some hundreds of bytes for each value of the document in hand.
-	MaxMarks = 600_000
-	// maxPathBytes bounds it too, since the parser gives each value a copy of all the keys above it.
-	maxPathBytes = 256 << 20
-)
+// MaxMarks bounds the memory of parsing, which is some hundreds of bytes for each value.
+const MaxMarks = 150_000
 
-// CheckSize refuses, without parsing it, decoded text in which one document has too many values.
+// CheckSize refuses, without parsing it, decoded text that takes this reader past [MaxMarks], or is far too deep.
 func (r *Reader) CheckSize(file, text string) {
-	for _, doc := range splitDocuments(text) {
-		marks := 0
-		for _, line := range doc.lines {
-			for i := range len(line) {
-				if c := line[i]; c == ',' || c == '[' || c == '{' || c == '#' || (c == ':' || c == '-') && (i+1 == len(line) || line[i+1] == ' ') {
-					marks++
-				}
-			}
-		}
-		if marks > MaxMarks {
-			r.Add(Position{file, doc.offset + 1, 1}.Problem(
-				fmt.Sprintf("this document has more than the limit of %d keys, items, commas and comments", MaxMarks), "split it with --- or into several files"))
-		}
-	}
-}
-
-// paths adds up the lengths of the paths of a document's values.
-type paths struct {
-	// keys holds the length of the latest key at each depth.
-	keys  []int
-	total int64
-}
-
-func (p *paths) add(t *token.Token, isKey bool, depth int) {
-	for len(p.keys) <= depth {
-		p.keys = append(p.keys, 0)
-	}
-	if p.keys = p.keys[:depth+1]; isKey {
-		p.keys[depth] = len(t.Value)
-	}
-	if t.Type == token.MappingValueType || t.Type == token.CollectEntryType || t.Type == token.SequenceEntryType {
-		for _, length := range p.keys {
-			p.total += int64(1 + length)
-		}
-	}
-}
-
-// maxEmptyValues bounds the parser's time, since it moves all later tokens to insert each missing value.
-const maxEmptyValues = 1000
-
-// lacksValue reports whether the parser has to make up a value after this token. column is that of the block it is in,
-// and inBraces says that its nearest bracket is a brace.
-func lacksValue(t *token.Token, column int, inFlow, inBraces bool) bool {
-	next := t.Next
-	for next != nil && (next.Type == token.CommentType || next.Type == token.AnchorType || next.PreviousType() == token.AnchorType) {
-		next = next.Next
-	}
-	closes := next == nil || next.Type == token.CollectEntryType || next.Type == token.MappingEndType || next.Type == token.SequenceEndType
-	switch t.Type {
-	case token.MappingValueType, token.SequenceEntryType:
-		if closes || inFlow {
-			return closes
-		}
-		opensList := t.Type == token.MappingValueType && next.Type == token.SequenceEntryType && next.Position.Column == column
-		return next.Position.Line > t.Position.Line && next.Position.Column <= column && !opensList
-	case token.MappingStartType, token.CollectEntryType:
-		// A key by itself.
-		for after := next; inBraces && !closes && after != nil; after = after.Next {
-			if after.Type == token.CollectEntryType || after.Type == token.MappingEndType {
-				return true
-			} else if after.Type == token.MappingValueType || after.Type == token.MappingStartType {
-				break
-			}
-		}
-	}
-	return false
-}
-
-// maxTabSteps bounds the lexer's time, since from each tab within quotes it reads on to the end of the white space.
-const maxTabSteps = 100_000_000
-
-func tooManyTabs(text string) bool {
-	var tabs, steps int64
 	for i := range len(text) {
-		if text[i] == '\t' {
-			tabs++
-		} else if text[i] != ' ' {
-			tabs = 0
+		c, endsWord := text[i], i+1 == len(text) || text[i+1] <= ' '
+		if c == ',' || c == '[' || c == '{' || c == '#' || (c == '-' || c == '.' && i > 0 && text[i-1] == '.') && endsWord ||
+			c == ':' && (endsWord || strings.ContainsAny(text[max(i-1, 0):i+2], "\"'[]{} \t\n")) {
+			r.marks++
 		}
-		steps += tabs
 	}
-	return steps > maxTabSteps
+	if r.marks > MaxMarks {
+		r.Add(Position{file, 1, 1}.Problem(fmt.Sprintf("there are more than the limit of %d keys, items, commas and comments", MaxMarks),
+			"take out the actions that no agent needs, or share schemas with anchors"))
+	}
+	// The parser goes over the comments after a block once for each level that ends there.
+	var columns []int
+	at := Position{file, 0, 1}
+	for line := range strings.Lines(text) {
+		at.Line++
+		if rest := strings.TrimSpace(line); rest == "" || rest[0] == '#' {
+			continue
+		}
+		indent := len(line) - len(strings.TrimLeft(line, " "))
+		outer, _ := slices.BinarySearch(columns, indent)
+		columns = append(columns[:outer], indent)
+		for ; isMarker(line[indent:], "-") && len(columns) <= 2*maxDepth; columns = append(columns, indent) {
+			indent = len(line) - len(strings.TrimLeft(line[indent+1:], " \t"))
+		}
+		if len(columns) > 2*maxDepth {
+			r.Add(tooDeep(at))
+			return
+		}
+	}
+}
+
+func tooDeep(at Position) Problem {
+	return at.Problem(fmt.Sprintf("the file is nested deeper than %d levels", maxDepth), "flatten it")
 }

@@ -1,6 +1,9 @@
 package strictyaml_test
 
 import (
+	"fmt"
+	"slices"
+	"strings"
 	"testing"
 
 	"github.com/countersign-gate/countersign/internal/strictyaml"
@@ -34,5 +37,36 @@ func TestValuesAreReadFromTheirSourceAndWrittenBack(t *testing.T) {
 		if again, _ := asJSON(t, strictyaml.Write(documents)); got != want || again != want {
 			t.Errorf("%q\n  got %s\nagain %s\n want %s", text, got, again, want)
 		}
+	}
+}
+
+func TestAProblemHasItsLineAndItsColumnInCharacters(t *testing.T) {
+	for text, want := range map[string]string{
+		"a: 1\n---\nb:\n  c: 1\n  é: d: e": "f:5:7: not valid YAML: mapping values",
+		"a:\n  b: 1\n  c: 2\n d: 3":        "f:4:2: not valid YAML",
+		"a: 1\né: 'open\nc: 1":             "f:2:4: not valid YAML",
+		"a: 1\né: [b, *.example]":          `f:2:9: YAML reads "*.example" as an alias`,
+		"a: &x 1\n---\né: *x":              `f:3:4: YAML reads "*x" as an alias`,
+		"é: ! params.x":                    `f:1:4: YAML reads "!" as a tag`,
+		"é: &x ! params.x":                 `f:1:7: YAML reads "!" as a tag`,
+		"if: !has(a) && b":                 `f:1:5: YAML reads "!has(a)" as a tag`,
+		"{é: '?\u2028\\/', é: 1}":          `f:1:13: "é" is set twice`,
+		"{a: 1}\n{b: 2}":                   "f:2:1: not valid YAML",
+		"a:\n\u00a0\u00a0b: 1":             "f:2:1: this line is indented with a non-breaking space",
+		`a: "\ud83d"`:                      `f:1:4: this text has a \u`,
+	} {
+		if _, err := strictyaml.ParseText("f", []byte(text)); !strings.HasPrefix(fmt.Sprint(err), want) {
+			t.Errorf("%q\n got %v\nwant %s", text, err, want)
+		}
+	}
+}
+
+func TestCommentsAreToldFromValues(t *testing.T) {
+	text, err := strictyaml.ParseText("f", []byte("a: # one\n  # two\n  b: ['é #no', x#no] # three\n  c: &x | # four\n    #no\nd: 1 # other"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	if got := text.Comments(text.Documents[0].Fields[0], 5); !slices.Equal(got, []string{"# one", "# two", "# three", "# four"}) {
+		t.Errorf("got %q", got)
 	}
 }

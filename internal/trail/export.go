@@ -6,6 +6,8 @@ import (
 	"errors"
 	"fmt"
 	"io"
+
+	"github.com/countersign-gate/countersign/internal/plaintext"
 )
 
 // Verify checks a JSON Lines export, or one that jq has spread over indented lines. It stops at the first bad row. An
@@ -14,14 +16,11 @@ func Verify(r io.Reader) (Report, error) { return new(Verifier).Read(r) }
 
 // Read is [Verify] for a verifier that has been given a head, or is partial.
 func (v *Verifier) Read(r io.Reader) (Report, error) {
-	source := &watchedReader{Reader: r}
+	source := &watchedReader{Reader: plaintext.Reader(r)}
 	lines := bufio.NewScanner(source)
 	lines.Buffer(make([]byte, 64<<10), maxLineBytes)
 	for lines.Scan() {
 		row := trimLine(lines.Bytes())
-		if v.rows == 0 && (bytes.HasPrefix(row, []byte("\xff\xfe")) || bytes.HasPrefix(row, []byte("\xfe\xff"))) {
-			return Report{}, errors.New("the export is in UTF-16, as some shells write it: save it as UTF-8")
-		}
 		if string(row) == "{" {
 			row = indentedRow(lines)
 		}

@@ -5,6 +5,8 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"fmt"
+
+	"github.com/countersign-gate/countersign/internal/plaintext"
 )
 
 // Report is what verifying found.
@@ -173,5 +175,5 @@ func isHexOf(text []byte, sum [sha256.Size]byte) bool {
 }
 
 func trimLine(line []byte) []byte {
-	return bytes.Trim(bytes.TrimPrefix(line, []byte("\ufeff")), " \t\r\n")
+	return bytes.Trim(plaintext.Bytes(line), " \t\r\n")
 }

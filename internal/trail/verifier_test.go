@@ -13,6 +13,7 @@ import (
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
+	"golang.org/x/text/encoding/unicode"
 	"pgregory.net/rapid"
 
 	"github.com/countersign-gate/countersign/internal/trail"
@@ -97,11 +98,13 @@ func TestAnIntactChainVerifiesHoweverItIsSpelled(t *testing.T) {
 			}
 			return text
 		}
+		wide, _ := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(export(rows))
 		for name, report := range map[string]trail.Report{
 			"stored":           verifyStored(rows),
 			"exported":         verify(t, export(rows)),
 			"no final newline": verify(t, strings.TrimSpace(export(rows))),
 			"from Windows":     verify(t, "\ufeff"+strings.ReplaceAll(export(rows), "\n", "\r\n \r\n")),
+			"UTF-16":           verify(t, wide),
 			"reordered":        verify(t, respell(jsontext.ReorderRawObjects(true), jsontext.SpaceAfterColon(true))),
 			"escaped":          verify(t, respell(jsontext.EscapeForHTML(true), jsontext.EscapeForJS(true))),
 			"indented":         verify(t, respell(jsontext.WithIndent("  "))),
@@ -238,9 +241,6 @@ func TestAnUnreadableExportIsAnErrorNotABrokenChain(t *testing.T) {
 	text := export(chain(t, verdictRow(), verdictRow()))
 	lost := errors.New("connection lost")
 	if _, err := trail.Verify(io.MultiReader(strings.NewReader(text[:len(text)-9]), iotest.ErrReader(lost))); !errors.Is(err, lost) {
-		t.Errorf("got %v", err)
-	}
-	if _, err := trail.Verify(strings.NewReader("\xff\xfe{\x00")); err == nil || !strings.Contains(err.Error(), "UTF-16") {
 		t.Errorf("got %v", err)
 	}
 }

@@ -175,14 +175,16 @@ var examplePassword = regexp.MustCompile(`(?i)^(?:pass(?:word)?|pwd?|secret|x+|\
 
 // refuseCommentedCredentials looks where a refused line is most easily put. A comment is stored like the rest.
 func (l *loader) refuseCommentedCredentials(file, text string) {
-	for i, line := range strings.Split(text, "\n") {
+	number := 0
+	for line := range strings.SplitSeq(text, "\n") {
+		number++
 		comment := commentText.FindString(line)
 		if comment == "" {
 			continue
 		}
 		inURL := passwordPlaces[0].FindStringSubmatch(comment)
 		if issued := issuedCredential.FindString(comment); len(issued) >= 20 || inURL != nil && !examplePassword.MatchString(inURL[1]) {
-			l.file.Unsafe = append(l.file.Unsafe, Unsafe{Section: "connectors", Problem: strictyaml.Position{File: file, Line: i + 1, Column: 1}.
+			l.file.Unsafe = append(l.file.Unsafe, Unsafe{Section: "connectors", Problem: strictyaml.Position{File: file, Line: number, Column: 1}.
 				Problem("this comment holds a credential, and the file is stored in the database", "delete it")})
 		}
 	}

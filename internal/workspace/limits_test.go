@@ -51,18 +51,34 @@ func TestAFileThatIsTooMuchToCompileIsRefusedAndFailsClosed(t *testing.T) {
 }
 
 func TestTextThatIsTooMuchToParseIsRefused(t *testing.T) {
-	for text, want := range map[string]string{
-		"x:\n" + strings.Repeat("- &a # b\n", 2000):                                      "more than 1000 keys and items",
-		"x:\n" + repeat(2000, "  k§:\n"):                                                 "more than 1000 keys and items",
-		"x: {" + repeat(2000, "k§, ") + "}":                                              "more than 1000 keys and items",
-		"x: [" + repeat(2000, "{k: }, ") + "]":                                           "more than 1000 keys and items",
-		"x:\n" + repeat(2000, "  k§:\n  - a:\n      {b: [c, d], e: {}, }\n  -\n    f\n"): `unknown key "x"`,
-		`x: "` + strings.Repeat(" \t", 20_000) + `a"`:                                    "thousands of tabs",
-		"x: [" + strings.Repeat("a,", 700_000) + "]":                                     "limit of 600000 keys, items",
-		"x: " + strings.Repeat("{"+strings.Repeat("k", 500)+": ", 90) + "[" + strings.Repeat("1,", 20_000) + "]" + strings.Repeat("}", 90): "more than 256 MiB",
+	for _, text := range []string{
+		"x: [" + strings.Repeat("a,", 150_000) + "]",
+		"x: [" + strings.Repeat(`"a":b,`, 75_000) + "]",
+		"x: [" + strings.Repeat(`a:{},`, 50_000) + "]",
+		"x:\n" + strings.Repeat("-\n", 150_000),
+		strings.Repeat("---\nx: ["+strings.Repeat("a,", 1000)+"]\n", 150),
+		strings.Repeat("...\n~\n", 150_001),
 	} {
 		_, err := workspace.LoadSent(workspace.Source{Name: "w", Data: []byte(text)})
-		wantError(t, text[:10], err, want)
+		wantError(t, text[:10], err, "limit of 150000 keys, items")
+	}
+	_, err := workspace.LoadSent(workspace.Source{Name: "w", Data: []byte("x:\n" + strings.Repeat("- ", 9000) + "a\n" + strings.Repeat(" #\n#\n", 1000) + "y: [")})
+	wantError(t, "deep, and then comments", err, "w:2:1: the file is nested deeper")
+}
+
+func TestParsingTakesMemoryInProportionToTheText(t *testing.T) {
+	for _, text := range []string{
+		"x: {" + repeat(20_000, "k§, ") + "}",
+		`x: "` + strings.Repeat(" \t", 20_000) + `a"`,
+		"x: " + strings.Repeat("{"+strings.Repeat("k", 500)+": ", 90) + "[" + strings.Repeat("1, ", 20_000) + "]" + strings.Repeat("}", 90),
+	} {
+		var before, after runtime.MemStats
+		runtime.ReadMemStats(&before)
+		_, err := workspace.LoadSent(workspace.Source{Name: "w", Data: []byte(text)})
+		if runtime.ReadMemStats(&after); after.TotalAlloc-before.TotalAlloc > 40<<20 {
+			t.Errorf("%s: took %d MB", text[:10], (after.TotalAlloc-before.TotalAlloc)>>20)
+		}
+		wantError(t, text[:10], err, `unknown key "x"`)
 	}
 }
 

@@ -223,7 +223,7 @@ func TestEditorsEncodingsReadLikeACleanFile(t *testing.T) {
 	}
 	for name, text := range map[string]string{
 		"clean": clean, "mark": "\ufeff" + clean, "CRLF": strings.ReplaceAll(clean, "\n", "\r\n"),
-		"UTF-16LE": wide(unicode.LittleEndian, unicode.UseBOM), "UTF-16BE, no mark": wide(unicode.BigEndian, unicode.IgnoreBOM),
+		"UTF-16LE": wide(unicode.LittleEndian, unicode.UseBOM), "UTF-16BE": wide(unicode.BigEndian, unicode.UseBOM),
 	} {
 		if got := mustLoad(t, text).Text(); string(got) != clean {
 			t.Errorf("%s: got %q", name, got)
@@ -231,6 +231,12 @@ func TestEditorsEncodingsReadLikeACleanFile(t *testing.T) {
 	}
 	_, err := load(base + "# caf\xe9")
 	wantError(t, "Windows-1252", err, "w.yaml:11:6: the byte 0xE9 is not UTF-8")
+	_, err = load("\ufeff" + base + "# caf\xe9")
+	wantError(t, "Windows-1252 after a mark", err, "w.yaml:11:6: the byte 0xE9 is not UTF-8")
+	_, err = load(wide(unicode.BigEndian, unicode.IgnoreBOM))
+	wantError(t, "UTF-16 with no mark", err, "w.yaml:1:1: the file holds a zero byte (save it as UTF-8, or as UTF-16 with a byte order mark)")
+	_, err = load("\xff\xfe#\x00\x00\xd8\n\x00")
+	wantError(t, "half a character", err, "w.yaml:1:2: the file is damaged")
 }
 
 func TestAFolderIsOneWorkspace(t *testing.T) {

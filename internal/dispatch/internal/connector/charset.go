@@ -1,7 +1,6 @@
 package connector
 
 import (
-	"bytes"
 	"mime"
 	"net/http"
 	"regexp"
@@ -10,6 +9,8 @@ import (
 	"golang.org/x/text/encoding"
 	"golang.org/x/text/encoding/htmlindex"
 	"golang.org/x/text/encoding/unicode"
+
+	"github.com/countersign-gate/countersign/internal/plaintext"
 )
 
 var textTypes = regexp.MustCompile(`(?i)^(text/|[^;]*(json|[/+]xml|urlencoded))`)
@@ -27,5 +28,5 @@ func toUTF8(body []byte, header http.Header) []byte {
 			body = decoded
 		}
 	}
-	return bytes.TrimPrefix(body, []byte("\ufeff"))
+	return plaintext.Bytes(body)
 }

@@ -1,0 +1,122 @@
+package strictyaml
+
+import (
+	"fmt"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/go-json-experiment/json/jsontext"
+)
+
+// The parser follows YAML 1.1. It ends a value in brackets at a "?", takes U+2028 and U+2029 for line breaks, and
+// refuses two of JSON's escapes and most characters in an anchor's name. A mask hides those from it, character for
+// character so that positions hold, and is removed from each value.
+type mask struct {
+	// anchors holds the names that were replaced, by their replacements.
+	anchors map[string]string
+}
+
+// The stand-ins are noncharacters, which Unicode reserves for a program's own use and [Reader.Decode] refuses.
+const (
+	hidden    = "?\u2028\u2029\ufffe\uffff%:\t"
+	standIn   = '\ufdd0'
+	colon     = string(standIn + 6)
+	tab       = string(standIn + 7)
+	backslash = string(standIn + 8)
+	// spaced comes before a colon that was given a space.
+	spaced = string(standIn + 9)
+)
+
+func isStandIn(c rune) bool { return c >= standIn && c <= standIn+9 }
+
+var (
+	hide = strings.NewReplacer("?", "\ufdd0", "\u2028", "\ufdd1", "\u2029", "\ufdd2", "\ufffe", "\ufdd3", "\uffff", "\ufdd4", "%", "\ufdd5",
+		`\\`, `\\`, `\/`, backslash+"/", `\u`, backslash+"u", `\U`, backslash+"U")
+	unspace = strings.NewReplacer(spaced+": ", ":", spaced, "")
+	// leadingColon matches one that starts a value, as in [::1].
+	leadingColon = regexp.MustCompile(`(?:[\[{,]\s*|: +):[^\s,\[\]{}]`)
+	anchorName   = regexp.MustCompile(`[&*][^\s,\[\]{}"'\\]+`)
+	oddAnchor    = regexp.MustCompile(`&([\w-]*[^\w\s,\[\]{}"'\\&-][^\s,\[\]{}"'\\]*)\s`)
+	maskedText   = regexp.MustCompile(backslash + `(?:/|u[dD][89abAB]\w\w` + backslash + `u\w{4}|u\w{4}|U\w{8})|[\x{fdd0}-\x{fdd8}]`)
+
+	tightKey   = regexp.MustCompile(`([{,]\s*[\w.$-]+):([\[{"'])`)
+	plainValue = regexp.MustCompile(`([{,]\s*[\w.$-]+: +)([^\s"'\[{&*#,}][^,{}\[\]#\n]*)`)
+	spareTabs  = regexp.MustCompile(`(?m)^[ \t]+(?:#|$)|^ *(?:-[ \t]+)+`)
+	firstTab   = regexp.MustCompile(`( \|[-+]?\n+ +)\t`)
+)
+
+// loosen rewrites what the parser refuses though its meaning is plain: {a:[b]}, {if: a ? b : c}, and tabs on an empty
+// line, before a comment, after a dash or at the start of a block.
+func loosen(text string) string {
+	text = plainValue.ReplaceAllStringFunc(text, func(found string) string {
+		key, value, _ := strings.Cut(found, ":")
+		return key + ":" + strings.ReplaceAll(value, ": ", colon+" ")
+	})
+	// Twice, because the brace that ends one match can start the next.
+	for range 2 {
+		text = tightKey.ReplaceAllString(text, "${1}"+spaced+": $2")
+	}
+	return spareTabs.ReplaceAllStringFunc(firstTab.ReplaceAllString(text, "${1}"+tab), strings.NewReplacer("\t", " ").Replace)
+}
+
+func newMask(text string) (string, *mask) {
+	m := &mask{anchors: map[string]string{}}
+	// An anchor stands where a value can start.
+	odd := slices.DeleteFunc(oddAnchor.FindAllStringSubmatchIndex(text, 2*MaxMarks), func(at []int) bool {
+		before := strings.TrimRight(text[:at[0]], " \t")
+		return before != "" && !strings.ContainsAny(before[len(before)-1:], ":-[{,\n")
+	})
+	if len(odd) > 0 {
+		names, taken, count := map[string]string{}, map[string]bool{}, int64(0)
+		rename(text, func(name string) string { taken[name] = true; return "" })
+		for _, at := range odd {
+			for name := text[at[2]:at[3]]; names[name] == ""; count++ {
+				if plain := fmt.Sprintf("%0*s", utf8.RuneCountInString(name), strconv.FormatInt(count, 36)); !taken[plain] {
+					names[name], m.anchors[plain] = plain, name
+				}
+			}
+		}
+		text = rename(text, func(name string) string { return names[name] })
+	}
+	return leadingColon.ReplaceAllStringFunc(hide.Replace(text), func(found string) string {
+		return found[:1] + strings.Replace(found[1:], ":", colon, 1)
+	}), m
+}
+
+// rename replaces the names of anchors and aliases, except those for which to returns "".
+func rename(text string, to func(string) string) string {
+	return anchorName.ReplaceAllStringFunc(text, func(found string) string {
+		if name := to(found[1:]); name != "" {
+			return found[:1] + name
+		}
+		return found
+	})
+}
+
+// remove returns a value as it was written. In double quotes it reads the hidden escapes, and reports a bad one.
+func (m *mask) remove(value string, escapes bool) (text string, ok bool) {
+	if len(m.anchors) > 0 {
+		value = rename(value, func(name string) string { return m.anchors[name] })
+	}
+	if ok = true; !strings.ContainsFunc(value, isStandIn) {
+		return value, ok
+	}
+	return maskedText.ReplaceAllStringFunc(unspace.Replace(value), func(found string) string {
+		first, _ := utf8.DecodeRuneInString(found)
+		if !strings.HasPrefix(found, backslash) {
+			return string([]rune(hidden)[first-standIn])
+		}
+		if found = strings.ReplaceAll(found, backslash, `\`); !escapes {
+			return found
+		}
+		if text, err := strconv.Unquote(`"` + found + `"`); err == nil {
+			return text
+		}
+		text, err := jsontext.AppendUnquote(nil, `"`+found+`"`)
+		ok = ok && err == nil
+		return string(text)
+	}), ok
+}
