@@ -4,6 +4,7 @@ import (
 	"mime"
 	"net/http"
 	"regexp"
+	"unicode/utf8"
 
 	"github.com/go-json-experiment/json/jsontext"
 	"golang.org/x/text/encoding"
@@ -27,6 +28,10 @@ func toUTF8(body []byte, header http.Header) []byte {
 		if decoded, err := decoder.Bytes(body); err == nil {
 			body = decoded
 		}
+	}
+	// Binary data can start like UTF-16.
+	if !isText(header) && !utf8.Valid(body) {
+		return body
 	}
 	return plaintext.Bytes(body)
 }
