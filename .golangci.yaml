@@ -5,7 +5,7 @@ linters:
   settings:
     staticcheck:
       # Tests read as sentences with the test bed's words in scope.
-      dot-import-whitelist: [github.com/countersign-gate/countersign/internal/testbed]
+      dot-import-whitelist: [github.com/countersign-gate/countersign/internal/test/testbed]
   exclusions:
     rules:
       - path: _test\.go

@@ -11,9 +11,9 @@ import (
 
 	"github.com/go-json-experiment/json"
 
-	"github.com/countersign-gate/countersign/internal/action"
-	"github.com/countersign-gate/countersign/internal/policy"
-	"github.com/countersign-gate/countersign/internal/workspace"
+	"github.com/countersign-gate/countersign/internal/base/action"
+	"github.com/countersign-gate/countersign/internal/config/workspace"
+	"github.com/countersign-gate/countersign/internal/evaluate/policy"
 )
 
 const (

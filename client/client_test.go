@@ -16,9 +16,9 @@ import (
 	"testing"
 
 	"github.com/countersign-gate/countersign/client"
-	"github.com/countersign-gate/countersign/internal/action"
-	"github.com/countersign-gate/countersign/internal/inbox"
-	. "github.com/countersign-gate/countersign/internal/testbed"
+	"github.com/countersign-gate/countersign/internal/approve/inbox"
+	"github.com/countersign-gate/countersign/internal/base/action"
+	. "github.com/countersign-gate/countersign/internal/test/testbed"
 )
 
 // startFlaky returns a server's address through a proxy that loses the reply to the first proposal, and answers the

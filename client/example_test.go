@@ -10,9 +10,9 @@ import (
 	"time"
 
 	"github.com/countersign-gate/countersign/client"
-	"github.com/countersign-gate/countersign/internal/account"
-	"github.com/countersign-gate/countersign/internal/delegation"
-	"github.com/countersign-gate/countersign/internal/server"
+	"github.com/countersign-gate/countersign/internal/app/server"
+	"github.com/countersign-gate/countersign/internal/manage/account"
+	"github.com/countersign-gate/countersign/internal/manage/delegation"
 )
 
 func Example() {

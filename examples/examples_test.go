@@ -6,9 +6,9 @@ import (
 	"testing"
 	"time"
 
-	"github.com/countersign-gate/countersign/internal/policytest"
-	. "github.com/countersign-gate/countersign/internal/testbed"
-	"github.com/countersign-gate/countersign/internal/workspace"
+	"github.com/countersign-gate/countersign/internal/config/workspace"
+	"github.com/countersign-gate/countersign/internal/evaluate/policytest"
+	. "github.com/countersign-gate/countersign/internal/test/testbed"
 )
 
 func TestEachExampleLoadsWithoutWarningsAndPassesItsTests(t *testing.T) {

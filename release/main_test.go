@@ -6,7 +6,7 @@ import (
 	"regexp"
 	"testing"
 
-	. "github.com/countersign-gate/countersign/internal/testbed"
+	. "github.com/countersign-gate/countersign/internal/test/testbed"
 )
 
 func TestAnArchivesManualHoldsAllThatItLinksTo(t *testing.T) {

@@ -4,7 +4,7 @@ package main
 import (
 	"os"
 
-	"github.com/countersign-gate/countersign/internal/cli"
+	"github.com/countersign-gate/countersign/internal/app/cli"
 )
 
 func main() { os.Exit(cli.Main()) }

@@ -1,0 +1,192 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"net/http"
+	"strconv"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"golang.org/x/term"
+
+	"github.com/countersign-gate/countersign/internal/base/fault"
+	"github.com/countersign-gate/countersign/internal/config/plan"
+	"github.com/countersign-gate/countersign/internal/config/workspace"
+	"github.com/countersign-gate/countersign/internal/evaluate/backtest"
+	"github.com/countersign-gate/countersign/internal/manage/admin"
+	"github.com/countersign-gate/countersign/internal/record/store"
+)
+
+const yamlType = "application/yaml"
+
+// candidate loads a file here before it goes to the server, so that problems point at the user's own lines.
+func (a *app) candidate(path string) (*workspace.File, *client, error) {
+	file, err := a.loadOrExplain(path)
+	if err != nil {
+		return nil, nil, err
+	}
+	a.stderr.problems("warning", file.Warnings)
+	c, err := asPerson()
+	return file, c, err
+}
+
+// stored is one version of the workspace file.
+type stored struct {
+	Version int    `json:"version"`
+	Source  string `json:"source"`
+
+	etag string
+}
+
+func (c *client) fetchFile(ctx context.Context, r route) (stored, error) {
+	reply, err := c.send(ctx, r, nil, nil)
+	if err != nil {
+		return stored{}, err
+	}
+	defer func() { _ = reply.Body.Close() }()
+	text, err := io.ReadAll(reply.Body)
+	if err != nil {
+		return stored{}, c.unanswered(r, err)
+	}
+	etag := reply.Header.Get("ETag")
+	version, err := strconv.Atoi(strings.Trim(etag, `W/"`))
+	if err != nil {
+		return stored{}, c.stranger("a workspace file with no version in its ETag")
+	}
+	return stored{version, string(text), etag}, nil
+}
+
+func (a *app) apply() *cobra.Command {
+	var onlyPlan, overwrite bool
+	cmd := command("apply PATH", "Put a workspace file or folder in force on the server", func(ctx context.Context, args []string) error {
+		file, c, err := a.candidate(args[0])
+		if err != nil {
+			return err
+		}
+		current, err := c.fetchFile(ctx, to("GET /v1/workspace"))
+		if err != nil {
+			return err
+		}
+		old, err := workspace.LoadAsIs(workspace.Source{Name: fmt.Sprint("version ", current.Version), Data: []byte(current.Source)})
+		if err != nil {
+			return fmt.Errorf("this program cannot load the file in force:\n%w\nuse the same version of countersign as the server", err)
+		}
+		if err := file.CheckSince(old); err != nil {
+			return a.explain(err)
+		}
+		if onlyPlan {
+			return a.plan(ctx, c, current, old, file)
+		}
+		header := http.Header{"If-Match": {current.etag}, "Content-Type": {yamlType}}
+		applied, err := exchange[admin.Applied](ctx, c, to("PUT /v1/workspace?keep_others=%s&place=%s", strconv.FormatBool(!overwrite), file.Place), header, file.Text())
+		if err != nil {
+			err = advise(err, fault.Conflict, "copy what should stay from `countersign versions show`, or add --overwrite")
+			return advise(err, fault.Stale, "someone else applied a version a moment ago: look at theirs before you apply again")
+		}
+		// The server's warnings point into the joined text, not at the user's files.
+		applied.Warnings = file.Warnings
+		if !applied.Changed {
+			return a.showf(applied, "Nothing changed: this is version %d of the workspace %s, which is in force.", applied.Version, file.ID)
+		}
+		return a.show(applied, func(p *printer) {
+			p.linef("Version %d of the workspace %s is in force.", applied.Version, file.ID)
+			p.field("It undoes", applied.Undone...)
+		})
+	})
+	cmd.Flags().BoolVar(&overwrite, "overwrite", false, "also undo what others have changed")
+	cmd.Flags().BoolVar(&onlyPlan, "plan", false, "apply nothing: say what would get looser and tighter, with a backtest")
+	return cmd
+}
+
+func (a *app) plan(ctx context.Context, c *client, current stored, old, file *workspace.File) error {
+	if old.ID != file.ID {
+		return fault.New(fault.Forbidden, "the file is for the workspace %q, and you are in %q: set workspace.id to %[2]s, or sign in to the other",
+			file.ID, old.ID)
+	}
+	summary, err := a.replay(ctx, c, file, func(*backtest.Change) error { return nil })
+	// A token that may apply but not read still gets the plan.
+	if fault.Is(err, fault.Forbidden) {
+		a.stderr.linef("There is no backtest: %v", err)
+	} else if err != nil {
+		return err
+	}
+	// A file is compared with placeholders in both, if either has them.
+	hidden := old.HasPlaceholders() || file.HasPlaceholders()
+	if hidden {
+		if old, err = old.Redacted(); err == nil {
+			file, err = file.Redacted()
+		}
+		if err != nil {
+			return err
+		}
+	}
+	result := struct {
+		Version       int               `json:"version"`
+		Changes       []plan.Change     `json:"changes"`
+		NeedsOperator bool              `json:"needs_operator"`
+		Backtest      *backtest.Summary `json:"backtest"`
+	}{current.Version, plan.Compare(old, file), !old.SameOperatorPart(file) || summary != nil && summary.NeedsOperator, summary}
+	if result.NeedsOperator && old.SameOperatorPart(file) {
+		result.Changes = append(result.Changes, plan.Change{Direction: plan.Other, Text: "A value that only an operator can read is changed."})
+	}
+	return a.show(result, func(p *printer) {
+		if len(result.Changes) == 0 {
+			p.linef("This means the same as version %d of the workspace %s.", current.Version, file.ID)
+		} else {
+			p.linef("Against version %d of the workspace %s:", current.Version, file.ID)
+		}
+		for _, change := range result.Changes {
+			p.field(capital(string(change.Direction)), change.Text)
+		}
+		if hidden && summary == nil {
+			p.linef("The values that only an operator can read were not compared.")
+		}
+		if result.NeedsOperator {
+			p.linef("It changes the operator's part, so only a signed-in operator or serve --apply can apply it.")
+		}
+		if p.linef(""); summary != nil {
+			p.backtest(summary)
+		}
+		p.linef("Nothing was applied.")
+	})
+}
+
+func (a *app) versions() *cobra.Command {
+	list := remote(asPerson, "list", "List the versions, newest first", func(ctx context.Context, c *client, _ []string) error {
+		all, err := listAll[store.Version](ctx, c, "/v1/workspace/versions")
+		if err != nil {
+			return err
+		}
+		return showTable(a, all, "There are no versions.", "VERSION\tAPPLIED\tBY", func(v store.Version) []string {
+			if v.Erased {
+				v.Author += " (erased)"
+			}
+			return []string{strconv.Itoa(v.Number), moment(v.At), v.Author}
+		})
+	})
+	show := remote(asPerson, "show [VERSION]", "Print one version, by default the one in force", func(ctx context.Context, c *client, args []string) error {
+		r := to("GET /v1/workspace")
+		if len(args) > 0 {
+			if _, err := strconv.ParseUint(args[0], 10, 31); err != nil {
+				return fmt.Errorf("%q is not a version's number: `countersign versions` lists them", args[0])
+			}
+			r = to("GET /v1/workspace/versions/%s", args[0])
+		}
+		file, err := c.fetchFile(ctx, r)
+		if err != nil {
+			return advise(err, fault.NotFound, "`countersign versions` lists them")
+		}
+		return a.show(file, func(p *printer) {
+			// Escaping would change a file that is meant to be applied again.
+			if !term.IsTerminal(int(p.file.Fd())) {
+				p.write(file.Source)
+				return
+			}
+			p.lines("", file.Source)
+		})
+	})
+	show.Example = "  countersign versions show 3 > old.yaml && countersign apply old.yaml    # roll back"
+	return group("versions", "List, print and erase the versions of the workspace file", list, show, a.eraseVersion())
+}

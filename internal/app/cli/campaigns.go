@@ -1,0 +1,77 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+
+	"github.com/spf13/cobra"
+
+	"github.com/countersign-gate/countersign/internal/base/action"
+	"github.com/countersign-gate/countersign/internal/base/fault"
+	"github.com/countersign-gate/countersign/internal/base/safetext"
+	"github.com/countersign-gate/countersign/internal/record/store"
+)
+
+func (a *app) campaigns() *cobra.Command {
+	list := remote(asPerson, "list", "List the campaigns in force", func(ctx context.Context, c *client, _ []string) error {
+		all, err := listAll[store.Campaign](ctx, c, "/v1/campaigns")
+		if err != nil {
+			return err
+		}
+		if !a.json {
+			all = onePerPull(all)
+		}
+		return showTable(a, all, "No campaign is in force.", "NAME\tTHEN\tACTIONS\tAGENTS\tUNTIL\tSTARTED BY\tIF\tPULL\tERRORS", describeCampaign)
+	})
+	stop := remote(asPerson, "stop NAME", "Stop a campaign", func(ctx context.Context, c *client, args []string) error {
+		if _, err := call[nothing](ctx, c, to("DELETE /v1/campaigns/%s", args[0]), nil); err != nil {
+			return advise(err, fault.NotFound, "`countersign campaigns` lists those in force")
+		}
+		return a.showf(nothing{}, "The campaign %s has stopped.", args[0])
+	})
+	return group("campaigns", "List, start and stop standing rules", list, a.startCampaign(), stop)
+}
+
+// onePerPull splits the kill switch's entry, so that each person is listed with only what they stopped.
+func onePerPull(all []store.Campaign) (rows []store.Campaign) {
+	for _, c := range all {
+		if len(c.Pulls) == 0 {
+			rows = append(rows, c)
+		}
+		for _, p := range c.Pulls {
+			row := c
+			row.Agents, row.Until, row.StartedBy, row.Pulls = p.Agents, p.Until, p.By, []store.Pull{p}
+			rows = append(rows, row)
+		}
+	}
+	return rows
+}
+
+func describeCampaign(c store.Campaign) []string {
+	failures := cmp.Or(c.Errors, &store.RuleErrors{})
+	return []string{
+		c.Name, string(cmp.Or(c.Then, action.Deny)), cmp.Or(join(c.Actions), "*"), cmp.Or(join(c.Agents), "*"), moment(c.Until), c.StartedBy, c.If,
+		join(each(c.Pulls, func(p store.Pull) string { return p.ID })), describeErrors(failures.Count, failures.Cause),
+	}
+}
+
+func (a *app) startCampaign() *cobra.Command {
+	var campaign action.Campaign
+	cmd := remote(asPerson, "start NAME", "Start a rule that holds or denies", func(ctx context.Context, c *client, args []string) error {
+		campaign.Name = args[0]
+		started, err := call[store.Campaign](ctx, c, to("POST /v1/campaigns"), campaign)
+		if err != nil {
+			return err
+		}
+		return a.showf(started, "The campaign %s is in force until %s.", started.Name,
+			cmp.Or(moment(started.Until), "`"+safetext.Shell("countersign", "campaigns", "stop", started.Name)+"`"))
+	})
+	cmd.Example = `  countersign campaigns start audit_week --then hold --action 'orders.*' --until 7d`
+	flags := cmd.Flags()
+	flags.StringVar((*string)(&campaign.Then), "then", "", "the `VERDICT`, hold or deny (required)")
+	flags.StringVar(&campaign.If, "if", "", "only where this CEL `EXPRESSION` is true")
+	flags.StringArrayVar(&campaign.Actions, "action", nil, "only this `ACTION` or pattern; repeat for more")
+	flags.StringArrayVar(&campaign.Agents, "agent", nil, "only the agent `NAME`; repeat for more")
+	flags.Var(timeValue{&campaign.Until, ahead}, "until", "stop by itself at this time, or after this long")
+	return cmd
+}

@@ -1,0 +1,192 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/countersign-gate/countersign/internal/base/action"
+	"github.com/countersign-gate/countersign/internal/base/fault"
+	"github.com/countersign-gate/countersign/internal/base/safetext"
+	"github.com/countersign-gate/countersign/internal/config/workspace"
+	"github.com/countersign-gate/countersign/internal/manage/admin"
+	"github.com/countersign-gate/countersign/internal/manage/delegation"
+)
+
+const listDelegations = "`countersign delegations` lists them"
+
+// toggleFlags adds the four toggles to a command, and returns a function that tells which were given.
+func toggleFlags(cmd *cobra.Command) func() delegation.TogglesPatch {
+	var patch delegation.TogglesPatch
+	flags := cmd.Flags()
+	external := flags.Bool("ask-before-external", false, "hold whatever leaves the workspace")
+	waiting := flags.Bool("stop-while-waiting", false, "hold all but reads while a request is open")
+	flags.Var(amountValue{&patch.AskOver}, "ask-over", "hold whatever costs more than this, or off")
+	flags.Var(amountValue{&patch.Cap}, "cap", "the most that the delegation may ever spend, or off")
+	return func() delegation.TogglesPatch {
+		if flags.Changed("ask-before-external") {
+			patch.AskBeforeExternal = external
+		}
+		if flags.Changed("stop-while-waiting") {
+			patch.StopWhileWaiting = waiting
+		}
+		return patch
+	}
+}
+
+func describeToggles(t action.Toggles) string {
+	var on []string
+	if t.AskBeforeExternal {
+		on = append(on, "ask before external")
+	}
+	if t.AskOver != nil {
+		on = append(on, "ask over "+t.AskOver.String())
+	}
+	if t.StopWhileWaiting {
+		on = append(on, "stop while waiting")
+	}
+	if t.Cap != nil {
+		on = append(on, "cap "+t.Cap.String())
+	}
+	return strings.Join(on, ", ")
+}
+
+func describeDelegator(d delegation.Delegation) string {
+	if d.DelegatorRemoved {
+		return d.Delegator + " (may no longer delegate it)"
+	}
+	return d.Delegator
+}
+
+func (p *printer) delegation(d delegation.Delegation) {
+	p.linef("Delegation %s is %s.", d.ID, d.State)
+	p.field("Title", d.Title)
+	p.field("Delegator", describeDelegator(d))
+	p.field("Agent", d.Agent)
+	p.field("Toggles", describeToggles(d.Toggles))
+	p.field("Budget", each(d.Budgets, describeBudget)...)
+}
+
+func (p *printer) key(address, key string) {
+	p.linef("\nThe agent's key is shown only this once. Give it to the agent:\n\n  export %s=%s %s=%s", envURL, safetext.Shell(address), envKey, safetext.Shell(key))
+}
+
+func (a *app) delegate() *cobra.Command {
+	var toggles func() delegation.TogglesPatch
+	cmd := remote(asPerson, "delegate AGENT TITLE", "Hand a job to an agent, and get its key", func(ctx context.Context, c *client, args []string) error {
+		given := toggles()
+		d, err := call[delegation.Delegation](ctx, c, to("POST /v1/delegations"), delegation.Order{
+			Agent: args[0], Title: args[1],
+			Toggles: action.Toggles{
+				AskBeforeExternal: given.AskBeforeExternal != nil && *given.AskBeforeExternal, AskOver: given.AskOver.Amount,
+				StopWhileWaiting: given.StopWhileWaiting != nil && *given.StopWhileWaiting, Cap: given.Cap.Amount,
+			},
+		})
+		if err != nil {
+			return err
+		}
+		return a.show(d, func(p *printer) {
+			p.delegation(d)
+			p.key(c.url, d.Key)
+			p.firstProposal(scopesOf(ctx, c, d.Agent))
+			p.mcpClients(c.url, d.Key)
+		})
+	})
+	toggles = toggleFlags(cmd)
+	return cmd
+}
+
+// scopesOf returns nothing where the scopes cannot be read, since they only improve an example.
+func scopesOf(ctx context.Context, c *client, name string) []string {
+	agents, _ := listAll[admin.Agent](ctx, c, "/v1/agents")
+	if i := slices.IndexFunc(agents, func(agent admin.Agent) bool { return agent.Name == name }); i >= 0 {
+		return agents[i].Scopes
+	}
+	return nil
+}
+
+// firstProposal offers only a to-do ready to run: any other action would reach a real service.
+func (p *printer) firstProposal(scopes []string) {
+	if workspace.Covers(scopes, action.CreateTask) {
+		p.linef("\nThen try a first proposal:\n\n  %s", safetext.Shell("countersign", "propose", action.CreateTask, `{"title": "Hello from my agent"}`))
+		return
+	}
+	p.linef("\nThen propose an action:\n\n  countersign propose ACTION '{\"NAME\": \"VALUE\"}'")
+	if len(scopes) > 0 {
+		p.linef("\nIts scopes are %s.", join(scopes))
+	}
+}
+
+func (a *app) delegations() *cobra.Command {
+	list := remote(asPerson, "list", "List delegations, newest first", func(ctx context.Context, c *client, _ []string) error {
+		all, err := listAll[delegation.Delegation](ctx, c, "/v1/delegations")
+		if err != nil {
+			return err
+		}
+		return showTable(a, all, "There are no delegations. Make one with `countersign delegate AGENT TITLE`.",
+			"ID\tSTATE\tAGENT\tREQUESTS\tSPENT\tDELEGATOR\tTOGGLES\tTITLE", func(d delegation.Delegation) []string {
+				return []string{d.ID, string(d.State), d.Agent, strconv.Itoa(d.OpenRequests), d.Spent.String(), describeDelegator(d), describeToggles(d.Toggles), d.Title}
+			})
+	})
+	step := func(verb, short string) *cobra.Command {
+		return remote(asPerson, verb+" ID", short, func(ctx context.Context, c *client, args []string) error {
+			return a.changeDelegation(ctx, c, to("POST /v1/delegations/%s/"+verb, args[0]), nil)
+		})
+	}
+	return group("delegations", "List, change and end delegations", list,
+		a.setDelegation(),
+		step("pause", "Deny its proposals until it is resumed"),
+		step("resume", "Let a paused delegation go on"),
+		step("take-over", "Replace its removed delegator, and resume it with a new key"),
+		step("done", "Finish it: withdraw its requests and end its key"),
+		step("revoke", "As done, and stop what it has queued too"),
+		a.rotateKey())
+}
+
+func (a *app) changeDelegation(ctx context.Context, c *client, r route, body any) error {
+	d, err := call[delegation.Delegation](ctx, c, r, body)
+	if err != nil {
+		return advise(err, fault.NotFound, listDelegations)
+	}
+	return a.show(d, func(p *printer) {
+		p.delegation(d)
+		if d.Key != "" {
+			p.key(c.url, d.Key)
+		}
+	})
+}
+
+func (a *app) setDelegation() *cobra.Command {
+	var (
+		toggles func() delegation.TogglesPatch
+		title   string
+	)
+	cmd := remote(asPerson, "set ID", "Change its toggles or title; the rest stay as they are", func(ctx context.Context, c *client, args []string) error {
+		patch := delegation.Patch{Toggles: toggles()}
+		if title != "" {
+			patch.Title = &title
+		}
+		if patch == (delegation.Patch{}) {
+			return errors.New("there is nothing to set: give a flag such as --cap 100, --ask-over off or --ask-before-external=false")
+		}
+		return a.changeDelegation(ctx, c, to("PATCH /v1/delegations/%s", args[0]), patch)
+	})
+	toggles = toggleFlags(cmd)
+	cmd.Flags().StringVar(&title, "title", "", "the new `TITLE`")
+	return cmd
+}
+
+func (a *app) rotateKey() *cobra.Command {
+	var rotation struct {
+		Overlap string `json:"overlap,omitempty"`
+	}
+	cmd := remote(asPerson, "rotate ID", "Give it a new key", func(ctx context.Context, c *client, args []string) error {
+		return a.changeDelegation(ctx, c, to("POST /v1/delegations/%s/rotate", args[0]), rotation)
+	})
+	cmd.Flags().StringVar(&rotation.Overlap, "overlap", "", "let the old key work for this `DURATION` more; without it, that key ends now")
+	return cmd
+}

@@ -1,0 +1,230 @@
+package cli
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/countersign-gate/countersign/internal/app/server"
+	"github.com/countersign-gate/countersign/internal/base/safetext"
+	"github.com/countersign-gate/countersign/internal/config/importer"
+	"github.com/countersign-gate/countersign/internal/config/workspace"
+	"github.com/countersign-gate/countersign/internal/execute/dispatch"
+	"github.com/countersign-gate/countersign/internal/record/signer"
+)
+
+func (a *app) imports() *cobra.Command {
+	cmd := &cobra.Command{Use: "import", Short: "Write a connector and its actions from an MCP server or an OpenAPI document",
+		Args: noOtherCommand, RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() }}
+	cmd.AddCommand(a.importMCP(), a.importOpenAPI())
+	return cmd
+}
+
+// importFlags are those that both kinds of import take.
+type importFlags struct {
+	dir, url string
+	headers  []string
+	insecure bool
+}
+
+func (f *importFlags) register(cmd *cobra.Command) {
+	cmd.Flags().StringVar(&f.dir, "dir", "countersign", "the workspace `FOLDER` to write NAME.yaml in")
+	cmd.Flags().StringVar(&f.url, "url", "", "the service's `URL`, or '{env: NAME}' if it is a secret")
+	cmd.Flags().BoolVar(&f.insecure, "insecure", false, "let a credential go over plain http:// beyond loopback")
+	cmd.Flags().StringArrayVar(&f.headers, "header", nil, "send a header whose whole value is in an environment variable, as `NAME=ENVVAR`")
+}
+
+func (f *importFlags) open(name string) (*importer.Folder, importer.Connection, error) {
+	c := importer.Connection{URL: f.url, Insecure: f.insecure, Headers: map[string]string{}}
+	for _, header := range f.headers {
+		name, variable, _ := strings.Cut(header, "=")
+		// Neither is quoted, in case it is the secret itself.
+		if name == "" || variable == "" || strings.ContainsAny(header, ": ") {
+			return nil, c, errors.New("--header takes a header's name and a variable's name, never the value: write it as Authorization=MY_TOKEN")
+		}
+		c.Headers[name] = variable
+	}
+	entries, err := os.ReadDir(f.dir)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return nil, c, fmt.Errorf("cannot use %s as the workspace's folder: %w\nname another with --dir", f.dir, errors.Unwrap(err))
+	}
+	var sources []workspace.Source
+	if slices.ContainsFunc(entries, func(e fs.DirEntry) bool { return !e.IsDir() && workspace.IsSourceFile(e.Name()) }) {
+		if sources, err = workspace.Read(disk{}, filepath.ToSlash(f.dir)); err != nil {
+			return nil, c, unreadable(err)
+		}
+	}
+	folder, err := importer.Open(filepath.ToSlash(f.dir), name, sources)
+	return folder, c, err
+}
+
+func (a *app) importMCP() *cobra.Command {
+	var flags importFlags
+	var env []string
+	cmd := command("mcp NAME [-- COMMAND ARGS...]", "Import an MCP server's tools, or bring an import up to date", func(ctx context.Context, args []string) error {
+		folder, c, err := flags.open(args[0])
+		if err != nil {
+			return a.explain(err)
+		}
+		if c.Env = env; len(args) > 1 {
+			c.Command = args[1:]
+		}
+		connector, err := folder.Connect(c)
+		if err != nil {
+			return err
+		}
+		if err := dispatch.CheckCommand(connector, os.LookupEnv, likelyOwnFiles()...); err != nil {
+			a.stderr.linef("Warning: `countersign serve`, run from this folder, will refuse the %v", err)
+		}
+		ctx, release := interruptible(ctx)
+		defer release()
+		list, err := dispatch.ListTools(ctx, connector, os.LookupEnv)
+		if err != nil {
+			return fmt.Errorf("cannot list the server's tools, so nothing was written: %w", err)
+		}
+		result, err := folder.MCP(list.Server, list.Tools)
+		if err != nil {
+			return err
+		}
+		return a.finishImport(flags.dir, result)
+	})
+	cmd.Args = func(cmd *cobra.Command, args []string) error {
+		switch dash := cmd.ArgsLenAtDash(); {
+		case len(args) == 0 || dash == 0:
+			return misuse(cmd, "NAME is missing")
+		case len(args) > 1 && dash != 1:
+			return misuse(cmd, "put -- between NAME and the server's command")
+		}
+		return nil
+	}
+	cmd.Example = `  countersign import mcp files -- npx -y @modelcontextprotocol/server-filesystem ~/notes
+  countersign import mcp db --env LOG_LEVEL=info -- postgres-server '{env: DATABASE_URL}'
+  countersign import mcp crm --url https://crm.example/mcp --header Authorization=CRM_AUTHORIZATION
+  countersign import mcp files    # again: shows what changed, and keeps your edits`
+	flags.register(cmd)
+	cmd.Flags().StringArrayVar(&env, "env", nil, "pass the environment variable `NAME` to the command as a secret, or set NAME=value, which is no secret")
+	return cmd
+}
+
+// likelyOwnFiles are those of a server that is started here with no flags.
+func likelyOwnFiles() []dispatch.OwnFile {
+	db := cmp.Or(os.Getenv("COUNTERSIGN_DB"), defaultDB)
+	return server.OwnFiles(db, cmp.Or(os.Getenv("COUNTERSIGN_TRAIL_KEY"), signer.DefaultKeyPath(db)), loginFile())
+}
+
+func (a *app) importOpenAPI() *cobra.Command {
+	var flags importFlags
+	cmd := command("openapi NAME DOCUMENT", "Import the operations of an OpenAPI 3.0 or 3.1 file, in JSON or YAML", func(_ context.Context, args []string) error {
+		folder, c, err := flags.open(args[0])
+		if err != nil {
+			return a.explain(err)
+		}
+		document, err := os.Open(args[1])
+		if err != nil {
+			return unreadable(err)
+		}
+		defer func() { _ = document.Close() }()
+		data, err := io.ReadAll(io.LimitReader(document, importer.MaxDocumentBytes+1))
+		if err != nil {
+			return unreadable(err)
+		}
+		result, err := folder.OpenAPI(workspace.Source{Name: args[1], Data: data}, c)
+		if err != nil {
+			return a.explain(err)
+		}
+		return a.finishImport(flags.dir, result)
+	})
+	flags.register(cmd)
+	return cmd
+}
+
+func (a *app) finishImport(dir string, r *importer.Result) error {
+	if err := os.MkdirAll(dir, 0o777); err != nil {
+		return fmt.Errorf("%w\nname a folder that you can write to with --dir", err)
+	}
+	for _, w := range r.Writes {
+		if err := writeImported(w); err != nil {
+			return err
+		}
+	}
+	return a.show(r, func(p *printer) {
+		p.changes("added", r.Added)
+		p.changes("changed", r.Changed)
+		p.changes("removed", r.Removed)
+		p.changes("skipped", r.Skipped)
+		p.linef("%d added, %d changed, %d removed, %d skipped.", len(r.Added), len(r.Changed), len(r.Removed), len(r.Skipped))
+		if len(r.Writes) == 0 {
+			p.linef("%s was left as it is.", r.File)
+			return
+		}
+		p.afterImport(dir, r)
+	})
+}
+
+// writeImported replaces a file whole, through any link and with its mode, unless it changed since it was read.
+func writeImported(w importer.Write) error {
+	path, mode := filepath.FromSlash(w.Path), fs.FileMode(0o644)
+	if target, err := filepath.EvalSymlinks(path); err == nil {
+		path = target
+	}
+	if info, err := os.Stat(path); err == nil {
+		mode = info.Mode().Perm()
+	}
+	current, err := os.ReadFile(path)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return unreadable(err)
+	}
+	if !bytes.Equal(current, w.Old) {
+		return fmt.Errorf("%s changed while the import ran, and was left as it is: import again", w.Path)
+	}
+	if err := writeWhole(path, func(out io.Writer) error {
+		_, err := out.Write(w.New)
+		return err
+	}); err != nil {
+		return err
+	}
+	return os.Chmod(path, mode)
+}
+
+func (p *printer) changes(verb string, changes []importer.Change) {
+	const widest = 40
+	width := 0
+	for _, c := range changes {
+		width = min(widest, max(width, len(cmp.Or(c.Action, c.Operation))))
+	}
+	for _, c := range changes {
+		p.hang(fmt.Sprintf("%-8s ", verb), "         | ", fmt.Sprintf("%-*s  %s", width, cmp.Or(c.Action, c.Operation), c.Detail))
+	}
+}
+
+func (p *printer) afterImport(dir string, r *importer.Result) {
+	p.linef("\nWrote %s.", strings.Join(each(r.Writes, func(w importer.Write) string { return w.Path }), " and "))
+	if r.Set != "" {
+		p.linef("Names and risks come from the built-in, model-labelled classification of %s.", r.Set)
+	}
+	if r.URL != "" {
+		p.linef("Calls go to %s.", r.URL)
+	}
+	if len(r.Secrets) > 0 {
+		p.linef("Set %s where `countersign serve` runs. A header's variable holds its whole value, such as \"Bearer …\".", join(r.Secrets))
+	}
+	if len(r.Unscoped) > 0 {
+		p.linef("No agent has these yet. Add to an agent's scopes: %s", join(r.Unscoped))
+	}
+	if r.NeedsDestinations {
+		p.linef("Some of them send, so that agent also needs destinations, such as [\"*\"].")
+	}
+	p.linef("Review %s, then:\n", r.File)
+	p.linef("  countersign serve --apply %s    # prints how to sign in", safetext.Shell(dir))
+	p.linef("  countersign delegate %s \"What it should do\"", cmp.Or(r.Agent, "AGENT"))
+}

@@ -1,0 +1,114 @@
+package cli
+
+import (
+	"context"
+
+	"github.com/spf13/cobra"
+
+	"github.com/countersign-gate/countersign/internal/approve/inbox"
+	"github.com/countersign-gate/countersign/internal/base/action"
+	"github.com/countersign-gate/countersign/internal/base/fault"
+	"github.com/countersign-gate/countersign/internal/base/safetext"
+)
+
+const listRequests = "`countersign inbox` lists the open requests"
+
+func (a *app) inbox() *cobra.Command {
+	var (
+		reveal bool
+		cmd    *cobra.Command
+	)
+	cmd = remote(asPerson, "inbox [TRACE_ID]", "Show the open requests and to-dos, or one action", func(ctx context.Context, c *client, args []string) (err error) {
+		if len(args) == 1 {
+			return a.showAction(ctx, c, args[0], reveal)
+		} else if reveal {
+			return misuse(cmd, "--reveal needs the TRACE_ID of one request")
+		}
+		var open struct {
+			Requests []inbox.Card `json:"requests"`
+			Tasks    []inbox.Task `json:"tasks"`
+		}
+		if open.Requests, err = listAll[inbox.Card](ctx, c, "/v1/requests"); err != nil {
+			return err
+		}
+		if open.Tasks, err = listAll[inbox.Task](ctx, c, "/v1/tasks"); err != nil {
+			return err
+		}
+		return a.show(open, func(p *printer) {
+			for _, card := range open.Requests {
+				p.request(card)
+				p.linef("")
+			}
+			p.tasks(open.Tasks)
+			p.linef("%s and %s open.", count(len(open.Requests), "request"), count(len(open.Tasks), "to-do"))
+		})
+	})
+	cmd.Flags().BoolVar(&reveal, "reveal", false, "show the sensitive values of a request or a dead-letter action; the trail records that you looked")
+	return cmd
+}
+
+func (a *app) showAction(ctx context.Context, c *client, id string, reveal bool) error {
+	from := to("GET /v1/trail/actions/%s", id)
+	if reveal {
+		from = to("POST /v1/requests/%s/reveal", id)
+	}
+	card, err := call[inbox.Card](ctx, c, from, nil)
+	if err != nil {
+		return advise(err, fault.NotFound, listRequests)
+	}
+	return a.show(card, func(p *printer) {
+		if neverHeld := card.ExpiresAt.IsZero(); neverHeld {
+			p.card("Action", card)
+		} else {
+			p.request(card)
+		}
+	})
+}
+
+func fetchRequest(ctx context.Context, c *client, id string) (inbox.Card, error) {
+	card, err := call[inbox.Card](ctx, c, to("GET /v1/requests/%s", id), nil)
+	return card, advise(err, fault.NotFound, listRequests)
+}
+
+func (p *printer) request(card inbox.Card) {
+	p.card("Request", card)
+	if card.State == action.Held {
+		for _, verb := range []string{"approve", "reject"} {
+			if verb == "approve" && len(card.Approvers) == 0 {
+				continue
+			}
+			p.linef("  %s", safetext.Shell("countersign", verb, card.TraceID, "--digest", shortDigest(card)))
+		}
+	}
+}
+
+func (p *printer) tasks(tasks []inbox.Task) {
+	for _, task := range tasks {
+		p.linef("To-do %s, in the words of the agent %s", task.TraceID, task.Agent)
+		p.field("Title", task.Title)
+		p.field("Body", task.Body)
+		p.field("Proposed", moment(task.ProposedAt))
+		p.linef("  %s\n", safetext.Shell("countersign", "tasks", "done", task.TraceID))
+	}
+}
+
+func (a *app) tasks() *cobra.Command {
+	list := remote(asPerson, "list", "List the open to-dos", func(ctx context.Context, c *client, _ []string) error {
+		tasks, err := listAll[inbox.Task](ctx, c, "/v1/tasks")
+		if err != nil {
+			return err
+		}
+		return a.show(tasks, func(p *printer) {
+			p.tasks(tasks)
+			p.linef("%s open.", count(len(tasks), "to-do"))
+		})
+	})
+	done := remote(asPerson, "done TRACE_ID", "Mark a to-do as done", func(ctx context.Context, c *client, args []string) error {
+		task, err := call[inbox.Task](ctx, c, to("POST /v1/tasks/%s/done", args[0]), nil)
+		if err != nil {
+			return advise(err, fault.NotFound, "`countersign tasks` lists the open to-dos")
+		}
+		return a.showf(task, "To-do %s is done.", task.TraceID)
+	})
+	return group("tasks", "List and close the to-dos that agents hand to people", list, done)
+}

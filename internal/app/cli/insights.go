@@ -1,0 +1,68 @@
+package cli
+
+import (
+	"context"
+
+	"github.com/spf13/cobra"
+
+	"github.com/countersign-gate/countersign/internal/base/fault"
+	"github.com/countersign-gate/countersign/internal/base/safetext"
+	"github.com/countersign-gate/countersign/internal/manage/admin"
+	"github.com/countersign-gate/countersign/internal/record/store"
+)
+
+const findInsights = "`countersign insights` lists them"
+
+func (a *app) insights() *cobra.Command {
+	list := remote(asPerson, "list", "List the insights, newest first", func(ctx context.Context, c *client, _ []string) error {
+		all, err := listAll[store.Insight](ctx, c, "/v1/insights")
+		if err != nil {
+			return err
+		}
+		return showTable(a, all, "There are no insights.", "ID\tRAISED\tKIND\tTRACE ID\tMESSAGE", func(i store.Insight) []string {
+			return []string{i.ID, moment(i.At), string(i.Kind), i.TraceID, i.Message}
+		})
+	})
+	dismiss := remote(asPerson, "dismiss ID", "Take an insight off the list", func(ctx context.Context, c *client, args []string) error {
+		if _, err := call[nothing](ctx, c, to("DELETE /v1/insights/%s", args[0]), nil); err != nil {
+			return advise(err, fault.NotFound, findInsights)
+		}
+		return a.showf(nothing{}, "Dismissed %s.", args[0])
+	})
+	return group("insights", "See suggested and failing rules, and what went unanswered or undelivered", list, a.showInsight(), a.acceptInsight(), dismiss)
+}
+
+func (a *app) showInsight() *cobra.Command {
+	return remote(asPerson, "show ID", "Show an insight, with the backtest of a suggested rule", func(ctx context.Context, c *client, args []string) error {
+		s, err := call[admin.Suggestion](ctx, c, to("GET /v1/insights/%s", args[0]), nil)
+		if err != nil {
+			return advise(err, fault.NotFound, findInsights)
+		}
+		return a.show(s, func(p *printer) {
+			p.linef("Insight %s: %s", s.ID, s.Kind)
+			p.field("Raised", moment(s.At))
+			p.field("Message", s.Message)
+			p.field("Trace id", s.TraceID)
+			p.field("Delegation", s.Delegation)
+			if s.Backtest == nil {
+				return
+			}
+			p.linef("\nrules:")
+			p.lines("  ", s.Rule)
+			p.linef("")
+			p.backtest(s.Backtest)
+			p.linef("An owner or admin adds it with: %s", safetext.Shell("countersign", "insights", "accept", s.ID))
+		})
+	})
+}
+
+func (a *app) acceptInsight() *cobra.Command {
+	return remote(asPerson, "accept ID", "Add a suggested rule to the workspace file", func(ctx context.Context, c *client, args []string) error {
+		applied, err := call[admin.Applied](ctx, c, to("POST /v1/insights/%s/accept", args[0]), nil)
+		if err != nil {
+			return advise(err, fault.NotFound, findInsights)
+		}
+		return a.showf(applied, "Version %d is in force, with the rule. Copy it into your own file, or your next apply removes it:\n\n"+
+			"  countersign versions show %[1]d", applied.Version)
+	})
+}

@@ -1,0 +1,223 @@
+// Package server wires the parts into one running node.
+package server
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"net/http"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/countersign-gate/countersign/internal/approve/inbox"
+	"github.com/countersign-gate/countersign/internal/base/capacity"
+	"github.com/countersign-gate/countersign/internal/base/telemetry"
+	"github.com/countersign-gate/countersign/internal/config/workspace"
+	"github.com/countersign-gate/countersign/internal/evaluate/decide"
+	"github.com/countersign-gate/countersign/internal/evaluate/opa"
+	"github.com/countersign-gate/countersign/internal/execute/dispatch"
+	"github.com/countersign-gate/countersign/internal/execute/secret"
+	"github.com/countersign-gate/countersign/internal/manage/account"
+	"github.com/countersign-gate/countersign/internal/manage/admin"
+	"github.com/countersign-gate/countersign/internal/manage/audit"
+	"github.com/countersign-gate/countersign/internal/manage/delegation"
+	"github.com/countersign-gate/countersign/internal/propose/gate"
+	"github.com/countersign-gate/countersign/internal/record/signer"
+	"github.com/countersign-gate/countersign/internal/record/store"
+	"github.com/countersign-gate/countersign/internal/ui/peopleapi"
+	"github.com/countersign-gate/countersign/internal/ui/web"
+)
+
+const (
+	// tick is how often deadlines and due work are looked for.
+	tick = 250 * time.Millisecond
+	// drainPatience is how long a shutdown keeps trying to record outcomes, and to finish replies.
+	drainPatience = 40 * time.Second
+)
+
+// Config is what a node is started with.
+type Config struct {
+	DB     string
+	Listen string
+	// PublicURL is where people reach the server, if that is not where it listens.
+	PublicURL string
+	// Gate is [store.EngineGate], which is the default, or [store.LocalGate].
+	Gate string
+	// TrailKey is the file of the key that signs heads, or empty for the default.
+	TrailKey string
+	// LoginFile is where the command line saves a sign-in, which is kept from MCP servers as the key is.
+	LoginFile string
+	// Files are the workspace files from the command line.
+	Files []*workspace.File
+	// OwnerEmail and OwnerPassword make the first owner, if there is nobody yet.
+	OwnerEmail, OwnerPassword string
+	// MaxQueued is [store.Options.MaxQueued].
+	MaxQueued int
+	// Metered is [store.Options.Metered].
+	Metered func(store.Work)
+	// MCPWait is how long a call over MCP waits for an outcome, if not the default.
+	MCPWait time.Duration
+	// PasswordKiB is the memory that hashing a password takes, if not the recommended. Only tests lower it.
+	PasswordKiB uint32
+
+	// Limits are lowered only by tests.
+	Limits capacity.Limits
+
+	Log       *slog.Logger
+	Now       func() time.Time
+	LookupEnv func(string) (string, bool)
+}
+
+// Server is a node that has opened its database and its port.
+type Server struct {
+	// URL is where it listens.
+	URL string
+	// PublicURL is where people reach it, with no slash at the end.
+	PublicURL string
+	// SetupInvite makes the first owner. It is empty if there is one.
+	SetupInvite string
+	// Unconfirmed has a link for each restored workspace whose people have yet to be confirmed.
+	Unconfirmed []account.ConfirmationLink
+
+	// Site can be added to until [Server.Run].
+	Site *web.Site
+
+	config Config
+	// callLog is for the lines that callers can cause.
+	callLog    *slog.Logger
+	store      *store.Store
+	telemetry  *telemetry.Telemetry
+	gate       *gate.Gate
+	dispatcher *dispatch.Dispatcher
+	people     peopleapi.Services
+	engines    *opa.Client
+	secrets    *secret.Keeper
+	addresses  store.AddressReader
+	notary     *signer.Notary
+	listener   net.Listener
+	draining   atomic.Bool
+}
+
+// Open gets a node ready. It serves nothing until [Server.Run].
+func Open(ctx context.Context, config Config) (_ *Server, err error) {
+	secrets := secret.NewKeeper(config.LookupEnv)
+	s := &Server{config: config, callLog: capacity.LimitLog(config.Log, config.Now), secrets: secrets, engines: opa.New(secrets.URL)}
+	if s.telemetry, err = telemetry.New(ctx, config.Log, config.LookupEnv); err != nil {
+		return nil, err
+	}
+	options := store.Options{Deciders: decide.Deciders, Now: config.Now, Committed: s.telemetry.Committed, MaxQueued: config.MaxQueued, Metered: config.Metered}
+	if s.store, err = store.Open(ctx, config.DB, options); err != nil {
+		s.telemetry.Close()
+		return nil, err
+	}
+	s.addresses = secrets.Addresses
+	decider := decide.Decider{Store: s.store.ForAgents(), Engines: s.engines, Addresses: s.addresses}
+	s.gate = gate.New(s.store.ForAgents(), decider, s.telemetry)
+	s.dispatcher = dispatch.New(s.store, secrets, config.Log, s.telemetry)
+	s.people = peopleapi.Services{
+		Accounts:    account.New(s.store, config.PasswordKiB, config.Log),
+		Admin:       &admin.Service{Store: s.store, Decider: decider, Log: config.Log, CanRun: s.dispatcher.CanRun, CheckCommands: s.dispatcher.CheckCommands},
+		Audit:       &audit.Service{Store: s.store},
+		Delegations: &delegation.Service{Store: s.store},
+		Inbox:       &inbox.Inbox{Store: s.store, Decider: decider},
+	}
+	if s.listener, err = new(net.ListenConfig).Listen(ctx, "tcp", config.Listen); err != nil {
+		return nil, errors.Join(fmt.Errorf("%w: choose another address with --listen", err), s.close())
+	}
+	s.URL = "http://" + s.listener.Addr().String()
+	if err = s.openSite(); err == nil {
+		err = s.bootstrap(ctx)
+	}
+	if err != nil {
+		return nil, errors.Join(err, s.listener.Close(), s.close())
+	}
+	return s, nil
+}
+
+// Run serves until ctx ends, then drains: calls in flight finish and are recorded, and those waiting are answered.
+func (s *Server) Run(ctx context.Context) error {
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
+	front := &http.Server{
+		Handler: s.routes(), ReadHeaderTimeout: 10 * time.Second, IdleTimeout: 2 * time.Minute, MaxHeaderBytes: 32 << 10,
+		ErrorLog: slog.NewLogLogger(s.callLog.Handler(), slog.LevelWarn),
+	}
+	var (
+		running  sync.WaitGroup
+		serveErr error
+	)
+	s.dispatcher.Start(s.PublicURL)
+	running.Go(func() { s.every(ctx, "sweep the queue", s.dispatcher.Sweep) })
+	running.Go(func() { s.every(ctx, "review the connectors", s.dispatcher.Upkeep) })
+	running.Go(func() { s.every(ctx, "tend MCP sessions", s.dispatcher.TendSessions) })
+	running.Go(func() { s.every(ctx, "meet deadlines", s.people.Inbox.MeetDeadlines) })
+	running.Go(func() { s.every(ctx, "tidy up what has ended", s.store.TidyUp) })
+	running.Go(func() { s.every(ctx, "record paused delegations", s.store.RecordPauses) })
+	running.Go(func() { s.every(ctx, "record failed sign-ins", s.people.Accounts.RecordFailures) })
+	running.Go(func() { s.every(ctx, "reroute requests", s.people.Inbox.Reroute) })
+	running.Go(func() { s.every(ctx, "recheck requests", s.store.RecheckRequests) })
+	running.Go(func() { s.every(ctx, "follow rules about the time", s.people.Inbox.FollowTheClock) })
+	running.Go(func() { s.every(ctx, "forget ended campaigns", s.store.ForgetEndedCampaigns) })
+	running.Go(func() { s.every(ctx, "watch for a rollback", s.restoreRolledBack) })
+	running.Go(func() { s.every(ctx, "erase restored versions", s.store.EraseDueVersions) })
+	running.Go(func() { s.every(ctx, "sign heads", s.notary.Sign) })
+	running.Go(func() { s.every(ctx, "erase old payloads", s.people.Audit.Retain) })
+	running.Go(func() {
+		if err := capacity.New(s.config.Limits).Serve(front, s.listener); !errors.Is(err, http.ErrServerClosed) {
+			serveErr = err
+			stop()
+		}
+	})
+	<-ctx.Done()
+
+	s.draining.Store(true)
+	patience, giveUp := context.WithTimeout(context.WithoutCancel(ctx), drainPatience)
+	defer giveUp()
+	running.Go(func() {
+		if front.Shutdown(patience) != nil {
+			_ = front.Close()
+		}
+	})
+	s.dispatcher.Drain(patience)
+	s.store.EndWaits()
+	running.Wait()
+	s.people.Accounts.FlushFailures(patience)
+	// The last rows get a head too. A failure has been logged on every tick.
+	_ = s.notary.Sign(patience)
+	return errors.Join(serveErr, s.close())
+}
+
+func (s *Server) close() error {
+	defer s.telemetry.Close()
+	s.engines.Close()
+	if s.notary != nil {
+		s.notary.Leave()
+	}
+	return s.store.Close()
+}
+
+// every runs a chore on each tick, and logs only when it starts or stops failing.
+func (s *Server) every(ctx context.Context, name string, chore func(context.Context) error) {
+	ticker := time.NewTicker(tick)
+	defer ticker.Stop()
+	for failing := false; ; {
+		err := chore(ctx)
+		switch {
+		case ctx.Err() != nil:
+			return
+		case err != nil && !failing:
+			s.config.Log.Error("cannot "+name, "error", err)
+		case err == nil && failing:
+			s.config.Log.Info("can " + name + " again")
+		}
+		failing = err != nil
+		select {
+		case <-ticker.C:
+		case <-ctx.Done():
+			return
+		}
+	}
+}

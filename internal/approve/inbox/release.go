@@ -1,0 +1,268 @@
+package inbox
+
+import (
+	"bytes"
+	"context"
+
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/countersign-gate/countersign/internal/base/action"
+	"github.com/countersign-gate/countersign/internal/base/fault"
+	"github.com/countersign-gate/countersign/internal/base/identity"
+	"github.com/countersign-gate/countersign/internal/evaluate/approval"
+	"github.com/countersign-gate/countersign/internal/evaluate/decide"
+	"github.com/countersign-gate/countersign/internal/evaluate/policy"
+	"github.com/countersign-gate/countersign/internal/record/store"
+)
+
+// submission is an approval, an edit, the preview of an edit, or a retry: all that can let an action run.
+type submission struct {
+	by       identity.Person
+	id, note string
+
+	// digest is that of the request as it was shown. edit is nil unless the parameters were replaced.
+	digest, editedDigest string
+	edit                 jsontext.Value
+	preview              bool
+
+	retry, acceptDuplicate bool
+	// grant is set by [Inbox.prepare].
+	grant grant
+}
+
+// result is what a submission's transaction came to. A refusal here, unlike an error, lets the transaction commit. It is
+// worded afterwards, since that masks the action.
+type result struct {
+	action  *store.Action
+	refusal func() error
+}
+
+// submit prepares a submission outside the lock, where lookups are made, and decides it under the lock.
+func (in *Inbox) submit(ctx context.Context, s submission) (Card, error) {
+	var done result
+	err := decide.Settle(func() error {
+		standing, edited, err := in.prepare(ctx, &s)
+		if err != nil {
+			return err
+		}
+		return in.Store.WriteAs(ctx, s.by, identity.Member, func(tx *store.Tx) (err error) {
+			done, err = s.apply(tx, standing, edited)
+			return err
+		})
+	})
+	if err != nil {
+		return Card{}, err
+	}
+	card, err := in.cardAfter(ctx, s.by, done.action)
+	if done.refusal != nil {
+		err = done.refusal()
+	}
+	return card, err
+}
+
+// cardAfter makes the card of an action as a person's change left it, outside the lock.
+func (in *Inbox) cardAfter(ctx context.Context, by identity.Person, a *store.Action) (Card, error) {
+	return newCardBuilder(in.Store.Read(ctx, by.Workspace).SeenBy(by.Account)).card(a)
+}
+
+// prepare works out the action's facts under today's file, as it stands and, unless that is nil, as edited.
+func (in *Inbox) prepare(ctx context.Context, s *submission) (standing, edited *decide.Case, err error) {
+	view := in.Store.Read(ctx, s.by.Workspace).SeenBy(s.by.Account)
+	a, err := view.Action(s.id)
+	if err == nil && !s.retry {
+		err = in.admit(ctx, view, s.by, a)
+	}
+	if err == nil {
+		err = s.check(view, a)
+	}
+	if err != nil {
+		return nil, nil, err
+	}
+	if standing, err = in.Decider.Reopen(ctx, s.by.Workspace, a, a.Content.Parameters); err != nil {
+		return nil, nil, err
+	}
+	if s.edit == nil {
+		s.grant = prepareGrant(view, standing.Policy, a, a.Content.Parameters)
+		return standing, nil, nil
+	}
+	edit, err := a.Mask(standing.Policy.File).Unmask(s.edit, a.Content.Parameters)
+	if err != nil {
+		return nil, nil, fault.New(fault.Invalid, "%v", err)
+	}
+	if !bytes.Equal(edit, a.Content.Parameters) {
+		edited, err = in.Decider.Reopen(ctx, s.by.Workspace, a, edit)
+	}
+	s.grant = prepareGrant(view, standing.Policy, a, edit)
+	return standing, edited, err
+}
+
+// check refuses an action that is in no state for the submission.
+func (s submission) check(r *store.Reader, a *store.Action) error {
+	if err := checkRoomForNote(a, s.note); err != nil {
+		return err
+	}
+	if a.Unreadable {
+		return blocked(a, "what was stored of this action cannot be read, so it cannot run: reject or dismiss it")
+	}
+	if s.retry {
+		return checkRetry(r, s.by, a, s.acceptDuplicate)
+	}
+	return checkOpen(r, a, s.digest)
+}
+
+// apply evaluates the action, has [approval.Decide] say what follows, and writes that.
+func (s submission) apply(tx *store.Tx, standingCase, editedCase *decide.Case) (done result, err error) {
+	shown, err := tx.Action(s.id)
+	if err == nil {
+		err = s.check(&tx.Reader, shown)
+	}
+	if err != nil {
+		return done, err
+	}
+	request, err := tx.ApprovalRequest(shown)
+	if err != nil {
+		return done, err
+	}
+	standing, err := evaluate(&tx.Reader, standingCase, shown)
+	if err != nil {
+		return done, err
+	}
+	today, subject := approval.Today{Standing: standing.Evaluation}, standing
+	if editedCase != nil {
+		if subject, err = evaluate(&tx.Reader, editedCase, shown); err != nil {
+			return done, err
+		}
+		today.Edited = &subject.Evaluation
+	}
+	d := approval.Decide(request, today, approval.Reply{By: s.by.Email, Retry: s.retry, EditedDigest: s.editedDigest})
+
+	a, file := shown, standingCase.Policy
+	if d.Edited {
+		if a = subject.action; a.Content.Original == nil {
+			a.Content.Original = shown.Content.Parameters
+		}
+	} else {
+		subject = standing
+	}
+	if !s.preview {
+		if err := tx.NoteRuleErrors(subject.action); err != nil {
+			return done, err
+		}
+	}
+	refused := func() error { return refusal(d, subject, file) }
+	switch {
+	case d.Outcome == approval.Renew:
+		a, done.refusal = standing.action, func() error { return changed(shown, standing.action, file, nil) }
+		err = tx.Renew(s.by, a, d.Routing)
+	case d.Outcome == approval.Reroute:
+		done.refusal, err = refused, tx.Reroute(s.by.Actor(), a, d.Routing)
+	case s.preview && !d.Edited && d.Reason != approval.Denied && d.Reason != approval.NotAnApprover:
+		err = fault.New(fault.Invalid, "nothing was changed")
+	case d.Outcome == approval.Refuse:
+		done.refusal = refused
+	case s.preview:
+		a = previewOf(a, shown, d.Routing)
+	case s.retry && d.Outcome == approval.Wait:
+		reopened := decide.NewRequest(file, d.Routing, tx.Now)
+		reopened.Answers = d.Approvals
+		err = tx.Reopen(s.by, a, reopened, s.acceptDuplicate, s.note)
+	case d.Outcome == approval.Wait:
+		err = s.approveInPart(tx, a, d)
+	case d.Outcome == approval.Release:
+		err = s.release(tx, a, d)
+	}
+	done.action = a
+	return done, err
+}
+
+func (s submission) approveInPart(tx *store.Tx, a *store.Action, d approval.Decision) (err error) {
+	if d.Edited {
+		err = tx.Edit(s.by, a, d.Routing)
+	} else {
+		err = tx.Reroute(s.by.Actor(), a, d.Routing)
+	}
+	if err != nil {
+		return err
+	}
+	a.Request.Answers = d.Approvals
+	return tx.ApproveInPart(s.by, a, s.note)
+}
+
+func (s submission) release(tx *store.Tx, a *store.Action, d approval.Decision) (err error) {
+	if d.Edited {
+		err = tx.Edit(s.by, a, d.Routing)
+	}
+	if err == nil {
+		err = reserve(tx, s.by, a)
+	}
+	if err != nil {
+		return err
+	}
+	if s.retry {
+		err = tx.Retry(s.by, a, s.acceptDuplicate, s.note)
+	} else {
+		a.Request.Routing, a.Request.Answers = d.Routing, d.Approvals
+		if err = tx.Approve(s.by, a, s.note); err == nil {
+			err = noteHabit(tx, a)
+		}
+	}
+	if err != nil {
+		return err
+	}
+	return completeBuiltIn(tx, s.by, a, s.grant)
+}
+
+// previewOf returns an edited action as it would be stored, but set beside the version that the editor started from.
+func previewOf(edited, shown *store.Action, routing approval.Routing) *store.Action {
+	preview, request := *edited, *shown.Request
+	request.Routing, request.Answers = routing, nil
+	preview.Request, preview.Content.Original = &request, shown.Content.Parameters
+	return &preview
+}
+
+// evaluated is a copy of an action as it is judged now.
+type evaluated struct {
+	approval.Evaluation
+	action *store.Action
+}
+
+func evaluate(r *store.Reader, c *decide.Case, a *store.Action) (evaluated, error) {
+	d, err := r.DelegationOf(a)
+	if err != nil {
+		return evaluated{}, err
+	}
+	if d.State == store.Revoked {
+		return evaluated{}, blocked(a, "its delegation has been revoked, so nothing more runs for it")
+	}
+	today := new(*a)
+	if err := c.Judge(r, d, today); err != nil {
+		return evaluated{}, err
+	}
+	today.Content.First, today.Content.Original = new(a.Content.FirstVerdict()), a.Content.Original
+	if err := r.KeepHidden(today, a); err != nil {
+		return evaluated{}, err
+	}
+	_, denied := today.Content.Verdict.Blocker()
+	panel, err := r.Panel(today)
+	return evaluated{action: today, Evaluation: approval.Evaluation{
+		Digest: today.Digest, Target: c.Target(), Identity: string(today.Content.Identity),
+		Permitted: today.Content.Verdict.Enforced == action.Permit, Denied: denied,
+		Rules: c.Rules(r.Now), Panel: panel,
+	}}, err
+}
+
+// reserve counts the cost of an action that a person is releasing.
+func reserve(tx *store.Tx, by identity.Person, a *store.Action) error {
+	d, err := tx.DelegationOf(a)
+	if err != nil {
+		return err
+	}
+	if err := decide.Reserve(&tx.AgentTx, d, a); err != nil {
+		return err
+	}
+	// Only a person who was shown the mark can approve passing it.
+	if _, shown := a.Content.Verdict.Objection(policy.BudgetCheckpoint); shown {
+		return decide.PassCheckpoints(tx, by, d)
+	}
+	return nil
+}

@@ -1,0 +1,159 @@
+package importer
+
+import (
+	"cmp"
+	"errors"
+	"path"
+	"slices"
+
+	"github.com/countersign-gate/countersign/internal/config/strictyaml"
+)
+
+// convert returns a copy of an OpenAPI schema as JSON Schema 2020-12, with what it refers to in r.definitions.
+func (r *request) convert(original *node) (schema *node, err error) {
+	measure(r.budget, original)
+	schema = typed(original)
+	walk(schema, func(s *node) {
+		if ref := s.Get("$ref"); ref != nil {
+			if r.v30 {
+				s.Fields = []field{pair("$ref", ref)}
+			}
+			name, failure := r.define(ref.Text)
+			ref.Text, err = "#/$defs/"+name, cmp.Or(err, failure)
+		}
+		r.translate(s)
+	})
+	return schema, err
+}
+
+func (r *request) define(ref string) (string, error) {
+	if name, known := r.names[ref]; known {
+		return name, nil
+	}
+	r.budget.Spend(100 + 2*len(r.names) + 5*len(ref))
+	target, err := r.lookUp(ref)
+	if err != nil {
+		return "", err
+	}
+	if _, err := r.resolve(target); err != nil {
+		return "", err
+	}
+	name := snake(path.Base(ref))
+	if name == "" || r.definitions.Get(name) != nil {
+		name += "_" + hash(ref)[:8]
+	}
+	// The name is taken first, because the definition may refer to itself.
+	r.names[ref] = name
+	put(r.definitions, name, mapping())
+	definition, err := r.convert(target)
+	put(r.definitions, name, definition)
+	return name, err
+}
+
+// translate respells OpenAPI's own keywords in one schema.
+func (r *request) translate(s *node) {
+	if kind := s.Get("type"); r.v30 && isTrue(s.Get("nullable")) && is(kind, strictyaml.Scalar) {
+		put(s, "type", list(kind, text("null")))
+	}
+	if example := s.Get("example"); example != nil && s.Get("examples") == nil {
+		put(s, "examples", list(example))
+	}
+	drop(s, "nullable", "example", "xml", "externalDocs", "$id", "$schema")
+	// A property that is read-only is required only of a response.
+	if required := s.Get("required"); required != nil {
+		required.Items = slices.DeleteFunc(required.Items, func(name *node) bool {
+			property := s.Get("properties").Get(name.Text)
+			resolved, _ := r.resolve(property)
+			return isTrue(property.Get("readOnly")) || isTrue(resolved.Get("readOnly"))
+		})
+	}
+}
+
+const maxInlined = 1000
+
+var errNotAnObject = errors.New("the body's schema allows no object")
+
+// inline converts a schema that describes the body's top level. That object also holds the other parameters here, so
+// each schema that applies to it is copied in, where it can be changed.
+func (r *request) inline(original *node, depth int) (*node, error) {
+	if r.inlined++; depth > maxHops || r.inlined > maxInlined {
+		return nil, errCircle
+	}
+	if isTrue(original) {
+		return mapping(), nil
+	}
+	if !is(original, strictyaml.Mapping) {
+		return nil, errNotAnObject
+	}
+	measure(r.budget, original)
+	s := typed(original)
+	if ref := s.Get("$ref"); ref != nil {
+		target, err := r.lookUp(ref.Text)
+		if err != nil {
+			return nil, err
+		}
+		if drop(s, "$ref"); r.v30 || len(s.Fields) == 0 {
+			return r.inline(target, depth+1)
+		}
+		all := member(s, "allOf", strictyaml.List)
+		all.Items = append(all.Items, target)
+	}
+	branches := mapping()
+	for _, key := range []string{"allOf", "anyOf", "oneOf"} {
+		for _, item := range itemsOf(s.Get(key)) {
+			branch, err := r.inline(item, depth+1)
+			if err != nil {
+				return nil, err
+			}
+			all := member(branches, key, strictyaml.List)
+			all.Items = append(all.Items, branch)
+		}
+		drop(s, key)
+	}
+	s, err := r.convert(s)
+	if err != nil {
+		return nil, err
+	}
+	s.Fields = append(s.Fields, branches.Fields...)
+	r.budget.SpendEach(countMembers(s), countMembers(s))
+	flatten(s)
+	return s, nil
+}
+
+// countMembers counts the properties, and the required names, of a schema and of the parts of its allOf.
+func countMembers(s *node) int {
+	count := len(fieldsOf(s.Get("properties"))) + len(itemsOf(s.Get("required")))
+	for _, part := range itemsOf(s.Get("allOf")) {
+		count += countMembers(part)
+	}
+	return count
+}
+
+// flatten moves the parts of allOf that only add properties into the schema itself, where MCP clients look for them.
+func flatten(s *node) {
+	all := s.Get("allOf")
+	if all == nil || s.Get("additionalProperties") != nil {
+		return
+	}
+	all.Items = slices.DeleteFunc(all.Items, func(part *node) bool {
+		plain := onlyObjects(part) && !slices.ContainsFunc(keysOf(part), func(key string) bool {
+			return !slices.Contains([]string{"type", "properties", "required", "title", "description", "examples"}, key)
+		})
+		if !plain || slices.ContainsFunc(keysOf(part.Get("properties")), func(name string) bool { return s.Get("properties").Get(name) != nil }) {
+			return false
+		}
+		for _, property := range fieldsOf(part.Get("properties")) {
+			offerParameter(s, property.Key.Text, property.Value, false)
+		}
+		for _, name := range itemsOf(part.Get("required")) {
+			if !holds(s.Get("required"), name.Text) {
+				required := member(s, "required", strictyaml.List)
+				required.Items = append(required.Items, name)
+			}
+		}
+		return true
+	})
+	if len(all.Items) == 0 {
+		drop(s, "allOf")
+	}
+}

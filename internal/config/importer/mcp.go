@@ -1,0 +1,79 @@
+package importer
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/countersign-gate/countersign/internal/base/worklimit"
+	"github.com/countersign-gate/countersign/internal/config/workspace"
+)
+
+// MCP imports the tools of the server that calls itself so. [Folder.Connect] comes first.
+func (f *Folder) MCP(server string, tools []jsontext.Value) (*Result, error) {
+	return within(func(budget *worklimit.Budget) (*Result, error) {
+		f.budget = budget
+		return f.importMCP(server, tools)
+	})
+}
+
+func (f *Folder) importMCP(server string, tools []jsontext.Value) (*Result, error) {
+	set, err := recognise(server)
+	if err != nil {
+		return nil, err
+	}
+	result, prefix := &Result{}, ""
+	if set != nil {
+		result.Set = set.title
+		// Sharing a family with another connector would put these actions in scopes that were meant for that one.
+		if set.overlaps(f.otherFamilies()) {
+			prefix = snake(f.name) + "_"
+		}
+	}
+	var offers offers
+	listed := map[string]bool{}
+	for i, raw := range tools {
+		f.budget.SpendEach(len(raw), 10)
+		tool, err := fromJSON(raw)
+		name := textOf(tool.Get("name"))
+		if err != nil || strings.TrimSpace(name) == "" {
+			result.skip(fmt.Sprint("tool ", i+1), errors.New("it has no name, or is not valid JSON"))
+			continue
+		}
+		if listed[name] {
+			return nil, fmt.Errorf("the server lists the tool %s twice, so it is unclear what a call does: correct the server", quote(name))
+		}
+		listed[name] = true
+		if o, err := f.offerTool(tool, set, prefix); err != nil {
+			result.skip(name, err)
+		} else {
+			offers.add(o)
+		}
+	}
+	return f.merge(offers.all, result)
+}
+
+func (f *Folder) offerTool(tool *node, set *actionSet, prefix string) (*offer, error) {
+	o := &offer{operation: textOf(tool.Get("name")), budget: f.budget}
+	o.name = actionName(f.name, o.operation)
+	o.describe(textOf(tool.Get("description")))
+	readOnly := isTrue(tool.Get("annotations").Get("readOnlyHint"))
+	o.distrust("The server does not mark it read-only, so each call waits for a person. If it only adds something, make it a write.")
+	if entry := set.entry(o.operation); entry != nil {
+		o.name = prefix + textOf(entry.Get("name"))
+		err := o.classify(entry, tool.Get("inputSchema"), readOnly)
+		if err == nil {
+			return o, nil
+		}
+		o.notes, o.warnings = nil, nil
+		o.distrust("The built-in classification no longer fits this tool (" + err.Error() + "), so each call waits for a person.")
+	} else if readOnly {
+		o.facts, o.why = risk("read"), "The server marks it read-only. That is its own claim: check it."
+		title := cmp.Or(textOf(tool.Get("title")), textOf(tool.Get("annotations").Get("title")))
+		o.doubtRead("the server marks it read-only", []string{o.operation}, []string{title, textOf(o.description)})
+	}
+	return o, o.settle(workspace.MCP, tool.Get("inputSchema"))
+}

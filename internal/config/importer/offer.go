@@ -1,0 +1,141 @@
+package importer
+
+import (
+	"errors"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/countersign-gate/countersign/internal/base/worklimit"
+	"github.com/countersign-gate/countersign/internal/config/strictyaml"
+	"github.com/countersign-gate/countersign/internal/config/workspace"
+)
+
+// offer is the action that import proposes for one tool or operation.
+type offer struct {
+	name, operation string
+	// description, schema and send may be nil.
+	description, schema, send *node
+	// facts holds risk and the keys that go with it, and why explains them.
+	facts *node
+	why   string
+	// notes explain the schema.
+	notes []string
+	// warnings are printed as well, since they say where the action differs from what the service describes.
+	warnings []string
+	// budget is the import's, and bytes the size of the action as it was last checked.
+	budget *worklimit.Budget
+	bytes  int
+}
+
+func risk(word string) *node { return mapping(pair("risk", text(word))) }
+
+// distrust makes every call wait for a person.
+func (o *offer) distrust(why string) { o.facts, o.why = risk("destructive"), why }
+
+func (o *offer) distrusted() bool { return digest(o.facts) == digest(risk("destructive")) }
+
+func (o *offer) describe(description string) {
+	if description = strings.TrimSpace(description); description != "" {
+		o.description = text(description)
+	}
+}
+
+// lines writes the action with its name at the indent.
+func (o *offer) lines(connector, indent string) []string {
+	inner := indent + "  "
+	lines := append([]string{indent + scalar(o.name) + ":"}, render(inner, pair("connector", text(connector)), pair("operation", text(o.operation)))...)
+	if o.why != "" {
+		lines = append(lines, comment(inner, o.why)...)
+	}
+	lines = append(lines, render(inner, o.facts.Fields...)...)
+	if o.description != nil {
+		lines = append(lines, render(inner, pair("description", o.description))...)
+	}
+	return slices.Concat(lines, comment(inner, o.notes...), render(inner, o.part(schemaPart).Fields...))
+}
+
+// check loads the action by itself, and makes sure that the YAML reads back as what was meant.
+func (o *offer) check(connectorType string) error {
+	measure(o.budget, o.description)
+	if measure(o.budget, o.schema) > maxSchemaDepth {
+		return errTooDeep
+	}
+	alone := *o
+	alone.name = "it"
+	source := string(joinLines(append([]string{"version: 1", "workspace: {id: check}",
+		"connectors: {it: {type: " + connectorType + `, url: "https://check.invalid"}}`, "actions:"}, alone.lines("it", "  ")...)))
+	o.bytes = len(source)
+	o.budget.SpendEach(len(source), 20)
+	_, err := workspace.LoadWithin(o.budget, workspace.Source{Name: "check", Data: []byte(source)})
+	if problems, ok := errors.AsType[workspace.Problems](err); ok {
+		return errors.New(problems[0].Message)
+	} else if err != nil {
+		return err
+	}
+	var r strictyaml.Reader
+	read := r.Parse("check", source)[0].Get("actions").Get("it")
+	if textOf(read.Get("operation")) != o.operation || digest(partOf(read, schemaPart)) != digest(o.part(schemaPart)) ||
+		digest(read.Get("description")) != digest(o.description) {
+		return errors.New("it holds text that YAML does not keep as it is")
+	}
+	return nil
+}
+
+// settle gives the offer its schema. One that cannot be made to load is left out, and a person checks each call instead.
+func (o *offer) settle(connectorType string, original *node) error {
+	measure(o.budget, original)
+	schema, notes := adapt(original, false)
+	before := o.notes
+	if o.schema, o.notes = schema, slices.Concat(before, notes); connectorType == workspace.MCP {
+		o.renameArguments()
+	}
+	err := o.check(connectorType)
+	if err == nil {
+		return nil
+	}
+	if o.schema, o.notes = nil, before; connectorType == workspace.MCP {
+		o.send = nil
+	}
+	o.warnings = append(o.warnings, "its schema does not load, so nothing checks its parameters")
+	o.distrust("Its schema does not load (" + err.Error() + "), so nothing checks its parameters. Write one before you lower the risk.")
+	return o.check(connectorType)
+}
+
+// maxName leaves room for the prefix that MCP clients add, under their limit of 64.
+const maxName = 40
+
+var (
+	wordStart = regexp.MustCompile(`([a-z0-9])([A-Z])`)
+	notAWord  = regexp.MustCompile(`[^a-z0-9]+`)
+)
+
+func snake(s string) string {
+	return strings.Trim(notAWord.ReplaceAllString(strings.ToLower(wordStart.ReplaceAllString(s, "${1}_$2")), "_"), "_")
+}
+
+// actionName names an operation that no set knows, without saying the connector's name twice.
+func actionName(connector, label string) string {
+	return snake(connector) + "." + strings.TrimPrefix(snake(label), snake(connector)+"_")
+}
+
+// claim returns a name that is short and not taken, even where a client spells dots as underscores. What it adds
+// depends only on the operation.
+func claim(taken map[string]bool, wanted, operation string) string {
+	const tagLength = 6
+	name := wanted
+	for tag := hash(operation); len(name) > maxName || strings.HasSuffix(name, ".") || taken[snake(name)]; tag = hash(tag) {
+		name = strings.TrimRight(wanted[:min(len(wanted), maxName-tagLength-1)], "_")
+		if !strings.HasSuffix(name, ".") {
+			name += "_"
+		}
+		name += tag[:tagLength]
+	}
+	taken[snake(name)] = true
+	return name
+}
+
+func family(name string) string {
+	first, _, _ := strings.Cut(name, ".")
+	return first
+}

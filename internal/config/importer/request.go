@@ -1,0 +1,236 @@
+package importer
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/countersign-gate/countersign/internal/config/param"
+	"github.com/countersign-gate/countersign/internal/config/strictyaml"
+	"github.com/countersign-gate/countersign/internal/config/workspace"
+)
+
+// request builds the one object from which the http connector fills a path, a query, headers and a JSON body.
+type request struct {
+	*api
+	method string
+	// reads says that the operation is imported as a read.
+	reads bool
+	sent  map[string]string
+	// leftOut says what the agent cannot send, and why.
+	leftOut []string
+	// definitions becomes $defs, and names gives each $ref its key there.
+	definitions *node
+	names       map[string]string
+	// inlined counts the schemas that were copied into the body's top level.
+	inlined int
+}
+
+var placeholder = regexp.MustCompile(`\{([^{}]+)\}`)
+
+// build returns the action's schema, and its `send` or nil.
+func (r *request) build(path string, described []*node, requestBody *node) (schema, send *node, err error) {
+	parameters, err := r.parameters(path, described)
+	if err != nil {
+		return nil, nil, err
+	}
+	body, err := r.body(requestBody)
+	if err != nil {
+		return nil, nil, err
+	}
+	schema, members, err := r.spreadBody(body, parameters)
+	if err != nil {
+		return nil, nil, err
+	}
+	if schema == nil {
+		r.definitions, r.names = mapping(), map[string]string{}
+		schema = mapping(pair("type", text("object")), pair("additionalProperties", literal("false")))
+		if body != nil {
+			parameters = append(parameters, body)
+		}
+		nameAll(parameters)
+	}
+	r.budget.SpendEach(len(parameters), 4*(len(members)+len(workspace.TopLevel(schema))*(len(parameters)+10)))
+	for _, p := range parameters {
+		converted, err := r.convert(p.schema)
+		if err != nil {
+			return nil, nil, err
+		}
+		if p.description != "" && is(converted, strictyaml.Mapping) {
+			put(converted, "description", text(p.description))
+		}
+		admit(schema, p.own)
+		offerParameter(schema, p.own, converted, p.required)
+	}
+	if len(r.definitions.Fields) > 0 {
+		put(schema, "$defs", r.definitions)
+	}
+	return schema, r.send(slices.Concat(parameters, members)), nil
+}
+
+// nameAll gives a contested name to the path first, since rules and `changes` take it for the record's id.
+func nameAll(parameters []*parameter) {
+	order := []param.Location{param.Path, param.Body, param.Query, param.Header, param.WholeBody}
+	sorted := slices.SortedStableFunc(slices.Values(parameters), func(a, b *parameter) int {
+		return cmp.Or(slices.Index(order, a.In)-slices.Index(order, b.In), strings.Compare(a.Name, b.Name))
+	})
+	taken := parameterNames{}
+	for _, p := range sorted {
+		if p.own = ""; taken.keep(p.Name) {
+			p.own = p.Name
+		}
+	}
+	for _, p := range sorted {
+		if p.own == "" {
+			p.own = taken.invent(strings.Replace(string(p.In), string(param.WholeBody), "request", 1), p.Name)
+		}
+	}
+}
+
+// send lists the parameters that the connector would not send rightly unasked, and those that the gate must know of to
+// check them.
+func (r *request) send(all []*parameter) *node {
+	usual, spreads, renamed := param.Placements{}.Rest(r.method), false, map[string]bool{}
+	for _, p := range all {
+		spreads = spreads || p.In == param.Query && p.Explode
+		renamed[p.Name] = renamed[p.Name] || p.own != p.Name
+		if p.In == param.WholeBody {
+			usual = param.Query
+		}
+	}
+	send := mapping()
+	for _, p := range all {
+		checked := p.In != param.Path && renamed[p.Name] || p.In == param.Query && (spreads || r.method == "GET" && !r.reads)
+		if checked || p.own != p.Name || p.Style != "" || p.In != param.Path && p.In != usual {
+			put(send, p.own, p.entry())
+		}
+	}
+	if len(send.Fields) == 0 {
+		return nil
+	}
+	return send
+}
+
+func offerParameter(root *node, name string, schema *node, required bool) {
+	put(member(root, "properties", strictyaml.Mapping), name, schema)
+	if required && !holds(root.Get("required"), name) {
+		names := member(root, "required", strictyaml.List)
+		names.Items = append(names.Items, text(name))
+	}
+}
+
+// leaveOut notes what cannot be sent. It refuses the operation if that is required, or could be what limits its effect.
+func (r *request) leaveOut(required bool, what, why string) error {
+	switch {
+	case required:
+		return fmt.Errorf("it needs %s, and %s", what, why)
+	case !r.reads:
+		return fmt.Errorf("%s may limit what it does, and %s", what, why)
+	}
+	r.leftOut = append(r.leftOut, what+", because "+why)
+	return nil
+}
+
+// body returns the JSON body as one parameter, or nil if there is none to send.
+func (r *request) body(body *node) (*parameter, error) {
+	body, err := r.resolve(body)
+	if !is(body, strictyaml.Mapping) {
+		return nil, err
+	}
+	measure(r.budget, body)
+	required, content := isTrue(body.Get("required")), body.Get("content")
+	for _, media := range fieldsOf(content) {
+		if slices.Contains([]string{"application/json", "application/*", "*/*"}, mediaType(media.Key.Text)) {
+			return &parameter{Placement: param.Placement{In: param.WholeBody, Name: "body"}, required: required,
+				schema: cmp.Or(media.Value.Get("schema"), mapping()), description: textOf(body.Get("description"))}, nil
+		}
+	}
+	kinds := cmp.Or(strings.Join(keysOf(content), " or "), "not described")
+	if r.sendsBody() {
+		return nil, fmt.Errorf("its body is %s, and the connector sends only application/json", kinds)
+	}
+	// Stripe gives every GET and DELETE a form with no fields.
+	if !required && !slices.ContainsFunc(fieldsOf(content), func(media field) bool { return !isEmptyObject(media.Value.Get("schema")) }) {
+		return nil, nil
+	}
+	return nil, r.leaveOut(required, "a body that is "+kinds, "the connector sends only application/json")
+}
+
+func (r *request) sendsBody() bool { return param.Placements{}.Rest(r.method) == param.Body }
+
+func isEmptyObject(s *node) bool {
+	return isFalse(s.Get("additionalProperties")) && len(memberNames(s)) == 0 && s.Get("patternProperties") == nil
+}
+
+// spreadBody returns the body's schema as that of the action, with the members and the parameters named. It returns nil
+// where they cannot share one object, and the body has to be a parameter of its own.
+func (r *request) spreadBody(body *parameter, parameters []*parameter) (schema *node, members []*parameter, err error) {
+	if body == nil || !r.sendsBody() {
+		return nil, nil, nil
+	}
+	if schema, err = r.inline(body.schema, 0); errors.Is(err, errNotAnObject) {
+		return nil, nil, nil
+	} else if err != nil {
+		return nil, nil, err
+	}
+	if !onlyObjects(schema) || len(parameters) > 0 && !toleratesOthers(schema) {
+		return nil, nil, nil
+	}
+	for _, name := range memberNames(schema) {
+		r.budget.Spend(20 + len(members) + len(parameters))
+		contested := slices.ContainsFunc(parameters, func(p *parameter) bool { return p.Name == name })
+		if !contested || !r.readOnly(schema, name) {
+			members = append(members, &parameter{Placement: param.Placement{In: param.Body, Name: name}})
+		}
+	}
+	nameAll(slices.Concat(parameters, members))
+	names := map[string]string{}
+	for _, m := range members {
+		if m.own != m.Name {
+			names[m.Name] = m.own
+		}
+	}
+	schema, exact := workspace.RenameProperties(schema, names)
+	if !exact && len(names)+len(parameters) > 0 {
+		return nil, nil, nil
+	}
+	drop(schema, "type")
+	schema.Fields = slices.Insert(schema.Fields, 0, pair("type", text("object")))
+	return schema, members, nil
+}
+
+// readOnly reports whether a member belongs only in replies.
+func (r *request) readOnly(schema *node, name string) bool {
+	return slices.ContainsFunc(workspace.TopLevel(schema), func(s *node) bool {
+		property := s.Get("properties").Get(name)
+		target := r.definitions.Get(strings.TrimPrefix(textOf(property.Get("$ref")), "#/$defs/"))
+		return isTrue(property.Get("readOnly")) || isTrue(target.Get("readOnly"))
+	})
+}
+
+// onlyObjects reports whether a schema allows an object, and names no other type but null.
+func onlyObjects(s *node) bool {
+	kind := s.Get("type")
+	if kind != nil && (!holds(kind, "object") || len(kind.Items) > 1 && (len(kind.Items) > 2 || !holds(kind, "null"))) {
+		return false
+	}
+	parts := slices.Concat(itemsOf(s.Get("allOf")), itemsOf(s.Get("anyOf")), itemsOf(s.Get("oneOf")))
+	return s.Get("items") == nil && !slices.ContainsFunc(parts, func(part *node) bool { return !onlyObjects(part) && !holds(part.Get("type"), "null") })
+}
+
+// toleratesOthers reports whether a body's schema means the same with other parameters beside its members.
+func toleratesOthers(schema *node) bool {
+	return !slices.ContainsFunc(workspace.TopLevel(schema), func(s *node) bool { return cmp.Or(s.Get("minProperties"), s.Get("maxProperties")) != nil })
+}
+
+// admit makes each schema of the body's top level allow a parameter that goes elsewhere.
+func admit(schema *node, name string) {
+	for _, s := range workspace.TopLevel(schema) {
+		if cmp.Or(s.Get("properties").Get(name), s.Get("additionalProperties"), s.Get("unevaluatedProperties")) != nil {
+			put(member(s, "properties", strictyaml.Mapping), name, mapping())
+		}
+	}
+}

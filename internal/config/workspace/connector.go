@@ -1,0 +1,135 @@
+package workspace
+
+import (
+	"cmp"
+	"crypto/sha256"
+	"fmt"
+	"net/textproto"
+	"regexp"
+	"slices"
+	"time"
+
+	"github.com/countersign-gate/countersign/internal/config/strictyaml"
+)
+
+// The types of connector.
+const (
+	HTTP   = "http"
+	SMTP   = "smtp"
+	MCP    = "mcp"
+	Slack  = "slack"
+	Stripe = "stripe"
+)
+
+// Connector holds the settings of the code that carries actions out. Each field is part of [Connector.Identity] under
+// its name in lower case, unless its tag gives another or "-". To rename a field, keep that key in a tag.
+type Connector struct {
+	Name, Type, From string
+	URL              Value
+	// Insecure lets a credential go over plain http:// beyond loopback.
+	Insecure                       bool          `identity:"-"`
+	Timeout, Backoff, Deduplicates time.Duration `identity:"-"`
+	// Headers is keyed by canonical header name.
+	Headers            map[string]Value
+	Username, Password Value
+	// Token is Slack's token or Stripe's key.
+	Token Value
+	// Command and Env start an MCP server.
+	Command []Value
+	Env     map[string]Value
+	// Cwd is the folder that Command starts in, if not the server's own.
+	Cwd string
+	// SharedSession says that one session of an MCP server serves every delegation.
+	SharedSession bool `identity:"session"`
+	// MaxSessions is how many sessions one node keeps otherwise, and SessionIdle how long it keeps an idle one.
+	MaxSessions int           `identity:"-"`
+	SessionIdle time.Duration `identity:"-"`
+	// NotDone lists the HTTP statuses that the operator vouches mean that nothing was done.
+	NotDone []int `identity:"-"`
+	// Concurrency is how many calls one node has in flight.
+	Concurrency int `identity:"-"`
+}
+
+// Fingerprint changes when any setting does. It covers where a secret is kept, not the secret.
+func (c *Connector) Fingerprint() string {
+	return fmt.Sprintf("%x", sha256.Sum256(fmt.Appendf(nil, "%#v", *c)))
+}
+
+// connectorType is all that the file knows of one type of connector.
+type connectorType struct {
+	// keys are the type's own settings, and load reads them.
+	keys []string
+	load func(*loader, *Connector, *node)
+	// operation reads an action's operation, and gives the action what the operation brings with it.
+	operation func(*loader, *Action, *node)
+}
+
+func connectorTypes() map[string]connectorType {
+	return map[string]connectorType{
+		HTTP:   {[]string{"url", "insecure", "headers", "deduplicates", "not_done"}, (*loader).httpConnector, (*loader).httpOperation},
+		SMTP:   {[]string{"url", "from", "username", "password"}, (*loader).smtpConnector, (*loader).smtpOperation},
+		MCP:    {[]string{"command", "env", "cwd", "url", "insecure", "headers", "session", "max_sessions", "session_idle", "not_done"}, (*loader).mcpConnector, (*loader).mcpOperation},
+		Slack:  {[]string{"token", "url", "insecure", "not_done"}, (*loader).slackConnector, (*loader).slackOperation},
+		Stripe: {[]string{"key", "url", "insecure", "not_done"}, (*loader).stripeConnector, (*loader).stripeOperation},
+	}
+}
+
+func (l *loader) connectors(section *node) {
+	l.file.Connectors = map[string]*Connector{}
+	types := connectorTypes()
+	for _, field := range l.Fields(section) {
+		n := field.Value
+		c := &Connector{Name: strictyaml.Read(&l.Reader, field.Key, parseName), Backoff: time.Second}
+		l.file.Connectors[field.Key.Text] = c
+		if !l.Is(n, strictyaml.Mapping) {
+			continue
+		}
+		if c.Type = strictyaml.OneOf(&l.Reader, l.Require(n, "type"), names(types)...); c.Type == "" {
+			continue
+		}
+		l.Object(n, append([]string{"type", "timeout", "backoff", "concurrency"}, types[c.Type].keys...)...)
+		c.Timeout = cmp.Or(strictyaml.Read(&l.Reader, n.Get("timeout"), parsePositiveDuration), 30*time.Second)
+		if backoff := n.Get("backoff"); backoff != nil {
+			c.Backoff = strictyaml.Read(&l.Reader, backoff, ParseDuration)
+		}
+		l.delivery(c, n)
+		types[c.Type].load(l, c, n)
+	}
+}
+
+var headerName = regexp.MustCompile("^[A-Za-z0-9!#$%&'*+.^_`|~-]+$")
+
+func (l *loader) httpConnector(c *Connector, n *node) {
+	c.URL = l.url(l.Require(n, "url"), "http", "https")
+	c.Deduplicates = strictyaml.Read(&l.Reader, n.Get("deduplicates"), ParseDuration)
+	c.Headers = map[string]Value{}
+	reserved := []string{"Accept-Encoding", "Connection", "Content-Length", "Host", "Idempotency-Key", "Transfer-Encoding"}
+	if c.Type == MCP {
+		reserved = append(reserved, "Accept", "Content-Type", "Last-Event-Id", "Mcp-Method", "Mcp-Name", "Mcp-Protocol-Version", "Mcp-Session-Id")
+	}
+	for _, field := range l.Fields(n.Get("headers")) {
+		name := textproto.CanonicalMIMEHeaderKey(field.Key.Text)
+		switch _, twice := c.Headers[name]; {
+		case !headerName.MatchString(name):
+			l.Fail(field.Key, quote(name)+" cannot name a header", "use letters, digits and -")
+		case slices.Contains(reserved, name):
+			l.Fail(field.Key, "the connector sets the header "+name+" itself", "remove it")
+		case twice:
+			l.Fail(field.Key, "the header "+name+" is set twice", "header names ignore case; keep one")
+		}
+		c.Headers[name] = l.value(field.Value, name)
+	}
+	c.Insecure = l.insecure(n, c.URL, len(c.Secrets())+len(c.LiteralCredentials()) > 0)
+}
+
+func (l *loader) smtpConnector(c *Connector, n *node) {
+	c.URL = l.url(l.Require(n, "url"), "smtp", "smtps")
+	from := l.Require(n, "from")
+	if strictyaml.Read(&l.Reader, from, parseOneAddress) != "" {
+		c.From = from.Text
+	}
+	if n.Get("username") != nil || n.Get("password") != nil {
+		c.Username = l.value(l.Require(n, "username"), "")
+		c.Password = l.secret(l.Require(n, "password"))
+	}
+}

@@ -1,0 +1,262 @@
+package workspace
+
+import (
+	"errors"
+	"fmt"
+	"math"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"time"
+
+	"cel.dev/cel-go/cel"
+	"cel.dev/cel-go/common/types"
+	"cel.dev/cel-go/common/types/ref"
+	"cel.dev/cel-go/common/types/traits"
+
+	"github.com/countersign-gate/countersign/internal/base/action"
+	"github.com/countersign-gate/countersign/internal/base/worklimit"
+	"github.com/countersign-gate/countersign/internal/config/strictyaml"
+)
+
+// Variables are what an expression sees. Without a document, params and context are empty and lookup is null.
+type Variables struct {
+	Params, Lookup, Context *Document
+	Action, Agent           string
+	Facts                   action.Facts
+	Now                     time.Time
+	// Unknown names variables that have no value yet. An expression that needs one fails.
+	Unknown []string
+	// Budget is shared by all that is evaluated with these variables. Without one, each expression gets its own.
+	Budget *worklimit.Budget
+
+	result *Document
+	// forIDs is that of [jsonValue].
+	forIDs bool
+}
+
+func (v *Variables) document(variable string) *Document {
+	switch variable {
+	case varParams:
+		return v.Params
+	case varLookup:
+		return v.Lookup
+	case varContext:
+		return v.Context
+	case varResult:
+		return v.result
+	case varCost:
+		if c := v.Facts.Cost; c != nil {
+			// The exponent makes the amount a double even where it is whole.
+			d, _ := NewDocument(nil, fmt.Appendf(nil, `{"amount":%se0,"currency":%q}`, c.Amount, c.Currency))
+			return d
+		}
+	}
+	return nil
+}
+
+// size is the bytes of the documents.
+func (v *Variables) size() (bytes int) {
+	for _, d := range [...]*Document{v.Params, v.Lookup, v.Context, v.result} {
+		if d != nil {
+			bytes += d.size
+		}
+	}
+	return bytes
+}
+
+// run is one evaluation of an expression. It shows the variables to CEL.
+type run struct {
+	*Variables
+	Budget    *worklimit.Budget
+	bytesLeft int
+	// args holds arguments for their call's price, and stopped the limit that was reached.
+	args    []ref.Val
+	stopped error
+	cost    *Document
+}
+
+func (r *run) mostBytes() int { return baseBytes + bytesPerByte*r.size() }
+
+func (r *run) Parent() cel.Activation { return nil }
+
+func (r *run) document(name string) *Document {
+	if name != varCost {
+		return r.Variables.document(name)
+	}
+	if r.cost == nil {
+		r.cost = r.Variables.document(name)
+	}
+	return r.cost
+}
+
+func (r *run) ResolveName(name string) (any, bool) {
+	if name == meterVariable {
+		return r, true
+	}
+	if slices.Contains(r.Unknown, name) {
+		return nil, false
+	}
+	if d := r.document(name); d != nil && r.forIDs {
+		return jsonValue{document: d, forIDs: true}.wrap(d.root), true
+	} else if d != nil {
+		return d.value, true
+	}
+	switch name {
+	case varParams, varContext:
+		return map[string]any{}, true
+	case varLookup, varResult, varCost:
+		return types.NullValue, true
+	case varAction:
+		return types.String(r.Action), true
+	case varAgent:
+		return types.String(r.Agent), true
+	case varTo:
+		return types.NewStringList(types.DefaultTypeAdapter, r.Facts.To), true
+	case varNow:
+		return types.Timestamp{Time: r.Now.UTC()}, true
+	case varRisks:
+		risks := make([]string, len(r.Facts.Risks))
+		for i, risk := range r.Facts.Risks {
+			risks[i] = string(risk)
+		}
+		return types.NewStringList(types.DefaultTypeAdapter, risks), true
+	}
+	return nil, false
+}
+
+func (r read) String() string { return strings.Join(append([]string{r.variable}, r.path...), ".") }
+
+// checkExact looks for inexact numbers beforehand, because CEL's `in` and `==` pass over an error inside a list.
+func (e *Expression) checkExact(r *run) error {
+	for _, read := range e.reads {
+		if d := r.document(read.variable); d != nil && d.root.Marks()&markInexact != 0 && d.inexactAt(read.path) {
+			return fmt.Errorf("%s holds a number that is too large or has too many digits to check exactly", read)
+		}
+	}
+	return nil
+}
+
+func (e *Expression) evaluate(v *Variables) (ref.Val, error) { return e.evaluateThen(v, nil) }
+
+// runs saves an allocation for each rule.
+var runs = sync.Pool{New: func() any { return &run{} }}
+
+// evaluateThen is the only place where an expression runs. then, if it is set, pays for what will be done with the value.
+func (e *Expression) evaluateThen(v *Variables, then func(*run, ref.Val)) (value ref.Val, err error) {
+	if e.overLimit != nil {
+		return nil, e.overLimit
+	}
+	r, _ := runs.Get().(*run)
+	defer func() {
+		clear(r.args)
+		*r = run{args: r.args[:0]}
+		runs.Put(r)
+	}()
+	if r.Variables, r.Budget = v, v.Budget; r.Budget == nil {
+		r.Budget = BudgetFor(v.size())
+	}
+	r.bytesLeft, r.args = r.mostBytes(), slices.Grow(r.args, e.slots)[:e.slots]
+	err = worklimit.Do(func() (err error) {
+		r.Budget.Spend(e.steps)
+		if err := e.checkExact(r); err != nil {
+			return err
+		}
+		if value, _, err = e.program.Eval(r); r.stopped != nil {
+			return r.stopped
+		} else if err != nil {
+			return errors.New(strictyaml.Clip(err.Error()))
+		}
+		if then != nil {
+			then(r, value)
+		}
+		return nil
+	})
+	return value, err
+}
+
+// Holds evaluates a condition. Anything but true or false is an error.
+func (e *Expression) Holds(v *Variables) (bool, error) {
+	value, err := e.evaluate(v)
+	if err != nil {
+		return false, err
+	}
+	holds, ok := value.(types.Bool)
+	if !ok {
+		return false, fmt.Errorf("it gives %s, not true or false", value.Type().TypeName())
+	}
+	return bool(holds), nil
+}
+
+// json evaluates to the form that [decode] returns.
+func (e *Expression) json(v *Variables) (any, error) {
+	value, err := e.evaluateThen(v, func(r *run, value ref.Val) { r.make(1, r.weighAsTree(value)) })
+	if err != nil {
+		return nil, err
+	}
+	return toTree(value)
+}
+
+func (e *Expression) text(v *Variables) (string, error) {
+	value, err := e.evaluate(v)
+	if err != nil {
+		return "", err
+	}
+	text, ok := value.(types.String)
+	if !ok {
+		return "", fmt.Errorf("it gives %s, not text", value.Type().TypeName())
+	}
+	return string(text), nil
+}
+
+func toTree(value ref.Val) (_ any, err error) {
+	switch value := value.(type) {
+	case *types.Err:
+		return nil, value
+	case types.Null:
+		return nil, nil
+	case types.Bool:
+		return bool(value), nil
+	case types.String:
+		// A fact must not keep the whole of a document in memory.
+		return strings.Clone(string(value)), nil
+	case types.Int:
+		return number(strconv.FormatInt(int64(value), 10)), nil
+	case types.Uint:
+		return number(strconv.FormatUint(uint64(value), 10)), nil
+	case types.Double:
+		if math.IsNaN(float64(value)) || math.IsInf(float64(value), 0) {
+			return nil, errors.New("it gives a number that is not finite")
+		}
+		return number(strconv.FormatFloat(float64(value), 'f', -1, 64)), nil
+	case *types.Optional:
+		if !value.HasValue() {
+			return nil, nil
+		}
+		return toTree(value.GetValue())
+	case traits.Lister:
+		list := []any{}
+		for items := value.Iterator(); items.HasNext() == types.True; {
+			item, err := toTree(items.Next())
+			if err != nil {
+				return nil, err
+			}
+			list = append(list, item)
+		}
+		return list, nil
+	case traits.Mapper:
+		object := map[string]any{}
+		for keys := value.Iterator(); keys.HasNext() == types.True; {
+			key, ok := keys.Next().(types.String)
+			if !ok {
+				return nil, errors.New("it gives a map whose keys are not text")
+			}
+			if object[string(key)], err = toTree(value.Get(key)); err != nil {
+				return nil, err
+			}
+		}
+		return object, nil
+	}
+	return nil, fmt.Errorf("it gives %s, which JSON cannot hold", value.Type().TypeName())
+}

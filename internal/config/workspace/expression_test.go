@@ -1,0 +1,69 @@
+package workspace_test
+
+import (
+	"fmt"
+	"testing"
+
+	"cel.dev/cel-go/cel"
+	"cel.dev/cel-go/common/types"
+	"cel.dev/cel-go/ext"
+
+	"github.com/countersign-gate/countersign/internal/base/action"
+	"github.com/countersign-gate/countersign/internal/base/worklimit"
+	"github.com/countersign-gate/countersign/internal/config/workspace"
+)
+
+// FuzzExpressions compares conditions, with their meters and their view of JSON, with plain CEL over Go's maps.
+func FuzzExpressions(f *testing.F) {
+	const parameters = `{"e":[],"k":"a","l":[1,2.5,"a",null,[1],{"a":1}],"n":1,"o":{"a":1,"b":{"c":[true]}},"s":"a,b","t":["x","y"],"z":{}}`
+	native := map[string]any{"params": map[string]any{"e": []any{}, "k": "a", "l": []any{1, 2.5, "a", nil, []any{1}, map[string]any{"a": 1}}, "n": 1,
+		"o": map[string]any{"a": 1, "b": map[string]any{"c": []any{true}}}, "s": "a,b", "t": []any{"x", "y"}, "z": map[string]any{}}}
+	for _, seed := range []string{
+		`params.o[params.k] == 1`, `params.o[?params.s].orValue(2) == 2`, `params.l[params.n] == 2.5`, `params.l[1.0] == 2.5`, `params.l[dyn(1u)] == 2.5`,
+		`params.l[6] == 1`, `params.l[-1] == 1`, `params.l[dyn(0.5)] == 1`, `params.l[dyn('1')] == 2.5`, `params.l[?9].hasValue()`, `params.o.x == 1`,
+		`[1] in params.l && {'a': 1.0} in params.l && null in params.l && !(3 in params.l)`, `'a' in params.o && !(1 in params.o)`, `params.k in ['a', 'b']`,
+		`params.o == {'b': {'c': [true]}, 'a': 1} && {'a': 1} == params.l[5] && params.o != params.z && params.t != params.e`,
+		`params.t + params.t + ['z'] == ['x', 'y'] + params.t + ['z']`, `size(params.o) == 2 && params.t.size() == 2 && size(params.s) == 3`,
+		`params.t.map(x, x + params.k).filter(x, x != 'xa') == ['ya']`, `params.o.all(k, k.matches('^[ab]$')) && params.l.exists_one(x, x == 1)`,
+		`params.t.exists(x, params.t.exists(y, x < y))`, `params.t.join(params.k) == 'xay' && params.t.join() == 'xy'`, `params.l.join() == ''`,
+		`params.s.split(',') == ['a', 'b'] && params.s.replace(params.k, 'zz', 1) == 'zz,b'`, `'%s %d'.format([params.o, params.n]) == '{a: 1, b: {c: [true]}} 1'`,
+		`type(params.o) == map && type(params.l) == list`, `!optional.ofNonZeroValue(params.e).hasValue() && optional.of(params.z).value() == {}`,
+		`params.t.first().value() == 'x' && [params.?n, params.?q].unwrapOpt() == [1]`, `params.?n.optMap(x, x + 1).orValue(0) == 2`, `has(params.o.b.c) && !has(params.z.a)`,
+		`(params.n > 0 ? params.o : params.z).a == 1`, `{params.k: params.n}[params.k] == 1`, `params.q.contains('a') || params.s.indexOf('b') == 2`,
+		`params.o in ['a'] || params.l in ['a']`, `params.o[params.l] == 1`, `params.l in {'a': 1}`,
+		`string(params.o) == ''`, `strings.quote(params.s).size() == 5 && matches(params.s, 'b$')`, `timestamp('2020-01-01T00:00:00Z').getHours('Asia/Tokyo') == 9`,
+	} {
+		f.Add(seed)
+	}
+	env, err := cel.NewEnv(cel.OptionalTypes(), ext.Strings(), cel.CrossTypeNumericComparisons(true), cel.Variable("params", cel.MapType(cel.StringType, cel.DynType)))
+	if err != nil {
+		f.Fatal(err)
+	}
+	file, err := workspace.Load(workspace.Source{Name: "w", Data: []byte(oneConnector)})
+	if err != nil {
+		f.Fatal(err)
+	}
+	params, err := workspace.NewDocument(nil, []byte(parameters))
+	if err != nil {
+		f.Fatal(err)
+	}
+	f.Fuzz(func(t *testing.T, source string) {
+		e, err := file.Condition(action.Campaign{If: source})
+		if e == nil || err != nil {
+			return
+		}
+		holds, err := e.Holds(&workspace.Variables{Params: params})
+		tree, issues := env.Compile(source)
+		if worklimit.IsLimit(err) || issues.Err() != nil {
+			return
+		}
+		program, failure := env.Program(tree, cel.EvalOptions(cel.OptOptimize))
+		if failure != nil {
+			t.Fatal(failure)
+		}
+		want, _, _ := program.Eval(native)
+		if _, isBool := want.(types.Bool); isBool != (err == nil) || isBool && fmt.Sprint(want) != fmt.Sprint(holds) {
+			t.Errorf("%s: got %t, %v, want %v", source, holds, err, want)
+		}
+	})
+}

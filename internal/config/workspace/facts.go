@@ -1,0 +1,317 @@
+package workspace
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"math"
+	"math/big"
+	"slices"
+	"strings"
+
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/countersign-gate/countersign/internal/base/action"
+	"github.com/countersign-gate/countersign/internal/base/worklimit"
+	"github.com/countersign-gate/countersign/internal/config/jsontree"
+	"github.com/countersign-gate/countersign/internal/config/strictyaml"
+)
+
+// Facts works out the facts of one use of an action from v.Params and v.Lookup. It also returns the destinations
+// behind Facts.Outside. Where v.Lookup is nil, the facts that need it are left out.
+func (f *File) Facts(a *Action, v *Variables) (facts action.Facts, outside []action.Destination, err error) {
+	if v.Budget == nil {
+		v = new(*v)
+		v.Budget = BudgetFor(v.size())
+	}
+	err = worklimit.Do(func() (err error) {
+		facts, outside, err = f.facts(a, v)
+		return err
+	})
+	return facts, outside, err
+}
+
+func (f *File) facts(a *Action, v *Variables) (facts action.Facts, outside []action.Destination, err error) {
+	if err := a.checkRequirements(v); err != nil {
+		return action.Facts{}, nil, err
+	}
+	facts.Risks, facts.Floor = slices.Clone(a.Risks), slices.Clone(a.Floor)
+	for _, e := range a.effects {
+		if err := a.addEffect(&facts, e, v); err != nil {
+			return action.Facts{}, nil, err
+		}
+	}
+	if outside, err = f.addDestinations(&facts, a, v); err != nil {
+		return action.Facts{}, nil, err
+	}
+	if c := a.cost; c != nil && v.suffice(c.amount) && (c.currency == nil || v.suffice(c.currency)) {
+		if facts.Cost, err = c.evaluate(v, f.Currency); err != nil {
+			return action.Facts{}, nil, err
+		}
+	}
+	if v.suffice(a.summary) {
+		summary, err := a.summary.text(v)
+		if err != nil {
+			return action.Facts{}, nil, a.summary.failed("the summary", err)
+		}
+		facts.Summary = strings.Clone(strings.Join(strings.Fields(strictyaml.Clip(summary)), " "))
+	}
+	if len(facts.Risks) > 1 {
+		facts.Risks = inOrder(action.Risks(), facts.Risks)
+	}
+	if len(facts.Floor) > 1 {
+		facts.Floor = inOrder(floors(), facts.Floor)
+	}
+	facts.Draft = a.Draft && len(facts.Floor) == 0 && len(facts.Risks) == 1
+	return facts, outside, nil
+}
+
+// suffice reports whether there is an expression, and the variables hold all that it reads.
+func (v *Variables) suffice(e *Expression) bool {
+	return e != nil && (v.Lookup != nil || !e.ReadsLookup())
+}
+
+func (e *Expression) failed(what string, err error) error {
+	return fmt.Errorf("%s (%s) cannot be worked out: %w", what, strictyaml.Clip(e.Source), err)
+}
+
+func (a *Action) addEffect(facts *action.Facts, e effect, v *Variables) error {
+	if e.condition != nil {
+		if !v.suffice(e.condition) {
+			return nil
+		}
+		holds, err := e.condition.Holds(v)
+		if err != nil {
+			return e.condition.failed("a condition", err)
+		}
+		if !holds {
+			return nil
+		}
+		facts.Risks, facts.Floor = append(facts.Risks, e.risks...), append(facts.Floor, e.floor...)
+	}
+	if e.changes == nil || !v.suffice(e.changes.id) {
+		return nil
+	}
+	changed, err := e.changes.evaluate(a.Connector, v)
+	if err != nil {
+		return err
+	}
+	facts.Changes = append(facts.Changes, changed...)
+	v.Budget.SpendEach(len(changed), stepsPerEntry)
+	v.Budget.Spend(len(facts.Changes) / 16)
+	return checkRecords(facts.Changes)
+}
+
+func (f *File) addDestinations(facts *action.Facts, a *Action, v *Variables) (outside []action.Destination, err error) {
+	all, err := a.destinations(v)
+	if err != nil {
+		return nil, err
+	}
+	v.Budget.SpendEach(len(all), len(f.Boundaries.Inside)/4)
+	// The host x.example and the bare text x.example share a normal form, but not their patterns.
+	seen, listed, listedOutside := map[action.Destination]bool{}, map[string]bool{}, map[string]bool{}
+	for _, d := range all {
+		if !listed[d.Normal] {
+			listed[d.Normal], facts.To = true, append(facts.To, d.Normal)
+		}
+		if seen[d] || f.Boundaries.Inside.Match(d) {
+			continue
+		}
+		seen[d], outside = true, append(outside, d)
+		if !listedOutside[d.Normal] {
+			listedOutside[d.Normal], facts.Outside = true, append(facts.Outside, d.Normal)
+		}
+	}
+	if !facts.Has(action.ExternalSend) || a.to != nil && !v.suffice(a.to) {
+		return outside, nil
+	}
+	if len(all) == 0 {
+		return nil, errors.New("there is no recipient: name at least one")
+	}
+	for i, risk := range facts.Risks {
+		if risk == action.ExternalSend && len(outside) == 0 {
+			facts.Risks[i] = action.Write
+		}
+	}
+	return outside, nil
+}
+
+// stepsPerEntry is for a destination or a record, which is also looked up in a ledger.
+const stepsPerEntry = 100
+
+func (a *Action) destinations(v *Variables) ([]action.Destination, error) {
+	var all []action.Destination
+	bytes := 0
+	add := func(parse func(string) ([]action.Destination, error)) func(string) error {
+		return func(text string) error {
+			if bytes += len(text); bytes > maxFactBytes {
+				return fmt.Errorf("the destinations of one action can have up to %d bytes: split it into several", maxFactBytes)
+			}
+			v.Budget.Spend(10 + 3*len(text))
+			more, err := parse(text)
+			if v.Budget.SpendEach(len(more), stepsPerEntry); len(all)+len(more) > action.MaxRecipients {
+				return action.ErrTooManyRecipients
+			}
+			all = append(all, more...)
+			return err
+		}
+	}
+	for _, name := range a.addressParameters {
+		if value, found := v.Params.root.Get(name); found {
+			if err := eachWrittenText(value, add(parseMailDestinations)); err != nil {
+				return nil, fmt.Errorf("%q: %w", name, err)
+			}
+		}
+	}
+	if name := a.destinationParameter; name != "" {
+		if err := add(action.ParseDestinations)(strings.Clone(v.Params.Text(name))); err != nil {
+			return nil, fmt.Errorf("%q: %w", name, err)
+		}
+	}
+	if !v.suffice(a.to) {
+		return all, nil
+	}
+	value, err := a.to.json(v)
+	if err == nil {
+		err = eachText(value, add(action.ParseDestinations))
+	}
+	if err != nil {
+		return nil, a.to.failed("the destination", err)
+	}
+	return all, nil
+}
+
+func parseMailDestinations(text string) ([]action.Destination, error) {
+	addresses, err := action.ParseAddresses(text)
+	all := make([]action.Destination, len(addresses))
+	for i, address := range addresses {
+		all[i] = action.Destination{Kind: action.ToMail, Normal: address.Normal}
+	}
+	return all, err
+}
+
+var errNotText = errors.New("it must be text, or a list of texts")
+
+// eachWrittenText is [eachText] for a parameter.
+func eachWrittenText(value jsontree.Value, visit func(string) error) error {
+	switch value.Kind() {
+	case jsontree.String:
+		return visit(value.Text())
+	case jsontree.Null, jsontree.List:
+		for _, item := range value.All {
+			if err := eachWrittenText(item, visit); err != nil {
+				return err
+			}
+		}
+		return nil
+	default:
+		return errNotText
+	}
+}
+
+// eachText visits a string, or the strings in lists. Null holds none.
+func eachText(value any, visit func(string) error) error {
+	switch value := value.(type) {
+	case nil:
+		return nil
+	case string:
+		return visit(value)
+	case []any:
+		for _, item := range value {
+			if err := eachText(item, visit); err != nil {
+				return err
+			}
+		}
+		return nil
+	}
+	return errNotText
+}
+
+func (c *cost) evaluate(v *Variables, currency string) (*action.Money, error) {
+	if c.currency != nil {
+		text, err := c.currency.text(v)
+		if err == nil {
+			currency, err = action.ParseCurrency(text)
+		}
+		if err != nil {
+			return nil, c.currency.failed("the currency", err)
+		}
+	}
+	decimals, step, err := c.unit(currency)
+	if err != nil {
+		return nil, err
+	}
+	value, err := c.amount.json(v)
+	var amount action.Amount
+	if err == nil {
+		amount, err = toAmount(value, decimals)
+	}
+	if err == nil && c.minor && amount%action.Amount(math.Pow10(amountDecimals-decimals)) != 0 {
+		err = fmt.Errorf("it is counted in the smallest unit of %s, such as cents, so it must be a whole number", currency)
+	}
+	if err == nil && amount%step != 0 {
+		err = fmt.Errorf("it must be a multiple of %s %s", step, currency)
+	}
+	if err != nil {
+		return nil, c.amount.failed("the cost", err)
+	}
+	return &action.Money{Amount: amount, Currency: currency}, nil
+}
+
+// amountDecimals is how many an [action.Amount] has.
+const amountDecimals = 6
+
+// toAmount reads a number, or a decimal string, of units that have the given number of decimals.
+func toAmount(value any, decimals int) (action.Amount, error) {
+	text, isText := value.(string)
+	if written, isNumber := value.(number); isNumber {
+		text = string(written)
+	}
+	amount, err := action.ParseAmount(text)
+	if scale := action.Amount(math.Pow10(decimals)); err == nil && amount%scale == 0 {
+		return amount / scale, nil
+	}
+	if err != nil && isText {
+		return 0, err
+	}
+	major, ok := new(big.Rat).SetString(fmt.Sprintf("%se-%d", text, decimals))
+	if !ok {
+		return 0, errors.New("it must be a number")
+	}
+	return action.RoundAmount(major)
+}
+
+const maxLookupBytes = action.MaxProposalBytes
+
+var errLookupTooLarge = fmt.Errorf("the lookup's parameters would be over the limit of %d bytes", maxLookupBytes)
+
+// Parameters returns the frozen and checked parameters of the read, for the given parameters of the action.
+func (l *Lookup) Parameters(v *Variables) (jsontext.Value, error) {
+	if l.barred {
+		return nil, fmt.Errorf("they would be looked up with %s, which overwrites or deletes a record: the operator must correct the lookup", l.Action)
+	}
+	object, bytes := make(map[string]any, len(l.with)), 0
+	for _, name := range names(l.with) {
+		value, err := l.with[name].json(v)
+		if err != nil {
+			return nil, l.with[name].failed("the lookup's "+name, err)
+		}
+		if value != nil {
+			object[name] = value
+		}
+		if bytes += 8 * sizeOf(value); bytes > 4*maxLookupBytes {
+			return nil, errLookupTooLarge
+		}
+	}
+	frozen, err := freeze(object)
+	if len(frozen) > maxLookupBytes {
+		err = errLookupTooLarge
+	}
+	if err == nil {
+		frozen, _, err = l.target.AcceptWithin(cmp.Or(v.Budget, BudgetFor(len(frozen))), frozen)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("they cannot be looked up with %s: %w", l.Action, err)
+	}
+	return frozen, nil
+}

@@ -1,0 +1,94 @@
+// Package workspace reads, checks and compiles the workspace file. It does no I/O except through an [fs.FS] that it is
+// handed, and never reads a secret.
+package workspace
+
+import (
+	"bytes"
+	"time"
+	_ "time/tzdata" // Working hours must not depend on the host having a zone database.
+
+	"github.com/countersign-gate/countersign/internal/base/action"
+	"github.com/countersign-gate/countersign/internal/config/strictyaml"
+)
+
+// MaxBytes is the size limit of a workspace's sources, taken together.
+const MaxBytes = 8 << 20
+
+// Problem is one thing wrong with a file, with its position and a hint.
+type Problem = strictyaml.Problem
+
+// Problems is the error that [Load] returns. It prints as `file:line:col: message (hint)`, a line each.
+type Problems = strictyaml.Problems
+
+// Precedence says which of several objections is the verdict.
+type Precedence string
+
+// The precedences.
+const (
+	// Strictest takes the first deny, else the first hold.
+	Strictest Precedence = "strictest"
+	// First takes the first objection, whatever its effect.
+	First Precedence = "first"
+)
+
+// File is a compiled workspace file. It is safe for concurrent use, and callers must not change it.
+type File struct {
+	ID, Name, Currency string
+	Location           *time.Location
+	Shadow             bool
+	Precedence         Precedence
+	Connectors         map[string]*Connector
+	Actions            map[string]*Action
+	Boundaries         Boundaries
+	Agents             map[string]*Agent
+	Rules              []*Rule
+	Approvals          Approvals
+	// Engine is nil unless there is an external one.
+	Engine *Engine
+	// Retention is how long a settled action keeps its payloads. Zero is for ever.
+	Retention time.Duration
+	Webhooks  []Webhook
+	Notify    Notify
+	// Warnings are about things that load, but may not be what the writer meant.
+	Warnings []Problem
+	// Place is a hash of the host and the path that it was read from. Only the command line sets it.
+	Place string
+	// Unsafe is empty unless the file is from [LoadAsIs].
+	Unsafe []Unsafe
+
+	text []byte
+	// sorted holds the actions in the order of their names, and sortedAgents the agents.
+	sorted       []*Action
+	sortedAgents []*Agent
+	rulesByName  map[string]*Rule
+	operatorPart string
+	// sensitiveRoots holds the looseRoot of all that any action lists as sensitive.
+	sensitiveRoots map[string]bool
+	outline        Outline
+	ownReads       map[string]*Action
+	importedReads  map[Tool]bool
+	campaigns      expressionCache
+
+	hasPlaceholders bool
+	redaction       redaction
+}
+
+// Boundaries say what is inside the workspace, and what must stay there.
+type Boundaries struct {
+	Inside     action.Patterns
+	KeepInside []KeepInside
+}
+
+// KeepInside is a kind of text that may not leave the workspace.
+type KeepInside struct {
+	Name    string
+	Pattern *Regexp
+}
+
+// Text returns the sources as one UTF-8 YAML stream, with their comments, that loads to the same File.
+func (f *File) Text() []byte { return bytes.Clone(f.text) }
+
+// SameOperatorPart reports whether two files mean the same connectors, actions, boundaries, engine, retention, webhooks and notices.
+func (f *File) SameOperatorPart(other *File) bool {
+	return other != nil && f.operatorPart == other.operatorPart
+}

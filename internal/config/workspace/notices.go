@@ -1,0 +1,103 @@
+package workspace
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/countersign-gate/countersign/internal/config/strictyaml"
+)
+
+// Event is something that a webhook can be told of.
+type Event string
+
+// The events.
+const (
+	RequestCreated   Event = "request.created"
+	RequestEscalated Event = "request.escalated"
+	RequestAnswered  Event = "request.answered"
+	ActionFinished   Event = "action.finished"
+	DelegationPaused Event = "delegation.paused"
+	InsightCreated   Event = "insight.created"
+	TrailHead        Event = "trail.head"
+)
+
+func events() []Event {
+	return []Event{RequestCreated, RequestEscalated, RequestAnswered, ActionFinished, DelegationPaused, InsightCreated, TrailHead}
+}
+
+// Webhook is an address that is told of events. No two have the same URL.
+type Webhook struct {
+	URL, Secret Value
+	// Insecure lets its signed messages go over plain http:// beyond loopback.
+	Insecure bool
+	Events   []Event
+}
+
+// Channel names the webhook in the outbox without giving its URL away. It is stored, so it must not change.
+func (w Webhook) Channel() string {
+	return "webhook " + shortHash(fmt.Appendf(nil, "%q %q %q", w.URL.Literal, w.URL.Env, w.URL.File))
+}
+
+// Notify says how people are told of requests.
+type Notify struct {
+	// Email names an smtp connector, or is empty.
+	Email string
+	Slack SlackNotify
+}
+
+// Webhook returns the webhook with that URL, or nil.
+func (f *File) Webhook(url Value) *Webhook {
+	if i := slices.IndexFunc(f.Webhooks, func(w Webhook) bool { return w.URL == url }); i >= 0 {
+		return &f.Webhooks[i]
+	}
+	return nil
+}
+
+func (l *loader) webhooks(section *node) {
+	for _, n := range l.List(section) {
+		if !l.Object(n, "url", "insecure", "secret", "events") {
+			continue
+		}
+		hook := Webhook{URL: l.url(l.Require(n, "url"), "http", "https"), Secret: l.secret(l.Require(n, "secret")), Events: events()}
+		hook.Insecure = l.insecure(n, hook.URL, true)
+		if listed := n.Get("events"); listed != nil {
+			var wanted []Event
+			for _, item := range l.nonEmpty(listed, "name an event, or leave the key out for all") {
+				wanted = append(wanted, strictyaml.OneOf(&l.Reader, item, events()...))
+			}
+			hook.Events = inOrder(events(), wanted)
+		}
+		if hook.URL != (Value{}) && l.file.Webhook(hook.URL) != nil {
+			l.Fail(n.Get("url"), "two webhooks have this URL", "keep one, with the events of both")
+		}
+		l.file.Webhooks = append(l.file.Webhooks, hook)
+	}
+}
+
+func (l *loader) notify(n *node) {
+	l.Object(n, "email", "slack")
+	l.file.Notify.Slack = l.slackNotify(n.Get("slack"))
+	l.file.Notify.Email = l.connectorOfType(n.Get("email"), SMTP)
+}
+
+func (l *loader) connectorOfType(n *node, kind string) string {
+	return strictyaml.Read(&l.Reader, n, func(name string) (string, error) {
+		switch c := l.file.Connectors[name]; {
+		case c == nil:
+			return "", unknown("connector", name, l.file.Connectors)
+		case c.Type != kind:
+			return "", fmt.Errorf("%s is not of the type %s: name a connector that is", name, kind)
+		}
+		return name, nil
+	})
+}
+
+// SlackNotify is the channel that is told of requests.
+type SlackNotify struct{ Connector, Channel string }
+
+func (l *loader) slackNotify(n *node) SlackNotify {
+	if !l.Object(n, "connector", "channel") {
+		return SlackNotify{}
+	}
+	return SlackNotify{l.connectorOfType(l.Require(n, "connector"), Slack), l.Text(l.Require(n, "channel"))}
+}

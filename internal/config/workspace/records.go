@@ -1,0 +1,114 @@
+package workspace
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/countersign-gate/countersign/internal/base/action"
+	"github.com/countersign-gate/countersign/internal/base/worklimit"
+)
+
+func (r *records) evaluate(connector string, v *Variables) ([]action.Record, error) {
+	ids, err := r.ids(v)
+	if err != nil {
+		return nil, r.id.failed("the id of the "+r.kind, err)
+	}
+	all := make([]action.Record, len(ids))
+	for i, id := range ids {
+		all[i] = action.Record{Connector: connector, Kind: r.kind, ID: id}
+	}
+	return all, nil
+}
+
+func (r *records) ids(v *Variables) ([]string, error) {
+	// 7.0 is the number 7 here, but a service that is sent 7.0 may take it for another record. Such numbers become
+	// errors, so that the expression fails if it uses one and not if it passes by one, such as an item's price.
+	plain := &Variables{Params: v.Params, Lookup: v.Lookup, Budget: v.Budget, result: v.result, forIDs: true}
+	value, err := r.id.json(plain)
+	if err != nil {
+		return nil, err
+	}
+	list, isList := value.([]any)
+	if !isList {
+		list = []any{value}
+	}
+	if len(list) > action.MaxRecords {
+		return nil, errTooManyRecords
+	}
+	ids := make([]string, len(list))
+	for i, item := range list {
+		ids[i], _ = item.(string)
+		if written, ok := item.(number); ok && !isRespelt(string(written)) {
+			ids[i] = string(written)
+		}
+		if ids[i] == "" {
+			return nil, errors.New("an id must be a whole number, or text that is not empty")
+		}
+	}
+	return ids, nil
+}
+
+func isRespelt(number string) bool { return strings.ContainsAny(number, ".eE") || number == "-0" }
+
+// checkRecords bounds what one action changes or creates.
+func checkRecords(all []action.Record) error {
+	bytes := 0
+	for _, r := range all {
+		bytes += len(r.ID)
+	}
+	if len(all) > action.MaxRecords || bytes > maxFactBytes {
+		return errTooManyRecords
+	}
+	return nil
+}
+
+var errTooManyRecords = fmt.Errorf("one action can name up to %d records, with %d bytes of ids: split it into several", action.MaxRecords, maxFactBytes)
+
+// Created returns the records that a successful action made. An action that ran as destructive gains none.
+func (a *Action) Created(parameters, result jsontext.Value, facts action.Facts) (all []action.Record, err error) {
+	if facts.Has(action.Destructive) || !slices.ContainsFunc(a.effects, func(e effect) bool { return e.creates != nil }) {
+		return nil, nil
+	}
+	err = worklimit.Do(func() (err error) {
+		all, err = a.created(BudgetFor(len(parameters)+len(result)), parameters, result)
+		return err
+	})
+	return all, err
+}
+
+func (a *Action) created(budget *worklimit.Budget, parameters, result jsontext.Value) ([]action.Record, error) {
+	object, err := parse(budget, parameters)
+	if err != nil {
+		return nil, fmt.Errorf("the parameters cannot be read: %w", err)
+	}
+	v := &Variables{Params: newDocument(budget, object, len(parameters), a.schema), Budget: budget}
+	if len(result) > 0 {
+		if v.result, err = NewDocument(budget, result); err != nil {
+			return nil, fmt.Errorf("the result cannot be read: %w", err)
+		}
+	}
+	var all []action.Record
+	for _, e := range a.effects {
+		holds := e.creates != nil
+		if holds && e.condition != nil {
+			if holds, err = e.condition.Holds(v); err != nil {
+				return nil, e.condition.failed("a condition", err)
+			}
+		}
+		if holds {
+			made, err := e.creates.evaluate(a.Connector, v)
+			if err != nil {
+				return nil, err
+			}
+			all = append(all, made...)
+			if err := checkRecords(all); err != nil {
+				return nil, err
+			}
+		}
+	}
+	return all, nil
+}

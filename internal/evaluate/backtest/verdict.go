@@ -1,0 +1,139 @@
+package backtest
+
+import (
+	"errors"
+	"slices"
+	"strings"
+
+	"github.com/countersign-gate/countersign/internal/base/action"
+	"github.com/countersign-gate/countersign/internal/evaluate/policy"
+	"github.com/countersign-gate/countersign/internal/record/store"
+)
+
+var errAbandoned = errors.New("nobody is reading the backtest any more")
+
+// Why a verdict could not be replayed.
+const (
+	erased        = "its payload has been erased"
+	missingLookup = "it needs a lookup that was not made at the time"
+	missingAnswer = "it needs the external engine, which was not asked at the time"
+)
+
+func (r *run) verdict(row store.Past) error {
+	content, err := store.PayloadOf[store.Content](row)
+	if err != nil {
+		return err
+	} else if content == nil {
+		r.summary.NotReplayed[erased]++
+		return nil
+	}
+	was := content.Verdict
+	recorded := r.deedOf(row, content, content.Facts, was)
+	if r.actual != nil {
+		r.actual.enter(row, recorded, was.Enforced, was.Enforced)
+	}
+	now, d, obstacle := r.judge(row, content)
+	if obstacle != "" {
+		r.summary.NotReplayed[obstacle]++
+		r.tried.enter(row, recorded, was.Enforced, was.Enforced)
+		return nil
+	}
+	r.summary.Replayed++
+	r.countFailures(row.TraceID, now)
+	// A new hold that carries a deny could not have been approved.
+	if _, blocked := now.Blocker(); !blocked || was.Enforced == action.Hold {
+		r.tried.enter(row, d, was.Enforced, now.Enforced)
+	}
+	if was.Decision == now.Decision && was.Enforced == now.Enforced {
+		return nil
+	}
+	return r.changed(Change{row.TraceID, row.Time, row.Agent, row.Action, row.Version, rulingOf(was), rulingOf(now)})
+}
+
+// countFailures leaves out campaigns, which are as they were recorded and no part of the candidate.
+func (r *run) countFailures(id string, v action.Verdict) {
+	for _, rule := range v.FailedRules() {
+		if !strings.HasPrefix(rule, action.RulePrefix) {
+			continue
+		}
+		i, found := slices.BinarySearchFunc(r.summary.Failures, rule, func(f FailingRule, rule string) int { return strings.Compare(f.Rule, rule) })
+		if !found {
+			r.summary.Failures = slices.Insert(r.summary.Failures, i, FailingRule{Rule: rule})
+		}
+		r.summary.Failures[i].Count++
+		r.summary.Failures[i].Example = id
+	}
+}
+
+// judge gives the candidate's verdict, or says what stands in the way.
+func (r *run) judge(row store.Past, content *store.Content) (verdict action.Verdict, d deed, obstacle string) {
+	// No file changes who a key belongs to.
+	if content.Verdict.Reason == policy.InvalidIdentity {
+		return content.Verdict, d, ""
+	}
+	prepared, lookupMissing := r.prepare(row, content)
+	d = r.deedOf(row, content, prepared.Facts, action.Verdict{})
+	imagined := r.imagined(row.Action, content)
+	d.connection = imagined
+	state, engine := r.tried.rebuild(content.State, d, row.Time), r.tried.file.Engine
+	// One engine's answer says nothing of another's.
+	if engine != nil && engine.URL != r.engine {
+		state.External = nil
+	}
+	verdict = policy.Evaluate(prepared, state, row.Time)
+	d = r.deedOf(row, content, prepared.Facts, verdict)
+	d.candidatesFacts, d.candidatesParameters = true, true
+	d.parameters, d.target = prepared.Parameters, r.tried.file.Target(row.Action)
+	// What an action made stays where it ran: no file turns a record of staging into one of production.
+	if connectorOf(r.candidate, row.Action) != connectorOf(r.then, row.Action) {
+		d.connection = imagined
+	}
+	switch {
+	case lookupMissing && verdict.Reason == policy.InvalidLookup:
+		return verdict, d, missingLookup
+	case engine != nil && state.External == nil && verdict.Enforced != action.Deny:
+		return verdict, d, missingAnswer
+	}
+	return verdict, d, ""
+}
+
+// enter starts following an action. Where its verdict has changed, what follows is assumed: a new permit succeeds at
+// once, a new hold of what ran is approved at once, and a new hold of what was denied is never answered.
+func (l *ledger) enter(row store.Past, d deed, was, now action.Decision) {
+	// A held read is followed, because an edit can make it more than a read.
+	switch {
+	case now == action.Deny, was == action.Deny && now == action.Hold, was != action.Hold && d.free():
+		return
+	case now == action.Permit || was == action.Permit:
+		l.release(&d, now == action.Hold, row.Time)
+	}
+	if was == action.Deny {
+		l.succeed(d, nil)
+		return
+	}
+	d.assumed = was == action.Hold && now == action.Permit
+	l.open[row.TraceID] = d
+}
+
+func (r *run) changed(c Change) error {
+	r.summary.Changed++
+	switch {
+	case c.Was.Enforced.StricterThan(c.Now.Enforced):
+		r.summary.Looser++
+	case c.Now.Enforced.StricterThan(c.Was.Enforced):
+		r.summary.Tighter++
+	}
+	kind := Shift{Action: c.Action, Was: c.Was, Now: c.Now}
+	if r.shifts[kind] == nil {
+		r.shifts[kind] = new(kind)
+	}
+	shift := r.shifts[kind]
+	shift.Count, shift.Example = shift.Count+1, c.TraceID
+	if c.Was.Enforced == action.Hold && c.Now.Enforced == action.Permit {
+		r.unasked[c.TraceID] = shift
+	}
+	if r.emit(Event{Change: &c}) != nil {
+		return errAbandoned
+	}
+	return nil
+}

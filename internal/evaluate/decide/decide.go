@@ -1,0 +1,174 @@
+// Package decide puts a proposal before the engine: it does what it can outside the workspace's lock, then reads the
+// state and gives the verdict under it, so that the state still holds at the commit.
+package decide
+
+import (
+	"bytes"
+	"context"
+	"crypto/rand"
+	"errors"
+	"time"
+
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/countersign-gate/countersign/internal/base/action"
+	"github.com/countersign-gate/countersign/internal/base/fault"
+	"github.com/countersign-gate/countersign/internal/evaluate/opa"
+	"github.com/countersign-gate/countersign/internal/evaluate/policy"
+	"github.com/countersign-gate/countersign/internal/record/store"
+)
+
+// errStale says that the file changed, a deny was lifted, a campaign began or a key was freed, between preparing a case and judging it.
+var errStale = fault.New(fault.Unavailable, "the workspace file keeps changing: try again").After(time.Second)
+
+// Decider prepares cases.
+type Decider struct {
+	Store   store.AgentStore
+	Engines *opa.Client
+	// Addresses is all that this side learns of the connectors' secrets.
+	Addresses store.AddressReader
+}
+
+// Case is a proposal with its facts under one version of the file.
+type Case struct {
+	Policy store.Policy
+	// InTurn, if it is set, runs each long evaluation.
+	InTurn   func(evaluate func()) error
+	prepared *policy.Prepared
+	proposal action.Proposal
+	// earlier is the stored action, where it is being judged again for a person.
+	earlier *store.Action
+	elapsed time.Duration
+	// content is all that needs no state, and digest its digest. Neither is worked out under the lock.
+	content store.Content
+	digest  string
+	// external is nil unless the external engine has been asked.
+	external *policy.External
+	// sessionAtLookup is nil unless a lookup was made in the MCP session that the action will use.
+	sessionAtLookup *string
+}
+
+// Settle runs attempt again for as long as the file changes under it.
+func Settle(attempt func() error) error {
+	err := attempt()
+	for tries := 1; errors.Is(err, errStale) && tries < 5; tries++ {
+		err = attempt()
+	}
+	return err
+}
+
+// CheckInForce has [Settle] start again if the file is no longer the one that something was prepared under. That is the
+// zero policy for a workspace that had none.
+func CheckInForce(r *store.Reader, prepared store.Policy) error {
+	current, err := r.Policy()
+	if prepared.File == nil && fault.Is(err, fault.NotFound) {
+		return nil
+	} else if err == nil && !current.Same(prepared) {
+		return errStale
+	}
+	return err
+}
+
+// Prepare works out the facts of a new proposal, if that is quick. [Decider.Gather] does the rest, unless the proposal is
+// denied whatever it holds.
+func (d Decider) Prepare(current store.Policy, agent string, p action.Proposal) (*Case, error) {
+	return d.prepare(policy.Quick, current, agent, p, rand.Text())
+}
+
+func (d Decider) prepare(effort policy.Effort, current store.Policy, agent string, p action.Proposal, nonce string) (*Case, error) {
+	spec := current.Agents[agent]
+	if spec == nil {
+		return nil, fault.New(fault.Unauthenticated, "the agent %q has been removed from the workspace", agent)
+	}
+	started := time.Now()
+	prepared := policy.PrepareWith(effort, current.File, spec, p, nil)
+	c := &Case{Policy: current, prepared: prepared, proposal: p, elapsed: time.Since(started), content: store.Content{
+		Context: p.Context, Key: p.IdempotencyKey, Target: current.Target(p.Action), Nonce: nonce, Version: current.Version,
+	}}
+	c.content.Sensitive = current.SensitiveIn(p)
+	if spec := prepared.Action; spec != nil {
+		if connector := current.Connectors[spec.Connector]; connector != nil {
+			c.content.Via, c.content.Identity = connector.Type, d.identify(current, spec.Connector)
+		}
+	}
+	return c, c.seal()
+}
+
+// seal takes the parameters and the facts as they have been prepared.
+func (c *Case) seal() (err error) {
+	c.content.Parameters, c.content.Facts, c.content.Proposed = c.prepared.Parameters, c.prepared.Facts, nil
+	if !bytes.Equal(c.proposal.Parameters, c.content.Parameters) {
+		c.content.Proposed = c.proposal.Parameters
+	}
+	c.digest, err = c.content.Seal(c.proposal.Action)
+	return err
+}
+
+// Reopen works out the facts of a stored action under today's file, for a person who wants to release it with
+// these parameters.
+func (d Decider) Reopen(ctx context.Context, workspace string, a *store.Action, parameters jsontext.Value) (*Case, error) {
+	view := d.Store.Read(ctx, workspace)
+	current, err := view.Policy()
+	if err != nil {
+		return nil, err
+	}
+	if record, err := view.Agent(a.Agent); fault.Is(err, fault.NotFound) || err == nil && record.ID != a.AgentID {
+		return nil, fault.New(fault.Blocked, "the agent %q has been removed from the workspace", a.Agent)
+	} else if err != nil {
+		return nil, err
+	}
+	c, err := d.prepare(policy.Full, current, a.Agent, action.Proposal{
+		Action: a.Name, Parameters: parameters, Context: a.Content.Context, IdempotencyKey: a.Content.Key,
+	}, a.Content.Nonce)
+	if err != nil {
+		return nil, err
+	}
+	c.earlier = a
+	if err := c.noteConnectorChange(view); err != nil {
+		return nil, err
+	}
+	if err := d.Gather(ctx, c, a.Delegation); err != nil {
+		return nil, err
+	}
+	return c, c.keepFirstDigest()
+}
+
+// Judge gives the verdict on the state that r sees, and writes it into a with the digest of what would be sent.
+func (c *Case) Judge(r *store.Reader, d store.Delegation, a *store.Action) error {
+	if current, err := r.Policy(); err != nil {
+		return err
+	} else if !current.Same(c.Policy) {
+		return errStale
+	}
+	state, err := c.loadState(r, d)
+	if err != nil {
+		return err
+	}
+	started := time.Now()
+	content := c.content
+	var finished bool
+	if content.State = state; r.Ungoverned() {
+		content.Verdict, content.Ungoverned, finished = policy.Ungoverned(c.prepared), true, !c.prepared.Unfinished()
+	} else {
+		content.Verdict, finished = policy.EvaluateQuickly(c.prepared, state, r.Now)
+		finished = finished && (c.Policy.Engine == nil || c.external != nil || content.Verdict.Enforced == action.Deny || c.NeedsLookup())
+	}
+	if !finished {
+		return errStale
+	}
+	// The deny that spared the lookup has been lifted since.
+	if content.Verdict.Reason == policy.InvalidLookup && content.LookedUp == "" {
+		return errStale
+	}
+	content.Latency = int64(c.elapsed + time.Since(started))
+	if c.prepared.Action != nil {
+		a.Connector = c.prepared.Action.Connector
+	}
+	if a.Content, a.Digest = content, c.digest; state.ToolChanged {
+		a.Content.Facts = policy.WithChangedTool(content.Facts)
+		if err := r.Reseal(a); err != nil {
+			return err
+		}
+	}
+	return c.bindToSession(r, d.ID, a)
+}

@@ -1,0 +1,67 @@
+package decide
+
+import (
+	"github.com/countersign-gate/countersign/internal/base/action"
+	"github.com/countersign-gate/countersign/internal/evaluate/policy"
+	"github.com/countersign-gate/countersign/internal/record/store"
+)
+
+// loadControls reads what people have set for the delegation and the agent.
+func (c *Case) loadControls(r *store.Reader, d store.Delegation) (policy.State, error) {
+	state := policy.State{Paused: d.State == store.Paused, OpenRequests: d.OpenRequests, Toggles: d.Toggles, Answering: c.earlier != nil, External: c.external}
+	if c.earlier != nil && c.earlier.State == action.Held {
+		state.OpenRequests--
+	}
+	campaigns, err := r.Campaigns()
+	for _, campaign := range campaigns {
+		state.Campaigns = append(state.Campaigns, campaign.Campaign)
+	}
+	return state, err
+}
+
+// loadState reads the state that this case can depend on, and no more.
+func (c *Case) loadState(r *store.Reader, d store.Delegation) (policy.State, error) {
+	state, err := c.loadControls(r, d)
+	if err != nil {
+		return state, err
+	}
+	agent, err := r.Agent(d.Agent)
+	if err != nil {
+		return state, err
+	}
+	state.FirstRun = agent.FirstRun
+	if !c.prepared.Valid() || c.earlier == nil && !r.Ungoverned() && c.prepared.Stopped(state, r.Now) {
+		return state, nil
+	}
+	facts := c.prepared.Facts
+	if facts.OnlyReads() {
+		standing, err := r.ToolStanding(c.Policy.File, c.proposal.Action)
+		if err != nil {
+			return state, err
+		}
+		// A request keeps its mark once the operator has looked, so that its card and its approvals stand.
+		state.ToolChanged = standing == store.ToolChanged || c.earlier != nil && c.earlier.Content.State.ToolChanged
+	}
+	if state.Rejected, err = r.RecentlyRejected(d, c.proposal.Action, c.prepared.Parameters); err != nil || state.Rejected && c.earlier == nil {
+		return state, err
+	}
+	if facts.Has(action.ExternalSend) {
+		if state.Contacted, err = r.Contacted(d.ID, c.prepared.Action.Connector, c.content.Identity, facts.Outside); err != nil {
+			return state, err
+		}
+	}
+	if state.Created, err = r.Created(agent.ID, c.content.Identity, facts.Changes); err != nil {
+		return state, err
+	}
+	if facts.OnlyReads() && facts.Cost == nil {
+		return state, nil
+	}
+	budgets, err := Budgets(r, d)
+	for _, budget := range budgets {
+		if c.earlier != nil {
+			budget = budget.Without(c.earlier.Reservation)
+		}
+		state.Budgets = append(state.Budgets, policy.Spend{Agent: budget.Agent, Spent: budget.Spent.Amount, CheckpointPassed: budget.passed})
+	}
+	return state, err
+}

@@ -1,0 +1,71 @@
+package policy
+
+import (
+	"fmt"
+
+	"github.com/countersign-gate/countersign/internal/base/action"
+)
+
+// ReachesCheckpoint reports whether the spend is at least 80% of the cap.
+func ReachesCheckpoint(limit, spent action.Amount) bool { return spent >= limit-limit/5 }
+
+// allowance is one cap that binds the proposal, with where it stands.
+type allowance struct {
+	Spend
+	limit action.Amount
+	per   string
+}
+
+func (a allowance) stops(cost action.Amount) bool {
+	return a.Spent >= a.limit || cost > a.limit-a.Spent
+}
+
+func (e *evaluation) budget() {
+	const layer = action.LayerBudget
+	cost, known := e.Facts.CostIn(e.file.Currency)
+	if known && cost == 0 && e.Facts.OnlyReads() {
+		return
+	}
+	allowances := make([]allowance, 0, 3)
+	for agent := e.Agent; agent != nil; agent = agent.Within {
+		if b := agent.Budget; b != nil {
+			allowances = append(allowances, allowance{e.spend(agent.Name), b.Cap, b.Per})
+		}
+	}
+	if limit := e.state.Toggles.Cap; limit != nil {
+		allowances = append(allowances, allowance{Spend: e.spend(""), limit: *limit})
+	}
+	for _, a := range allowances {
+		if a.Spent >= a.limit {
+			e.deny(layer, BudgetHardStop, "Nothing is left of "+e.describeCap(a)+".")
+		} else if a.stops(cost) {
+			e.deny(layer, BudgetHardStop, fmt.Sprintf("%s, and only %s is left of %s.",
+				e.costClause(), e.money(a.limit-a.Spent), e.describeCap(a)))
+		}
+	}
+	if !known && len(allowances) > 0 {
+		e.hold(layer, BudgetUnknownCost, e.costClause()+", so it cannot be counted against "+e.describeCap(allowances[0])+".")
+	}
+	for _, a := range allowances {
+		if total := a.Spent.Add(cost); !a.stops(cost) && !a.CheckpointPassed && ReachesCheckpoint(a.limit, total) {
+			e.hold(layer, BudgetCheckpoint, fmt.Sprintf("With this, spending stands at %s, which is 80%% or more of %s.",
+				e.money(total), e.describeCap(a)))
+		}
+	}
+}
+
+func (e *evaluation) spend(agent string) Spend {
+	for _, s := range e.state.Budgets {
+		if s.Agent == agent {
+			return s
+		}
+	}
+	return Spend{Agent: agent}
+}
+
+func (e *evaluation) describeCap(a allowance) string {
+	if a.Agent == "" {
+		return "the delegation's cap of " + e.money(a.limit)
+	}
+	return "the " + e.money(a.limit) + " a " + a.per + " that " + a.Agent + " can spend"
+}

@@ -1,0 +1,149 @@
+package policy
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	"github.com/countersign-gate/countersign/internal/base/action"
+)
+
+func (e *evaluation) declares(floor action.Floor) bool { return slices.Contains(e.Facts.Floor, floor) }
+
+// harmless reports whether the action is no more than a read or a draft.
+func (e *evaluation) harmless() bool { return e.Facts.OnlyReads() || e.Facts.Draft }
+
+// floor reads only the facts and the state, so that nothing in the policy can lower it.
+func (e *evaluation) floor() {
+	hold := func(applies bool, rule, detail string) {
+		if applies {
+			e.hold(action.LayerFloor, rule, detail)
+		}
+	}
+	if e.declares(action.FloorToolChanged) {
+		e.object(changedToolMatch())
+	}
+	if e.Facts.Has(action.ExternalSend) {
+		if strangers := missing(e.Facts.Outside, e.state.Contacted); len(strangers) > 0 {
+			hold(true, FloorFirstMessage, "This is the first message to "+list(strangers)+", outside the workspace.")
+		}
+	}
+	if e.declares(action.FloorMoney) {
+		amount := "money"
+		if e.Facts.Cost != nil {
+			amount = e.Facts.Cost.String()
+		}
+		hold(true, FloorMoney, "This moves "+amount+", which always needs a person.")
+	}
+	if e.Facts.Has(action.Destructive) {
+		hold(len(e.Facts.Changes) == 0, FloorForeignRecord, "This overwrites or deletes something that the agent may not have made.")
+		if foreign := missing(e.Facts.Changes, e.state.Created); len(foreign) > 0 {
+			hold(true, FloorForeignRecord, fmt.Sprintf("This overwrites or deletes the %s %s%s, which the agent did not make.",
+				foreign[0].Kind, quote(foreign[0].ID), andMore(len(foreign)-1)))
+		}
+	}
+	integration := e.declares(action.FloorIntegration)
+	hold(e.declares(action.FloorPermissions) || e.Facts.Has(action.Admin) && !integration,
+		FloorPermissions, "This changes roles, permissions or policy, which always needs a person.")
+	hold(integration, FloorIntegration, "This connects an integration or widens an agent's access, which always needs a person.")
+	hold(e.declares(action.FloorCommitment), FloorCommitment, "This accepts terms, signs or buys, which always needs a person.")
+	hold(e.declares(action.FloorPublish), FloorPublish, "This makes something public, which always needs a person.")
+	hold(e.declares(action.FloorOtherWorkspace), FloorOtherWorkspace, "This acts in another workspace, which always needs a person.")
+	if e.state.FirstRun && !e.harmless() {
+		hold(true, FloorFirstRun, "The agent "+e.Agent.Name+" is on its first run, so a person checks all but its reads and drafts.")
+	}
+}
+
+// missing returns the wanted items that are not among those had.
+func missing[T comparable](wanted, had []T) []T {
+	if len(had) == 0 {
+		return wanted
+	}
+	set := make(map[T]bool, len(had))
+	for _, item := range had {
+		set[item] = true
+	}
+	return slices.DeleteFunc(slices.Clone(wanted), func(item T) bool { return set[item] })
+}
+
+func (e *evaluation) denies() {
+	const layer = action.LayerDenies
+	if !e.inScope {
+		e.deny(layer, DenyScope, e.scopeDetail())
+	}
+	if e.Agent.Within != nil && (e.Facts.Has(action.Admin) || e.declares(action.FloorOtherWorkspace)) {
+		e.deny(layer, DenyAssistant, "An outside assistant can never administer this workspace or act in another.")
+	}
+	if e.refused != "" {
+		e.object(action.Match{Layer: layer, Rule: DenyDestination, Effect: action.Deny, Shadow: e.shadowed, Detail: e.refused})
+	}
+	if e.leaked != "" {
+		e.deny(layer, DenyBoundary, e.leaked)
+	}
+	for agent := e.Agent; agent != nil && !e.state.Answering; agent = agent.Within {
+		if agent.Hours != nil && !agent.Hours.Contains(e.now) {
+			e.object(action.Match{Layer: layer, Rule: DenyHours, Effect: action.Deny, Shadow: e.shadowed,
+				Detail: fmt.Sprintf("It is outside the hours of %s (%s).", agent.Name, agent.Hours)})
+		}
+	}
+	e.written(layer)
+}
+
+func (e *evaluation) toggles() {
+	const layer = action.LayerToggles
+	toggles := e.state.Toggles
+	if toggles.AskBeforeExternal && e.Facts.Leaves() {
+		e.hold(layer, ToggleExternal, "This reaches "+list(e.Facts.Outside)+", and the delegation asks before anything leaves the workspace.")
+	}
+	if toggles.AskOver != nil {
+		if cost, known := e.Facts.CostIn(e.file.Currency); !known || cost > *toggles.AskOver {
+			e.hold(layer, ToggleSpend, e.costClause()+", and the delegation asks before spending over "+e.money(*toggles.AskOver)+".")
+		}
+	}
+	if toggles.StopWhileWaiting && e.state.OpenRequests > 0 && !e.Facts.OnlyReads() {
+		e.hold(layer, ToggleWaiting, "Another request is still open, and the delegation stops while it waits.")
+	}
+}
+
+func (e *evaluation) policy() {
+	e.written(action.LayerPolicy)
+	if e.Agent.Within != nil && !e.harmless() {
+		e.hold(action.LayerPolicy, PolicyAssistant, "A person checks all that an outside assistant does, but for reads and drafts.")
+	}
+	for _, risk := range e.Facts.Risks {
+		// A message whose recipients all turn out to be inside is only a write.
+		if risk != action.ExternalSend || !e.NeedsLookup() || !e.Action.RecipientsNeedLookup() {
+			e.weigh(risk)
+		}
+	}
+}
+
+// weigh applies what the agent, and the agent that it is within, have set for one risk.
+func (e *evaluation) weigh(risk action.Risk) {
+	match := func(agent string, effect action.Decision, verb string) action.Match {
+		return action.Match{Layer: action.LayerPolicy, Rule: riskRule(risk), Effect: effect, Shadow: e.shadowed,
+			Detail: "The agent " + agent + verb + riskPhrase(risk) + "."}
+	}
+	for agent := e.Agent; agent != nil; agent = agent.Within {
+		if set := agent.Risks[risk]; set != action.Permit && set != action.Hold {
+			e.object(match(agent.Name, action.Deny, " is not allowed to "))
+			return
+		}
+	}
+	for agent := e.Agent; agent != nil; agent = agent.Within {
+		if agent.Risks[risk] != action.Hold {
+			continue
+		}
+		lifter, enforcedLifter := e.lifter(agent, true), e.lifter(agent, false)
+		e.all.lifter = cmp.Or(e.all.lifter, lifter)
+		if !e.shadowed {
+			e.enforced.lifter = cmp.Or(e.enforced.lifter, enforcedLifter)
+		}
+		switch {
+		case lifter == "":
+			e.object(match(agent.Name, action.Hold, " needs a person's approval to "))
+		case enforcedLifter == "" && !e.shadowed:
+			e.record(match(agent.Name, action.Hold, " needs a person's approval to "))
+		}
+	}
+}

@@ -1,0 +1,219 @@
+package policy
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/countersign-gate/countersign/internal/base/action"
+	"github.com/countersign-gate/countersign/internal/base/safetext"
+	"github.com/countersign-gate/countersign/internal/base/worklimit"
+	"github.com/countersign-gate/countersign/internal/config/workspace"
+)
+
+// maxErrorText bounds an error, which can quote a parameter, and is stored once for each rule that fails.
+const maxErrorText = 400
+
+// finding is what one rule or campaign made of the proposal.
+type finding struct {
+	rule     *workspace.Rule
+	campaign bool
+	// own says that the rule matches the agent, and within that it matches the agent whose assistant this is.
+	own, within bool
+	err         error
+	// waits says that the rule reads the time, and has not run.
+	waits bool
+}
+
+func (f finding) idle() bool { return !f.own && !f.within && f.err == nil && !f.waits }
+
+func (f finding) ranOut() bool { return worklimit.IsLimit(f.err) }
+
+func (f finding) kind() string {
+	if f.campaign {
+		return "campaign"
+	}
+	return "rule"
+}
+
+func (f finding) name() string { return f.kind() + "." + f.rule.Name }
+
+// ruleRun tries rules on a proposal.
+type ruleRun struct {
+	*Prepared
+	effort Effort
+	// budget is that of the enforced rules. The shadowed ones have their own, so that they can change nothing.
+	budget, shadowBudget *worklimit.Budget
+	variables            workspace.Variables
+	// context is parsed only for a rule that reads it.
+	context *workspace.Document
+}
+
+func (r *ruleRun) finished() bool {
+	return r.effort == Full || !r.budget.Exhausted() && !r.shadowBudget.Exhausted()
+}
+
+// runEarly runs the rules that do not read the time.
+func (r *ruleRun) runEarly() []finding {
+	var findings []finding
+	for _, rule := range r.Action.Rules() {
+		if !r.Agent.NamedBy(rule.Agents) {
+			continue
+		}
+		f := finding{rule: rule, waits: rule.If != nil && rule.If.ReadsNow()}
+		if !f.waits {
+			f = r.run(rule)
+		}
+		if !f.idle() {
+			findings = append(findings, f)
+		}
+	}
+	return findings
+}
+
+// run tries a rule that covers the agent. For an assistant it also tries it as the agent that the assistant is within,
+// so that a condition on that agent's name binds both.
+func (r *ruleRun) run(rule *workspace.Rule) finding {
+	f, v := finding{rule: rule}, &r.variables
+	if v.Budget = r.budget; rule.Shadow {
+		if r.shadowBudget == nil {
+			r.shadowBudget = r.effort.budget(r.bytes)
+		}
+		v.Budget = r.shadowBudget
+	}
+	// The rule that used up a budget has failed, which is a deny. Those after it are not to blame.
+	if rule.If != nil && (v.Budget.Exhausted() || r.Action.Lookup != nil && !r.inScope && rule.If.ReadsLookup()) {
+		return f
+	}
+	f.own, f.err = r.holds(rule.If, v)
+	if within := r.Agent.Within; within != nil && f.err == nil && within.NamedBy(rule.Agents) {
+		f.within = f.own
+		if rule.If != nil && rule.If.ReadsAgent() {
+			as := *v
+			as.Agent = within.Name
+			f.within, f.err = r.holds(rule.If, &as)
+		}
+	}
+	// Before the lookup, a rule counts only if it is settled whatever the lookup finds.
+	if f.err != nil && !f.ranOut() && rule.If.ReadsUnknown(v) {
+		return finding{rule: rule}
+	}
+	return f
+}
+
+// holds keeps a context from lifting an objection: a condition that is true without the context stays true.
+func (r *ruleRun) holds(condition *workspace.Expression, without *workspace.Variables) (matches bool, err error) {
+	if condition == nil {
+		return true, nil
+	}
+	if len(r.contextText) == 0 || !condition.ReadsContext() {
+		return condition.Holds(without)
+	}
+	if r.context == nil {
+		if r.context, err = workspace.NewDocument(without.Budget, r.contextText); err != nil {
+			return false, fmt.Errorf("the context cannot be read: %w", err)
+		}
+	}
+	with := *without
+	with.Context = r.context
+	if matches, err = condition.Holds(&with); matches || err != nil {
+		return matches, err
+	}
+	// Any other error here only says that the rule needs a field of the context, which the agent did send.
+	if matches, err = condition.Holds(without); worklimit.IsLimit(err) {
+		return false, err
+	}
+	return matches, nil
+}
+
+// runLate runs the campaigns and the rules that had to wait for the time.
+func (p *Prepared) runLate(effort Effort, campaigns []action.Campaign, now time.Time) (seen foresight, finished bool) {
+	if len(campaigns) == 0 && !slices.ContainsFunc(p.findings, func(f finding) bool { return f.waits }) {
+		return foresight{ofRules: p.findings}, true
+	}
+	r := &ruleRun{Prepared: p, effort: effort, budget: effort.budget(p.bytes), variables: p.variables}
+	r.variables.Now, seen.campaigns = now, campaigns
+	for _, c := range campaigns {
+		if effort == Quick && !p.file.CompilesQuickly(c) {
+			return foresight{}, false
+		}
+		rule := &workspace.Rule{Name: c.Name, Then: c.Then, Agents: c.Agents}
+		f := finding{rule: rule}
+		if c.Then != action.Hold && c.Then != action.Deny {
+			rule.Then, f.err = action.Deny, fmt.Errorf("it says %s, and a campaign can only hold or deny", quote(string(c.Then)))
+		} else if rule.If, f.err = p.file.Condition(c); f.err == nil {
+			f = r.run(rule)
+		}
+		f.campaign = true
+		seen.ofCampaigns = append(seen.ofCampaigns, f)
+	}
+	for _, f := range p.findings {
+		if f.waits {
+			f = r.run(f.rule)
+		}
+		if !f.idle() {
+			seen.ofRules = append(seen.ofRules, f)
+		}
+	}
+	return seen, r.finished()
+}
+
+func (p *Prepared) binds(c action.Campaign, now time.Time) bool {
+	return c.InForce(now) && p.Agent != nil && p.Agent.NamedBy(c.Agents)
+}
+
+// covering returns the campaigns that bind the agent and cover the action.
+func (p *Prepared) covering(all []action.Campaign, now time.Time) (campaigns []action.Campaign) {
+	for _, c := range all {
+		if p.binds(c, now) && (len(c.Actions) == 0 || workspace.Covers(c.Actions, p.Action.Name)) {
+			campaigns = append(campaigns, c)
+		}
+	}
+	return campaigns
+}
+
+// written adds the objections of the rules and campaigns that belong to the layer.
+func (e *evaluation) written(layer action.Layer) {
+	for _, f := range e.found {
+		if (f.rule.Then == action.Deny) != (layer == action.LayerDenies) {
+			continue
+		}
+		e.shadowMatched = e.shadowMatched || f.rule.Shadow
+		switch {
+		case f.err != nil:
+			// The agent's shadow does not cover a failure. Only the rule's own does.
+			e.objectOnce(action.Match{Layer: layer, Rule: EngineError, FailedRule: f.name(), Effect: action.Deny, Shadow: f.rule.Shadow,
+				Detail: fmt.Sprintf("The %s %s could not be checked: %s.", f.kind(), f.rule.Name, safetext.Clip(f.err.Error(), maxErrorText))})
+		case f.rule.Then != action.Permit:
+			e.objectOnce(action.Match{Layer: layer, Rule: f.name(), Effect: f.rule.Then,
+				Shadow: f.rule.Shadow || e.shadowed && !f.campaign, Detail: f.detail()})
+		}
+	}
+}
+
+func (f finding) detail() string {
+	effect := "asks a person about"
+	if f.rule.Then == action.Deny {
+		effect = "does not allow"
+	}
+	sentence := "The " + f.kind() + " " + f.rule.Name + " " + effect + " this action"
+	if f.rule.If == nil {
+		return sentence + "."
+	}
+	return sentence + " when " + clip(strings.Join(strings.Fields(safetext.Clip(f.rule.If.Source, 2000)), " ")) + "."
+}
+
+// lifter returns the first permit rule that matches the given agent, which is the proposer or the one it is within.
+func (e *evaluation) lifter(agent *workspace.Agent, shadowToo bool) string {
+	for _, f := range e.found {
+		matches := f.own
+		if agent != e.Agent {
+			matches = f.within
+		}
+		if matches && f.err == nil && f.rule.Then == action.Permit && (shadowToo || !f.rule.Shadow) {
+			return f.name()
+		}
+	}
+	return ""
+}

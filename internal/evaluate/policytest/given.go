@@ -1,0 +1,102 @@
+package policytest
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/countersign-gate/countersign/internal/base/action"
+	"github.com/countersign-gate/countersign/internal/config/strictyaml"
+	"github.com/countersign-gate/countersign/internal/config/workspace"
+	"github.com/countersign-gate/countersign/internal/evaluate/policy"
+)
+
+// given sets a test's state. Each of its keys replaces the file's default for that key, whole.
+func (l *loader) given(t *test, n, defaults *node) {
+	l.Object(n, "at", "first_run", "spent", "checkpoint_passed", "contacted", "created", "toggles", "campaigns",
+		"paused", "waiting", "lookup", "tool_changed")
+	get := func(key string) *node { return cmp.Or(n.Get(key), defaults.Get(key)) }
+	t.at = l.now
+	if at := get("at"); at != nil {
+		t.at = strictyaml.Read(&l.Reader, at, parseTime)
+	}
+	t.lookup = l.JSON(get("lookup"))
+	t.state = policy.State{FirstRun: l.Bool(get("first_run")), Paused: l.Bool(get("paused")), Toggles: l.toggles(get("toggles"))}
+	t.state.ToolChanged = l.Bool(get("tool_changed"))
+	if l.Bool(get("waiting")) {
+		t.state.OpenRequests = 1
+	}
+	// The spend counts against every budget that binds the agent, and against the delegation's cap.
+	spend := policy.Spend{Spent: valueOf(l.amount(get("spent"))), CheckpointPassed: l.Bool(get("checkpoint_passed"))}
+	t.state.Budgets = []policy.Spend{spend}
+	for agent := t.agent; agent != nil; agent = agent.Within {
+		spend.Agent = agent.Name
+		t.state.Budgets = append(t.state.Budgets, spend)
+	}
+	for _, item := range l.List(get("contacted")) {
+		for _, d := range strictyaml.Read(&l.Reader, item, action.ParseDestinations) {
+			t.state.Contacted = append(t.state.Contacted, d.Normal)
+		}
+	}
+	for _, item := range l.List(get("created")) {
+		t.state.Created = append(t.state.Created, l.record(t.file, item))
+	}
+	for _, item := range l.List(get("campaigns")) {
+		t.state.Campaigns = append(t.state.Campaigns, l.campaign(t.file, item))
+	}
+}
+
+func parseTime(text string) (time.Time, error) {
+	at, err := time.Parse(time.RFC3339, text)
+	if err != nil {
+		return time.Time{}, fmt.Errorf("%q is not a time with a zone: write it as 2026-07-15T14:00:00Z", strictyaml.Clip(text))
+	}
+	return at, nil
+}
+
+func (l *loader) amount(n *node) *action.Amount {
+	if n == nil {
+		return nil
+	}
+	return new(strictyaml.Read(&l.Reader, n, action.ParseAmount))
+}
+
+func (l *loader) toggles(n *node) action.Toggles {
+	l.Object(n, "ask_before_external", "ask_over", "stop_while_waiting", "cap")
+	return action.Toggles{
+		AskBeforeExternal: l.Bool(n.Get("ask_before_external")),
+		AskOver:           l.amount(n.Get("ask_over")),
+		StopWhileWaiting:  l.Bool(n.Get("stop_while_waiting")),
+		Cap:               l.amount(n.Get("cap")),
+	}
+}
+
+func (l *loader) record(file *workspace.File, n *node) action.Record {
+	l.Object(n, "connector", "kind", "id")
+	connector := l.Require(n, "connector")
+	if l.Is(connector, strictyaml.Scalar) && file.Connectors[connector.Text] == nil {
+		l.Fail(connector, fmt.Sprintf("there is no connector %q", connector.Text),
+			strictyaml.Suggest(connector.Text, slices.Collect(maps.Keys(file.Connectors))))
+	}
+	return action.Record{Connector: l.Text(connector), Kind: l.Text(l.Require(n, "kind")), ID: l.Text(l.Require(n, "id"))}
+}
+
+func (l *loader) campaign(file *workspace.File, n *node) action.Campaign {
+	if !l.Object(n, "name", "then", "if", "actions", "agents", "until") {
+		return action.Campaign{}
+	}
+	c := action.Campaign{
+		Name:    l.Text(n.Get("name")),
+		Then:    l.decision(n.Get("then")),
+		If:      l.Text(n.Get("if")),
+		Actions: l.texts(n.Get("actions")),
+		Agents:  l.texts(n.Get("agents")),
+		Until:   strictyaml.Read(&l.Reader, n.Get("until"), parseTime),
+	}
+	if err := file.CheckCampaign(c); err != nil {
+		l.FailWith(n, err)
+	}
+	return c
+}

@@ -1,0 +1,99 @@
+// Package policytest runs the tests that people write for their workspace file. It needs no server, database or secret.
+package policytest
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"path"
+	"slices"
+	"time"
+
+	"github.com/countersign-gate/countersign/internal/base/action"
+	"github.com/countersign-gate/countersign/internal/config/workspace"
+	"github.com/countersign-gate/countersign/internal/evaluate/policy"
+)
+
+// Result is the outcome of one test. It passed if it has no failures.
+type Result struct {
+	File     string         `json:"file"`
+	Line     int            `json:"line"`
+	Name     string         `json:"name"`
+	Failures []string       `json:"failures"`
+	Verdict  action.Verdict `json:"verdict"`
+}
+
+// Run runs a test file, or a folder's *_test.yaml and *.test.yaml. A test that gives no time runs at now. The error
+// says that the tests could not run; it is [workspace.Problems] where a test file or its workspace does not load.
+func Run(fsys fs.FS, name string, now time.Time) ([]Result, error) {
+	files, err := testFiles(fsys, name)
+	if err != nil {
+		return nil, err
+	}
+	var results []Result
+	for _, file := range files {
+		tests, err := load(fsys, file, now)
+		if err != nil {
+			return nil, err
+		}
+		for _, t := range tests {
+			results = append(results, t.run())
+		}
+	}
+	return results, nil
+}
+
+func testFiles(fsys fs.FS, name string) ([]string, error) {
+	info, err := fs.Stat(fsys, name)
+	if err != nil {
+		return nil, err
+	}
+	if !info.IsDir() {
+		return []string{name}, nil
+	}
+	entries, err := fs.ReadDir(fsys, name)
+	if err != nil {
+		return nil, err
+	}
+	var files []string
+	for _, entry := range entries {
+		if !entry.IsDir() && workspace.IsTestFile(entry.Name()) {
+			files = append(files, path.Join(name, entry.Name()))
+		}
+	}
+	if files == nil {
+		return nil, errors.New("the folder holds no tests: name a test file so that it ends in _test.yaml or .test.yaml")
+	}
+	return files, nil
+}
+
+func (t test) run() Result {
+	// As on the server, the lookup is used only if the verdict needs it.
+	v := policy.Evaluate(policy.Prepare(t.file, t.agent, t.proposal, nil), t.state, t.at)
+	if v.Reason == policy.InvalidLookup {
+		v = policy.Evaluate(policy.Prepare(t.file, t.agent, t.proposal, t.lookup), t.state, t.at)
+	}
+	result := Result{File: t.position.File, Line: t.position.Line, Name: t.name, Failures: []string{}, Verdict: v}
+	differs := func(differs bool, field string, got, want any) {
+		if differs {
+			result.Failures = append(result.Failures, fmt.Sprintf("%s is %v, expected %v", field, got, want))
+		}
+	}
+	want, matched, reason := t.expect, v.Rules(), v.Reason
+	if failed := v.FailedRule(); failed != "" {
+		reason += " in " + failed
+	}
+	differs(v.Decision != want.decision, "decision", fmt.Sprintf("%s (%s)", v.Decision, reason), want.decision)
+	differs(want.reason != nil && v.Reason != *want.reason, "reason", reason, valueOf(want.reason))
+	differs(want.enforced != "" && v.Enforced != want.enforced, "enforced", v.Enforced, want.enforced)
+	differs(want.shadow != nil && v.Shadow != *want.shadow, "shadow", v.Shadow, valueOf(want.shadow))
+	differs(want.matched != nil && !slices.Equal(matched, want.matched), "matched", matched, want.matched)
+	return result
+}
+
+func valueOf[T any](p *T) (value T) {
+	if p != nil {
+		value = *p
+	}
+	return value
+}

@@ -1,0 +1,48 @@
+package dispatch
+
+import (
+	"errors"
+
+	"github.com/countersign-gate/countersign/internal/base/action"
+	"github.com/countersign-gate/countersign/internal/record/store"
+)
+
+var errOtherAddress = errors.New("a secret of the connector now holds another address, so nothing was sent")
+
+// laneIdentity is the identity of a lane's connector on this node, worked out before the lock is taken.
+type laneIdentity struct {
+	policy    store.Policy
+	connector string
+	id        store.ConnectorIdentity
+	// unread says that a secret cannot be read. The try then fails with the reason, and can be retried.
+	unread bool
+}
+
+func (d *Dispatcher) identify(lane store.Lane) (laneIdentity, error) {
+	likely, err := d.store.LikelyPolicy(d.recording, lane.Workspace)
+	id, unread := likely.Identify(lane.Name, d.connectors.secrets.Addresses)
+	return laneIdentity{likely, lane.Name, id, unread != nil}, err
+}
+
+// obstacle stops an action that was shown or permitted under another identity.
+func (l laneIdentity) obstacle(allowed store.ConnectorIdentity) *action.Failure {
+	switch {
+	case !l.id.SameSettings(allowed):
+		return &action.Failure{Code: "catalog.changed", Message: "The connector's settings changed after this action was allowed."}
+	case l.id != allowed && !l.unread:
+		return &action.Failure{Code: "catalog.changed", Message: "The connector's settings changed after this action was allowed: " +
+			"on the node that was to send it, a secret holds another address."}
+	}
+	return nil
+}
+
+// addressCheck reports whether a call may go through a connector that was set up with these secret addresses. A nil one
+// allows any.
+type addressCheck func(addresses string) bool
+
+func (check addressCheck) allows(addresses string) bool { return check == nil || check(addresses) }
+
+// only is checked at the call, since a secret can change after the claim.
+func (l laneIdentity) only(allowed store.ConnectorIdentity) addressCheck {
+	return func(addresses string) bool { return l.policy.Identity(l.connector, addresses) == allowed }
+}

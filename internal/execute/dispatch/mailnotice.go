@@ -1,0 +1,51 @@
+package dispatch
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/go-json-experiment/json"
+
+	"github.com/countersign-gate/countersign/internal/base/safetext"
+	"github.com/countersign-gate/countersign/internal/evaluate/decide"
+	"github.com/countersign-gate/countersign/internal/execute/internal/connector"
+	"github.com/countersign-gate/countersign/internal/record/store"
+)
+
+// sendMail tells one person of an action, unless that no longer concerns them.
+func (d *Dispatcher) sendMail(ctx context.Context, view *store.Reader, current store.Policy, _ string, notice store.Notice) (delivery, error) {
+	spec := current.Connectors[current.Notify.Email]
+	w, err := d.word(view, current, notice, func(a *store.Action) (bool, error) { return concerns(view, notice, a) })
+	if err != nil || spec == nil || w.headline == "" {
+		return delivery{}, err
+	}
+	headline, lines := w.headline, w.lines
+	invitation := "Read it and answer here:"
+	if notice.News.Kind == store.ActionStopped {
+		invitation = "Read it here:"
+	}
+	parameters, err := json.Marshal(map[string]string{
+		"to":      notice.To,
+		"subject": fmt.Sprintf("[%s] %s", safetext.Escape(current.Name), headline),
+		"body":    headline + "\n\n" + strings.Join(lines, "\n") + "\n\n" + invitation + "\n" + notice.News.URL + "\n",
+	})
+	if err != nil {
+		return delivery{}, err
+	}
+	return d.sendThrough(ctx, view.Workspace, spec, connector.Call{TraceID: notice.ID, Operation: "send", Parameters: parameters, To: []string{notice.To}}), nil
+}
+
+// concerns reports whether a mail's recipient can still see the action, and for a request whether it waits for their answer.
+func concerns(view *store.Reader, notice store.Notice, a *store.Action) (bool, error) {
+	if notice.News.Kind == store.ActionStopped {
+		return view.CanSee(notice.To, a)
+	}
+	routing, panel, err := decide.Routing(view, a)
+	concerned := panel.Approvers
+	if routing.Unapprovable {
+		concerned = panel.Deciders
+	}
+	return slices.Contains(concerned(routing), notice.To) && !a.Request.ApprovedBy(notice.To), err
+}

@@ -1,0 +1,218 @@
+package dispatch
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/countersign-gate/countersign/internal/base/action"
+	"github.com/countersign-gate/countersign/internal/config/workspace"
+	"github.com/countersign-gate/countersign/internal/evaluate/decide"
+	"github.com/countersign-gate/countersign/internal/execute/internal/connector"
+	"github.com/countersign-gate/countersign/internal/execute/internal/mcpconn"
+	"github.com/countersign-gate/countersign/internal/record/store"
+)
+
+const (
+	// roomWait is how long an action stays in the queue when a session is about to become idle.
+	roomWait = 50 * time.Millisecond
+	// maxRenewals bounds one loss's work under the lock. Any further request is renewed when it is answered.
+	maxRenewals = 100
+
+	codeSessionLost = "session.lost"
+)
+
+// placer finds the MCP session for each action of one claim. It only writes rows: processes follow after the commit.
+type placer struct {
+	tx *store.Tx
+	// upstream is nil unless the connector is open here.
+	upstream *mcpconn.Upstream
+	// ended lists the sessions that this claim has ended.
+	ended []string
+}
+
+// placement is where an action goes. The zero value is a call that needs no session of its own.
+type placement struct {
+	// diverted says that the action was stopped, postponed or sent back to the Inbox, and is not to be tried now.
+	diverted bool
+	// session is as it stood at the claim.
+	session store.Session
+	// noRoom is the try's error if no session could be had.
+	noRoom string
+}
+
+func (p *placer) place(spec *workspace.Connector, a *store.Action) (placement, error) {
+	if spec.Type != workspace.MCP {
+		return placement{}, nil
+	}
+	s, err := p.tx.Session(spec.Name, a.SessionOwner())
+	if err != nil {
+		return placement{}, err
+	}
+	if why := broken(s, spec, p.upstream); why != "" {
+		if err := p.end(&s, why); err != nil {
+			return placement{}, err
+		}
+	}
+	if a.Content.Session != s.Name() && restsOnSession(a) {
+		return placement{diverted: true}, takeBack(p.tx, a, s)
+	}
+	if spec.SharedSession {
+		return placement{}, nil
+	}
+	if s.ID == "" {
+		if full, err := p.makeRoom(spec, a); err != nil || full != (placement{}) {
+			return full, err
+		}
+		err = p.tx.StartSession(&s, fingerprint(spec))
+	}
+	return placement{session: s}, err
+}
+
+// broken says why one of this node's sessions cannot go on, if it cannot.
+func broken(s store.Session, spec *workspace.Connector, upstream *mcpconn.Upstream) store.SessionEnd {
+	switch {
+	case s.ID == "":
+		return ""
+	case spec == nil || fingerprint(spec) != s.Fingerprint:
+		return store.SettingsChanged
+	case upstream.Lost(s.ID), s.LastCall != "" && !upstream.Has(s.ID):
+		return store.ServerEnded
+	}
+	return ""
+}
+
+// restsOnSession reports whether the action was released on what a person or a lookup saw of its session.
+func restsOnSession(a *store.Action) bool {
+	return a.Approved || a.Content.LookedUp != "" && !a.Content.Facts.OnlyReads()
+}
+
+// takeBack deals with a queued action whose session is gone.
+func takeBack(tx *store.Tx, a *store.Action, s store.Session) error {
+	if a.Request == nil {
+		return tx.Stop(a, action.Failure{Code: codeSessionLost, Message: lossNotice(s)})
+	}
+	request, err := decide.Route(&tx.Reader, a)
+	if err != nil {
+		return err
+	}
+	if err := tx.AskAgain(a, request); err != nil {
+		return err
+	}
+	return renew(tx, a, s)
+}
+
+func renew(tx *store.Tx, a *store.Action, s store.Session) (err error) {
+	// An action of the first release has none of its own, and its new digest must cover one.
+	if a.Content.Identity, err = tx.IdentityOf(a); err != nil {
+		return err
+	}
+	if err := decide.MoveToSession(&tx.Reader, a, s.Name()); err != nil {
+		return err
+	}
+	a.Content.SessionLost = s.LostBecause
+	return tx.RenewAfterLoss(a)
+}
+
+func lossNotice(s store.Session) string {
+	return fmt.Sprintf("The session with the MCP server was lost (%s), and with it any state that earlier calls had set there, "+
+		"such as a working directory.", s.LostBecause.Words())
+}
+
+// makeRoom evicts the longest idle sessions until another fits. It returns the zero placement if one does.
+func (p *placer) makeRoom(spec *workspace.Connector, a *store.Action) (placement, error) {
+	sessions, err := p.tx.OwnSessions(spec.Name)
+	if err != nil || len(sessions) < spec.MaxSessions {
+		return placement{}, err
+	}
+	unfinished, err := p.tx.UnfinishedOn(spec.Name)
+	if err != nil {
+		return placement{}, err
+	}
+	stateless := p.upstream.Stateless()
+	excess, soon := len(sessions)-spec.MaxSessions+1, false
+	for _, s := range sessions {
+		work := unfinished[s.Delegation]
+		if stateless && s.LastCall == "" {
+			work.Held = false
+		}
+		if soon = soon || work.Executing && !work.Held; excess > 0 && !work.Any() {
+			if err := p.end(&s, store.Evicted); err != nil {
+				return placement{}, err
+			}
+			excess--
+		}
+	}
+	switch {
+	case excess == 0 || stateless:
+		return placement{}, nil
+	case soon:
+		return placement{diverted: true}, p.tx.Postpone(a, roomWait)
+	}
+	return placement{noRoom: fmt.Sprintf("nothing was sent: the connector %s is at its limit of sessions (max_sessions: %d), and each has "+
+		"an open request or a call to make: answer the requests, raise max_sessions, or set session: shared if the server keeps no state",
+		spec.Name, spec.MaxSessions)}, nil
+}
+
+func (p *placer) end(s *store.Session, why store.SessionEnd) error {
+	p.ended = append(p.ended, s.ID)
+	return endSession(p.tx, s, why)
+}
+
+func endSession(tx *store.Tx, s *store.Session, why store.SessionEnd) error {
+	if lost, err := tx.EndSession(s, why); err != nil || !lost {
+		return err
+	}
+	return renewRequests(tx, *s)
+}
+
+// renewRequests changes the digest of what waits for a lost session, so that no answer given before counts.
+func renewRequests(tx *store.Tx, s store.Session) error {
+	requests, err := tx.RequestsIn(s, maxRenewals)
+	if err != nil {
+		return err
+	}
+	for _, id := range requests {
+		a, err := tx.Action(id)
+		if err == nil {
+			err = renew(tx, a, s)
+		}
+		if err != nil || tx.StepIsFull() {
+			return err
+		}
+	}
+	return nil
+}
+
+// concludeIn is [conclude] for a try that was claimed in a session. The agent hears of a call only once the session's
+// row has it, so nothing can rest on state that the database does not know of.
+func concludeIn(tx *store.Tx, claimed store.Session, a *store.Action, answer connector.Answer) (time.Duration, error) {
+	if claimed.ID == "" {
+		return conclude(tx, a, answer)
+	}
+	tell := !a.IsLookup() && answer.Outcome != connector.NotDone && (claimed.AgentUnaware || a.Content.Session != claimed.Name())
+	if tell {
+		answer.Note = lossNotice(claimed) + " This call was sent to a new session."
+	}
+	wait, err := conclude(tx, a, answer)
+	if err != nil {
+		return 0, err
+	}
+	s, err := tx.Session(claimed.Connector, claimed.Delegation)
+	switch {
+	case err != nil:
+		return 0, err
+	case s.ID == claimed.ID:
+		// A read is easily made and never collected, and a person should still be warned of the next change.
+		if tell && a.State.Final() && !a.Content.Facts.OnlyReads() {
+			s.AgentUnaware = false
+		}
+		return wait, tx.UseSession(&s, a, answer.Remembered)
+	case answer.Remembered && s.Losses == claimed.Losses:
+		// The session was ended during its first call, when it seemed to have nothing to lose.
+		if err := tx.RecordLoss(&s, store.ServerEnded); err != nil {
+			return 0, err
+		}
+		return wait, renewRequests(tx, s)
+	}
+	return wait, nil
+}

@@ -1,0 +1,190 @@
+package dispatch
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/countersign-gate/countersign/internal/record/store"
+)
+
+const (
+	heartbeatEvery = 3 * time.Second
+	// A node is gone once its heartbeat has stood still for nodeSilence by the watcher's own clock, and over
+	// nodeLooks readings, so that neither a jump of the clock nor an outage of the database makes it seem so.
+	nodeSilence = 15 * time.Second
+	nodeLooks   = 16
+	// pingEvery is how often a server over HTTP is asked whether it still has a session that a request waits for.
+	pingEvery = 10 * time.Second
+)
+
+// sessionWatch is what [Dispatcher.TendSessions] keeps between calls. Nothing else touches it.
+type sessionWatch struct {
+	beatAt, pingedAt time.Time
+	nodes            map[string]watchedNode
+}
+
+type watchedNode struct {
+	beat  int64
+	since time.Time
+	looks int
+}
+
+// TendSessions ends the MCP sessions that are broken, idle or no longer needed, and those of nodes that are gone.
+// Calls to it must not overlap.
+func (d *Dispatcher) TendSessions(ctx context.Context) error {
+	// Taken before the rows are read: a session starts only after its row has been committed.
+	running := d.connectors.sessions()
+	own, err := d.store.SessionsOn(ctx, d.store.Node())
+	if err != nil {
+		return err
+	}
+	lanes := map[store.Lane][]store.Session{}
+	for _, s := range own {
+		lane := store.Lane{Workspace: s.Workspace, Name: s.Connector}
+		lanes[lane] = append(lanes[lane], s)
+		delete(running, s.ID)
+	}
+	for id, upstream := range running {
+		upstream.End(id)
+	}
+	now := d.store.Now()
+	ping := now.Sub(d.watch.pingedAt).Abs() >= pingEvery
+	if ping {
+		d.watch.pingedAt = now
+	}
+	problems := []error{d.watchNodes(ctx, now)}
+	for lane, sessions := range lanes {
+		problems = append(problems, d.tend(ctx, lane, sessions, ping))
+	}
+	return errors.Join(problems...)
+}
+
+// tend looks without the lock first, since there is seldom anything to do.
+func (d *Dispatcher) tend(ctx context.Context, lane store.Lane, sessions []store.Session, ping bool) error {
+	view := d.store.Read(ctx, lane.Workspace)
+	due, err := d.dueToEnd(view, lane, sessions)
+	if err != nil {
+		return err
+	}
+	for _, candidate := range due {
+		var ended []string
+		if err := d.store.Write(ctx, lane.Workspace, func(tx *store.Tx) error {
+			ended = nil
+			s, err := tx.Session(lane.Name, candidate.Delegation)
+			if err != nil || s.ID != candidate.ID {
+				return err
+			}
+			still, err := d.dueToEnd(&tx.Reader, lane, []store.Session{s})
+			if err != nil || len(still) == 0 {
+				return err
+			}
+			ended = []string{s.ID}
+			return endSession(tx, &s, still[0].why)
+		}); err != nil {
+			return err
+		}
+		d.connectors.closeSessions(lane, ended)
+	}
+	upstream := d.connectors.upstream(lane)
+	if !ping || upstream == nil {
+		return nil
+	}
+	unfinished, err := view.UnfinishedOn(lane.Name)
+	for _, s := range sessions {
+		if unfinished[s.Delegation].Held {
+			upstream.Ping(s.ID)
+		}
+	}
+	return err
+}
+
+type endingSession struct {
+	store.Session
+	why store.SessionEnd
+}
+
+func (d *Dispatcher) dueToEnd(r *store.Reader, lane store.Lane, sessions []store.Session) (due []endingSession, err error) {
+	current, err := r.Policy()
+	if err != nil {
+		return nil, err
+	}
+	spec, upstream := current.Connectors[lane.Name], d.connectors.upstream(lane)
+	var unlessInUse []endingSession
+	for _, s := range sessions {
+		if why := broken(s, spec, upstream); why != "" {
+			due = append(due, endingSession{s, why})
+			continue
+		}
+		// A lookup that was queued before there were sessions has no delegation.
+		job, err := r.DelegationOf(&store.Action{Delegation: s.Delegation})
+		switch {
+		case err != nil:
+			return nil, err
+		case job.State.Ended():
+			unlessInUse = append(unlessInUse, endingSession{s, store.DelegationIsOver})
+		case r.Now.Sub(s.UsedAt) >= spec.SessionIdle:
+			unlessInUse = append(unlessInUse, endingSession{s, store.IdleTooLong})
+		}
+	}
+	if len(unlessInUse) == 0 {
+		return due, nil
+	}
+	unfinished, err := r.UnfinishedOn(lane.Name)
+	return append(due, slices.DeleteFunc(unlessInUse, func(s endingSession) bool { return unfinished[s.Delegation].Any() })...), err
+}
+
+// watchNodes beats for this node, and ends the sessions of those that have stopped beating.
+func (d *Dispatcher) watchNodes(ctx context.Context, now time.Time) error {
+	watch, alone := &d.watch, d.store.Exclusive()
+	if !alone && now.Sub(watch.beatAt).Abs() >= heartbeatEvery {
+		if err := d.store.Heartbeat(ctx); err != nil {
+			return err
+		}
+		watch.beatAt = now
+	}
+	beats, err := d.store.Heartbeats(ctx)
+	if err != nil {
+		return err
+	}
+	maps.DeleteFunc(watch.nodes, func(node string, seen watchedNode) bool {
+		beat, listed := beats[node]
+		return !listed || beat != seen.beat
+	})
+	for node, beat := range beats {
+		seen, known := watch.nodes[node]
+		if !known {
+			seen = watchedNode{beat: beat, since: now}
+		}
+		seen.looks++
+		if watch.nodes[node] = seen; alone || seen.looks >= nodeLooks && now.Sub(seen.since) >= nodeSilence {
+			err = errors.Join(err, d.endSessionsOn(ctx, node))
+		}
+	}
+	return err
+}
+
+// endSessionsOn records the end of all the sessions of a node that has stopped, or is stopping.
+func (d *Dispatcher) endSessionsOn(ctx context.Context, node string) error {
+	sessions, err := d.store.SessionsOn(ctx, node)
+	if err != nil {
+		return err
+	}
+	for _, listed := range sessions {
+		if err := d.store.Write(ctx, listed.Workspace, func(tx *store.Tx) error {
+			s, err := tx.Session(listed.Connector, listed.Delegation)
+			if err != nil || s.ID != listed.ID {
+				return err
+			}
+			return endSession(tx, &s, store.NodeStopped)
+		}); err != nil {
+			return err
+		}
+	}
+	if d.store.Exclusive() {
+		return nil
+	}
+	return d.store.ForgetNode(ctx, node)
+}

@@ -1,0 +1,43 @@
+package dispatch
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/countersign-gate/countersign/internal/config/workspace"
+	"github.com/countersign-gate/countersign/internal/execute/internal/mcpconn"
+	"github.com/countersign-gate/countersign/internal/execute/secret"
+)
+
+// ToolList is what an MCP server offers.
+type ToolList struct {
+	// Server is the name that it gives itself.
+	Server string
+	// Tools holds each tool's JSON as the server sent it, credentials aside.
+	Tools []jsontext.Value
+}
+
+// ListTools asks an mcp connector's server for all its tools. It calls none, and leaves no process behind.
+func ListTools(ctx context.Context, spec *workspace.Connector, lookupEnv func(string) (string, bool)) (ToolList, error) {
+	secrets := secret.NewKeeper(lookupEnv)
+	conn, _, err := newConnectors(secrets).build(spec)
+	if err != nil {
+		return ToolList{}, err
+	}
+	defer conn.Close()
+	upstream, ok := conn.(*mcpconn.Upstream)
+	if !ok {
+		return ToolList{}, fmt.Errorf("connector %s is of type %s and has no tools: name one of type mcp", spec.Name, spec.Type)
+	}
+	listing, err := upstream.List(ctx)
+	if err != nil {
+		return ToolList{}, fmt.Errorf("connector %s: %s", spec.Name, clip(secrets.Scrub(err.Error())))
+	}
+	list := ToolList{Server: secrets.Scrub(listing.Server)}
+	for _, tool := range listing.Tools {
+		list.Tools = append(list.Tools, secrets.ScrubJSON(tool))
+	}
+	return list, nil
+}

@@ -1,0 +1,108 @@
+package dispatch
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"net/url"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/go-json-experiment/json"
+	standardwebhooks "github.com/standard-webhooks/standard-webhooks/libraries/go"
+
+	"github.com/countersign-gate/countersign/internal/config/workspace"
+	"github.com/countersign-gate/countersign/internal/execute/internal/connector"
+	"github.com/countersign-gate/countersign/internal/record/store"
+)
+
+// shortestWebhookSecret is 24 bytes in base64, the least that Standard Webhooks allows.
+const shortestWebhookSecret = 32
+
+const maxWebhookReplyBytes = 4 << 10
+
+// openWebhook reads a webhook's address and its signing secret.
+func (d *Dispatcher) openWebhook(hook *workspace.Webhook) (*url.URL, *standardwebhooks.Webhook, error) {
+	address, badURL := d.connectors.secrets.URL(hook.URL, hook.Insecure)
+	secret, err := d.connectors.secrets.Read(hook.Secret.Env, hook.Secret.File)
+	if err = errors.Join(badURL, err); err != nil {
+		return nil, nil, fmt.Errorf("webhook %s: %w", workspace.PublicURL(hook.URL), err)
+	}
+	signer, err := standardwebhooks.NewWebhook(secret)
+	if err != nil || len(secret) < shortestWebhookSecret {
+		return nil, nil, errors.New("webhook " + workspace.PublicURL(hook.URL) +
+			`: its secret is not whsec_ and 24 or more bytes in base64: make one with echo "whsec_$(openssl rand -base64 32)"`)
+	}
+	return address, signer, nil
+}
+
+// webhookOn returns the position of a channel's webhook in the file, or -1.
+func webhookOn(current store.Policy, channel string) int {
+	return slices.IndexFunc(current.Webhooks, func(hook workspace.Webhook) bool { return hook.Channel() == channel })
+}
+
+// describeWebhook names a channel's webhook for people, who may not read its path.
+func describeWebhook(current store.Policy, channel string) string {
+	i := webhookOn(current, channel)
+	if i < 0 {
+		return "A webhook"
+	}
+	name := "The webhook at " + workspace.PublicURL(current.Webhooks[i].URL)
+	if len(current.Webhooks) > 1 {
+		name += fmt.Sprintf(" (number %d in the file)", i+1)
+	}
+	return name
+}
+
+// sendWebhook signs each try afresh, under the same id.
+func (d *Dispatcher) sendWebhook(ctx context.Context, view *store.Reader, current store.Policy, channel string, notice store.Notice) (delivery, error) {
+	i := webhookOn(current, channel)
+	if i < 0 {
+		return delivery{}, nil
+	}
+	if gone, err := view.Gone(current.Webhooks[i], current.Version); err != nil || gone {
+		return delivery{}, err
+	}
+	address, signer, err := d.openWebhook(&current.Webhooks[i])
+	if err != nil {
+		d.log.Error("cannot sign a webhook", "workspace", view.Workspace, "error", err)
+		return delivery{failed: true}, nil
+	}
+	body, err := json.Marshal(struct {
+		Type      workspace.Event `json:"type"`
+		Timestamp time.Time       `json:"timestamp"`
+		Data      store.News      `json:"data"`
+	}{notice.Event, notice.At, notice.News})
+	if err != nil {
+		return delivery{}, err
+	}
+	id := "msg_" + notice.ID
+	signature, err := signer.Sign(id, view.Now, body)
+	if err != nil {
+		return delivery{}, err
+	}
+	request, err := http.NewRequestWithContext(ctx, http.MethodPost, address.String(), bytes.NewReader(body))
+	if err != nil {
+		// The error would quote the URL.
+		return delivery{}, errors.New("the webhook's URL does not make a request")
+	}
+	if password, _ := address.User.Password(); address.User != nil {
+		request.SetBasicAuth(address.User.Username(), password)
+	}
+	request.Header.Set("Content-Type", "application/json")
+	request.Header.Set(standardwebhooks.HeaderWebhookID, id)
+	request.Header.Set(standardwebhooks.HeaderWebhookTimestamp, strconv.FormatInt(view.Now.Unix(), 10))
+	request.Header.Set(standardwebhooks.HeaderWebhookSignature, signature)
+	response, err := d.webhooks.RoundTrip(request)
+	if err != nil {
+		return delivery{Answer: connector.AnswerError(err), failed: true}, nil
+	}
+	defer func() { _ = response.Body.Close() }()
+	// Only the status counts. A little of the body is read, so that the connection can serve again.
+	response.Body = http.MaxBytesReader(nil, response.Body, maxWebhookReplyBytes)
+	answer, gone := connector.AnswerResponse(response, connector.Call{}), response.StatusCode == http.StatusGone
+	return delivery{Answer: answer, failed: answer.Outcome != connector.Done, final: gone, gone: gone}, nil
+}

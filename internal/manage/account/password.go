@@ -1,0 +1,70 @@
+package account
+
+import (
+	"cmp"
+	"crypto/rand"
+	"crypto/subtle"
+	"encoding/base64"
+	"fmt"
+	"strings"
+	"unicode/utf8"
+
+	"golang.org/x/crypto/argon2"
+	"golang.org/x/text/unicode/norm"
+
+	"github.com/countersign-gate/countersign/internal/base/fault"
+)
+
+const (
+	minPasswordRunes = 8
+	maxPasswordBytes = 1024
+
+	// OWASP's settings for argon2id. A stored hash names its own, so these can be raised.
+	argonMemoryKiB = 19 * 1024
+	argonPasses    = 2
+	argonKeyBytes  = 32
+	argonSettings  = "m=%d,t=%d,p=1"
+)
+
+// hasher runs argon2id. For a caller it must do so within [Service.inTurn].
+type hasher struct{ memoryKiB uint32 }
+
+func newHasher(memoryKiB uint32) hasher { return hasher{cmp.Or(memoryKiB, argonMemoryKiB)} }
+
+func (h hasher) derive(password string, salt []byte, memory, passes uint32) []byte {
+	// Keyboards compose the same accented letter in different ways.
+	return argon2.IDKey([]byte(norm.NFKC.String(password)), salt, passes, memory, 1, argonKeyBytes)
+}
+
+func checkPassword(password string) error {
+	if utf8.RuneCountInString(password) < minPasswordRunes || len(password) > maxPasswordBytes {
+		return fault.New(fault.Invalid, "a password has at least %d characters and at most %d bytes", minPasswordRunes, maxPasswordBytes)
+	}
+	return nil
+}
+
+// hash checks a new password and returns it as a PHC string.
+func (h hasher) hash(password string) (string, error) {
+	if err := checkPassword(password); err != nil {
+		return "", err
+	}
+	salt := []byte(rand.Text())
+	encode := base64.RawStdEncoding.EncodeToString
+	return strings.Join([]string{"", "argon2id", "v=19", fmt.Sprintf(argonSettings, h.memoryKiB, argonPasses),
+		encode(salt), encode(h.derive(password, salt, h.memoryKiB, argonPasses))}, "$"), nil
+}
+
+// matches takes as long for an account without a password as for one with, so that timing shows nothing.
+func (h hasher) matches(stored, password string) bool {
+	var memory, passes uint32
+	parts := strings.Split(stored, "$")
+	if len(parts) != 6 {
+		h.derive(password, nil, h.memoryKiB, argonPasses)
+		return false
+	}
+	_, settingsErr := fmt.Sscanf(parts[3], argonSettings, &memory, &passes)
+	salt, saltErr := base64.RawStdEncoding.DecodeString(parts[4])
+	key, keyErr := base64.RawStdEncoding.DecodeString(parts[5])
+	return settingsErr == nil && saltErr == nil && keyErr == nil &&
+		subtle.ConstantTimeCompare(key, h.derive(password, salt, memory, passes)) == 1
+}

@@ -1,0 +1,123 @@
+package admin
+
+import (
+	"context"
+
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/countersign-gate/countersign/internal/base/action"
+	"github.com/countersign-gate/countersign/internal/base/fault"
+	"github.com/countersign-gate/countersign/internal/base/identity"
+	"github.com/countersign-gate/countersign/internal/evaluate/policy"
+	"github.com/countersign-gate/countersign/internal/record/store"
+)
+
+// Explanation is what each layer said of a proposal.
+type Explanation struct {
+	// TraceID is empty for an imagined proposal.
+	TraceID    string           `json:"trace_id,omitempty"`
+	Agent      string           `json:"agent"`
+	Action     string           `json:"action"`
+	Parameters jsontext.Value   `json:"parameters"`
+	Version    int              `json:"version"`
+	Decision   action.Decision  `json:"decision"`
+	Reason     string           `json:"reason"`
+	FailedRule string           `json:"failed_rule,omitempty" doc:"The rule or campaign whose failure to evaluate is the reason."`
+	Enforced   action.Decision  `json:"enforced"`
+	Facts      action.Facts     `json:"facts"`
+	State      policy.State     `json:"given" doc:"What the engine was handed."`
+	Layers     []policy.Finding `json:"layers" nullable:"false"`
+}
+
+// Question is an imagined proposal.
+type Question struct {
+	Agent      string         `json:"agent"`
+	Action     string         `json:"action"`
+	Parameters jsontext.Value `json:"parameters"`
+	Context    jsontext.Value `json:"context,omitzero"`
+	Delegation string         `json:"delegation,omitempty" doc:"Whose toggles, spend and contacts count. By default, a new one's."`
+	Lookup     jsontext.Value `json:"lookup,omitzero" doc:"What the action's lookup would return. None is made."`
+}
+
+func explanationOf(a *store.Action) Explanation {
+	content := a.Content
+	return Explanation{
+		TraceID: a.ID, Agent: a.Agent, Action: a.Name, Parameters: content.Parameters, Version: content.Version,
+		Decision: content.Verdict.Decision, Reason: content.Verdict.Reason, FailedRule: content.Verdict.FailedRule(), Enforced: content.Verdict.Enforced,
+		Facts: content.Facts, State: content.State, Layers: policy.ByLayer(content.Verdict, content.State.External != nil),
+	}
+}
+
+// Explain says what each layer said of a past proposal, from the state that it was handed then.
+func (s *Service) Explain(ctx context.Context, caller identity.Caller, id string) (Explanation, error) {
+	view, err := s.Store.ReadAs(ctx, caller)
+	if err != nil {
+		return Explanation{}, err
+	}
+	a, err := view.AsProposed(id)
+	if err != nil {
+		return Explanation{}, err
+	}
+	current, err := view.Policy()
+	if err != nil {
+		return Explanation{}, err
+	}
+	return explanationOf(a.Masked(current.File)), nil
+}
+
+// Imagine says what each layer would say of a proposal now. Nothing is recorded, looked up or executed.
+func (s *Service) Imagine(ctx context.Context, caller identity.Caller, q Question) (Explanation, error) {
+	view, err := s.Store.ReadAs(ctx, caller)
+	if err != nil {
+		return Explanation{}, err
+	}
+	proposal, err := action.Proposal{Action: q.Action, Parameters: q.Parameters, Context: q.Context, IdempotencyKey: "imagined"}.Normalize()
+	if err != nil {
+		return Explanation{}, fault.New(fault.Invalid, "%v", err)
+	}
+	d, err := imaginedDelegation(view, q)
+	if err != nil {
+		return Explanation{}, err
+	}
+	current, err := view.Policy()
+	if err != nil {
+		return Explanation{}, err
+	}
+	c, err := s.Decider.Prepare(current, q.Agent, proposal)
+	if err != nil {
+		return Explanation{}, err
+	}
+	lookUp := func() (jsontext.Value, error) {
+		if len(q.Lookup) == 0 {
+			return nil, fault.New(fault.Invalid, "%s has a lookup, and explaining makes none: give what it would return as lookup", q.Action)
+		}
+		return q.Lookup, nil
+	}
+	if err := s.Decider.GatherWith(ctx, c, func(*store.Reader) (store.Delegation, error) { return d, nil }, lookUp); err != nil {
+		return Explanation{}, err
+	}
+	a := &store.Action{Agent: q.Agent, Name: q.Action}
+	if err := c.Judge(view, d, a); err != nil {
+		return Explanation{}, err
+	}
+	return explanationOf(a.Masked(nil)), nil
+}
+
+func imaginedDelegation(r *store.Reader, q Question) (store.Delegation, error) {
+	agent, err := r.Agent(q.Agent)
+	if fault.Is(err, fault.NotFound) {
+		err = fault.New(fault.Invalid, "%v", err)
+	}
+	// The answer tells what the agent has spent, and which records it has made.
+	if err == nil && r.Restricted() {
+		err = r.CheckDelegator(r.Viewer(), q.Agent)
+	}
+	if err != nil || q.Delegation == "" {
+		return store.Delegation{Agent: q.Agent, AgentID: agent.ID, State: store.Running}, err
+	}
+	d, err := r.Delegation(q.Delegation)
+	if err == nil && d.AgentID != agent.ID {
+		return d, fault.New(fault.Invalid, "that delegation is not one of %s", q.Agent)
+	}
+	return d, err
+}

@@ -1,0 +1,88 @@
+package audit
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/countersign-gate/countersign/internal/base/fault"
+	"github.com/countersign-gate/countersign/internal/base/identity"
+	"github.com/countersign-gate/countersign/internal/record/store"
+)
+
+const (
+	// retentionBatch is how many actions one round erases.
+	retentionBatch = 200
+	// scourTries outlasts the server's own reads. Writes take their turn between the tries.
+	scourTries = 40
+)
+
+// Erase deletes a settled action's payloads for good. Doing so twice is harmless.
+func (s *Service) Erase(ctx context.Context, by identity.Person, id string) error {
+	for erased := false; !erased; {
+		if err := s.Store.WriteAs(ctx, by, identity.Owner, func(tx *store.Tx) error {
+			a, err := tx.Action(id)
+			if err == nil {
+				err = tx.Erase(by.Actor(), a)
+				erased = a.Erased
+			}
+			return err
+		}); err != nil {
+			return err
+		}
+		s.scoured.Store(false)
+	}
+	return s.scourNow(ctx)
+}
+
+func (s *Service) scourNow(ctx context.Context) (err error) {
+	for range scourTries {
+		if err = s.Store.Scour(ctx); err == nil {
+			return nil
+		}
+	}
+	s.scoured.Store(false)
+	return fault.New(fault.Unavailable, "it is erased, but its bytes are still in the log, which the server empties as soon as it can: %v", err).After(time.Second)
+}
+
+func (s *Service) scour(ctx context.Context) error {
+	if s.scoured.Swap(true) {
+		return nil
+	}
+	err := s.Store.Scour(ctx)
+	if err != nil {
+		s.scoured.Store(false)
+	}
+	return err
+}
+
+// Retain erases the payloads that have outlived their workspace's retention period.
+func (s *Service) Retain(ctx context.Context) error {
+	workspaces, err := s.Store.Workspaces(ctx)
+	for _, id := range workspaces {
+		err = errors.Join(err, s.retain(ctx, id))
+	}
+	return errors.Join(err, s.scour(ctx))
+}
+
+func (s *Service) retain(ctx context.Context, id string) error {
+	for {
+		view := s.Store.Read(ctx, id)
+		current, err := view.Policy()
+		if err != nil || current.Retention == 0 {
+			return err
+		}
+		due, err := view.Erasable(view.Now.Add(-current.Retention), retentionBatch)
+		if err != nil || len(due) == 0 {
+			return err
+		}
+		s.scoured.Store(false)
+		err = s.Store.WriteEach(ctx, due, func(tx *store.Tx, a *store.Action) error { return tx.Erase(identity.Gateway, a) })
+		// A conflict is a lookup that is still under way, which the next round finds finished.
+		if fault.Is(err, fault.Conflict) {
+			return nil
+		} else if err != nil || len(due) < retentionBatch {
+			return err
+		}
+	}
+}

@@ -1,0 +1,228 @@
+// Package delegation hands jobs to agents, and tightens, pauses and ends them.
+package delegation
+
+import (
+	"cmp"
+	"context"
+	"time"
+
+	"github.com/countersign-gate/countersign/internal/base/action"
+	"github.com/countersign-gate/countersign/internal/base/fault"
+	"github.com/countersign-gate/countersign/internal/base/identity"
+	"github.com/countersign-gate/countersign/internal/base/paging"
+	"github.com/countersign-gate/countersign/internal/evaluate/decide"
+	"github.com/countersign-gate/countersign/internal/record/store"
+)
+
+const (
+	maxTitleRunes = 200
+	maxOverlap    = 7 * 24 * time.Hour
+)
+
+// Service manages delegations.
+type Service struct {
+	Store *store.Store
+}
+
+// Delegation is a job that a person has handed to an agent.
+type Delegation struct {
+	ID               string                `json:"id"`
+	Key              string                `json:"key,omitempty" doc:"The agent's key. It is shown once, when it is made."`
+	State            store.DelegationState `json:"state" enum:"running,waiting_on_you,paused,done,revoked"`
+	Agent            string                `json:"agent"`
+	Title            string                `json:"title"`
+	Delegator        string                `json:"delegator"`
+	DelegatorID      string                `json:"-"`
+	DelegatorRemoved bool                  `json:"delegator_removed" doc:"It is paused because its delegator was removed, or may no longer delegate its agent. An admin can take it over or end it."`
+	Toggles          action.Toggles        `json:"toggles"`
+	OpenRequests     int                   `json:"open_requests"`
+	Spent            action.Money          `json:"spent" doc:"Spent and reserved over its life."`
+	Budgets          []decide.Budget       `json:"budgets" nullable:"false"`
+	CreatedAt        time.Time             `json:"created_at"`
+}
+
+// Order asks for a delegation.
+type Order struct {
+	Agent   string         `json:"agent"`
+	Title   string         `json:"title"`
+	Toggles action.Toggles `json:"toggles,omitzero"`
+}
+
+func describe(r *store.Reader, d store.Delegation) (Delegation, error) {
+	view := Delegation{
+		ID: d.ID, State: d.State, Agent: d.Agent, Title: d.Title, Delegator: d.DelegatorEmail, Toggles: d.Toggles,
+		DelegatorID: d.DelegatorID, DelegatorRemoved: d.DelegatorRemoved, OpenRequests: d.OpenRequests, CreatedAt: d.CreatedAt,
+	}
+	if d.State == store.Running && d.OpenRequests > 0 {
+		view.State = store.WaitingOnYou
+	}
+	current, err := r.Policy()
+	if err != nil {
+		return view, err
+	}
+	view.Spent.Currency = current.Currency
+	if view.Spent.Amount, err = r.Spent(d.ID, current.Currency, ""); err != nil || d.State.Ended() {
+		return view, err
+	}
+	if sees, err := r.SeesSpendOf(d.Agent); err != nil || !sees {
+		return view, err
+	}
+	view.Budgets, err = decide.Budgets(r, d)
+	return view, err
+}
+
+// Create starts a delegation, and returns it with its key.
+func (s *Service) Create(ctx context.Context, caller identity.Caller, order Order) (created Delegation, err error) {
+	if err := caller.May(identity.Delegate); err != nil {
+		return created, err
+	}
+	if err := fault.CheckLine("title", order.Title, maxTitleRunes); err != nil {
+		return created, err
+	}
+	err = s.Store.WriteWith(ctx, caller, identity.Delegate, func(tx *store.Tx) error {
+		agent, err := tx.Agent(order.Agent)
+		if fault.Is(err, fault.NotFound) {
+			return fault.New(fault.Invalid, "%v", err)
+		} else if err != nil {
+			return err
+		}
+		if err := tx.CheckDelegator(caller.Principal(), agent.Name); err != nil {
+			return err
+		}
+		d, key, err := tx.CreateDelegation(caller, agent, order.Title, order.Toggles)
+		if err != nil {
+			return err
+		}
+		created, err = describe(&tx.Reader, d)
+		created.Key = key
+		return err
+	})
+	return created, err
+}
+
+// List lists delegations, newest first.
+func (s *Service) List(ctx context.Context, caller identity.Caller, page paging.Query) (paging.List[Delegation], error) {
+	view, err := s.Store.ReadAs(ctx, caller)
+	if err != nil {
+		return paging.List[Delegation]{}, err
+	}
+	list, err := view.Delegations(page)
+	if err != nil {
+		return paging.List[Delegation]{}, err
+	}
+	return paging.Map(list, func(d store.Delegation) (Delegation, error) { return describe(view, d) })
+}
+
+// Get returns one delegation.
+func (s *Service) Get(ctx context.Context, caller identity.Caller, id string) (Delegation, error) {
+	view, err := s.Store.ReadAs(ctx, caller)
+	if err != nil {
+		return Delegation{}, err
+	}
+	return load(view, id)
+}
+
+func load(r *store.Reader, id string) (Delegation, error) {
+	d, err := r.Delegation(id)
+	if err != nil {
+		return Delegation{}, err
+	}
+	return describe(r, d)
+}
+
+// SetState pauses, resumes, finishes or revokes a delegation. Asking for the state that it has changes nothing.
+func (s *Service) SetState(ctx context.Context, caller identity.Caller, id string, state store.DelegationState) (Delegation, error) {
+	return s.change(ctx, caller, id, func(tx *store.Tx, d store.Delegation) error {
+		if d.State == state {
+			return nil
+		}
+		if state == store.Running && d.DelegatorRemoved {
+			return cmp.Or(tx.CheckDelegator(caller.Principal(), d.Agent), errNoDelegator(d))
+		}
+		// Finishing it lets what it has queued run.
+		if state == store.Done && d.DelegatorRemoved {
+			if err := tx.CheckDelegator(caller.Principal(), d.Agent); err != nil {
+				return err
+			}
+		}
+		// A finished delegation can still be revoked, which stops whatever it has queued.
+		if state != store.Revoked {
+			if err := checkLive(d); err != nil {
+				return err
+			}
+		}
+		return tx.SetDelegationState(caller.Actor(), d, state)
+	})
+}
+
+// Rotate gives a delegation a new key. The old one works for overlap longer.
+func (s *Service) Rotate(ctx context.Context, caller identity.Caller, id string, overlap time.Duration) (Delegation, error) {
+	if overlap < 0 || overlap > maxOverlap {
+		return Delegation{}, fault.New(fault.Invalid, "overlap is from 0s to 7d")
+	}
+	var key string
+	rotated, err := s.change(ctx, caller, id, func(tx *store.Tx, d store.Delegation) (err error) {
+		if err := checkLive(d); err != nil {
+			return err
+		}
+		if d.DelegatorRemoved {
+			return cmp.Or(tx.CheckDelegator(caller.Principal(), d.Agent), errNoDelegator(d))
+		}
+		key, err = tx.RotateKey(caller, d, overlap)
+		return err
+	})
+	rotated.Key = key
+	return rotated, err
+}
+
+// TakeOver makes an admin the delegator of a delegation that has lost its own, and resumes it under a new key.
+func (s *Service) TakeOver(ctx context.Context, by identity.Person, id string) (Delegation, error) {
+	if err := by.Require(identity.Admin); err != nil {
+		return Delegation{}, err
+	}
+	var key string
+	taken, err := s.change(ctx, by, id, func(tx *store.Tx, d store.Delegation) (err error) {
+		if err := checkLive(d); err != nil {
+			return err
+		}
+		if !d.DelegatorRemoved {
+			return fault.New(fault.Conflict, "this delegation has a delegator, %s, so there is nothing to take over: resume it, or rotate its key", d.DelegatorEmail)
+		}
+		key, err = tx.TakeOver(by, d)
+		return err
+	})
+	taken.Key = key
+	return taken, err
+}
+
+func errNoDelegator(d store.Delegation) error {
+	return fault.New(fault.Conflict, "its delegator, %s, was removed or may no longer delegate this agent, and may still hold its key: "+
+		"name them in the agent's delegators; take it over, which gives it a new key; or end it", d.DelegatorEmail)
+}
+
+func checkLive(d store.Delegation) error {
+	if d.State.Ended() {
+		return fault.New(fault.Conflict, "this delegation is %s for good: make a new one", d.State)
+	}
+	return nil
+}
+
+// change lets the delegator, an admin or an owner take one step.
+func (s *Service) change(ctx context.Context, caller identity.Caller, id string, step func(*store.Tx, store.Delegation) error) (changed Delegation, err error) {
+	by := caller.Principal()
+	err = s.Store.WriteWith(ctx, caller, identity.Delegate, func(tx *store.Tx) error {
+		d, err := tx.Delegation(id)
+		if err != nil {
+			return err
+		}
+		if by.ID != d.DelegatorID && !by.Role.AtLeast(identity.Admin) {
+			return fault.New(fault.Forbidden, "only its delegator (%s), an admin or an owner can change this delegation", d.DelegatorEmail)
+		}
+		if err := step(tx, d); err != nil {
+			return err
+		}
+		changed, err = load(&tx.Reader, id)
+		return err
+	})
+	return changed, err
+}

@@ -1,7 +1,0 @@
-//go:build !linux
-
-package notary
-
-import "os"
-
-const writeThrough = os.O_SYNC

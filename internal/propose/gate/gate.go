@@ -1,0 +1,231 @@
+// Package gate is everything that an agent can do: propose, poll, withdraw and report usage. Every door for agents
+// leads here, and nothing here can approve or execute.
+package gate
+
+import (
+	"context"
+	"time"
+
+	"github.com/countersign-gate/countersign/internal/base/action"
+	"github.com/countersign-gate/countersign/internal/base/capacity"
+	"github.com/countersign-gate/countersign/internal/base/fault"
+	"github.com/countersign-gate/countersign/internal/base/identity"
+	"github.com/countersign-gate/countersign/internal/base/telemetry"
+	"github.com/countersign-gate/countersign/internal/evaluate/decide"
+	"github.com/countersign-gate/countersign/internal/record/store"
+)
+
+// Gate serves agents.
+type Gate struct {
+	store     store.AgentStore
+	decider   decide.Decider
+	telemetry *telemetry.Telemetry
+	keys      keys
+	rates     rates
+	turns     *capacity.Pool
+}
+
+// New makes a gate.
+func New(s store.AgentStore, decider decide.Decider, t *telemetry.Telemetry) *Gate {
+	return &Gate{store: s, decider: decider, telemetry: t, turns: newTurns()}
+}
+
+// Propose records a verdict on a normalized proposal. If the action was released it waits up to wait for the outcome.
+func (g *Gate) Propose(ctx context.Context, agent identity.Agent, p action.Proposal, wait time.Duration) (action.Status, error) {
+	return g.propose(ctx, agent, p, wait, false)
+}
+
+func (g *Gate) propose(ctx context.Context, agent identity.Agent, p action.Proposal, wait time.Duration, keyless bool) (action.Status, error) {
+	var (
+		a        *store.Action
+		replayed bool
+		tries    int
+		started  = time.Now()
+	)
+	err := decide.Settle(func() error {
+		current, err := g.store.LikelyPolicy(ctx, agent.Workspace, agent.Name)
+		if err != nil {
+			return err
+		}
+		if tries++; tries == 1 {
+			if err := g.rates.take(current, agent, g.store.Now()); err != nil {
+				return err
+			}
+		}
+		c, err := g.prepare(ctx, current, agent, p)
+		if err != nil {
+			return err
+		}
+		// The first try does not read the campaigns beforehand, so it may have found them too much to run under the lock.
+		if c.NeedsOutside() || tries > 1 {
+			if err := g.gather(ctx, agent, p, c, keyless); err != nil {
+				return err
+			}
+		}
+		want := store.Want{For: agent.Name, Bytes: len(p.Parameters) + len(p.Context), Delegation: agent.Delegation, Key: p.IdempotencyKey}
+		return g.store.WriteWanting(ctx, agent.Workspace, want, func(tx *store.AgentTx) (err error) {
+			if keyless {
+				if a, err = joinable(&tx.Reader, agent, p); err != nil || a != nil {
+					replayed = true
+					return err
+				}
+			}
+			if a, replayed, err = record(tx, agent, p, c); err == nil && keyless && mayJoin(a) {
+				err = tx.BeginJoining(a)
+			}
+			return err
+		})
+	})
+	if err != nil {
+		return action.Status{}, err
+	}
+	if verdict := a.Content.Verdict; !replayed {
+		g.telemetry.Judged(telemetry.Verdict{
+			Workspace: agent.Workspace, TraceID: a.ID, Agent: a.Agent, Action: a.Name,
+			Decision: verdict.Decision, Enforced: verdict.Enforced, Reason: verdict.Reason, Started: started,
+		})
+	}
+	return g.reply(ctx, agent, a, replayed, wait)
+}
+
+// gather does what takes too long for the lock, unless the proposal is a repeat, which is not judged again.
+func (g *Gate) gather(ctx context.Context, agent identity.Agent, p action.Proposal, c *decide.Case, keyless bool) error {
+	view := g.store.Read(ctx, agent.Workspace)
+	// The proposals of a delegation without a delegator are denied whatever a lookup says.
+	d, err := keysDelegation(view, agent)
+	if err != nil || d.DelegatorRemoved {
+		return err
+	}
+	var earlier *store.Action
+	if keyless {
+		earlier, err = joinable(view, agent, p)
+	} else {
+		earlier, err = view.ActionByKey(d.AgentID, p.IdempotencyKey)
+	}
+	if err != nil || earlier != nil && !earlier.Lapsed() {
+		return err
+	}
+	if err := view.CheckAllowance(agent.Name); err != nil {
+		return err
+	}
+	return g.decider.Gather(ctx, c, d.ID)
+}
+
+// record finds the action that holds the proposal's key, or else judges the proposal and stores it.
+func record(tx *store.AgentTx, agent identity.Agent, p action.Proposal, c *decide.Case) (a *store.Action, replayed bool, err error) {
+	d, err := keysDelegation(&tx.Reader, agent)
+	if err != nil {
+		return nil, false, err
+	}
+	if p.IsFrom(agent.Workspace, agent.Name) {
+		if a, err = tx.ActionByKey(d.AgentID, p.IdempotencyKey); err != nil {
+			return nil, false, err
+		}
+	}
+	// A repeat would be given the result, and the local gate denies nothing.
+	if d.DelegatorRemoved && (a != nil || tx.Ungoverned()) {
+		return nil, false, errNoDelegator
+	}
+	if a != nil && a.Lapsed() {
+		if err := tx.Expire(a); err != nil {
+			return nil, false, err
+		}
+		return record(tx, agent, p, c)
+	}
+	if a != nil {
+		return a, true, checkReplay(&tx.Reader, agent, a, p)
+	}
+	a = &store.Action{ID: store.NewID(tx.Now), Delegation: d.ID, Agent: d.Agent, AgentID: d.AgentID, Name: p.Action}
+	if err := c.Judge(&tx.Reader, d, a); err != nil {
+		return nil, false, err
+	}
+	if err := tx.CheckAllowanceFor(a); err != nil {
+		return nil, false, err
+	}
+	switch a.Content.Verdict.Enforced {
+	case action.Permit:
+		if err = tx.CheckRoom(a.Connector); err == nil {
+			err = decide.Reserve(tx, d, a)
+		}
+	case action.Hold:
+		a.Request, err = decide.Route(&tx.Reader, a)
+	}
+	if err != nil {
+		return nil, false, err
+	}
+	if err := tx.RecordVerdict(agent.Actor(), a, p); err != nil {
+		return nil, false, err
+	}
+	if a.State == action.Queued && a.Name == action.CreateTask {
+		err = tx.FileTask(a)
+	} else if a.State == action.Queued && a.Name == action.RequestScope {
+		err = tx.SkipGrant(a)
+	}
+	return a, false, err
+}
+
+var errNoDelegator = fault.New(fault.Forbidden, "this delegation is paused because its delegator was removed, or may no longer delegate this agent, "+
+	"so its key can do nothing: ask an admin")
+
+// liveDelegation is [keysDelegation] for all but a new proposal. A former delegator may still hold the key, so it refuses theirs.
+func liveDelegation(r *store.Reader, agent identity.Agent) (store.Delegation, error) {
+	d, err := keysDelegation(r, agent)
+	if err == nil && d.DelegatorRemoved {
+		return d, errNoDelegator
+	}
+	return d, err
+}
+
+// keysDelegation checks again, under the lock, that the agent's key has not ended since it was presented.
+func keysDelegation(r *store.Reader, agent identity.Agent) (store.Delegation, error) {
+	if err := r.CheckKey(agent); err != nil {
+		return store.Delegation{}, err
+	}
+	return r.Delegation(agent.Delegation)
+}
+
+func checkReplay(r *store.Reader, agent identity.Agent, a *store.Action, p action.Proposal) error {
+	if a.Delegation != agent.Delegation {
+		return fault.New(fault.Conflict, "another delegation of this agent has used this idempotency_key, and that action's state is %s: "+
+			"use a new key only if this is a new action", a.State).WithState(string(a.State))
+	}
+	if a.Erased {
+		return fault.New(fault.Erased, "this idempotency_key belongs to an action whose content has been erased, and whose state is %s: "+
+			"use a new key only if this is a new action", a.State).WithState(string(a.State))
+	}
+	same, err := r.SameIntent(a, p)
+	if err == nil && !same {
+		return fault.New(fault.KeyReused, "this idempotency_key was first sent with another action or other parameters: "+
+			"send the same again, or use a new key for a new action")
+	}
+	return err
+}
+
+// Withdraw takes back one of the agent's open requests. Doing so twice is harmless.
+func (g *Gate) Withdraw(ctx context.Context, agent identity.Agent, id string) (action.Status, error) {
+	var a *store.Action
+	err := g.store.WriteWanting(ctx, agent.Workspace, store.Want{For: agent.Name}, func(tx *store.AgentTx) (err error) {
+		if _, err := liveDelegation(&tx.Reader, agent); err != nil {
+			return err
+		}
+		if a, err = ownAction(&tx.Reader, agent, id); err != nil || a.State == action.Withdrawn {
+			return err
+		}
+		if a.State != action.Held {
+			return fault.New(fault.Settled, "only a held action can be withdrawn, and this one's state is %s", a.State).WithState(string(a.State))
+		}
+		return tx.Withdraw(agent, a)
+	})
+	if err != nil {
+		return action.Status{}, err
+	}
+	return describe(a, false), nil
+}
+
+func ownAction(r *store.Reader, agent identity.Agent, id string) (*store.Action, error) {
+	a, err := r.Action(id)
+	if err == nil && a.Delegation != agent.Delegation {
+		return nil, store.NoSuchAction(id)
+	}
+	return a, err
+}

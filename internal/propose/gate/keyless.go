@@ -1,0 +1,72 @@
+package gate
+
+import (
+	"context"
+	"crypto/rand"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/countersign-gate/countersign/internal/base/action"
+	"github.com/countersign-gate/countersign/internal/base/fault"
+	"github.com/countersign-gate/countersign/internal/base/identity"
+	"github.com/countersign-gate/countersign/internal/config/workspace"
+	"github.com/countersign-gate/countersign/internal/record/store"
+)
+
+// collectWindow is how long an identical call collects an outcome that no call has collected yet.
+const collectWindow = 10 * time.Minute
+
+// Catalog lists the actions in the agent's scopes, in order, and gives all the workspace's actions by name.
+func (g *Gate) Catalog(ctx context.Context, agent identity.Agent) (inScope []*workspace.Action, all map[string]*workspace.Action, err error) {
+	current, err := g.store.Read(ctx, agent.Workspace).Policy()
+	if err != nil {
+		return nil, nil, err
+	}
+	for _, name := range slices.Sorted(maps.Keys(current.Actions)) {
+		if spec := current.Agents[agent.Name]; spec != nil && spec.InScope(name) {
+			inScope = append(inScope, current.Actions[name])
+		}
+	}
+	return inScope, current.Actions, nil
+}
+
+// Call is [Gate.Propose] for a door whose protocol has no idempotency key, so that a resend looks like a new call.
+// Reads aside, an identical call joins an unfinished action, or collects its outcome if no call has.
+func (g *Gate) Call(ctx context.Context, agent identity.Agent, name string, parameters []byte, wait time.Duration) (action.Status, error) {
+	p, err := action.Proposal{Action: name, Parameters: parameters, IdempotencyKey: rand.Text()}.Normalize()
+	if err != nil {
+		return action.Status{}, fault.New(fault.Invalid, "%v", err)
+	}
+	return g.propose(ctx, agent, p, wait, true)
+}
+
+// Collected notes that the agent has been given an action's outcome, so that the next identical call is a new action.
+func (g *Gate) Collected(ctx context.Context, agent identity.Agent, status action.Status) error {
+	if !status.Joinable || !status.State.Final() {
+		return nil
+	}
+	return g.store.WriteWanting(ctx, agent.Workspace, store.Want{For: agent.Name}, func(tx *store.AgentTx) error {
+		a, err := ownAction(&tx.Reader, agent, status.TraceID)
+		if err != nil {
+			return err
+		}
+		return tx.EndJoining(a)
+	})
+}
+
+// joinable returns the action that an identical call joins, or nil.
+func joinable(r *store.Reader, agent identity.Agent, p action.Proposal) (*store.Action, error) {
+	a, err := r.LastCall(agent.Delegation, p)
+	if a != nil && a.State.Final() && !r.Now.Before(a.FinishedAt().Add(collectWindow)) {
+		return nil, err
+	}
+	if a != nil && err == nil {
+		_, err = liveDelegation(r, agent)
+	}
+	return a, err
+}
+
+func mayJoin(a *store.Action) bool {
+	return a.Content.FirstVerdict().Enforced != action.Deny && !a.Content.Facts.OnlyReads()
+}

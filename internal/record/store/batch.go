@@ -1,0 +1,133 @@
+package store
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"runtime/debug"
+	"time"
+
+	"github.com/countersign-gate/countersign/internal/base/fault"
+)
+
+// maxBatchTime ends a batch whose changes cost more than the meter can see, as rules that are slow to evaluate do.
+const maxBatchTime = 50 * time.Millisecond
+
+// batchWork is the work after which a batch takes no further change.
+var batchWork = Work{Statements: 4000, Rows: 10_000, Bytes: 2 << 20}
+
+// rolledBack is the failure of a transaction that certainly was not committed, so its changes can be run again.
+type rolledBack struct{ error }
+
+func (e rolledBack) Unwrap() error { return e.error }
+
+// leftOver is what a transaction did not answer.
+type leftOver struct {
+	// again are to be run again, each as a batch. unstarted go back to wait.
+	again     [][]*change
+	unstarted []*change
+	// unreachable is why no transaction could be begun.
+	unreachable error
+}
+
+// commit runs a batch in one transaction, as far as it has time for, and only then answers its callers. A change that
+// fails after it has written spoils the transaction. Those before it are then run again as a batch of their own, so
+// that a second failure does not undo them a second time.
+func (s *Store) commit(workspace string, w *writer, batch []*change, batchTime time.Duration) leftOver {
+	ctx, cancel := context.WithTimeout(context.Background(), writeTimeout)
+	defer cancel()
+	tx, err := s.begin(ctx, workspace, w.last)
+	// The transaction changes the memo, so only its commit makes that true again.
+	w.last = handover{}
+	if err != nil {
+		s.health.doubt(err, 0)
+		answer(batch, err)
+		return leftOver{unreachable: err}
+	}
+	if err := tx.prefetch(batch); err != nil {
+		tx.sql.rollback()
+		return halve(batch, nil, err)
+	}
+	var (
+		unstarted []*change
+		took      time.Duration
+	)
+	for i, c := range batch {
+		if i > 0 && (took >= batchTime || tx.sql.total.reaches(batchWork)) {
+			batch, unstarted = batch[:i], batch[i:]
+			break
+		}
+		before := tx.writes
+		c.run(tx)
+		if took += c.took; c.err == nil {
+			continue
+		}
+		_, refusal := fault.Public(c.err)
+		if refusal && tx.writes == before {
+			continue
+		}
+		tx.sql.rollback()
+		left := leftOver{again: [][]*change{batch[:i]}, unstarted: batch[i+1:]}
+		// PostgreSQL reports a write's failure at a later read, so only a change that ran first is surely at fault.
+		if !refusal && i > 0 {
+			left.again = append(left.again, batch[i:i+1])
+			return left
+		}
+		s.health.doubt(c.err, c.want.Bytes)
+		close(c.done)
+		return left
+	}
+	if err = tx.finish(); err == nil {
+		w.last = tx.handOn()
+	} else {
+		s.health.doubt(err, tx.sql.total.Bytes)
+		if _, certain := errors.AsType[rolledBack](err); certain {
+			return halve(batch, unstarted, err)
+		}
+	}
+	answer(batch, err)
+	return leftOver{unstarted: unstarted}
+}
+
+// halve looks for the change that made a batch fail, by having each half run again.
+func halve(batch, unstarted []*change, failure error) leftOver {
+	if len(batch) == 1 {
+		answer(batch, failure)
+		return leftOver{unstarted: unstarted}
+	}
+	return leftOver{again: [][]*change{batch[:len(batch)/2], batch[len(batch)/2:]}, unstarted: unstarted}
+}
+
+func (c *change) run(tx *Tx) {
+	started := time.Now()
+	tx.sql.start()
+	tx.untidy = false
+	defer func() {
+		if cause := recover(); cause != nil {
+			c.err = fmt.Errorf("panic: %v\n%s", cause, debug.Stack())
+		}
+		work, err := tx.sql.stop()
+		if err != nil {
+			c.err = err
+		}
+		if tell := tx.store.options.Metered; tell != nil {
+			tell(work)
+		}
+		c.took, c.untidy = time.Since(started), tx.untidy
+	}()
+	if tx.mustRestore && !c.want.restoring {
+		c.err = ErrWentBack
+	} else {
+		c.err = c.prepared.run(tx, c.apply)
+	}
+}
+
+// answer wakes the callers. A failed commit voids refusals too, since they may rest on what was lost with it.
+func answer(batch []*change, failure error) {
+	for _, c := range batch {
+		if failure != nil {
+			c.err = failure
+		}
+		close(c.done)
+	}
+}

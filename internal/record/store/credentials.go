@@ -1,0 +1,160 @@
+package store
+
+import (
+	"cmp"
+	"context"
+	"strings"
+	"time"
+
+	"github.com/countersign-gate/countersign/internal/base/capacity"
+	"github.com/countersign-gate/countersign/internal/base/fault"
+	"github.com/countersign-gate/countersign/internal/base/identity"
+	"github.com/countersign-gate/countersign/internal/record/trail"
+)
+
+// Credential is an agent key, an API token, a session or an invitation. Only its hash is stored. A reset link is an
+// invitation for someone who has a password.
+type Credential struct {
+	ID        string
+	Workspace string
+	Kind      identity.Kind
+	// Owner is the delegation's id for an agent key, else the person's. The set-up invitation has none.
+	Owner string
+	// Issuer is the id of the person who issued an invitation. It is empty if the server's command line did.
+	// An agent key has one if someone other than its delegator rotated it.
+	Issuer string
+	// Name is the agent's name for an agent key, and a token's own.
+	Name        string
+	Permissions []identity.Permission
+	CreatedAt   time.Time
+	ExpiresAt   time.Time
+}
+
+const (
+	selectAnyCredentials = `SELECT id, workspace, kind, owner, issuer, name, permissions, created_at, expires_at FROM credentials WHERE `
+	selectCredentials    = selectAnyCredentials + `(expires_at = 0 OR expires_at > ?) AND `
+	// agentStays is false of a removed agent's keys, which are deleted in steps.
+	agentStays = `(SELECT MIN(e.ended_at) ` + endingsOf + `credentials.owner) IS NULL`
+	// The kind is spelled out so that the partial index is used.
+	selectInvites = selectAnyCredentials + `kind = '` + string(identity.Invite) + `' AND `
+)
+
+func scanCredential(row scanner) (c Credential, err error) {
+	err = row.Scan(&c.ID, &c.Workspace, &c.Kind, &c.Owner, &c.Issuer, &c.Name, jsonOf(&c.Permissions), asTime{&c.CreatedAt}, asTime{&c.ExpiresAt})
+	return c, err
+}
+
+// Credential finds the live credential that a caller presented.
+func (s *Store) Credential(ctx context.Context, secret string) (Credential, error) {
+	if secret == "" {
+		return Credential{}, fault.New(fault.Unauthenticated, "no credential was sent: add the header Authorization: Bearer KEY")
+	}
+	credential, found, err := s.findCredential(ctx, secret, selectCredentials+`hash = ? AND `+agentStays, micros(s.Now()), identity.Hash(secret))
+	if err == nil && !found {
+		return credential, errDeadCredential
+	}
+	return credential, err
+}
+
+func (s *Store) findCredential(ctx context.Context, secret, sql string, args ...any) (credential Credential, found bool, err error) {
+	err = capacity.CheckCredential(ctx, secret, func() (_ bool, err error) {
+		credential, found, err = selectOne(ctx, s.db, scanCredential, sql, args...)
+		return found, err
+	})
+	return credential, found, err
+}
+
+var errDeadCredential = fault.New(fault.Unauthenticated, "the credential is unknown, expired or revoked: sign in again, or ask for a new one")
+
+// CheckKey refuses an agent whose key has ended, as it does with its delegation.
+func (r *Reader) CheckKey(agent identity.Agent) error {
+	end, err := memoized(&r.memo.keyEnds, agent.KeyHash, func() (*int64, error) {
+		end, _, err := selectOne(r.ctx, r.q, scanValue[*int64], `SELECT expires_at FROM credentials WHERE hash = ? AND `+agentStays, []byte(agent.KeyHash))
+		return end, err
+	})
+	if err == nil && (end == nil || *end != 0 && *end <= micros(r.Now)) {
+		return errDeadCredential
+	}
+	return err
+}
+
+// Tokens lists the workspace's API tokens, oldest first.
+func (r *Reader) Tokens() ([]Credential, error) {
+	return selectAll(r.ctx, r.q, scanCredential, selectCredentials+r.only(`owner = `+viewerID)+`workspace = ? AND kind = ? ORDER BY id`,
+		micros(r.Now), r.Workspace, string(identity.APIToken))
+}
+
+// Invite finds the invitation that someone presented, even if it has expired.
+func (s *Store) Invite(ctx context.Context, secret string) (Credential, bool, error) {
+	return s.findCredential(ctx, secret, selectInvites+`hash = ?`, identity.Hash(secret))
+}
+
+// Invite is [Store.Invite] for one workspace, and so can be called under its lock.
+func (r *Reader) Invite(secret string) (Credential, bool, error) {
+	return selectOne(r.ctx, r.q, scanCredential, selectInvites+`hash = ? AND workspace = ?`, identity.Hash(secret), r.Workspace)
+}
+
+// Invites lists the workspace's unused invitations, the expired ones too. A person has at most one.
+func (r *Reader) Invites() ([]Credential, error) {
+	invites, err := selectAll(r.ctx, r.q, scanCredential, selectInvites+`workspace = ?`, r.Workspace)
+	// Removing whoever issued them ends each one, and must succeed.
+	r.meter.allow(Work{Statements: 4 * len(invites), Rows: 4 * len(invites)})
+	return invites, err
+}
+
+// Issue stores a new credential, records it as the given event, and returns it with its secret.
+func (tx *Tx) Issue(actor, event string, c Credential) (Credential, string, error) {
+	c, secret, err := tx.issue(c)
+	if err != nil {
+		return c, "", err
+	}
+	row := trail.Row{Event: event, Actor: actor, Subject: c.ID}
+	if c.Kind == identity.APIToken {
+		var permissions []string
+		for _, permission := range c.Permissions {
+			permissions = append(permissions, string(permission))
+		}
+		row.Details = map[string]string{"name": c.Name, "permissions": strings.Join(permissions, " ")}
+	}
+	return c, secret, tx.record(row)
+}
+
+func (tx *Tx) issue(c Credential) (Credential, string, error) {
+	if unconfirmed, err := tx.Unconfirmed(); err != nil || unconfirmed && c.Kind != identity.Confirmation {
+		return c, "", cmp.Or[error](err, ErrUnconfirmed)
+	}
+	c.ID, c.Workspace, c.CreatedAt = NewID(tx.Now), tx.Workspace, tx.Now
+	secret, hash := identity.NewCredential(c.Kind)
+	permissions, err := encode(c.Permissions)
+	if err != nil {
+		return c, "", err
+	}
+	if err := tx.exec(`DELETE FROM credentials WHERE workspace = ? AND owner = ? AND expires_at BETWEEN 1 AND ?`,
+		tx.Workspace, c.Owner, micros(tx.Now)); err != nil {
+		return c, "", err
+	}
+	return c, secret, tx.exec(`INSERT INTO credentials (hash, id, workspace, kind, owner, issuer, name, permissions, created_at, expires_at)
+		VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)`,
+		hash, c.ID, c.Workspace, string(c.Kind), c.Owner, c.Issuer, c.Name, permissions, micros(c.CreatedAt), micros(c.ExpiresAt))
+}
+
+// Revoke ends one credential, and records it as the given event.
+func (tx *Tx) Revoke(actor, event, id string) error {
+	tx.memo.keyEnds = nil
+	if err := tx.exec(`DELETE FROM credentials WHERE workspace = ? AND id = ?`, tx.Workspace, id); err != nil {
+		return err
+	}
+	return tx.record(trail.Row{Event: event, Actor: actor, Subject: id})
+}
+
+// RevokeAll ends an owner's credentials of one kind, as part of a change that has its own trail row.
+func (tx *Tx) RevokeAll(owner string, kind identity.Kind) error {
+	tx.memo.keyEnds = nil
+	return tx.exec(`DELETE FROM credentials WHERE workspace = ? AND owner = ? AND kind = ?`, tx.Workspace, owner, string(kind))
+}
+
+// RevokeOtherSessions ends all of a person's sessions but the one that they act in.
+func (tx *Tx) RevokeOtherSessions(person identity.Person) error {
+	return tx.exec(`DELETE FROM credentials WHERE workspace = ? AND owner = ? AND kind = ? AND id <> ?`,
+		tx.Workspace, person.ID, string(identity.Session), person.Session)
+}

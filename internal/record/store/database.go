@@ -1,0 +1,143 @@
+package store
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+	"unicode/utf8"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/countersign-gate/countersign/internal/base/paging"
+)
+
+// database is all that differs between the dialects. The SQL is shared, with ? for each argument.
+type database interface {
+	querier
+	// begin starts a transaction that holds the workspace's lock until it ends.
+	begin(ctx context.Context, workspace string) (transaction, error)
+	shares() *shares
+	// erasePayloads is the statement that does away with payloads, up to its WHERE.
+	erasePayloads() string
+	// rowDelegation is an expression for the delegation that a row of the trail names.
+	rowDelegation() string
+	// scour drops what copies of deleted rows it can.
+	scour(ctx context.Context) error
+	close() error
+}
+
+type querier interface {
+	// query calls each for every row. It must not run another statement.
+	query(ctx context.Context, sql string, args []any, each func(scanner) error) error
+}
+
+type transaction interface {
+	querier
+	// exec runs a statement. With mustChange it fails unless a row changed. A dialect may put it off until the next
+	// query or the commit, and report its failure there.
+	exec(ctx context.Context, sql string, args []any, mustChange bool) error
+	// insert is exec for a plain INSERT of one row, which a dialect may join with others of the same text.
+	insert(ctx context.Context, sql string, args []any) error
+	// commit also tells other nodes of the signals. Its error is a [rolledBack] where that is certain.
+	commit(ctx context.Context, signals []Signal) error
+	rollback()
+}
+
+type scanner interface {
+	Scan(dest ...any) error
+}
+
+var errNoChange = errors.New("a conditional update found its row in another state")
+
+// selectAll reads every row of a query with scan.
+func selectAll[T any](ctx context.Context, q querier, scan func(scanner) (T, error), sql string, args ...any) ([]T, error) {
+	for _, arg := range args {
+		// No stored text is like this, and PostgreSQL would fail rather than find nothing.
+		if text, ok := arg.(string); ok && (strings.ContainsRune(text, 0) || !utf8.ValidString(text)) {
+			return nil, nil
+		}
+	}
+	var items []T
+	err := q.query(ctx, sql, args, func(row scanner) error {
+		item, err := scan(row)
+		items = append(items, item)
+		return err
+	})
+	return items, err
+}
+
+// selectOne reads a query's first row, if it has one.
+func selectOne[T any](ctx context.Context, q querier, scan func(scanner) (T, error), sql string, args ...any) (item T, found bool, err error) {
+	items, err := selectAll(ctx, q, scan, sql, args...)
+	if err != nil || len(items) == 0 {
+		return item, false, err
+	}
+	return items[0], true, nil
+}
+
+// selectPage runs a query whose last two arguments are the cursor's position, or start for none, and the limit.
+func selectPage[T any](r *Reader, page paging.Query, start int64, scan func(scanner) (T, error), position func(T) int64,
+	sql string, args ...any,
+) (paging.List[T], error) {
+	from, err := page.Position(start)
+	if err != nil {
+		return paging.List[T]{}, err
+	}
+	items, err := selectAll(r.ctx, r.q, scan, sql, append(args, from, page.Size()+1)...)
+	return paging.Cut(items, page, position), err
+}
+
+// scanValue reads a row of one column.
+func scanValue[T any](row scanner) (value T, err error) {
+	err = row.Scan(&value)
+	return value, err
+}
+
+// micros gives a time as it is stored.
+func micros(t time.Time) int64 {
+	if t.IsZero() {
+		return 0
+	}
+	return t.UnixMicro()
+}
+
+// asTime scans a stored time. NULL and 0 are the zero time.
+type asTime struct{ into *time.Time }
+
+func (s asTime) Scan(src any) error {
+	if stored, _ := src.(int64); stored != 0 {
+		*s.into = time.UnixMicro(stored).UTC()
+	}
+	return nil
+}
+
+// asJSON scans a JSON column. NULL and the empty string leave the target as it is.
+type asJSON[T any] struct{ into *T }
+
+func (s asJSON[T]) Scan(src any) error {
+	switch stored := src.(type) {
+	case nil:
+		return nil
+	case string:
+		if stored == "" {
+			return nil
+		}
+		return json.Unmarshal([]byte(stored), s.into)
+	default:
+		return fmt.Errorf("a JSON column holds a %T", src)
+	}
+}
+
+func jsonOf[T any](into *T) asJSON[T] { return asJSON[T]{into} }
+
+var asStored = json.JoinOptions(jsontext.PreserveRawStrings(true), jsontext.AllowInvalidUTF8(true))
+
+// encode writes a value for a JSON column. Raw JSON inside it keeps its bytes, and broken UTF-8 in a service's error
+// text is replaced rather than allowed to fail the write.
+func encode[T any](value T) (string, error) {
+	text, err := json.Marshal(value, asStored)
+	return strings.ToValidUTF8(string(text), "\ufffd"), err
+}

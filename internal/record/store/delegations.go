@@ -1,0 +1,246 @@
+package store
+
+import (
+	"cmp"
+	"math"
+	"time"
+
+	"github.com/countersign-gate/countersign/internal/base/action"
+	"github.com/countersign-gate/countersign/internal/base/fault"
+	"github.com/countersign-gate/countersign/internal/base/identity"
+	"github.com/countersign-gate/countersign/internal/base/paging"
+	"github.com/countersign-gate/countersign/internal/config/workspace"
+	"github.com/countersign-gate/countersign/internal/record/trail"
+)
+
+// DelegationState is where a delegation stands.
+type DelegationState string
+
+// The states of a delegation. WaitingOnYou is never stored: it is running, with an open request.
+const (
+	Running      DelegationState = "running"
+	WaitingOnYou DelegationState = "waiting_on_you"
+	Paused       DelegationState = "paused"
+	Done         DelegationState = "done"
+	Revoked      DelegationState = "revoked"
+)
+
+// Ended reports whether the delegation is over for good.
+func (s DelegationState) Ended() bool { return s == Done || s == Revoked }
+
+// Delegation is a job that a person has handed to an agent.
+type Delegation struct {
+	ID             string
+	Seq            int64
+	Agent          string
+	AgentID        string
+	Title          string
+	DelegatorID    string
+	DelegatorEmail string
+	// DelegatorRemoved says that it has not ended, and that its delegator may no longer delegate its agent.
+	DelegatorRemoved bool
+	State            DelegationState
+	Toggles          action.Toggles
+	OpenRequests     int
+	// RejectedAt is the last rejection, which saves looking for one on every proposal.
+	RejectedAt time.Time
+	CreatedAt  time.Time
+
+	storedState DelegationState
+	// delegatorRole is empty once they have been removed.
+	delegatorRole identity.Role
+}
+
+const selectDelegations = `SELECT id, seq, agent, agent_id, title, delegator_id, delegator_email, state, toggles,
+	open_requests, rejected_at, created_at,
+	COALESCE((SELECT role FROM people WHERE people.id = delegator_id), ''),
+	(SELECT MIN(e.ended_at) ` + endingsOf + `delegations.id) IS NULL FROM delegations WHERE workspace = ? AND `
+
+func scanDelegation(row scanner) (d Delegation, err error) {
+	var tidy bool
+	err = row.Scan(&d.ID, &d.Seq, &d.Agent, &d.AgentID, &d.Title, &d.DelegatorID, &d.DelegatorEmail, &d.storedState,
+		jsonOf(&d.Toggles), &d.OpenRequests, asTime{&d.RejectedAt}, asTime{&d.CreatedAt}, &d.delegatorRole, &tidy)
+	if d.State = d.storedState; !tidy {
+		if d.OpenRequests = 0; !d.State.Ended() {
+			d.State = Revoked
+		}
+	}
+	return d, err
+}
+
+// delegationsWhere reads a delegation that has lost its delegator as paused, whether or not that is recorded yet.
+func (r *Reader) delegationsWhere(condition string, args ...any) ([]Delegation, error) {
+	list, err := selectAll(r.ctx, r.q, scanDelegation, selectDelegations+condition, append([]any{r.Workspace}, args...)...)
+	if err != nil {
+		return nil, err
+	}
+	for i, d := range list {
+		if allowed, err := r.MayDelegate(identity.Account{Email: d.DelegatorEmail, Role: d.delegatorRole}, d.Agent); err != nil {
+			return nil, err
+		} else if !allowed && !d.State.Ended() {
+			list[i].State, list[i].DelegatorRemoved = Paused, true
+		}
+	}
+	return list, nil
+}
+
+func (d Delegation) row(event, actor string) trail.Row {
+	return trail.Row{Event: event, Actor: actor, Agent: d.Agent, Delegation: d.ID}
+}
+
+// Delegation returns one delegation.
+func (r *Reader) Delegation(id string) (Delegation, error) {
+	d, err := r.anyDelegation(id)
+	if err == nil && !r.Reaches(d) {
+		return Delegation{}, noSuchDelegation(id)
+	}
+	return d, err
+}
+
+func (r *Reader) anyDelegation(id string) (Delegation, error) {
+	return memoized(&r.memo.delegations, id, func() (Delegation, error) {
+		found, err := r.delegationsWhere(`id = ?`, id)
+		if err != nil || len(found) == 0 {
+			return Delegation{}, cmp.Or(err, noSuchDelegation(id))
+		}
+		return found[0], nil
+	})
+}
+
+// Delegations lists delegations, newest first.
+func (r *Reader) Delegations(page paging.Query) (paging.List[Delegation], error) {
+	before, err := page.Position(math.MaxInt64)
+	if err != nil {
+		return paging.List[Delegation]{}, err
+	}
+	list, err := r.delegationsWhere(r.only(isOwn)+`seq < ? ORDER BY seq DESC LIMIT ?`, before, page.Size()+1)
+	return paging.Cut(list, page, func(d Delegation) int64 { return d.Seq }), err
+}
+
+func noSuchDelegation(id string) error {
+	return fault.New(fault.NotFound, "this workspace has no delegation %q", id)
+}
+
+// CreateDelegation stores a running delegation, and returns it with its key.
+func (tx *Tx) CreateDelegation(by identity.Caller, agent AgentRecord, title string, toggles action.Toggles) (Delegation, string, error) {
+	d := Delegation{
+		ID: NewID(tx.Now), Seq: tx.headSeq + 1, Agent: agent.Name, AgentID: agent.ID, Title: title, State: Running, Toggles: toggles,
+		DelegatorID: by.Principal().ID, DelegatorEmail: by.Principal().Email, CreatedAt: tx.Now, storedState: Running,
+	}
+	stored, err := tx.recordSettings(d, "delegation.created", by)
+	if err != nil {
+		return d, "", err
+	}
+	if err := tx.exec(`INSERT INTO delegations (workspace, id, seq, agent, agent_id, title, delegator_id, delegator_email,
+		state, toggles, open_requests, rejected_at, created_at) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, 0, 0, ?)`,
+		tx.Workspace, d.ID, d.Seq, d.Agent, d.AgentID, d.Title, d.DelegatorID, d.DelegatorEmail, string(d.State), stored,
+		micros(tx.Now)); err != nil {
+		return d, "", err
+	}
+	_, key, err := tx.issue(Credential{Kind: identity.AgentKey, Owner: d.ID, Name: d.Agent})
+	return d, key, err
+}
+
+// SaveDelegation stores a delegation's title and toggles.
+func (tx *Tx) SaveDelegation(by identity.Caller, d Delegation) error {
+	toggles, err := tx.recordSettings(d, "delegation.changed", by)
+	if err != nil {
+		return err
+	}
+	delete(tx.memo.delegations, d.ID)
+	return tx.update(`UPDATE delegations SET title = ?, toggles = ? WHERE workspace = ? AND id = ?`, d.Title, toggles, tx.Workspace, d.ID)
+}
+
+func (tx *Tx) recordSettings(d Delegation, event string, by identity.Caller) (toggles string, err error) {
+	if toggles, err = encode(d.Toggles); err != nil {
+		return "", err
+	}
+	row := d.row(event, by.Actor())
+	row.Details = map[string]string{"toggles": toggles, "delegator": d.DelegatorEmail}
+	return toggles, tx.record(row)
+}
+
+// RotateKey gives a delegation a new key. Its other keys work for overlap longer, at most.
+func (tx *Tx) RotateKey(by identity.Caller, d Delegation, overlap time.Duration) (string, error) {
+	end := micros(tx.Now.Add(overlap))
+	tx.memo.keyEnds = nil
+	if err := tx.resolve(KeyEnded, d.ID); err != nil {
+		return "", err
+	}
+	if err := tx.exec(`UPDATE credentials SET expires_at = ? WHERE workspace = ? AND owner = ? AND expires_at = ?`,
+		endedAndReplaced, tx.Workspace, d.ID, endedInUse); err != nil {
+		return "", err
+	}
+	if err := tx.exec(`UPDATE credentials SET expires_at = ? WHERE workspace = ? AND owner = ? AND (expires_at = 0 OR expires_at > ?)`,
+		end, tx.Workspace, d.ID, end); err != nil {
+		return "", err
+	}
+	// An end time alone would let the old key live on at a node whose clock is behind.
+	if overlap == 0 {
+		if err := tx.RevokeAll(d.ID, identity.AgentKey); err != nil {
+			return "", err
+		}
+	}
+	credential := Credential{Kind: identity.AgentKey, Owner: d.ID, Name: d.Agent}
+	if by.Principal().ID != d.DelegatorID {
+		credential.Issuer = by.Principal().ID
+	}
+	_, key, err := tx.issue(credential)
+	if err != nil {
+		return "", err
+	}
+	return key, tx.record(d.row("delegation.rotated", by.Actor()))
+}
+
+// SetDelegationState pauses, resumes or ends a delegation. Ending it ends its keys and its requests: see endings.go.
+func (tx *Tx) SetDelegationState(actor string, d Delegation, state DelegationState) error {
+	if !state.Ended() {
+		return tx.moveDelegation(actor, d, state)
+	}
+	tx.untidy = tx.untidy || d.OpenRequests > 0
+	return tx.endDelegation(ending{actor, tx.Now}, d, state)
+}
+
+func (tx *Tx) endDelegation(e ending, d Delegation, state DelegationState) error {
+	if err := tx.moveDelegation(e.actor, d, state); err != nil {
+		return err
+	}
+	if err := tx.exec(`INSERT INTO endings (id, workspace, actor, ended_at) SELECT id, workspace, CAST(? AS TEXT), CAST(? AS BIGINT)
+		FROM delegations WHERE id = ? AND open_requests > 0 ON CONFLICT DO NOTHING`, e.actor, micros(e.at), d.ID); err != nil {
+		return err
+	}
+	if err := tx.resolve(KeyEnded, d.ID); err != nil {
+		return err
+	}
+	return tx.RevokeAll(d.ID, identity.AgentKey)
+}
+
+func (tx *AgentTx) moveDelegation(actor string, d Delegation, state DelegationState) error {
+	delete(tx.memo.delegations, d.ID)
+	if err := tx.update(`UPDATE delegations SET state = ? WHERE workspace = ? AND id = ? AND state = ?`,
+		string(state), tx.Workspace, d.ID, string(d.storedState)); err != nil {
+		return err
+	}
+	event := "delegation." + string(state)
+	if state == Running {
+		event = "delegation.resumed"
+	}
+	if err := tx.record(d.row(event, actor)); err != nil {
+		return err
+	}
+	if state == Paused {
+		return tx.announce(workspace.DelegationPaused, News{Agent: d.Agent, Delegation: d.ID})
+	}
+	if err := tx.resolve(DelegatorRemoved, d.ID); err != nil {
+		return err
+	}
+	return tx.resolve(PausedUnanswered, d.ID)
+}
+
+func (tx *AgentTx) countRequests(delegation string, by int) error {
+	if d, known := tx.memo.delegations[delegation]; known {
+		d.OpenRequests = max(d.OpenRequests+by, 0)
+		tx.memo.delegations[delegation] = d
+	}
+	return tx.update(`UPDATE delegations SET open_requests = open_requests + ? WHERE workspace = ? AND id = ?`, by, tx.Workspace, delegation)
+}

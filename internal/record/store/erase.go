@@ -1,0 +1,124 @@
+package store
+
+import (
+	"context"
+	"errors"
+	"strings"
+	"time"
+
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/countersign-gate/countersign/internal/base/action"
+	"github.com/countersign-gate/countersign/internal/base/fault"
+)
+
+func lookupsEntry(a *Action) entry { return entry{"lookups", a.Agent, a.Content.Key} }
+
+const (
+	// maxLookupList is the length in bytes at which a list of lookups is full, and hasEarlier marks the id that follows one.
+	maxLookupList = 2000
+	hasEarlier    = "<"
+)
+
+func lookupsBefore(id string) entry { return entry{"lookups before", id} }
+
+// noteLookup ties a lookup to the idempotency key of the proposal that it was made for, so that both are erased together.
+func (tx *AgentTx) noteLookup(a *Action) error {
+	ids, _, err := tx.recall(lookupsEntry(a))
+	if err != nil {
+		return err
+	}
+	// However often a key is sent again, no list grows long: a full one is put aside under the lookup that follows it.
+	if len(ids) >= maxLookupList {
+		if err := tx.remember(lookupsBefore(a.ID), ids); err != nil {
+			return err
+		}
+		return tx.remember(lookupsEntry(a), " "+hasEarlier+a.ID)
+	}
+	return tx.remember(lookupsEntry(a), ids+" "+a.ID)
+}
+
+// Erase deletes all that stands beside a settled action's rows, and beside those of its lookups. The rows, the ledgers
+// and the hash of its idempotency key stay. If it has many lookups, Erase takes one step, and must be called again
+// until a.Erased is set. Follow it with [Store.Scour].
+func (tx *Tx) Erase(actor string, a *Action) error {
+	if a.Erased {
+		return nil
+	}
+	openTask, err := tx.TaskOpen(a.ID)
+	if err != nil {
+		return err
+	}
+	if !a.storedState.Final() || a.DeadLetter || openTask {
+		return fault.New(fault.Conflict, "only a settled action can be erased, and this one is open, in the dead letter or an open to-do: deal with it first").
+			WithState(string(a.State))
+	}
+	if done, err := tx.eraseLookups(actor, a); err != nil || !done {
+		return err
+	}
+	if err := tx.eraseForms(a); err != nil {
+		return err
+	}
+	// What remains is what the verdict's row says anyway.
+	verdict := a.Content.FirstVerdict()
+	kept := Content{Parameters: jsontext.Value("{}"), Version: a.Content.Version, Ungoverned: a.Content.Ungoverned, Verdict: verdict}
+	kept.Verdict.Matched = nil
+	for _, m := range verdict.Matched {
+		kept.Verdict.Matched = append(kept.Verdict.Matched, action.Match{Layer: m.Layer, Rule: m.Rule, FailedRule: m.FailedRule, Effect: m.Effect, Shadow: m.Shadow})
+	}
+	remains, err := encode(kept)
+	if err != nil {
+		return err
+	}
+	delete(tx.memo.actions, a.ID)
+	a.Erased, a.Content, a.Outcome = true, kept, Outcome{}
+	if err := tx.exec(tx.store.db.erasePayloads()+` WHERE workspace = ? AND seq IN (SELECT seq FROM trail WHERE trace_id = ?)`,
+		tx.Workspace, a.ID); err != nil {
+		return err
+	}
+	if err := tx.update(`UPDATE actions SET remains = ? WHERE workspace = ? AND id = ? AND remains = ''`, remains, tx.Workspace, a.ID); err != nil {
+		return err
+	}
+	return tx.record(a.row("action.erased", actor))
+}
+
+func (tx *Tx) eraseLookups(actor string, a *Action) (done bool, err error) {
+	if a.IsLookup() {
+		return true, nil
+	}
+	list, found, err := tx.recall(lookupsEntry(a))
+	if err != nil || !found {
+		return true, err
+	}
+	for ids, first := strings.Fields(list), true; len(ids) > 0; first = false {
+		if !first && tx.StepIsFull() {
+			return false, tx.remember(lookupsEntry(a), " "+strings.Join(ids, " "))
+		}
+		id, follows := strings.CutPrefix(ids[0], hasEarlier)
+		if ids = ids[1:]; follows {
+			earlier, _, err := tx.recall(lookupsBefore(id))
+			if err = errors.Join(err, tx.forget(lookupsBefore(id))); err != nil {
+				return false, err
+			}
+			ids = append(ids, strings.Fields(earlier)...)
+		}
+		lookup, err := tx.Action(id)
+		if err == nil {
+			err = tx.Erase(actor, lookup)
+		}
+		if err != nil {
+			return false, err
+		}
+	}
+	return true, tx.forget(lookupsEntry(a))
+}
+
+// Erasable lists up to limit actions that settled before a time, and still have their payloads.
+func (r *Reader) Erasable(before time.Time, limit int) ([]Due, error) {
+	return r.store.selectDue(r.ctx, r.q, limit, `SELECT workspace, id FROM actions a WHERE workspace = ? AND remains = '' AND proposed_at <= ? AND due_at <= ?
+		AND state NOT IN ('held', 'queued', 'executing') AND NOT dead_letter AND NOT EXISTS (SELECT 1 FROM tasks WHERE id = a.id)
+		ORDER BY proposed_at LIMIT ?`, r.Workspace, micros(before), micros(before))
+}
+
+// Scour has the database let go of deleted bytes, as far as it can.
+func (s *Store) Scour(ctx context.Context) error { return s.db.scour(ctx) }

@@ -1,0 +1,140 @@
+package store
+
+import (
+	"math"
+	"slices"
+	"time"
+
+	"github.com/countersign-gate/countersign/internal/base/fault"
+	"github.com/countersign-gate/countersign/internal/base/identity"
+	"github.com/countersign-gate/countersign/internal/base/paging"
+	"github.com/countersign-gate/countersign/internal/config/workspace"
+	"github.com/countersign-gate/countersign/internal/record/trail"
+)
+
+// InsightKind says what an insight is about.
+type InsightKind string
+
+// The kinds of insight.
+const (
+	Unanswered        InsightKind = "request.unanswered"
+	PausedUnanswered  InsightKind = "delegation.paused"
+	RuleSuggested     InsightKind = "rule.suggested"
+	NoticeFailed      InsightKind = "notice.failed"
+	ConnectorChanged  InsightKind = "connector.changed"
+	ConnectorRefused  InsightKind = "connector.refused"
+	TrailContradicted InsightKind = "trail.contradicted"
+	SigningStopped    InsightKind = "trail.signing_stopped"
+	ErasureDue        InsightKind = "workspace.erasure_due"
+	ActionStopped     InsightKind = "action.stopped"
+	DelegatorRemoved  InsightKind = "delegator.removed"
+	Unapprovable      InsightKind = "request.unapprovable"
+	FileConflict      InsightKind = "workspace.conflict"
+	KeyEnded          InsightKind = "delegation.key_ended"
+	FileUnsafe        InsightKind = "workspace.unsafe"
+	RuleFailed        InsightKind = "rule.failed"
+)
+
+// Insight is something that a person should know of. Its message holds no payload.
+type Insight struct {
+	ID         string      `json:"id"`
+	Kind       InsightKind `json:"kind"`
+	Message    string      `json:"message"`
+	TraceID    string      `json:"trace_id,omitempty"`
+	Delegation string      `json:"delegation,omitempty"`
+	For        []string    `json:"for,omitempty" doc:"Those who approved or retried a stopped action. They may dismiss it."`
+	// Rule is the permit rule that a suggestion offers, as an item of the file's rules.
+	Rule string    `json:"rule,omitempty"`
+	At   time.Time `json:"created_at"`
+	// Subject keeps one cause from raising a second insight while the first stands.
+	Subject string `json:"-"`
+
+	seq int64
+}
+
+const selectInsights = `SELECT seq, subject, body FROM insights WHERE workspace = ? AND `
+
+func scanInsight(row scanner) (i Insight, err error) {
+	err = row.Scan(&i.seq, &i.Subject, jsonOf(&i))
+	return i, err
+}
+
+// Insights lists the insights that stand, newest first.
+func (r *Reader) Insights(page paging.Query) (paging.List[Insight], error) {
+	return selectPage(r, page, math.MaxInt64, scanInsight, func(i Insight) int64 { return i.seq },
+		selectInsights+r.only(insightInReach())+`seq < ? ORDER BY seq DESC LIMIT ?`, r.Workspace)
+}
+
+// Raise records an insight, unless one of its kind and subject stands.
+func (tx *Tx) Raise(insight Insight) error { return tx.raise(insight) }
+
+func (tx *AgentTx) raise(insight Insight) error {
+	_, stands, err := selectOne(tx.ctx, tx.q, scanInsight, selectInsights+`kind = ? AND subject = ?`, tx.Workspace, string(insight.Kind), insight.Subject)
+	if err != nil || stands {
+		return err
+	}
+	insight.ID, insight.At = NewID(tx.Now), tx.Now
+	body, err := encode(insight)
+	if err != nil {
+		return err
+	}
+	if err := tx.record(trail.Row{Event: "insight.created", Actor: identity.Gateway, Subject: insight.ID, TraceID: insight.TraceID,
+		Details: map[string]string{"kind": string(insight.Kind)}}); err != nil {
+		return err
+	}
+	if err := tx.exec(`INSERT INTO insights (workspace, id, seq, kind, subject, body, trace_id, delegation) VALUES (?, ?, ?, ?, ?, ?, ?, ?)`,
+		tx.Workspace, insight.ID, tx.headSeq, string(insight.Kind), insight.Subject, body, insight.TraceID, insight.Delegation); err != nil {
+		return err
+	}
+	for _, email := range insight.For {
+		if err := tx.exec(`INSERT INTO insight_people (workspace, email, kind, seq, subject) VALUES (?, ?, ?, ?, ?)`,
+			tx.Workspace, email, string(insight.Kind), tx.headSeq, insight.Subject); err != nil {
+			return err
+		}
+	}
+	return tx.announce(workspace.InsightCreated, News{TraceID: insight.TraceID, Delegation: insight.Delegation, Kind: insight.Kind, Message: insight.Message})
+}
+
+// Resolve takes an insight away because its cause has gone.
+func (tx *Tx) Resolve(kind InsightKind, subject string) error { return tx.resolve(kind, subject) }
+
+func (tx *AgentTx) resolve(kind InsightKind, subject string) error {
+	if err := tx.exec(`DELETE FROM insight_people WHERE workspace = ? AND kind = ? AND subject = ?`, tx.Workspace, string(kind), subject); err != nil {
+		return err
+	}
+	return tx.exec(`DELETE FROM insights WHERE workspace = ? AND kind = ? AND subject = ?`, tx.Workspace, string(kind), subject)
+}
+
+// ResolveAllBut takes away the insights of a kind, except those with the given subjects.
+func (tx *Tx) ResolveAllBut(kind InsightKind, subjects ...string) error {
+	standing, err := selectAll(tx.ctx, tx.q, scanInsight, selectInsights+`kind = ?`, tx.Workspace, string(kind))
+	for _, insight := range standing {
+		if err == nil && !slices.Contains(subjects, insight.Subject) {
+			err = tx.resolve(kind, insight.Subject)
+		}
+	}
+	return err
+}
+
+// Insight returns one insight that stands.
+func (r *Reader) Insight(id string) (Insight, error) {
+	insight, found, err := selectOne(r.ctx, r.q, scanInsight, selectInsights+r.only(insightInReach())+`id = ?`, r.Workspace, id)
+	if err == nil && !found {
+		return insight, fault.New(fault.NotFound, "there is no insight with the id %q: it may have been dealt with already", id)
+	}
+	return insight, err
+}
+
+// CloseInsight takes an insight away in a person's name, and records it as the given event.
+func (tx *Tx) CloseInsight(by identity.Person, event string, insight Insight) error {
+	if err := tx.acceptTool(by, insight); err != nil {
+		return err
+	}
+	if err := tx.resolve(insight.Kind, insight.Subject); err != nil {
+		return err
+	}
+	if err := tx.quietRuleErrors(insight); err != nil {
+		return err
+	}
+	return tx.record(trail.Row{Event: event, Actor: by.Actor(), Subject: insight.ID})
+}

@@ -1,0 +1,190 @@
+package store
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/countersign-gate/countersign/internal/base/action"
+	"github.com/countersign-gate/countersign/internal/config/workspace"
+	"github.com/countersign-gate/countersign/internal/record/trail"
+)
+
+// The channels of notices to people. A webhook's is [workspace.Webhook.Channel].
+const (
+	EmailChannel = "email"
+	SlackChannel = "slack"
+)
+
+// Notice is one message in the outbox. It commits with the change that it tells of.
+type Notice struct {
+	ID       string
+	Attempts int
+	// Unreadable says that its letter is damaged.
+	Unreadable bool
+	Letter
+}
+
+// Letter is the part of a notice that never changes.
+type Letter struct {
+	Event workspace.Event `json:"event"`
+	At    time.Time       `json:"at"`
+	News  News            `json:"news"`
+	// To is the person, for a mail.
+	To string `json:"to,omitempty"`
+}
+
+// News is what a notice says. Like a trail row it holds no payload: whoever needs more asks the API.
+type News struct {
+	Workspace  string       `json:"workspace"`
+	Seq        int64        `json:"seq"`
+	TraceID    string       `json:"trace_id,omitempty"`
+	Action     string       `json:"action,omitempty"`
+	Agent      string       `json:"agent,omitempty"`
+	Delegation string       `json:"delegation,omitempty"`
+	State      action.State `json:"state,omitempty"`
+	Reason     string       `json:"reason,omitempty"`
+	Answer     string       `json:"answer,omitempty"`
+	By         string       `json:"by,omitempty"`
+	Kind       InsightKind  `json:"kind,omitempty"`
+	Message    string       `json:"message,omitempty"`
+	Head       string       `json:"head,omitempty"`
+	// URL opens the action's page. It is filled in when the notice is sent.
+	URL string `json:"url,omitempty"`
+}
+
+func (a *Action) news() News {
+	return News{TraceID: a.ID, Action: a.Name, Agent: a.Agent, Delegation: a.Delegation, State: a.State, Reason: a.Content.Verdict.EnforcedReason}
+}
+
+// announce tells the webhooks that want an event.
+func (tx *AgentTx) announce(event workspace.Event, news News) error {
+	current, err := tx.Policy()
+	if err != nil {
+		return err
+	}
+	for _, hook := range current.Webhooks {
+		if slices.Contains(hook.Events, event) {
+			if err := tx.post(hook.Channel(), Letter{Event: event, News: news}); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// ask is announce for a request, which also tells the people who should answer it.
+func (tx *AgentTx) ask(event workspace.Event, a *Action) error {
+	if err := tx.announce(event, a.news()); err != nil {
+		return err
+	}
+	return tx.mail(event, a)
+}
+
+// mail tells those who are asked, and have not approved yet.
+func (tx *AgentTx) mail(event workspace.Event, a *Action) error {
+	current, err := tx.Policy()
+	if err != nil {
+		return err
+	}
+	var asked []string
+	if current.Notify.Email != "" {
+		panel, err := tx.Panel(a)
+		if err != nil {
+			return err
+		}
+		asked = slices.DeleteFunc(panel.Asked(a.Request.Routing), a.Request.ApprovedBy)
+	}
+	return tx.tell(asked, Letter{Event: event, News: a.news()})
+}
+
+// tell posts a letter to Slack, and by mail to each of the people, as far as the file has those channels.
+func (tx *AgentTx) tell(people []string, letter Letter) error {
+	current, err := tx.Policy()
+	if err == nil && current.Notify.Slack.Connector != "" {
+		err = tx.post(SlackChannel, letter)
+	}
+	if err != nil || current.Notify.Email == "" {
+		return err
+	}
+	tx.meter.allow(Work{Statements: len(people), Rows: len(people)})
+	for _, letter.To = range people {
+		if err := tx.post(EmailChannel, letter); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (tx *AgentTx) post(channel string, letter Letter) error {
+	letter.At, letter.News.Workspace, letter.News.Seq = tx.Now, tx.Workspace, tx.headSeq
+	body, err := encode(letter)
+	if err != nil {
+		return err
+	}
+	tx.signal(NoticeQueued, channel)
+	tx.charge(trail.Row{Agent: letter.News.Agent}, len(body))
+	return tx.exec(`INSERT INTO notices (workspace, id, seq, channel, attempts, due_at, body) VALUES (?, ?, ?, ?, 0, 0, ?)`,
+		tx.Workspace, NewID(tx.Now), tx.headSeq, channel, body)
+}
+
+// DueChannels lists the lanes of the outbox that have a notice to send. It steps from channel to channel, so a backlog costs it nothing.
+func (s *Store) DueChannels(ctx context.Context) ([]Lane, error) {
+	return selectAll(ctx, s.db, func(row scanner) (Lane, error) {
+		lane := Lane{Notices: true}
+		err := row.Scan(&lane.Workspace, &lane.Name)
+		return lane, err
+	}, `WITH RECURSIVE c (workspace, channel) AS (
+			SELECT w.id, (SELECT MIN(n.channel) FROM notices n WHERE n.workspace = w.id) FROM workspaces w
+			UNION ALL SELECT c.workspace, (SELECT MIN(n.channel) FROM notices n WHERE n.workspace = c.workspace AND n.channel > c.channel)
+			FROM c WHERE c.channel IS NOT NULL)
+		SELECT workspace, channel FROM c WHERE (SELECT MIN(n.due_at) FROM notices n WHERE n.workspace = c.workspace AND n.channel = c.channel) <= ?`, micros(s.Now()))
+}
+
+// ClaimNotices takes up to limit due notices for the length of a lease, after which they are sent again.
+func (tx *Tx) ClaimNotices(channel string, limit int, lease time.Duration) ([]Notice, error) {
+	notices, err := selectAll(tx.ctx, tx.q, func(row scanner) (n Notice, err error) {
+		var body string
+		err = row.Scan(&n.ID, &n.Attempts, &body)
+		n.Unreadable = jsonOf(&n.Letter).Scan(body) != nil
+		return n, err
+	}, `SELECT id, attempts + 1, body FROM notices WHERE workspace = ? AND channel = ? AND due_at <= ? ORDER BY due_at, seq LIMIT ?`,
+		tx.Workspace, channel, micros(tx.Now), limit)
+	if err != nil {
+		return nil, err
+	}
+	for _, notice := range notices {
+		if err := tx.PutNoticeOff(notice, lease); err != nil {
+			return nil, err
+		}
+	}
+	return notices, nil
+}
+
+// PutNoticeOff sets when a notice is next sent.
+func (tx *Tx) PutNoticeOff(notice Notice, wait time.Duration) error {
+	return tx.exec(`UPDATE notices SET attempts = ?, due_at = ? WHERE workspace = ? AND id = ?`,
+		notice.Attempts, micros(tx.Now.Add(wait)), tx.Workspace, notice.ID)
+}
+
+// DropNotice takes a notice out of the outbox.
+func (tx *Tx) DropNotice(notice Notice) error {
+	return tx.exec(`DELETE FROM notices WHERE workspace = ? AND id = ?`, tx.Workspace, notice.ID)
+}
+
+func goneEntry(hook workspace.Webhook, version int) entry {
+	return entry{"gone", cmp.Or(hook.URL.Literal, hook.Channel()), strconv.Itoa(version)}
+}
+
+// MarkGone turns a webhook off for as long as this version of the file is in force.
+func (tx *Tx) MarkGone(hook workspace.Webhook, version int) error {
+	return tx.remember(goneEntry(hook, version), "")
+}
+
+// Gone reports whether a webhook has been turned off.
+func (r *Reader) Gone(hook workspace.Webhook, version int) (bool, error) {
+	_, gone, err := r.recall(goneEntry(hook, version))
+	return gone, err
+}

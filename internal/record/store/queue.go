@@ -1,0 +1,209 @@
+package store
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/countersign-gate/countersign/internal/base/action"
+	"github.com/countersign-gate/countersign/internal/base/fault"
+	"github.com/countersign-gate/countersign/internal/base/identity"
+)
+
+// Lane is the queue of one workspace's connector, or of one channel of its outbox. Lanes do not wait for each other.
+type Lane struct {
+	Workspace string
+	Name      string
+	Notices   bool
+}
+
+// DefaultMaxQueued is how many actions may wait for one connector, unless [Options] says otherwise.
+const DefaultMaxQueued = 10_000
+
+// DueLanes lists the lanes that have an action ready to be tried. It also notes which are full, for [Reader.CheckRoom].
+func (s *Store) DueLanes(ctx context.Context) (due []Lane, err error) {
+	var full []Lane
+	now := micros(s.Now())
+	err = s.db.query(ctx, `SELECT workspace, connector, COUNT(*), MIN(due_at) FROM actions WHERE state = 'queued' GROUP BY workspace, connector`,
+		nil, func(row scanner) error {
+			var (
+				lane          Lane
+				queued, first int64
+			)
+			err := row.Scan(&lane.Workspace, &lane.Name, &queued, &first)
+			if first <= now {
+				due = append(due, lane)
+			}
+			if queued >= int64(cmp.Or(s.options.MaxQueued, DefaultMaxQueued)) {
+				full = append(full, lane)
+			}
+			return err
+		})
+	if err != nil {
+		return nil, err
+	}
+	s.fullLanes.Store(&full)
+	return due, nil
+}
+
+// CheckRoom refuses more work for a connector whose queue was full at the last sweep.
+func (r *Reader) CheckRoom(connector string) error {
+	if full := r.store.fullLanes.Load(); full != nil && slices.Contains(*full, Lane{Workspace: r.Workspace, Name: connector}) {
+		return fault.New(fault.Unavailable, "too many actions are waiting for this service, so this one was not taken: send it again later").
+			After(5 * time.Second)
+	}
+	return nil
+}
+
+// LapsedLeases lists the actions whose executor has not reported in time.
+func (s *Store) LapsedLeases(ctx context.Context) ([]Due, error) {
+	return selectAll(ctx, s.db, scanDue, `SELECT workspace, id FROM actions WHERE state = 'executing' AND due_at <= ?`, micros(s.Now()))
+}
+
+// DueActions returns up to limit of a connector's actions that are ready to be tried, oldest first. No two change one record.
+// It stops before a large one that does not fit. more says that others may be ready at once.
+func (tx *Tx) DueActions(connector string, limit int, fits func(id string, bytes int) bool) (due []*Action, more bool, err error) {
+	ids, err := selectAll(tx.ctx, tx.q, scanValue[string], `SELECT id FROM actions a
+		WHERE workspace = ? AND state = 'queued' AND connector = ? AND due_at <= ? AND NOT `+notItsTurn+`
+		AND NOT `+inAnotherNodesSession+` ORDER BY due_at, seq LIMIT ?`,
+		tx.Workspace, connector, micros(tx.Now), tx.store.node, limit)
+	if err != nil {
+		return nil, false, err
+	}
+	if err := tx.prefetchActions(ids); err != nil {
+		return nil, false, err
+	}
+	for _, id := range ids {
+		if tx.memo.actions[id] == nil {
+			size, _, err := selectOne(tx.ctx, tx.q, scanValue[int], `SELECT octet_length(p.body) FROM actions a
+				JOIN payloads p ON p.workspace = a.workspace AND p.seq = a.content_seq WHERE a.id = ?`, id)
+			if err != nil || size >= Large && !fits(id, size) {
+				return due, false, err
+			}
+		}
+		a, err := tx.Action(id)
+		if errors.Is(err, errUnprepared) && len(due) > 0 {
+			// Those before it need not wait until it has been read.
+			tx.preparation.lacking = nil
+			return due, true, nil
+		} else if err != nil {
+			return nil, false, err
+		}
+		due = append(due, a)
+	}
+	return due, len(ids) == limit, nil
+}
+
+// Claim records a try before it is made, with a lease. A crash after this leaves an attempt with no outcome.
+func (tx *Tx) Claim(a *Action, lease time.Duration) error {
+	if a.Attempts == 0 {
+		a.FirstTryAt = tx.Now
+	}
+	a.Attempts, a.TriesLeft, a.DueAt = a.Attempts+1, a.TriesLeft-1, tx.Now.Add(lease)
+	row := a.row("attempt", identity.Gateway)
+	row.Attempt, row.Digest = a.Attempts, a.Digest
+	return tx.move(a, action.Executing, row, nil)
+}
+
+// ExtendLease gives a try that is still under way more time to report.
+func (tx *Tx) ExtendLease(id string, attempt int, lease time.Duration) error {
+	delete(tx.memo.actions, id)
+	return tx.exec(`UPDATE actions SET due_at = ? WHERE workspace = ? AND id = ? AND state = 'executing' AND attempts = ?`,
+		micros(tx.Now.Add(lease)), tx.Workspace, id, attempt)
+}
+
+// Requeue records a try that did not succeed, and sets the time of the next.
+func (tx *Tx) Requeue(a *Action, failure action.Failure, wait time.Duration) error {
+	a.DueAt = tx.Now.Add(wait)
+	row := a.row("attempt.failed", identity.Gateway)
+	row.Attempt, row.Reason = a.Attempts, failure.Code
+	return tx.move(a, action.Queued, row, &Outcome{Error: &failure})
+}
+
+// Finish records how a released action ended.
+func (tx *Tx) Finish(a *Action, state action.State, outcome Outcome) error {
+	return tx.finishAction(a, state, outcome)
+}
+
+func (tx *AgentTx) finishAction(a *Action, state action.State, outcome Outcome) error {
+	if state == action.Succeeded {
+		if err := tx.noteEffects(a, outcome.Result); err != nil {
+			return err
+		}
+	}
+	return tx.recordEnd(a, state, outcome)
+}
+
+// FinishBare is [Tx.Finish] as a last resort: the ledgers learn nothing of what the action did.
+func (tx *Tx) FinishBare(a *Action, state action.State, outcome Outcome) error {
+	return tx.recordEnd(a, state, outcome)
+}
+
+func (tx *AgentTx) recordEnd(a *Action, state action.State, outcome Outcome) error {
+	row := a.row("outcome", identity.Gateway)
+	row.Attempt = a.Attempts
+	if outcome.Error != nil {
+		row.Reason = outcome.Error.Code
+	}
+	return tx.move(a, state, row, &outcome)
+}
+
+// CanWrite reports whether a workspace takes changes now. It tells a change that fails by itself from an outage.
+func (s *Store) CanWrite(ctx context.Context, workspace string) bool {
+	return s.Ping(ctx) == nil && s.Write(ctx, workspace, func(tx *Tx) error {
+		return tx.exec(`UPDATE workspaces SET revision = revision WHERE id = ?`, workspace)
+	}) == nil
+}
+
+// Retry releases a dead-letter action again in a person's name. It must bring its reservation.
+func (tx *Tx) Retry(by identity.Person, a *Action, acceptDuplicate bool, note string) error {
+	a.Approved, a.TriesLeft, a.AcceptDuplicate, a.DueAt = true, Tries, acceptDuplicate, zeroTime
+	row := a.row("dead_letter.retried", by.Actor())
+	row.Digest = a.Digest
+	if acceptDuplicate {
+		row.Details = map[string]string{"accept_duplicate": "true"}
+	}
+	return tx.move(a, action.Queued, row, tx.noted(by, action.StepRetry, note))
+}
+
+// Reopen puts a dead-letter action that lacks approvals back in the Inbox. The request brings those that still count.
+func (tx *Tx) Reopen(by identity.Person, a *Action, request *Request, acceptDuplicate bool, note string) error {
+	a.Request, a.Approved, a.AcceptDuplicate = request, false, acceptDuplicate
+	if err := tx.move(a, action.Held, a.row("request.reopened", by.Actor()), tx.noted(by, action.StepRetry, note)); err != nil {
+		return err
+	}
+	return tx.openRequest(a)
+}
+
+// MarkDone records a person's word that a dead-letter action did happen. It must bring its reservation.
+func (tx *Tx) MarkDone(by identity.Person, a *Action, note string) error {
+	if err := tx.noteEffects(a, nil); err != nil {
+		return err
+	}
+	return tx.move(a, action.Succeeded, a.row("dead_letter.done", by.Actor()), tx.noted(by, action.StepDone, note))
+}
+
+// Dismiss takes an action out of the dead letter and leaves its state as it is.
+func (tx *Tx) Dismiss(by identity.Person, a *Action, note string) error {
+	outcome := tx.noted(by, action.StepDismiss, note)
+	a.DeadLetter, outcome.Error = false, a.Outcome.Error
+	if err := tx.recordOutcome(a, a.row("dead_letter.dismissed", by.Actor()), outcome); err != nil {
+		return err
+	}
+	return tx.saveAction(a)
+}
+
+// CouldRepeat reports whether a try that starts at the given time might cause the action's effect a second time.
+func (a *Action) CouldRepeat(current Policy, at time.Time) bool {
+	if !a.Uncertain || a.Content.Facts.OnlyReads() {
+		return false
+	}
+	connector := current.Connectors[a.Connector]
+	// A clock that has stepped back cannot say how old the key is.
+	if connector == nil || a.FirstTryAt.IsZero() || at.Before(a.FirstTryAt) {
+		return true
+	}
+	return !at.Add(connector.Timeout).Before(a.FirstTryAt.Add(connector.Deduplicates))
+}

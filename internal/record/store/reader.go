@@ -1,0 +1,28 @@
+package store
+
+import (
+	"context"
+	"time"
+
+	"github.com/countersign-gate/countersign/internal/base/identity"
+)
+
+// Reader reads one workspace. Nothing of another can be reached through it.
+type Reader struct {
+	Workspace string
+	Now       time.Time
+
+	ctx   context.Context
+	q     querier
+	store *Store
+	memo  memo
+	// loaded counts bytes. See sizes.go.
+	loaded int
+	// meter is nil outside a transaction.
+	meter *meter
+	// preparation and large are set while a change runs.
+	preparation *preparation
+	large       largePayloads
+	// viewer is the person for whom it reads. See reach.go.
+	viewer identity.Account
+}

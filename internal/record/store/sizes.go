@@ -1,0 +1,119 @@
+package store
+
+import (
+	"errors"
+	"strings"
+
+	"github.com/countersign-gate/countersign/internal/base/capacity"
+	"github.com/countersign-gate/countersign/internal/base/paging"
+)
+
+// Whatever reads payloads for a call asks their size first, which neither database has to read them for, and waits
+// for room. Under the lock there is no call.
+
+// sizeColumns takes the place of actionColumns.
+const sizeColumns = `SELECT COALESCE((SELECT octet_length(body) FROM payloads WHERE workspace = a.workspace AND seq = a.content_seq), 0) +
+	COALESCE((SELECT octet_length(body) FROM payloads WHERE workspace = a.workspace AND seq = a.outcome_seq), 0) `
+
+// Size is about how many bytes the action's payloads have.
+func (a *Action) Size() int {
+	c := &a.Content
+	size := len(c.Parameters) + len(c.Proposed) + len(c.Original) + len(c.Context) + len(c.Lookup) + len(c.Record) + len(c.Inherited) +
+		len(c.Facts.Summary) + len(a.Outcome.Result)
+	for _, address := range c.Facts.To {
+		size += len(address)
+	}
+	for _, replaced := range c.Replaced {
+		size += len(replaced)
+	}
+	return size
+}
+
+// Loaded is how many bytes of payloads the reader has loaded for a call.
+func (r *Reader) Loaded() int { return r.loaded }
+
+// Briefly returns a function that gives back the room for what the reader has loaded in between.
+func (r *Reader) Briefly() (giveBack func()) { return capacity.Briefly(r.ctx) }
+
+func (r *Reader) load(bytes int) error {
+	r.loaded += bytes
+	return capacity.Load(r.ctx, bytes)
+}
+
+// makeRoom waits for room for as many bytes as a query gives.
+func (r *Reader) makeRoom(sizeSQL string, args ...any) error {
+	if !capacity.Counts(r.ctx) {
+		return nil
+	}
+	size, _, err := selectOne(r.ctx, r.q, scanValue[int], sizeSQL, args...)
+	if err != nil {
+		return err
+	}
+	return r.load(size)
+}
+
+// MakeRoomForSource comes before [Reader.Source] where the text is to be sent.
+func (r *Reader) MakeRoomForSource(version int) error {
+	return r.makeRoom(`SELECT octet_length(source) FROM versions WHERE workspace = ? AND version = ?`, r.Workspace, version)
+}
+
+func sizesOf(actionsSQL string) string {
+	return sizeColumns + strings.TrimPrefix(actionsSQL, actionColumns)
+}
+
+// oneAction runs a query that starts with actionColumns.
+func (r *Reader) oneAction(sql string, args ...any) (*Action, bool, error) {
+	if capacity.Counts(r.ctx) {
+		if err := r.makeRoom(sizesOf(sql), args...); err != nil {
+			return nil, false, err
+		}
+	}
+	return selectOne(r.ctx, r.q, r.scanAction, sql, args...)
+}
+
+// firstWithin returns how many of the sizes fit in room, which is at least one, and their total.
+func firstWithin(sizes []int, room int) (count, total int) {
+	for count < len(sizes) && (count == 0 || total+sizes[count] <= room) {
+		count, total = count+1, total+sizes[count]
+	}
+	return count, total
+}
+
+var errPageFull = errors.New("the page is full")
+
+// pageOfActions is [selectPage] for a query that starts with actionColumns. The page ends early at the action that
+// would take it past its bytes, but always has the first.
+func (r *Reader) pageOfActions(page paging.Query, start int64, sql string, args ...any) (list paging.List[*Action], err error) {
+	from, err := page.Position(start)
+	if err != nil {
+		return list, err
+	}
+	sizes, err := selectAll(r.ctx, r.q, scanValue[int], sizesOf(sql), append(args, from, page.Size()+1)...)
+	if err != nil || len(sizes) == 0 {
+		return list, err
+	}
+	count, total := firstWithin(sizes[:min(len(sizes), page.Size())], page.Room())
+	if err := r.load(total); err != nil {
+		return list, err
+	}
+	// Other actions may have taken the place of those that were measured.
+	loaded := 0
+	err = r.q.query(r.ctx, sql, append(args, from, count), func(row scanner) error {
+		if loaded > page.Room() {
+			return errPageFull
+		}
+		a, err := r.scanAction(row)
+		if err == nil {
+			list.Items, loaded = append(list.Items, a), loaded+a.Size()
+		}
+		return err
+	})
+	full := errors.Is(err, errPageFull)
+	if err != nil && !full {
+		return paging.List[*Action]{}, err
+	}
+	if full || len(list.Items) == count && count < len(sizes) {
+		list.Next = paging.At(list.Items[len(list.Items)-1].Seq)
+	}
+	return list, nil
+}

@@ -1,0 +1,147 @@
+package store
+
+import (
+	"context"
+	"encoding/hex"
+	"time"
+
+	"github.com/countersign-gate/countersign/internal/record/trail"
+)
+
+// AgentTx is the part of a transaction that the agents' side may use: it records verdicts and takes requests back.
+type AgentTx struct {
+	Reader
+	sql      *meter
+	writes   int
+	headSeq  int64
+	head     string
+	revision int64
+	timeline int64
+	memoBorn time.Time
+	rows     []trail.Row
+	signals  []Signal
+	finished []*Action
+	tallies  map[string]int64
+	charged  map[allowanceKey]int
+	// page is set while a change from a page runs.
+	page pageView
+	// mustRestore refuses every change but a restore's.
+	mustRestore bool
+	// untidy is set by a change that leaves something for [Store.TidyUp].
+	untidy bool
+}
+
+// Tx is a transaction on one workspace, which holds its lock.
+type Tx struct{ AgentTx }
+
+// begin starts a transaction. If another node has changed the file, it lets go of the lock while it compiles that.
+func (s *Store) begin(ctx context.Context, workspace string, last handover) (*Tx, error) {
+	tx, err := s.lock(ctx, workspace, last)
+	if err != nil || tx.memo.header.version == 0 {
+		return tx, err
+	}
+	if _, compiled := s.compiledAs(workspace, tx.memo.header); compiled {
+		return tx, nil
+	}
+	tx.sql.rollback()
+	// A change that needs the file reports its failure.
+	_, _ = s.Read(ctx, workspace).Policy()
+	return s.lock(ctx, workspace, last)
+}
+
+func (s *Store) lock(ctx context.Context, workspace string, last handover) (*Tx, error) {
+	begun, err := s.db.begin(ctx, workspace)
+	if err != nil {
+		return nil, err
+	}
+	tx, err := s.newTx(ctx, workspace, begun, last)
+	if err == nil {
+		// Only under the lock: outside it, a commit since the header was read would pass for a rollback.
+		tx.mustRestore = s.mustRestore(workspace, tx.memo.header)
+	}
+	return tx, err
+}
+
+func (s *Store) newTx(ctx context.Context, workspace string, begun transaction, last handover) (*Tx, error) {
+	sql := &meter{transaction: begun}
+	tx := &Tx{AgentTx{Reader: Reader{ctx: ctx, q: sql, meter: sql, store: s, Workspace: workspace}, sql: sql}}
+	header, err := tx.header()
+	if err != nil {
+		sql.rollback()
+		return nil, err
+	}
+	tx.Now, tx.headSeq, tx.head, tx.revision = s.Now(), header.headSeq, header.headHash, header.revision
+	tx.timeline = header.timeline
+	tx.takeOver(last)
+	return tx, nil
+}
+
+// finish commits. A crash before it leaves nothing, and nobody has been told of anything.
+func (tx *Tx) finish() error {
+	err := tx.saveTallies()
+	if err == nil {
+		err = tx.noteErasures()
+	}
+	if err == nil && tx.writes > 0 {
+		tx.revision++
+		err = tx.update(`UPDATE workspaces SET head_seq = ?, head_hash = ?, revision = ? WHERE id = ? AND head_seq = ?`,
+			tx.headSeq, tx.head, tx.revision, tx.Workspace, tx.headSeq-int64(len(tx.rows)))
+	}
+	if err != nil {
+		tx.sql.rollback()
+		return rolledBack{err}
+	}
+	if err := tx.sql.commit(tx.ctx, tx.signals); err != nil {
+		return err
+	}
+	reached := Point{tx.timeline, tx.revision, tx.headSeq, tx.head}
+	tx.store.committed.Store(tx.Workspace, reached)
+	tx.store.stored.add(tx.charged, tx.Now)
+	tx.store.signals.handOver(tx.Workspace, tx.finished)
+	tx.store.signals.send(tx.signals...)
+	if tell := tx.store.options.Committed; tell != nil {
+		tell(tx.rows)
+	}
+	return tx.markCommit(reached)
+}
+
+func (tx *AgentTx) exec(sql string, args ...any) error {
+	tx.writes++
+	return tx.sql.exec(tx.ctx, sql, args, false)
+}
+
+// insert is exec for a plain INSERT of one row.
+func (tx *AgentTx) insert(sql string, args ...any) error {
+	tx.writes++
+	return tx.sql.insert(tx.ctx, sql, args)
+}
+
+// update runs a conditional update, and fails the transaction if its condition did not hold.
+func (tx *AgentTx) update(sql string, args ...any) error {
+	tx.writes++
+	return tx.sql.exec(tx.ctx, sql, args, true)
+}
+
+// record appends a row to the trail. Its place is tx.headSeq afterwards.
+func (tx *AgentTx) record(row trail.Row) error {
+	row.Seq, row.Prev, row.At, row.Workspace = tx.headSeq+1, tx.head, trail.Time(tx.Now), tx.Workspace
+	row.Ungoverned = tx.Ungoverned()
+	if err := tx.guardAgainstStalePage(row); err != nil {
+		return err
+	}
+	if err := tx.link(&row); err != nil {
+		return err
+	}
+	body, hash, err := row.Seal()
+	if err != nil {
+		return err
+	}
+	tx.charge(row, len(body)+rowOverhead)
+	if row.TraceID != "" {
+		tx.memo.lastRows[row.TraceID] = row.Seq
+	}
+	tx.headSeq, tx.head, tx.rows = row.Seq, hex.EncodeToString(hash[:]), append(tx.rows, row)
+	return tx.insert(`INSERT INTO trail (workspace, seq, at, event, trace_id, agent, decision, hash, body)
+		VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)`,
+		tx.Workspace, row.Seq, micros(tx.Now), row.Event, row.TraceID, row.Agent, row.Decision, hash[:], string(body))
+}

@@ -1,0 +1,69 @@
+package trail
+
+import (
+	"bufio"
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+
+	"github.com/countersign-gate/countersign/internal/base/plaintext"
+)
+
+// Verify checks a JSON Lines export, or one that jq has spread over indented lines. It stops at the first bad row. An
+// error means that the export could not be read, and says nothing about the chain.
+func Verify(r io.Reader) (Report, error) { return new(Verifier).Read(r) }
+
+// Read is [Verify] for a verifier that has been given a head, or is partial.
+func (v *Verifier) Read(r io.Reader) (Report, error) {
+	source := &watchedReader{Reader: plaintext.Reader(r)}
+	lines := bufio.NewScanner(source)
+	lines.Buffer(make([]byte, 64<<10), maxLineBytes)
+	for lines.Scan() {
+		row := trimLine(lines.Bytes())
+		if string(row) == "{" {
+			row = indentedRow(lines)
+		}
+		if !v.Exported(row) {
+			break
+		}
+	}
+	if source.err != nil {
+		return Report{}, fmt.Errorf("reading the export after row %d: %w", v.rows, source.err)
+	}
+	if lines.Err() != nil {
+		v.fail(fmt.Sprintf("it is longer than the %d MiB that a line can have", maxLineBytes>>20))
+	}
+	return v.Report(), nil
+}
+
+// indentedRow gathers the rest of an object whose opening brace stood on a line of its own. No string spans lines, so
+// a brace at either end of one is structure.
+func indentedRow(lines *bufio.Scanner) []byte {
+	row := []byte("{")
+	for depth := 1; depth > 0 && len(row) < maxLineBytes && lines.Scan(); {
+		line := trimLine(lines.Bytes())
+		if bytes.HasPrefix(line, []byte("}")) {
+			depth--
+		}
+		if bytes.HasSuffix(line, []byte("{")) {
+			depth++
+		}
+		row = append(append(row, '\n'), line...)
+	}
+	return row
+}
+
+// watchedReader keeps a failed read from being reported as a broken chain, though it leaves half a line behind.
+type watchedReader struct {
+	io.Reader
+	err error
+}
+
+func (w *watchedReader) Read(p []byte) (int, error) {
+	n, err := w.Reader.Read(p)
+	if err != nil && !errors.Is(err, io.EOF) {
+		w.err = err
+	}
+	return n, err
+}

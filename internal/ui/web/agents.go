@@ -1,0 +1,115 @@
+package web
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/countersign-gate/countersign/internal/approve/inbox"
+	"github.com/countersign-gate/countersign/internal/base/action"
+	"github.com/countersign-gate/countersign/internal/base/fault"
+	"github.com/countersign-gate/countersign/internal/base/paging"
+	"github.com/countersign-gate/countersign/internal/config/workspace"
+	"github.com/countersign-gate/countersign/internal/manage/admin"
+	"github.com/countersign-gate/countersign/internal/record/store"
+)
+
+type agentPage struct {
+	admin.Agent
+	Spec    *workspace.Agent
+	Actions []*workspace.Action
+	Risks   []riskLine
+	Rules   []ruleLine
+	Latest  []inbox.Card
+}
+
+type ruleLine struct {
+	*workspace.Rule
+	// Errors is nil unless the rule has failed to evaluate, for any agent.
+	Errors *store.RuleErrors
+}
+
+type riskLine struct {
+	What, Setting string
+	Decision      action.Decision
+}
+
+var (
+	riskWords = map[action.Risk]string{
+		action.Read: "Read things", action.Write: "Add things", action.ExternalSend: "Write to outsiders",
+		action.Spend: "Spend money", action.Destructive: "Change or delete things", action.Admin: "Administer",
+	}
+	settingWords = map[action.Decision]string{action.Permit: "Allowed", action.Hold: "Asks first", action.Deny: "Never"}
+)
+
+// Destinations lists the outsiders that the agent may reach.
+func (p agentPage) Destinations() (list []string) {
+	for _, pattern := range p.Spec.Destinations {
+		list = append(list, fmt.Sprint(pattern))
+	}
+	return list
+}
+
+func (s *Site) agentPages() {
+	s.AddNav("/agents", "Agents", "agent")
+	list, one := s.page("agents"), s.page("agent")
+	s.Handle("GET /agents", func(v *Visit) error {
+		agents, err := s.Admin.Agents(v.Context(), v.Person, v.page(rowsOnPage))
+		if err != nil {
+			return err
+		}
+		return v.Render(list, "Agents", agents)
+	})
+	s.Handle("GET /agents/{id}", func(v *Visit) error {
+		data, err := s.agent(v)
+		if err != nil {
+			return err
+		}
+		return v.Render(one, data.Name, data)
+	})
+	s.Handle("POST /agents/{id}/end-first-run", func(v *Visit) error {
+		_, err := s.Admin.EndFirstRun(v.Context(), v.Person, v.id())
+		return v.finish(err, "The first run is signed off.")
+	})
+}
+
+func (s *Site) agent(v *Visit) (page agentPage, err error) {
+	current, err := s.Admin.File(v.Context(), v.Person)
+	if err != nil {
+		return page, err
+	}
+	if page.Spec = current.Agents[v.id()]; page.Spec == nil {
+		return page, fault.New(fault.NotFound, "the workspace file has no such agent")
+	}
+	if page.Agent, err = s.Admin.Agent(v.Context(), v.Person, v.id()); err != nil {
+		return page, err
+	}
+	for _, name := range slices.Sorted(maps.Keys(current.Actions)) {
+		if page.Spec.InScope(name) {
+			page.Actions = append(page.Actions, current.Actions[name])
+		}
+	}
+	for _, risk := range action.Risks() {
+		page.Risks = append(page.Risks, riskLine{riskWords[risk], settingWords[page.Spec.Risks[risk]], page.Spec.Risks[risk]})
+	}
+	failing, err := s.Admin.RuleErrors(v.Context(), v.Person)
+	if err != nil {
+		return page, err
+	}
+	for _, rule := range current.Rules {
+		covers := func(a *workspace.Action) bool {
+			return len(rule.Actions) == 0 || workspace.Covers(rule.Actions, a.Name)
+		}
+		if page.Spec.NamedBy(rule.Agents) && slices.ContainsFunc(page.Actions, covers) {
+			line := ruleLine{Rule: rule}
+			if i := slices.IndexFunc(failing, func(e store.RuleErrors) bool { return e.Rule == action.RulePrefix+rule.Name }); i >= 0 {
+				line.Errors = &failing[i]
+			}
+			page.Rules = append(page.Rules, line)
+		}
+	}
+	var latest paging.List[inbox.Card]
+	latest, err = s.Inbox.LatestOf(v.Context(), v.Person, page.Name, 12)
+	page.Latest = latest.Items
+	return page, err
+}

@@ -1,0 +1,112 @@
+package web
+
+import (
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/countersign-gate/countersign/internal/approve/inbox"
+	"github.com/countersign-gate/countersign/internal/base/identity"
+	"github.com/countersign-gate/countersign/internal/base/paging"
+	"github.com/countersign-gate/countersign/internal/base/safetext"
+	"github.com/countersign-gate/countersign/internal/manage/delegation"
+	"github.com/countersign-gate/countersign/internal/record/store"
+)
+
+type delegationPage struct {
+	delegation.Delegation
+	Settings settings
+	Timeline paging.List[inbox.Card]
+	// Mine says that this person may change it.
+	Mine bool
+}
+
+type keyPage struct {
+	delegation.Delegation
+	Export string
+	Sample sample
+}
+
+// MayDelegate reports whether this person can hand an agent a job.
+func (f *frame) MayDelegate(agent string) bool {
+	spec := f.Policy.Agents[agent]
+	return spec != nil && spec.MayBeDelegatedBy(f.Person.Email, string(f.Person.Role))
+}
+
+// Delegable lists the agents that this person can hand a job.
+func (f *frame) Delegable() []string {
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(f.Policy.Agents)), func(agent string) bool { return !f.MayDelegate(agent) })
+}
+
+func (s *Site) delegationPages() {
+	s.AddNav("/delegations", "Delegations", "job")
+	list, create, one := s.page("delegations"), s.page("delegate"), s.page("delegation")
+	s.Handle("GET /delegations", func(v *Visit) error {
+		delegations, err := s.Delegations.List(v.Context(), v.Person, v.page(rowsOnPage))
+		if err != nil {
+			return err
+		}
+		return v.Render(list, "Delegations", delegations)
+	})
+	s.Handle("GET /delegations/new", func(v *Visit) error {
+		if err := v.Person.May(identity.Delegate); err != nil {
+			return err
+		}
+		return v.Render(create, "New delegation", settings{"agent": v.Query("agent")})
+	})
+	s.Handle("GET /delegations/{id}", func(v *Visit) error {
+		d, err := s.Delegations.Get(v.Context(), v.Person, v.id())
+		if err != nil {
+			return err
+		}
+		timeline, err := s.Inbox.Timeline(v.Context(), v.Person, d.ID, v.page(rowsOnPage))
+		if err != nil {
+			return err
+		}
+		role := v.Person.Role
+		mine := role.AtLeast(identity.Admin) || role.AtLeast(identity.Member) && d.DelegatorID == v.Person.ID && !d.DelegatorRemoved
+		return v.Render(one, d.Title, delegationPage{d, settingsOf(d), timeline, mine})
+	})
+	s.Handle("POST /delegations/{id}", (*Visit).saveSettings)
+	for verb, state := range map[string]store.DelegationState{"pause": store.Paused, "resume": store.Running, "done": store.Done, "revoke": store.Revoked} {
+		s.Handle("POST /delegations/{id}/"+verb, func(v *Visit) error {
+			_, err := s.Delegations.SetState(v.Context(), v.Person, v.id(), state)
+			return v.finish(err, "The delegation is "+strings.ToLower(word(state))+".")
+		})
+	}
+	s.keyPages()
+}
+
+// keyPages are the forms that make a key.
+func (s *Site) keyPages() {
+	page := s.page("key")
+	handle := func(pattern string, issue func(*Visit) (delegation.Delegation, error)) {
+		s.Handle(pattern, func(v *Visit) error {
+			d, err := issue(v)
+			if err != nil {
+				return err
+			}
+			v.at = "/delegations/" + d.ID
+			export := "export COUNTERSIGN_URL=" + safetext.Shell(s.PublicURL.String()) + "\nexport COUNTERSIGN_KEY=" + d.Key
+			return v.renderSecret(page, "The agent’s key", keyPage{d, export, v.sampleFor(d)})
+		})
+	}
+	handle("POST /delegations", func(v *Visit) (delegation.Delegation, error) {
+		toggles, err := v.toggles()
+		if err != nil {
+			return delegation.Delegation{}, err
+		}
+		return s.Delegations.Create(v.Context(), v.Person, delegation.Order{Agent: v.Form("agent"), Title: v.Form("title"), Toggles: toggles})
+	})
+	handle("POST /delegations/{id}/rotate", func(v *Visit) (delegation.Delegation, error) {
+		var overlap time.Duration
+		if v.Form("overlap") != "" {
+			overlap = time.Hour
+		}
+		return s.Delegations.Rotate(v.Context(), v.Person, v.id(), overlap)
+	})
+	handle("POST /delegations/{id}/take-over", func(v *Visit) (delegation.Delegation, error) {
+		return s.Delegations.TakeOver(v.Context(), v.Person, v.id())
+	})
+}

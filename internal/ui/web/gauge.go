@@ -1,0 +1,83 @@
+package web
+
+import (
+	"slices"
+
+	"github.com/countersign-gate/countersign/internal/approve/inbox"
+	"github.com/countersign-gate/countersign/internal/base/action"
+	"github.com/countersign-gate/countersign/internal/evaluate/decide"
+)
+
+// gauge is a budget as a bar.
+type gauge struct {
+	decide.Budget
+	// Of names the delegation whose cap it is, where there could be several.
+	Of string
+	// After is the spend with the cost of the cards, where that counts.
+	After *action.Money
+}
+
+func (g gauge) percent(amount action.Amount) float64 {
+	return min(100, 100*float64(amount)/float64(max(g.Cap.Amount, 1)))
+}
+
+// Used and Added are the widths of the bar's two parts.
+func (g gauge) Used() float64 { return g.percent(g.Spent.Amount) }
+
+func (g gauge) Added() float64 {
+	if g.After == nil {
+		return 0
+	}
+	return g.percent(g.After.Amount) - g.Used()
+}
+
+// Over reports whether the cards together would pass the cap.
+func (g gauge) Over() bool { return g.After != nil && g.After.Amount > g.Cap.Amount }
+
+func (g *gauge) add(cost *action.Money) {
+	if cost == nil || cost.Currency != g.Cap.Currency {
+		return
+	}
+	if g.After == nil {
+		g.After = new(g.Spent)
+	}
+	g.After.Amount = g.After.Amount.Add(cost.Amount)
+}
+
+// Gauges draws budgets as they stand.
+func (f *frame) Gauges(budgets []decide.Budget) (list []gauge) {
+	for _, budget := range budgets {
+		list = append(list, gauge{Budget: budget})
+	}
+	return list
+}
+
+// Gauges draws the budgets that this card's cost counts against.
+func (c cardView) Gauges() []gauge {
+	if c.InBatch {
+		return nil
+	}
+	return gaugesOf([]inbox.Card{c.Card})
+}
+
+// gaugesOf draws each budget that the cards count against once, with all their costs.
+func gaugesOf(cards []inbox.Card) (list []gauge) {
+	places := map[[2]string]int{}
+	for _, card := range cards {
+		spends := card.Cost != nil || slices.Contains(card.Risks, action.Spend)
+		if !spends && !slices.ContainsFunc(card.Matched, func(m action.Match) bool { return m.Layer == action.LayerBudget }) {
+			continue
+		}
+		for _, budget := range card.Budgets {
+			key, g := [2]string{budget.Agent}, gauge{Budget: budget}
+			if budget.Agent == "" && len(cards) > 1 {
+				key[1], g.Of = card.Delegation, card.DelegationTitle
+			}
+			if _, listed := places[key]; !listed {
+				places[key], list = len(list), append(list, g)
+			}
+			list[places[key]].add(card.Cost)
+		}
+	}
+	return list
+}

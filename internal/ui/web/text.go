@@ -1,0 +1,172 @@
+package web
+
+import (
+	"bytes"
+	"fmt"
+	"html/template"
+	"reflect"
+	"strings"
+	"time"
+	"unicode"
+	"unicode/utf8"
+
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/countersign-gate/countersign/internal/base/identity"
+	"github.com/countersign-gate/countersign/internal/base/safetext"
+)
+
+func (s *Site) functions() template.FuncMap {
+	asset := func(name string) string { return s.link("/static/", s.assetsStamp, "/", name) }
+	return template.FuncMap{
+		"url":   s.link,
+		"asset": asset,
+		"icon": func(name string) template.HTML {
+			return template.HTML(`<svg class="icon" aria-hidden="true"><use href="` + template.HTMLEscapeString(asset("icons.svg")+"#"+name) + `"/></svg>`)
+		},
+		"text":  func(text string) template.HTML { return markUp(text, "") },
+		"prose": func(text string) template.HTML { return markUp(strings.ReplaceAll(text, "\r\n", "\n"), "\n\t") },
+		"plain": safetext.Escape,
+		"json":  indented,
+		"join":  strings.Join,
+		"count": func(n any, noun string) string { return count(reflect.ValueOf(n).Int(), noun) },
+		"who":   identity.ActorName,
+		"opens": func(dialog string) template.HTMLAttr {
+			return template.HTMLAttr(`type="button" command="show-modal" commandfor="` + template.HTMLEscapeString(dialog) + `"`)
+		},
+		"agentsOf": agentsOf,
+		"setting":  func(name string) string { return settingLabels[name] },
+		"word":     word,
+		"tone":     tone,
+	}
+}
+
+// mostMarks is how many hidden characters of one text get markup. The rest are shown as plain text, which is shorter.
+const mostMarks = 100
+
+// markUp escapes text, shows each hidden character by its number, and keeps its direction from leaking out.
+func markUp(text, keep string) template.HTML {
+	var html strings.Builder
+	html.WriteString("<bdi>")
+	for marks := 0; text != ""; marks++ {
+		at := strings.IndexFunc(text, func(r rune) bool { return safetext.Hidden(r) && !strings.ContainsRune(keep, r) })
+		if at < 0 {
+			html.WriteString(template.HTMLEscapeString(text))
+			break
+		}
+		r, size := utf8.DecodeRuneInString(text[at:])
+		if html.WriteString(template.HTMLEscapeString(text[:at])); marks < mostMarks {
+			fmt.Fprintf(&html, `<span class="unseen" title="An invisible character">U+%04X</span>`, r)
+		} else {
+			fmt.Fprintf(&html, `[U+%04X]`, r)
+		}
+		text = text[at+size:]
+	}
+	return template.HTML(html.String() + "</bdi>")
+}
+
+// indented writes JSON over several lines, with hidden characters as escapes, so that it still means the same.
+func indented(value jsontext.Value) string {
+	if !worthIndenting(value) {
+		return safetext.Escape(string(value))
+	}
+	value = value.Clone()
+	_ = value.Indent(jsontext.WithIndent("  "))
+	lines := strings.Split(string(value), "\n")
+	for i, line := range lines {
+		lines[i] = safetext.Escape(line)
+	}
+	return strings.Join(lines, "\n")
+}
+
+// worthIndenting is false for a value that is so deep that it would be mostly spaces.
+func worthIndenting(value jsontext.Value) bool {
+	decoder := jsontext.NewDecoder(bytes.NewBuffer(value))
+	for room := 4<<10 + 2*len(value); room >= 0; room -= 2 * decoder.StackDepth() {
+		if _, err := decoder.ReadToken(); err != nil {
+			return true
+		}
+	}
+	return false
+}
+
+// sentence dresses an error's message for a page.
+func sentence(text string) string {
+	first, size := utf8.DecodeRuneInString(text)
+	if word, _, _ := strings.Cut(text, " "); !strings.ContainsAny(word, "@._") {
+		text = string(unicode.ToUpper(first)) + text[size:]
+	}
+	if strings.HasSuffix(text, "?") {
+		return text
+	}
+	return strings.TrimSuffix(text, ".") + "."
+}
+
+func count[N int | int64](n N, noun string) string {
+	if n == 1 {
+		return "1 " + noun
+	}
+	return fmt.Sprintf("%d %ss", n, noun)
+}
+
+// span writes a duration in its largest unit, rounded down.
+func span(d time.Duration) string {
+	switch {
+	case d >= 48*time.Hour:
+		return count(int64(d/(24*time.Hour)), "day")
+	case d >= 2*time.Hour:
+		return count(int64(d/time.Hour), "hour")
+	case d >= time.Minute:
+		return fmt.Sprintf("%d min", d/time.Minute)
+	default:
+		return fmt.Sprintf("%d s", max(d, 0)/time.Second)
+	}
+}
+
+// words are the plain names of states, verdicts, events and rules.
+var words = map[string]string{
+	"held": "Waiting", "queued": "Queued", "executing": "Running", "succeeded": "Done", "unknown": "Outcome unknown",
+	"permit": "Permitted", "hold": "Held", "deny": "Denied", "approve": "Approved", "reject": "Rejected",
+	"done": "Finished", "verdict": "Proposed", "attempt": "Sent to the service", "attempt.failed": "The try did not work",
+	"outcome": "Finished", "request.answered": "Answered", "request.revealed": "Sensitive values shown",
+	"request.rerouted": "Sent to other approvers", "insight.accepted": "Suggested rule accepted", "gate.lookup": "Countersign’s own lookup",
+	"passed": "No objection", "invalid.lookup": "The lookup gave nothing", "engine.error": "No usable answer",
+	"engine.timeout": "The engine was too slow", "engine.unreachable": "The engine was away",
+	"workspace.applied": "Policy changed", "workspace.version_erased": "An old version erased", "agent.first_run_ended": "First run signed off",
+	"person.sign_in_failed": "Failed sign-in", "person.password_changed": "Password changed", "person.password_reset": "Password reset",
+	"person.reset_issued": "Reset link issued", "person.operator_changed": "Operator changed", "invite.ended": "Invitation ended",
+	"action.erased": "Content erased", "trail.origin_started": "A new signing key or history began",
+	"dead_letter.done": "Marked as done", "dead_letter.retried": "Retried", "dead_letter.dismissed": "Dismissed", "task.done": "To-do done",
+	"floor.first_message": "First message", "floor.money": "Moves money", "floor.foreign_record": "Not its own record",
+	"floor.permissions": "Changes permissions", "floor.integration": "Widens access", "floor.commitment": "Signs or buys",
+	"floor.publish": "Publishes", "floor.other_workspace": "Another workspace", "floor.first_run": "First run",
+	"floor.tool_changed": "No longer read-only",
+	"toggle.external":    "Leaves the workspace", "toggle.spend": "Over your amount", "toggle.waiting": "Behind another request",
+	"policy.read": "Reads", "policy.write": "Adds something", "policy.external_send": "Writes to an outsider", "policy.spend": "Spends",
+	"policy.destructive": "Changes or deletes", "policy.assistant": "Outside assistant",
+	"budget.checkpoint": "80% of the budget", "budget.unknown_cost": "Unknown cost",
+}
+
+// word names a state, verdict or event for people. It takes any of their string types.
+func word(name any) string {
+	text := fmt.Sprint(name)
+	if known, ok := words[text]; ok || text == "" {
+		return known
+	}
+	text = strings.TrimPrefix(text, "rule.")
+	return strings.ToUpper(text[:1]) + strings.NewReplacer("_", " ", ".", " ").Replace(text[1:])
+}
+
+// tone gives a state or verdict its colour's class.
+func tone(name any) string {
+	switch fmt.Sprint(name) {
+	case "permit", "succeeded", "running", "approve", "passed":
+		return "good"
+	case "hold", "held", "waiting_on_you", "unknown", "paused":
+		return "warn"
+	case "deny", "denied", "failed", "rejected", "reject", "revoked":
+		return "bad"
+	default:
+		return "quiet"
+	}
+}
