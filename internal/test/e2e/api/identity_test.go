@@ -100,9 +100,12 @@ func TestAQueuedActionIsNotSentUnderAnotherIdentity(t *testing.T) {
 			w.Owner.Approve(id)
 			awaitNextTry(w, id)
 			change(w, file, setAddress)
+			// A claim that began before the change would rightly use the approved address. This read waits until it has ended.
+			agent.Propose("orders.get", `{"order_id":"A-1"}`)
+			reads := len(w.Shop.Calls("/orders"))
 			w.Clock.Advance(11 * time.Minute)
 			Contains(t, agent.Await(id, action.Denied).Error.Message, "The connector's settings changed")
-			Equal(t, "calls", len(w.Shop.Calls("/")), 1)
+			Equal(t, "calls", len(w.Shop.Calls("/"))-reads, 1)
 		})
 	}
 }
