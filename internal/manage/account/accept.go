@@ -48,7 +48,7 @@ func inviteeOf(r *store.Reader, link store.Credential) (invitee Invitee, err err
 		if err != nil {
 			return Invitee{}, err
 		}
-		invitee.Account, invitee.Reset = person.Account, person.Password != ""
+		invitee.Account, invitee.Reset = person.Account, person.Joined
 	}
 	if !link.ExpiresAt.After(r.Now) {
 		return Invitee{}, errExpired(r, link, invitee)
@@ -78,7 +78,7 @@ func (s *Service) Accept(ctx context.Context, acceptance Acceptance) (session Se
 	if err != nil {
 		return session, err
 	}
-	person, first := store.PersonRecord{Account: invitee.Account, PasswordAt: s.store.Now()}, invitee.ID == ""
+	person, first := store.Login{PersonRecord: store.PersonRecord{Account: invitee.Account, Joined: true}, PasswordAt: s.store.Now()}, invitee.ID == ""
 	if first {
 		if person.Email, err = parseEmail(acceptance.Email); err != nil {
 			return session, err
@@ -118,14 +118,14 @@ func (s *Service) Accept(ctx context.Context, acceptance Acceptance) (session Se
 	if err == nil && first {
 		_, err = s.Bootstrap(ctx, "", "")
 	}
-	if accounts, _ := s.store.PeopleByEmail(ctx, person.Email); err == nil && len(accounts) == 1 {
+	if accounts, _ := s.store.Logins(ctx, person.Email); err == nil && len(accounts) == 1 {
 		s.throttle.clear(person.Email)
 	}
 	return session, err
 }
 
 // join saves a person with their new password, and ends their link and whatever was opened with an earlier password.
-func join(tx *store.Tx, person store.PersonRecord, reset bool) error {
+func join(tx *store.Tx, person store.Login, reset bool) error {
 	for _, kind := range []identity.Kind{identity.Invite, identity.Session} {
 		if err := tx.RevokeAll(person.ID, kind); err != nil {
 			return err
@@ -139,5 +139,5 @@ func join(tx *store.Tx, person store.PersonRecord, reset bool) error {
 	if reset {
 		event = "person.password_reset"
 	}
-	return tx.SavePerson(identity.Person{Account: person.Account}.Actor(), event, person)
+	return tx.SaveLogin(identity.Person{Account: person.Account}.Actor(), event, person)
 }

@@ -1,6 +1,7 @@
 package account
 
 import (
+	"cmp"
 	"context"
 
 	"github.com/countersign-gate/countersign/internal/base/fault"
@@ -22,13 +23,13 @@ func (s *Service) ChangePassword(ctx context.Context, by identity.Person, change
 	if err := checkPassword(change.New); err != nil {
 		return err
 	}
-	before, err := s.store.Read(ctx, by.Workspace).Person(by.ID)
+	before, err := s.store.Password(ctx, by.Workspace, by.ID)
 	if err != nil {
 		return err
 	}
 	var hash string
 	if err := s.inTurn(ctx, func() (err error) {
-		if err = s.checkCurrent(by, before.Password, change.Current); err == nil {
+		if err = s.checkCurrent(by, before, change.Current); err == nil {
 			hash, err = s.hasher.hash(change.New)
 		}
 		return err
@@ -40,8 +41,8 @@ func (s *Service) ChangePassword(ctx context.Context, by identity.Person, change
 		if err != nil {
 			return err
 		}
-		if person.Password != before.Password {
-			return errWrongCurrent
+		if current, err := tx.Password(by.ID); err != nil || current != before {
+			return cmp.Or[error](err, errWrongCurrent)
 		}
 		if err := tx.RevokeOtherSessions(by); err != nil {
 			return err
@@ -49,8 +50,7 @@ func (s *Service) ChangePassword(ctx context.Context, by identity.Person, change
 		if err := tx.RevokeAll(by.ID, identity.Invite); err != nil {
 			return err
 		}
-		person.Password, person.PasswordAt = hash, tx.Now
-		return tx.SavePerson(by.Actor(), "person.password_changed", person)
+		return tx.SaveLogin(by.Actor(), "person.password_changed", store.Login{PersonRecord: person, Password: hash, PasswordAt: tx.Now})
 	})
 }
 

@@ -156,7 +156,7 @@ func confirmedAmong(tx *store.Tx, stored []store.PersonRecord, named []Confirmed
 			return nil, fault.New(fault.Invalid, "an operator is an owner or admin, and %s is not", email)
 		}
 		// An invitation can be sent again by people who may not reset a password.
-		person.Password = store.EndedPassword
+		person.Joined = true
 		kept = append(kept, person)
 	}
 	if !slices.ContainsFunc(kept, func(p store.PersonRecord) bool { return p.Role == identity.Owner }) {

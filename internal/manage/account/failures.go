@@ -74,7 +74,7 @@ func (f *failureLog) take(failure store.SignInFailure) tally {
 
 // failSignIn counts a failure against each account that was tried, and returns the refusal. One at an unknown address
 // belongs to the workspace that it named, or to the only one, or else to none.
-func (s *Service) failSignIn(ctx context.Context, named string, tried []store.PersonRecord, refusal error) error {
+func (s *Service) failSignIn(ctx context.Context, named string, tried []store.Login, refusal error) error {
 	// This is read for every failure, to take the same time, and even if the caller has hung up.
 	workspaces, err := s.store.Workspaces(context.WithoutCancel(ctx))
 	now, cause := s.store.Now(), causeWrongPassword

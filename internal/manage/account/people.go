@@ -21,7 +21,7 @@ type Person struct {
 }
 
 func describePerson(p store.PersonRecord) Person {
-	return Person{Account: p.Account, Invited: p.Password == ""}
+	return Person{Account: p.Account, Invited: !p.Joined}
 }
 
 // People lists the workspace's people by address.

@@ -41,11 +41,11 @@ func (s *Service) writeUnchecked(ctx context.Context, email, space string, step 
 	if err != nil {
 		return err
 	}
-	people, err := s.store.PeopleByEmail(ctx, email)
+	people, err := s.store.Logins(ctx, email)
 	if err != nil {
 		return err
 	}
-	people = slices.DeleteFunc(people, func(p store.PersonRecord) bool { return space != "" && p.Workspace != space })
+	people = slices.DeleteFunc(people, func(p store.Login) bool { return space != "" && p.Workspace != space })
 	if len(people) == 0 {
 		return fault.New(fault.NotFound, "%s has no account here: check the address, and --workspace if you gave one", email)
 	} else if len(people) > 1 {

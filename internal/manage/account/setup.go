@@ -30,6 +30,7 @@ func (s *Service) Bootstrap(ctx context.Context, email, password string) (invite
 		})
 		return invite, err
 	default:
+		first.Joined = true
 		if first.Email, err = parseEmail(email); err != nil {
 			return "", err
 		}
@@ -63,10 +64,10 @@ func (s *Service) emptyWorkspaces(ctx context.Context) (empty []string, err erro
 	return empty, err
 }
 
-func addFirstOwner(tx *store.Tx, owner *store.PersonRecord) error {
+func addFirstOwner(tx *store.Tx, owner *store.Login) error {
 	owner.Account = identity.Account{Workspace: tx.Workspace, ID: store.NewID(tx.Now), Email: owner.Email, Role: identity.Owner, Operator: true}
 	if err := tx.RevokeAll("", identity.Invite); err != nil {
 		return err
 	}
-	return tx.SavePerson(identity.Operator, "person.joined", *owner)
+	return tx.SaveLogin(identity.Operator, "person.joined", *owner)
 }

@@ -2,6 +2,7 @@
 package account
 
 import (
+	"cmp"
 	"context"
 	"log/slog"
 	"net/mail"
@@ -51,7 +52,7 @@ var errWrongPassword = fault.New(fault.Unauthenticated, "the address or the pass
 
 // SignIn checks a password and starts a session.
 func (s *Service) SignIn(ctx context.Context, try SignIn) (session Session, err error) {
-	var opened []store.PersonRecord
+	var opened []store.Login
 	if err := s.inTurn(ctx, func() (err error) {
 		opened, err = s.tryPassword(ctx, try)
 		return err
@@ -67,10 +68,11 @@ func (s *Service) SignIn(ctx context.Context, try SignIn) (session Session, err 
 	}
 	err = s.store.WriteForPerson(ctx, opened[0].Workspace, func(tx *store.Tx) error {
 		// The password may have been changed, or the person removed, while it was being checked.
+		if current, err := tx.Password(opened[0].ID); err != nil || current != opened[0].Password {
+			return cmp.Or[error](err, errWrongPassword)
+		}
 		person, err := tx.Person(opened[0].ID)
-		if fault.Is(err, fault.NotFound) || err == nil && person.Password != opened[0].Password {
-			return errWrongPassword
-		} else if err != nil {
+		if err != nil {
 			return err
 		}
 		session, err = startSession(tx, person.Account)
@@ -83,16 +85,16 @@ func (s *Service) SignIn(ctx context.Context, try SignIn) (session Session, err 
 }
 
 // tryPassword returns the accounts that a sign-in opens, of which there is at least one.
-func (s *Service) tryPassword(ctx context.Context, try SignIn) ([]store.PersonRecord, error) {
+func (s *Service) tryPassword(ctx context.Context, try SignIn) ([]store.Login, error) {
 	email, err := parseEmail(try.Email)
 	if err != nil {
 		return nil, s.failSignIn(ctx, try.Workspace, nil, err)
 	}
-	accounts, err := s.store.PeopleByEmail(ctx, email)
+	accounts, err := s.store.Logins(ctx, email)
 	if err != nil {
 		return nil, err
 	}
-	tried := slices.DeleteFunc(slices.Clone(accounts), func(p store.PersonRecord) bool { return try.Workspace != "" && p.Workspace != try.Workspace })
+	tried := slices.DeleteFunc(slices.Clone(accounts), func(p store.Login) bool { return try.Workspace != "" && p.Workspace != try.Workspace })
 	if err := s.throttle.begin(email, s.store.Now()); err != nil {
 		return nil, s.failSignIn(ctx, try.Workspace, tried, err)
 	}
@@ -110,7 +112,7 @@ func (s *Service) tryPassword(ctx context.Context, try SignIn) ([]store.PersonRe
 
 // openedBy returns the accounts that have the password. It takes as long for no account as for one, or for the
 // operator's copies of one.
-func (s *Service) openedBy(password string, accounts []store.PersonRecord) (opened []store.PersonRecord) {
+func (s *Service) openedBy(password string, accounts []store.Login) (opened []store.Login) {
 	if len(accounts) == 0 {
 		s.hasher.matches("", password)
 	}

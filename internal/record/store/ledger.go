@@ -19,7 +19,7 @@ const rejectionMemory = time.Hour
 // mostMemoized is how many entries are read one by one, through the memo.
 const mostMemoized = 4
 
-// entry names one fact in the ledger. Only its keyed hash is stored.
+// entry names one fact in the ledger. Its first part is its kind. Of the rest only a keyed hash is stored.
 type entry []string
 
 // under returns the entry as it is kept for one identity of a connector, since it says nothing of another.
@@ -101,37 +101,44 @@ func (r *Reader) hashAll(entries []entry) (hashes []any, err error) {
 	return hashes, err
 }
 
-// hashToWrite gives the entries' hashes once each, in the order of the index, and has the memo forget them.
-func (tx *AgentTx) hashToWrite(entries []entry) ([]any, error) {
-	for _, e := range entries {
+// rowsToWrite gives each entry's hash and kind once, in the order of the index, and has the memo forget them.
+func (tx *AgentTx) rowsToWrite(entries []entry) ([][]any, error) {
+	rows := make([][]any, len(entries))
+	for i, e := range entries {
 		delete(tx.memo.ledger, string(joinParts(e)))
+		hash, err := tx.keyed(e...)
+		if err != nil {
+			return nil, err
+		}
+		rows[i] = []any{hash, e[0]}
 	}
-	hashes, err := tx.hashAll(entries)
-	if err != nil {
-		return nil, err
-	}
-	slices.SortFunc(hashes, func(a, b any) int { return bytes.Compare(a.([]byte), b.([]byte)) })
-	return slices.CompactFunc(hashes, func(a, b any) bool { return bytes.Equal(a.([]byte), b.([]byte)) }), nil
+	byHash := func(a, b []any) int { return bytes.Compare(a[0].([]byte), b[0].([]byte)) }
+	slices.SortFunc(rows, byHash)
+	return slices.CompactFunc(rows, func(a, b []any) bool { return byHash(a, b) == 0 }), nil
 }
 
 func (tx *AgentTx) remember(e entry, value string) error { return tx.rememberAll([]entry{e}, value) }
 
 func (tx *AgentTx) rememberAll(entries []entry, value string) error {
-	hashes, err := tx.hashToWrite(entries)
+	rows, err := tx.rowsToWrite(entries)
 	if err != nil {
 		return err
 	}
-	rows := make([][]any, len(hashes))
-	for i, hash := range hashes {
-		rows[i] = []any{hash, tx.Workspace, value}
+	for i := range rows {
+		rows[i] = append(rows[i], tx.Workspace, value, micros(tx.Now))
 	}
-	return tx.insertRows(`INSERT INTO ledger (hash, workspace, value) VALUES`, `ON CONFLICT (hash) DO UPDATE SET value = excluded.value`, rows)
+	return tx.insertRows(`INSERT INTO ledger (hash, kind, workspace, value, written_at) VALUES`,
+		`ON CONFLICT (hash) DO UPDATE SET kind = excluded.kind, value = excluded.value, written_at = excluded.written_at`, rows)
 }
 
 func (tx *AgentTx) forget(entries ...entry) error {
-	hashes, err := tx.hashToWrite(entries)
+	rows, err := tx.rowsToWrite(entries)
 	if err != nil {
 		return err
+	}
+	hashes := make([]any, len(rows))
+	for i, row := range rows {
+		hashes[i] = row[0]
 	}
 	return tx.execIn(`DELETE FROM ledger WHERE workspace = ? AND hash IN`, hashes, tx.Workspace)
 }

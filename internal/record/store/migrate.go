@@ -12,7 +12,7 @@ import (
 )
 
 // schemaVersion is the last migration. Migration N is schema/00N.sql, then schema/00N.DIALECT.sql where there is one.
-const schemaVersion = 15
+const schemaVersion = 16
 
 // conversions are the parts of migrations that SQL cannot do. Each runs after its scripts.
 var conversions = map[int64]func(context.Context, *sql.Tx) error{

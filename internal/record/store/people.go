@@ -1,41 +1,32 @@
 package store
 
 import (
-	"context"
 	"strconv"
-	"time"
 
 	"github.com/countersign-gate/countersign/internal/base/fault"
 	"github.com/countersign-gate/countersign/internal/base/identity"
 	"github.com/countersign-gate/countersign/internal/record/trail"
 )
 
-// PersonRecord is an account with the hash of its password, which is empty until the invitation is accepted. Each
-// workspace keeps its own, so that an invitation to one can never open another.
+// PersonRecord is an account as it is stored, without its password: see [Login].
 type PersonRecord struct {
 	identity.Account
-	Password string
-	// PasswordAt is when the password was chosen, where that is known.
-	PasswordAt time.Time
+	// Joined is false until they accept their invitation.
+	Joined bool
 }
 
-const selectPeople = `SELECT workspace, id, email, role, operator, password, password_at FROM people WHERE `
+const (
+	personColumns = `workspace, id, email, role, operator, joined`
+	selectPeople  = `SELECT ` + personColumns + ` FROM people WHERE `
+)
+
+func (p *PersonRecord) columns() []any {
+	return []any{&p.Workspace, &p.ID, &p.Email, &p.Role, &p.Operator, &p.Joined}
+}
 
 func scanPerson(row scanner) (p PersonRecord, err error) {
-	err = row.Scan(&p.Workspace, &p.ID, &p.Email, &p.Role, &p.Operator, &p.Password, asTime{&p.PasswordAt})
+	err = row.Scan(p.columns()...)
 	return p, err
-}
-
-// PeopleByEmail finds a person's accounts in every workspace, for signing in.
-func (s *Store) PeopleByEmail(ctx context.Context, email string) ([]PersonRecord, error) {
-	return selectAll(ctx, s.db, scanPerson, selectPeople+`email = ? ORDER BY workspace`, email)
-}
-
-// Operator finds the operator of longest standing. Of their accounts it gives the one whose password is the latest.
-func (s *Store) Operator(ctx context.Context) (PersonRecord, bool, error) {
-	return selectOne(ctx, s.db, scanPerson, selectPeople+`operator AND email =
-		(SELECT email FROM people WHERE operator AND role IN ('admin', 'owner') AND password <> ? ORDER BY id LIMIT 1)
-		AND password <> ? ORDER BY password_at DESC, id LIMIT 1`, EndedPassword, EndedPassword)
 }
 
 // People lists the workspace's people by address.
@@ -63,9 +54,9 @@ func (r *Reader) Person(idOrEmail string) (PersonRecord, error) {
 // SavePerson adds or changes a person, and records it as the given event.
 func (tx *Tx) SavePerson(actor, event string, p PersonRecord) error {
 	tx.memo.people, tx.memo.delegations = nil, nil
-	if err := tx.exec(`INSERT INTO people (workspace, id, email, role, operator, password, password_at) VALUES (?, ?, ?, ?, ?, ?, ?)
-		ON CONFLICT (id) DO UPDATE SET role = excluded.role, operator = excluded.operator, password = excluded.password, password_at = excluded.password_at`,
-		tx.Workspace, p.ID, p.Email, string(p.Role), p.Operator, p.Password, micros(p.PasswordAt)); err != nil {
+	if err := tx.exec(`INSERT INTO people (workspace, id, email, role, operator, joined, password) VALUES (?, ?, ?, ?, ?, ?, '')
+		ON CONFLICT (id) DO UPDATE SET role = excluded.role, operator = excluded.operator, joined = excluded.joined`,
+		tx.Workspace, p.ID, p.Email, string(p.Role), p.Operator, p.Joined); err != nil {
 		return err
 	}
 	if err := tx.peopleChanged(); err != nil {
@@ -93,7 +84,7 @@ func (tx *Tx) RemovePerson(actor string, p PersonRecord) error {
 	return tx.PauseDelegationsOf(p.ID)
 }
 
-// checkCaller refuses a caller whose role, standing as operator, session or token has gone since they were identified.
+// checkCaller refuses a caller whose role, operator status, session or token has gone since they were identified.
 func (tx *Tx) checkCaller(caller identity.Caller) error {
 	by := caller.Principal()
 	now, err := tx.Person(by.ID)

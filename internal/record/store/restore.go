@@ -12,9 +12,6 @@ import (
 	"github.com/countersign-gate/countersign/internal/record/trail"
 )
 
-// EndedPassword stands for a password that a restore has ended. Nothing matches it.
-const EndedPassword = "ended"
-
 // ErrUnconfirmed keeps everyone out of a restored workspace.
 var ErrUnconfirmed = fault.New(fault.Unauthenticated, "the database was restored, and nobody gets in until its operator has confirmed the people: "+
 	"`countersign restore --link` on the server prints the link for that")
@@ -70,7 +67,7 @@ func (s *Store) BeginRestore(ctx context.Context, workspace string, rollback Rol
 		// Any of these may have been ended, changed, used or sent since.
 		err = errors.Join(
 			tx.update(`UPDATE workspaces SET timeline = ?, restoring = TRUE, unconfirmed = ? WHERE id = ?`, tx.timeline, len(people) > 0, tx.Workspace),
-			tx.exec(`UPDATE people SET password = ?, password_at = 0 WHERE workspace = ? AND password <> ''`, EndedPassword, tx.Workspace),
+			tx.exec(endPasswords, tx.Workspace),
 			tx.exec(`DELETE FROM credentials WHERE workspace = ?`, tx.Workspace),
 			tx.exec(`DELETE FROM forms WHERE workspace = ?`, tx.Workspace),
 			tx.exec(`DELETE FROM notices WHERE workspace = ?`, tx.Workspace),
@@ -210,6 +207,7 @@ func (tx *Tx) ConfirmPeople(used Credential) error {
 	tx.memo.header = nil
 	return errors.Join(
 		tx.update(`UPDATE workspaces SET unconfirmed = FALSE WHERE id = ?`, tx.Workspace),
+		tx.exec(endPasswords, tx.Workspace),
 		tx.exec(`DELETE FROM credentials WHERE workspace = ? AND kind = ? AND id <> ?`, tx.Workspace, string(identity.Confirmation), used.ID),
 		tx.record(trail.Row{Event: "workspace.people_confirmed", Actor: identity.Operator, Subject: used.ID}),
 	)

@@ -22,7 +22,7 @@ func (r *Reader) Panel(a *Action) (approval.Panel, error) {
 	people, err := r.People()
 	panel := approval.Panel{AdminsOnly: a.Content.Facts.Has(action.Admin)}
 	for _, person := range people {
-		if person.Password != "" && person.Role.AtLeast(identity.Member) {
+		if person.Joined && person.Role.AtLeast(identity.Member) {
 			panel.People = append(panel.People, approval.Person{
 				Email: person.Email, Role: string(person.Role), Admin: person.Role.AtLeast(identity.Admin), Delegator: person.ID == d.DelegatorID && !d.DelegatorRemoved,
 			})
