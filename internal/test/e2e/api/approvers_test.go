@@ -81,14 +81,3 @@ func TestARequestThatNobodyCouldApproveSaysSo(t *testing.T) {
 		w.CheckTrail()
 	})
 }
-
-func TestAMemberIsWarnedOfARepeatThatTheyCannotSee(t *testing.T) {
-	t.Parallel()
-	w := Start(t, withRule(t, holdFor("large", "[[cfo@acme.example]], if: params.amount > 10000")))
-	cfo, agent := w.Owner.Invite("cfo@acme.example", "member"), w.Owner.Delegate("trusted")
-	w.Owner.Delegate("support").Propose("payments.refund", refund)
-	id := agent.Propose("payments.refund", largeRefund).TraceID
-	Equal(t, "for another delegation's", cfo.Card(id).SimilarHidden, false)
-	first := agent.Propose("payments.refund", refund).TraceID
-	Lacks(t, cfo.Get("/v1/requests/"+id).Want(200, `"similar_hidden":true`).Body, first)
-}

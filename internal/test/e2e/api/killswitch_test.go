@@ -109,3 +109,19 @@ func TestPullsAreBoundedAndNeverRefused(t *testing.T) {
 	}
 	Equal(t, "twenty, and the agent that came after them", len(pulls), 21)
 }
+
+func TestPullingTheKillSwitchAgainNeverLiftsIt(t *testing.T) {
+	t.Parallel()
+	w := Start(t, File)
+	member, agent := w.Owner.Invite("mo@acme.example", "member"), w.Owner.Delegate("trusted")
+	member.Post("/v1/campaigns", `{"name":"kill_switch","agents":["trusted"]}`).Want(200)
+	member.Post("/v1/campaigns", `{"name":"kill_switch","agents":["buyer"],"until":"2026-07-15T14:30:00Z"}`).Want(200, `["buyer","trusted"]`)
+	member.Post("/v1/campaigns", `{"name":"freeze","then":"hold"}`).Want(403)
+	w.Owner.Post("/v1/campaigns", `{"name":"freeze","then":"hold","until":"2026-07-15T14:30:00Z"}`).Want(200)
+	w.Owner.Post("/v1/campaigns", `{"name":"loosen","then":"permit"}`).Want(400)
+	w.Owner.Post("/v1/campaigns", `{"name":"typo","then":"deny","actions":["note.*"]}`).Want(400)
+	w.Clock.Advance(time.Hour)
+	Equal(t, "in force", len(All[store.Campaign](member, "/v1/campaigns")), 1)
+	denied := agent.Expect(action.Denied, "campaign.kill_switch", "orders.get", order)
+	Equal(t, "active_campaigns", strings.Join(denied.ActiveCampaigns, " "), "kill_switch")
+}

@@ -219,3 +219,31 @@ func TestAFloodOfFailedSignInsIsCountedInFewRows(t *testing.T) {
 	w.Restart()
 	Equal(t, "after a restart", recorded(), 2*people+strangers)
 }
+
+func TestPasswordsAreHashedAtTheRecommendedStrength(t *testing.T) {
+	t.Parallel()
+	w := New(t)
+	config := w.Config(File)
+	config.PasswordKiB = 0
+	w.Node = w.Run(config)
+	w.SignIn(OwnerEmail, "acme")
+	Contains(t, w.Dump(), "$argon2id$v=19$m=19456,t=2,p=1$")
+}
+
+func TestFailedSignInsAreSlowedAndSessionsEnd(t *testing.T) {
+	t.Parallel()
+	w := Start(t, File)
+	for _, email := range []string{OwnerEmail, "nobody@acme.example"} {
+		guess := fmt.Sprintf(`{"email":%q,"password":"a wrong guess"}`, email)
+		for range 5 {
+			w.Client("").Post("/v1/signin", guess).Want(401)
+		}
+		Equal(t, "Retry-After", w.Client("").Post("/v1/signin", guess).Want(429).Header.Get("Retry-After"), "1")
+	}
+	w.Clock.Advance(11 * time.Hour)
+	second := w.SignIn(OwnerEmail, "")
+	w.Clock.Advance(time.Hour)
+	w.Owner.Get("/v1/requests").Want(401)
+	second.Post("/v1/signout", "").Want(204)
+	second.Get("/v1/requests").Want(401)
+}

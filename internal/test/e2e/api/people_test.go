@@ -6,16 +6,15 @@ import (
 	"io"
 	"net"
 	"net/http"
+	"slices"
 	"strings"
 	"testing"
 	"time"
 
-	"github.com/countersign-gate/countersign/internal/app/server"
 	"github.com/countersign-gate/countersign/internal/approve/inbox"
 	"github.com/countersign-gate/countersign/internal/base/action"
+	"github.com/countersign-gate/countersign/internal/base/identity"
 	"github.com/countersign-gate/countersign/internal/manage/account"
-	"github.com/countersign-gate/countersign/internal/manage/delegation"
-	"github.com/countersign-gate/countersign/internal/record/store"
 	. "github.com/countersign-gate/countersign/internal/test/testbed"
 )
 
@@ -79,34 +78,6 @@ func TestADemotionBindsARequestThatIsOnItsWay(t *testing.T) {
 	}
 }
 
-func TestPasswordsAreHashedAtTheRecommendedStrength(t *testing.T) {
-	t.Parallel()
-	w := New(t)
-	config := w.Config(File)
-	config.PasswordKiB = 0
-	w.Node = w.Run(config)
-	w.SignIn(OwnerEmail, "acme")
-	Contains(t, w.Dump(), "$argon2id$v=19$m=19456,t=2,p=1$")
-}
-
-func TestFailedSignInsAreSlowedAndSessionsEnd(t *testing.T) {
-	t.Parallel()
-	w := Start(t, File)
-	for _, email := range []string{OwnerEmail, "nobody@acme.example"} {
-		guess := fmt.Sprintf(`{"email":%q,"password":"a wrong guess"}`, email)
-		for range 5 {
-			w.Client("").Post("/v1/signin", guess).Want(401)
-		}
-		Equal(t, "Retry-After", w.Client("").Post("/v1/signin", guess).Want(429).Header.Get("Retry-After"), "1")
-	}
-	w.Clock.Advance(11 * time.Hour)
-	second := w.SignIn(OwnerEmail, "")
-	w.Clock.Advance(time.Hour)
-	w.Owner.Get("/v1/requests").Want(401)
-	second.Post("/v1/signout", "").Want(204)
-	second.Get("/v1/requests").Want(401)
-}
-
 func TestRolesAndTokens(t *testing.T) {
 	t.Parallel()
 	w := Start(t, File)
@@ -134,70 +105,97 @@ func TestRolesAndTokens(t *testing.T) {
 	token.Get("/v1/requests").Want(401)
 }
 
-func TestADelegationsLife(t *testing.T) {
-	t.Parallel()
-	w := Start(t, File)
-	agent := w.Owner.Delegate("trusted")
-	path := "/v1/delegations/" + agent.Delegation
-	w.Owner.Invite("mo@acme.example", "member").Do("PATCH", path, `{"toggles":{"cap":"1"}}`).Want(404)
-	w.Owner.Do("PATCH", path, `{"toggles":{"ask_over":"5","cap":100}}`).Want(200)
-	w.Owner.Do("PATCH", path, `{"toggles":{"stop_while_waiting":true,"cap":null}}`).Want(200, `"toggles":{"ask_over":"5","stop_while_waiting":true}`)
-	held := agent.Expect(action.Held, "toggle.spend", "addresses.verify", price("6"))
-	agent.Expect(action.Held, "toggle.waiting", "notes.create", note)
-
-	w.Owner.Post(path+"/pause", "").Want(200, `"paused"`)
-	agent.Expect(action.Denied, "delegation.paused", "orders.get", order)
-	w.Owner.Post(path+"/resume", "").Want(200, `"waiting_on_you"`)
-
-	rotated := w.Client(As[delegation.Delegation](w.Owner.Post(path+"/rotate", `{"overlap":"10m"}`)).Key)
-	agent.Get("/v1/actions/" + held.TraceID).Want(200)
-	w.Clock.Advance(10 * time.Minute)
-	agent.Get("/v1/actions/" + held.TraceID).Want(401)
-	rotated.Get("/v1/actions/" + held.TraceID).Want(200)
-	w.Owner.NewAgent("trusted", "{}").Get("/v1/actions/" + held.TraceID).Want(404)
-
-	w.Owner.Post(path+"/done", "").Want(200, `"open_requests":0`)
-	Equal(t, "its request", w.Owner.Card(held.TraceID).State, action.Withdrawn)
-	rotated.Get("/v1/actions/" + held.TraceID).Want(401)
-	w.Owner.Post(path+"/resume", "").Want(409)
+func invite(by *Client, email, role string) string {
+	return As[account.Person](by.Post("/v1/people", fmt.Sprintf(`{"email":%q,"role":%q}`, email, role))).Invite
 }
 
-func TestPullingTheKillSwitchAgainNeverLiftsIt(t *testing.T) {
-	t.Parallel()
-	w := Start(t, File)
-	member, agent := w.Owner.Invite("mo@acme.example", "member"), w.Owner.Delegate("trusted")
-	member.Post("/v1/campaigns", `{"name":"kill_switch","agents":["trusted"]}`).Want(200)
-	member.Post("/v1/campaigns", `{"name":"kill_switch","agents":["buyer"],"until":"2026-07-15T14:30:00Z"}`).Want(200, `["buyer","trusted"]`)
-	member.Post("/v1/campaigns", `{"name":"freeze","then":"hold"}`).Want(403)
-	w.Owner.Post("/v1/campaigns", `{"name":"freeze","then":"hold","until":"2026-07-15T14:30:00Z"}`).Want(200)
-	w.Owner.Post("/v1/campaigns", `{"name":"loosen","then":"permit"}`).Want(400)
-	w.Owner.Post("/v1/campaigns", `{"name":"typo","then":"deny","actions":["note.*"]}`).Want(400)
-	w.Clock.Advance(time.Hour)
-	Equal(t, "in force", len(All[store.Campaign](member, "/v1/campaigns")), 1)
-	denied := agent.Expect(action.Denied, "campaign.kill_switch", "orders.get", order)
-	Equal(t, "active_campaigns", strings.Join(denied.ActiveCampaigns, " "), "kill_switch")
+func listed(c *Client, email string) account.Person {
+	people := All[account.Person](c, "/v1/people")
+	return people[slices.IndexFunc(people, func(p account.Person) bool { return p.Email == email })]
 }
 
-func TestApplying(t *testing.T) {
+func TestInvitationsEndWithTheRightToSendThem(t *testing.T) {
 	t.Parallel()
 	w := Start(t, File)
-	changed := w.Fill(Edit(t, File, "cap: 500", "cap: 400"))
-	w.Owner.Do("PUT", "/v1/workspace", changed).Want(428)
-	w.Owner.Do("PUT", "/v1/workspace", changed, "If-Match", `"7"`).Want(412)
-	w.Owner.Apply(Edit(t, changed, "cap: 400", "cpa: 400")).Want(400, "workspace:", "cap")
-	w.Owner.Apply(Edit(t, changed, "env: SHOP_AUTHORIZATION", "env: UNSET")).Want(400, "UNSET")
-	w.Owner.Apply(changed).Want(200, `"version":2`)
-	w.Owner.Apply(changed).Want(200, `"version":2`, `"changed":false`)
+	otto := w.Owner.Invite("otto@acme.example", "owner")
+	admin, kept, member := invite(otto, "a@acme.example", "admin"), invite(otto, "k@acme.example", "member"), invite(otto, "m@acme.example", "member")
+	anothers := invite(w.Owner, "o@acme.example", "admin")
+	w.Owner.Do("PATCH", "/v1/people/otto@acme.example", `{"role":"admin"}`).Want(200)
+	acceptLink(w, admin).Want(401)
+	acceptLink(w, kept).Want(200)
 
-	w.Restart(File)
-	Equal(t, "after a restart with the same file", w.Owner.Get("/v1/workspace").Body, changed)
-	w.Restart(Edit(t, File, "cap: 500", "cap: 300"), Edit(t, File, "id: acme", "id: second"))
-	Equal(t, "after a restart with another cap", w.Owner.Get("/v1/workspace").Body, changed)
-	Contains(t, w.Log.String(), "level=WARN", "have each changed agents.")
-	w.SignIn(OwnerEmail, "second")
+	w.Owner.Do("DELETE", "/v1/people/otto@acme.example", "").Want(204)
+	acceptLink(w, member).Want(401)
+	Equal(t, "it is listed as expired", listed(w.Owner, "m@acme.example").InviteExpired, true)
+	Equal(t, "rows", len(rowsOf(w.Owner, "invite.ended")), 2)
+	acceptLink(w, anothers).Want(200)
+}
 
-	w.Stop()
-	delete(w.Env, "SHOP_AUTHORIZATION")
-	_, err := server.Open(t.Context(), w.Config(File))
-	Contains(t, fmt.Sprint(err), "SHOP_AUTHORIZATION")
+func TestAnExpiredInvitationSaysSoAndIsSentAgain(t *testing.T) {
+	t.Parallel()
+	w := Start(t, File)
+	link := invite(w.Owner, "mo@acme.example", "member")
+	mo := listed(w.Owner, "mo@acme.example")
+	Equal(t, "expired at once", mo.InviteExpired, false)
+	Equal(t, "its life", mo.InviteExpiresAt.Sub(w.Clock.Now()).Round(time.Hour), 7*day)
+	w.Clock.Advance(7 * day)
+	w.Owner = w.SignIn(OwnerEmail, "")
+	acceptLink(w, link).Want(401, "invitation to Acme Outfitters has expired: ask "+OwnerEmail)
+	Equal(t, "expired after a week", listed(w.Owner, "mo@acme.example").InviteExpired, true)
+	Lacks(t, acceptLink(w, invite(w.Owner, "mo@acme.example", "member")).Want(200).Body, "reset")
+	Equal(t, "expired after joining", listed(w.Owner, "mo@acme.example").InviteExpired, false)
+}
+
+func TestAWorkspaceKeepsAnOperator(t *testing.T) {
+	t.Parallel()
+	w := Start(t, File)
+	const olga, adams = "/v1/people/" + OwnerEmail, "/v1/people/adam@acme.example"
+	otto, adam := w.Owner.Invite("otto@acme.example", "owner"), w.Owner.Invite("adam@acme.example", "admin")
+	otto.Do("DELETE", olga, "").Want(409, "last operator", "recover --operator")
+	otto.Do("PATCH", olga, `{"role":"member"}`).Want(409, "last operator")
+	otto.Do("PATCH", adams, `{"operator":true}`).Want(403)
+	w.Owner.Do("PATCH", olga, `{"role":"admin","operator":false}`).Want(409, "last operator")
+	Equal(t, "her role after the refusal", listed(otto, OwnerEmail).Role, identity.Owner)
+	w.Owner.Do("PATCH", olga, `{}`).Want(400, "nothing to change")
+
+	operatorsPart := w.Fill(Edit(t, File, "inside: [acme.example]", "inside: [acme.example, b.example]"))
+	adam.Apply(operatorsPart).Want(403)
+	w.Owner.Do("PATCH", adams, `{"operator":true}`).Want(200, `"operator":true`, `"role":"admin"`)
+	adam.Apply(operatorsPart).Want(200)
+	otto.Do("PATCH", olga, `{"role":"member"}`).Want(200, `"operator":false`)
+	otto.Do("PATCH", olga, `{"role":"owner"}`).Want(200, `"operator":false`)
+	adam.Do("PATCH", adams, `{"operator":false}`).Want(409, "last operator")
+}
+
+func TestAllowedOffersWhatARoleMayDo(t *testing.T) {
+	t.Parallel()
+	person := func(id string, role identity.Role, operator, invited bool) account.Person {
+		return account.Person{Account: identity.Account{ID: id, Email: id, Role: role, Operator: operator}, Invited: invited}
+	}
+	operator, owner := person("operator", identity.Owner, true, false), person("owner", identity.Owner, false, false)
+	admin, member := person("admin", identity.Admin, false, false), person("member", identity.Member, false, false)
+	guest, second := person("guest", identity.Admin, false, true), person("second", identity.Admin, true, false)
+	all, low, high := identity.Roles(), identity.Roles()[:2], identity.Roles()[2:]
+	for _, c := range []struct {
+		by, target account.Person
+		others     []account.Person
+		want       account.Controls
+	}{
+		{operator, operator, []account.Person{admin}, account.Controls{}},
+		{operator, operator, []account.Person{owner}, account.Controls{Roles: high}},
+		{operator, operator, []account.Person{owner, second}, account.Controls{Roles: all, Remove: true, DropOperator: true}},
+		{operator, admin, nil, account.Controls{Roles: all, Remove: true, Reset: true, GrantOperator: true}},
+		{operator, member, nil, account.Controls{Roles: all, Remove: true, Reset: true}},
+		{operator, guest, nil, account.Controls{Remove: true, Reinvite: true}},
+		{operator, second, nil, account.Controls{Roles: all, Remove: true, Reset: true, DropOperator: true}},
+		{owner, operator, nil, account.Controls{Roles: high}},
+		{second, owner, []account.Person{operator}, account.Controls{GrantOperator: true}},
+		{second, operator, nil, account.Controls{}},
+		{admin, member, []account.Person{operator}, account.Controls{Roles: low, Remove: true}},
+		{admin, guest, []account.Person{operator}, account.Controls{}},
+		{member, member, []account.Person{operator}, account.Controls{}},
+	} {
+		got := account.Allowed(c.by.Account, c.target, append(c.others, c.by, c.target))
+		Equal(t, fmt.Sprint(c.by.ID, " on ", c.target.ID, " among ", len(c.others), " others"), fmt.Sprintf("%+v", got), fmt.Sprintf("%+v", c.want))
+	}
 }

@@ -3,7 +3,9 @@ package api_test
 import (
 	"encoding/csv"
 	"fmt"
+	"os"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -130,4 +132,71 @@ func TestNoCellOfACSVCanBecomeAFormula(t *testing.T) {
 			Equal(t, "a formula in "+cell, formula.MatchString(cell), false)
 		}
 	}
+}
+
+// firstRelease holds what version 1 made: a database with sensitive paths, and the receipt of a refund that was
+// edited from $90 to $450, approved by two, refused by the shop, and retried.
+const firstRelease = "testdata/first-release"
+
+// everyCut checks each receipt that leaving rows out can make. Only one that stops early may verify, and must say so.
+func everyCut(t *testing.T, whole trail.Receipt, key string) (verified []string) {
+	head, err := trail.OpenHead([]byte(whole.Head), []byte(key))
+	Must(t, err)
+	for kept := 1; kept < 1<<len(whole.Rows); kept++ {
+		cut := whole
+		cut.Rows = nil
+		for i, row := range whole.Rows {
+			if kept>>i&1 == 1 {
+				cut.Rows = append(cut.Rows, row)
+			}
+		}
+		if rows, err := cut.Check(head); err == nil {
+			Equal(t, fmt.Sprintf("the rows %b are a beginning", kept), kept&(kept+1), 0)
+			findings := cut.Findings(rows)
+			Equal(t, "it says that it may go on", strings.Contains(findings.NotChecked[0], "How it ended"), len(rows) < len(whole.Rows))
+			verified = append(verified, fmt.Sprint(findings.State, " ", findings.Complete))
+		}
+	}
+
+	// Without the edit's payload, the $90 would be the only amount in it.
+	whole.Rows = slices.Clone(whole.Rows)
+	whole.Rows[1].Payload = ""
+	_, err = whole.Check(head)
+	Contains(t, fmt.Sprint(err), "is shown as it was in row")
+	whole.Rows[0].Payload = ""
+	rows, err := whole.Check(head)
+	Must(t, err)
+	Contains(t, fmt.Sprint(whole.Findings(rows).NotChecked), fmt.Sprintf("left out: %d, %d", rows[0].Seq, rows[1].Seq))
+	return verified
+}
+
+func TestAReceiptWithRowsLeftOutDoesNotVerify(t *testing.T) {
+	OnBoth(t, func(t *testing.T, db string) {
+		w := NewOn(t, db).Start(withRule(t, "{name: pair, actions: [payments.refund], then: hold, quorum: 2}"))
+		agent, ann := w.Owner.Delegate("trusted"), w.Owner.Invite("ann@acme.example", "admin")
+		id := agent.Propose("payments.refund", `{"order_id":"W1","amount":9000}`).TraceID
+		w.Shop.Next("/refunds", Respond(400, "no"))
+		w.Owner.Answer(id, "approve", editTo(`{"order_id":"W1","amount":45000}`)).Want(200)
+		w.Restart()
+		ann.Post("/v1/requests/"+id+"/reveal", "").Want(200)
+		ann.Approve(id)
+		agent.Await(id, action.Failed)
+		w.Owner.Post("/v1/dead-letter/"+id+"/retry", "").Want(200)
+		agent.Await(id, action.Succeeded)
+		verified := everyCut(t, As[trail.Receipt](w.Owner.Get("/v1/trail/actions/"+id+"/receipt")), w.Owner.Get("/v1/trail/key").Body)
+		Equal(t, "what verifies", strings.Join(verified, ", "),
+			"held false, held false, held false, queued false, executing false, failed false, queued false, executing false, succeeded true")
+	})
+}
+
+func TestAReceiptOfTheFirstReleaseWithRowsLeftOutDoesNotVerify(t *testing.T) {
+	t.Parallel()
+	text, err := os.ReadFile(firstRelease + "/receipt.json")
+	Must(t, err)
+	key, err := os.ReadFile(firstRelease + "/key.txt")
+	Must(t, err)
+	var receipt trail.Receipt
+	Must(t, json.Unmarshal(text, &receipt))
+	Equal(t, "what verifies", strings.Join(everyCut(t, receipt, string(key)), ", "),
+		"held false, held false, queued false, executing false, failed false, queued false, executing false, succeeded false")
 }

@@ -85,30 +85,6 @@ func TestAnEditKeepsTheBytesOfWhatWasNotChanged(t *testing.T) {
 	}
 }
 
-func TestABatch(t *testing.T) {
-	t.Parallel()
-	w, agent := start(t)
-	first, skipped, third, overtaken := refund(agent, "A-1"), refund(agent, "A-2"), refund(agent, "A-3"), refund(agent, "A-4")
-	b := tabOf(t, w, w.Owner)
-	b.open("/inbox")
-	for _, id := range []string{first, third, overtaken} {
-		b.click(tickOf(id))
-	}
-	Contains(t, b.text("#batch"), "3")
-	b.follow("#batch")
-	Contains(t, b.text("main"), "A-1", "A-3", "A-4")
-	Equal(t, "the one that was not ticked is in the batch", b.has(`form [value^="`+skipped+`"]`), false)
-	Equal(t, "a ticked one is", b.has(`form [value^="`+third+`"]`), true)
-
-	w.Owner.Answer(overtaken, "reject").Want(http.StatusOK)
-	b.follow(approve)
-	Contains(t, b.text(alert), "Approved 2 of 3")
-	agent.Await(first, action.Succeeded)
-	agent.Await(third, action.Succeeded)
-	Equal(t, "the one that was not ticked", agent.Status(skipped).State, action.Held)
-	Equal(t, "calls", len(w.Shop.Calls("/refunds")), 2)
-}
-
 func TestAnsweringByKeyboardAlone(t *testing.T) {
 	t.Parallel()
 	w, agent := start(t)
@@ -165,4 +141,17 @@ func TestSensitiveValuesAreMaskedUntilTheClick(t *testing.T) {
 	b.follow(approve)
 	s.agent.Await(s.refund, action.Succeeded)
 	Lacks(t, b.html(), cardNumber)
+}
+
+func TestAnOwnerWhomARuleDoesNotNameCanOnlyReject(t *testing.T) {
+	t.Parallel()
+	w := Start(t, Edit(t, File, "rules:\n", "rules:\n  - {name: large, actions: [payments.refund], then: hold, approvers: [[cfo@acme.example]]}\n"))
+	agent := w.Owner.Delegate("trusted")
+	id := refund(agent, "A-1")
+	b := tabOf(t, w, w.Owner)
+	b.open("/inbox/" + id)
+	Contains(t, b.text("article"), "Nobody could approve this", "You can only reject it")
+	Equal(t, "a way to approve", b.has(approve) || b.has("#edit"), false)
+	b.follow(reject)
+	agent.Await(id, action.Rejected)
 }

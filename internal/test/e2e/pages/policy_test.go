@@ -171,3 +171,18 @@ func TestASuggestionIsAccepted(t *testing.T) {
 	Contains(t, owner.get("/activity").body, "Suggested rule accepted")
 	Contains(t, owner.get(owner.get(path).location()).body, "accepted or dismissed already")
 }
+
+func TestThePolicyEditorNumbersItsLines(t *testing.T) {
+	t.Parallel()
+	w, _ := start(t)
+	b := tabOf(t, w, w.Owner)
+	b.open("/policy")
+	b.fill("#source", strings.Repeat("# A line.\n", 300))
+	eval[int](b, find("#source")+".scrollTop = 4000")
+	b.until(find(".line-numbers") + ".scrollTop === 4000")
+	Contains(t, b.text(".line-numbers"), "\n300\n301\n")
+	height := func(selector string) string {
+		return eval[string](b, "getComputedStyle("+find(selector)+").lineHeight")
+	}
+	Equal(t, "the height of a line", height(".line-numbers"), height("#source"))
+}

@@ -159,3 +159,31 @@ func TestAKeyThatAnAdminMadeForAnotherEndsWithTheirRole(t *testing.T) {
 		})
 	}
 }
+
+func TestADelegationsLife(t *testing.T) {
+	t.Parallel()
+	w := Start(t, File)
+	agent := w.Owner.Delegate("trusted")
+	path := "/v1/delegations/" + agent.Delegation
+	w.Owner.Invite("mo@acme.example", "member").Do("PATCH", path, `{"toggles":{"cap":"1"}}`).Want(404)
+	w.Owner.Do("PATCH", path, `{"toggles":{"ask_over":"5","cap":100}}`).Want(200)
+	w.Owner.Do("PATCH", path, `{"toggles":{"stop_while_waiting":true,"cap":null}}`).Want(200, `"toggles":{"ask_over":"5","stop_while_waiting":true}`)
+	held := agent.Expect(action.Held, "toggle.spend", "addresses.verify", price("6"))
+	agent.Expect(action.Held, "toggle.waiting", "notes.create", note)
+
+	w.Owner.Post(path+"/pause", "").Want(200, `"paused"`)
+	agent.Expect(action.Denied, "delegation.paused", "orders.get", order)
+	w.Owner.Post(path+"/resume", "").Want(200, `"waiting_on_you"`)
+
+	rotated := w.Client(As[delegation.Delegation](w.Owner.Post(path+"/rotate", `{"overlap":"10m"}`)).Key)
+	agent.Get("/v1/actions/" + held.TraceID).Want(200)
+	w.Clock.Advance(10 * time.Minute)
+	agent.Get("/v1/actions/" + held.TraceID).Want(401)
+	rotated.Get("/v1/actions/" + held.TraceID).Want(200)
+	w.Owner.NewAgent("trusted", "{}").Get("/v1/actions/" + held.TraceID).Want(404)
+
+	w.Owner.Post(path+"/done", "").Want(200, `"open_requests":0`)
+	Equal(t, "its request", w.Owner.Card(held.TraceID).State, action.Withdrawn)
+	rotated.Get("/v1/actions/" + held.TraceID).Want(401)
+	w.Owner.Post(path+"/resume", "").Want(409)
+}

@@ -80,3 +80,36 @@ func TestAnActionRenewedInTheDeadLetterVerifies(t *testing.T) {
 	Contains(t, w.Owner.Story(id), "outcome request.renewed")
 	w.CheckTrail()
 }
+
+func TestVerifyFindsAChangedVersionPersonOrDelegation(t *testing.T) {
+	const first = ` WHERE version = 1`
+	OnBoth(t, func(t *testing.T, db string) {
+		w := NewOn(t, db).Start(File)
+		w.Owner.Apply(w.Fill(File) + "\n# again\n").Want(200)
+		w.Owner.Invite("mo@acme.example", "member")
+		w.Owner.Post("/v1/delegations/"+w.Owner.NewAgent("buyer", `{"cap":"5"}`).Delegation+"/revoke", "").Want(200)
+		for _, c := range [][3]string{
+			{"versions", `UPDATE versions SET source = (SELECT source FROM versions WHERE version = 2)` + first, "version 1 has another text"},
+			{"versions", `UPDATE versions SET source = substr(source, 1, 0)` + first, "version 1 has lost its text"},
+			{"versions", `UPDATE versions SET author = 'person:mo@acme.example'` + first, `version 1 is stored with the author "person:mo@acme.example"`},
+			{"versions", `UPDATE versions SET at = at + 1000000` + first, "version 1 is stored with the time"},
+			{"versions", `DELETE FROM versions` + first, "version 1 is in the trail, but gone"},
+			{"versions", `INSERT INTO versions (workspace, version, at, author, source) SELECT workspace, 3, at, author, source FROM versions` + first,
+				"version 3 is in the database, but no row"},
+			{"people", `UPDATE people SET role = 'admin' WHERE role = 'member'`, `mo@acme.example is stored with the role "admin"`},
+			{"people", `UPDATE people SET operator = TRUE`, `mo@acme.example is stored with the operator "true"`},
+			{"people", `UPDATE people SET email = 'al@acme.example' WHERE role = 'member'`, "al@acme.example is in the database, but no row"},
+			{"delegations", `UPDATE delegations SET state = 'running'`, `the state "running", but its rows say "revoked"`},
+			{"delegations", `UPDATE delegations SET toggles = '{}'`, "the toggles"},
+			{"delegations", `UPDATE delegations SET agent = 'trusted'`, "the agent"},
+			{"delegations", `UPDATE delegations SET delegator_id = (SELECT id FROM people WHERE role = 'member')`, `"mo@acme.example"`},
+		} {
+			w.CheckTrail()
+			w.SQL(`CREATE TABLE kept AS SELECT * FROM ` + c[0] + `; ` + c[1])
+			wantMismatch(w, c[2])
+			w.SQL(strings.ReplaceAll(`DELETE FROM $; INSERT INTO $ SELECT * FROM kept; DROP TABLE kept`, "$", c[0]))
+		}
+		w.SQL(`UPDATE workspaces SET version = 1`)
+		wantMismatch(w, `the file in force is stored with the version "1", but its rows say "2"`)
+	})
+}

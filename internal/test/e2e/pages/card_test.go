@@ -4,6 +4,7 @@ import (
 	"context"
 	"net/http"
 	"net/http/httptest"
+	"strings"
 	"testing"
 
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
@@ -11,6 +12,27 @@ import (
 	"github.com/countersign-gate/countersign/internal/base/action"
 	. "github.com/countersign-gate/countersign/internal/test/testbed"
 )
+
+func TestACardShowsBeforeAndAfter(t *testing.T) {
+	t.Parallel()
+	w := Start(t, widerFile(t))
+	agent, owner := w.Owner.Delegate("support"), visitorOf(w, w.Owner)
+	w.Shop.Next("/orders/A-7", Respond(http.StatusOK, `{"status":"packed","gift":false,"pin":"731904","customer":{"id":"C-1"},
+		"shipping":{"address":"3 Quay Street","city":"Duluth"},"billing":{"city":"Portland"}}`))
+	id := agent.Propose("orders.update", `{"id":"A-7","status":"packed","gift":true,"pin":"550218","address":"18 Harbour Lane","city":"Ely"}`).TraceID
+	page := owner.get("/inbox/" + id).body
+	_, rest, _ := strings.Cut(page, "Before and after")
+	changes, record, _ := strings.Cut(rest, "The record as it stands")
+	Contains(t, changes, "shipping.address", "<del><bdi>3 Quay Street", "<ins><bdi>18 Harbour Lane", "<del><code>false", "<ins><code>true", "<bdi>pin<")
+	Lacks(t, changes, "status", "city", "customer.id")
+	Contains(t, record, "billing.city", "Portland", "packed")
+	Lacks(t, page, "731904", "550218")
+
+	story := owner.get("/activity/" + lastLookup(w)).want(http.StatusOK).body
+	Contains(t, story, "Countersign made this read itself", "Countersign’s own lookup", "What it found", "<bdi>3 Quay Street")
+	Lacks(t, story, `href="/delegations/"`, "Proposed", "Explain the verdict")
+	Contains(t, owner.get("/policy/explain?trace_id="+lastLookup(w)).body, "No layer judges such a read")
+}
 
 func TestACardSaysWhatBecameOfItsMCPSession(t *testing.T) {
 	t.Parallel()

@@ -1,7 +1,6 @@
 package api_test
 
 import (
-	"encoding/hex"
 	"fmt"
 	"net/http"
 	"strings"
@@ -9,7 +8,6 @@ import (
 	"time"
 
 	"github.com/countersign-gate/countersign/internal/base/action"
-	"github.com/countersign-gate/countersign/internal/record/store"
 	. "github.com/countersign-gate/countersign/internal/test/testbed"
 )
 
@@ -137,79 +135,4 @@ func TestADeadConnectorStarvesNobodyAndItsQueueIsBounded(t *testing.T) {
 		agent.Await(id, action.Succeeded)
 	}
 	Equal(t, "calls", len(w.Shop.Calls("/notes")), len(taken))
-}
-
-func TestARestoreDoubtsAllThatWasUnfinished(t *testing.T) {
-	OnBoth(t, func(t *testing.T, location string) {
-		w := NewOn(t, location).Start(File)
-		agent := w.Owner.Delegate("trusted")
-		w.Shop.Next("/notes", Respond(200, `{}`), Respond(400, "no"), Respond(503, "", "Retry-After", "600"))
-		done, failed := agent.Propose("notes.create", note).TraceID, agent.Propose("notes.create", note).TraceID
-		queued := As[action.Status](agent.Send("?wait=0s", "queued", "notes.create", note)).TraceID
-		Eventually(t, "the first try", func() bool { return strings.HasSuffix(w.Owner.Story(queued), "attempt.failed") })
-		held := As[action.Status](agent.Send("", "held", "payments.refund", refund)).TraceID
-		heldAndRun := agent.Propose("payments.refund", `{"order_id":"W2","amount":500}`).TraceID
-
-		backup, options := "", store.Options{Now: w.Clock.Now}
-		if !store.IsPostgres(location) {
-			backup, w.DB = SQLite(t), SQLite(t)
-			Must(t, store.Backup(t.Context(), location, backup))
-			Contains(t, fmt.Sprint(store.Backup(t.Context(), location, backup)), "exists")
-			_, err := store.Open(t.Context(), backup, options)
-			Contains(t, fmt.Sprint(err), "countersign restore")
-		}
-		w.Stop()
-		Equal(t, "restored", fmt.Sprint(w.Restore(backup)), "[{acme 4 0}]")
-		w.Restart()
-		w.Owner.Get("/v1/requests").Want(401)
-		w.ConfirmOwner()
-		agent = newKey(w, agent)
-
-		agent.Expect(action.Denied, "campaign.kill_switch", "orders.get", order)
-		agent.Await(done, action.Succeeded)
-		for _, id := range []string{failed, queued, held} {
-			agent.Await(id, action.Unknown)
-			w.Owner.Post("/v1/dead-letter/"+id+"/retry", "").Want(409, "accept_duplicate")
-		}
-		w.Owner.Post("/v1/dead-letter/"+heldAndRun+"/done", "").Want(200)
-		Equal(t, "spend", spent(w, agent), "$5.00")
-		w.Owner.Do("DELETE", "/v1/campaigns/kill_switch", "").Want(204)
-		w.Owner.Post("/v1/dead-letter/"+held+"/retry", `{"accept_duplicate":true}`).Want(200, `"state":"held"`)
-		Equal(t, "refunds before anyone approves", len(w.Shop.Calls("/refunds")), 0)
-		w.Owner.Approve(held)
-		agent.Await(held, action.Succeeded)
-		w.Owner.Post("/v1/dead-letter/"+queued+"/retry", `{"accept_duplicate":true}`).Want(200)
-		agent.Await(queued, action.Succeeded)
-		w.CheckTrail()
-	})
-}
-
-func TestTelemetryNamesTheActionAndNoPayload(t *testing.T) {
-	t.Parallel()
-	w, collector := New(t), NewShop(t)
-	w.Env["OTEL_EXPORTER_OTLP_ENDPOINT"] = collector.URL
-	w.Start(File)
-	agent := w.Owner.Delegate("support")
-	w.Shop.Next("/notes", Respond(400, "private"))
-	id := agent.Propose("notes.create", `{"text":"private"}`).TraceID
-	agent.Propose("payments.refund", `{"order_id":"private","amount":1}`)
-	w.Clock.Advance(time.Hour)
-	metrics := w.Client("").Get("/metrics").Want(200,
-		`countersign_verdicts_total{decision="hold",enforced="hold",layer="floor"} 1`,
-		`countersign_verdicts_total{decision="permit",enforced="permit",layer="policy"} 1`,
-		`countersign_verdict_seconds_count 3`, `countersign_connector_seconds_count{answer="refused",type="http"} 1`,
-		"countersign_open_requests 1", "countersign_oldest_request_seconds 360", "countersign_queued_actions 0", "countersign_dead_letter_actions 1").Body
-	w.Stop()
-
-	var spans string
-	for _, call := range collector.Calls("/v1/traces") {
-		spans += call.Body
-	}
-	rawID, err := hex.DecodeString(id)
-	Must(t, err)
-	Equal(t, "spans in the action's trace", strings.Count(spans, string(rawID)), 3)
-	Contains(t, spans, "propose", "execute", "outcome")
-	Contains(t, w.Log.String(), "msg=verdict trace_id="+id, "trace_id="+id+" state=failed")
-	Lacks(t, spans+metrics+w.Log.String(), "private")
-	Lacks(t, metrics, "acme")
 }

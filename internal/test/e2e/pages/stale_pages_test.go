@@ -74,24 +74,3 @@ func TestAStalePageUndoesNothing(t *testing.T) {
 	Contains(t, ada.submit(job+"/pause", old).body, "The delegation is paused")
 	Contains(t, ada.submit(job+"/revoke", old).body, "The delegation is revoked")
 }
-
-func TestEachPullOfTheKillSwitchIsShownAndLiftedApart(t *testing.T) {
-	t.Parallel()
-	w, agent := start(t)
-	buyer := w.Owner.Delegate("buyer")
-	owner, other := visitorOf(w, w.Owner), visitorOf(w, w.Owner.Invite("max@acme.example", "member"))
-	other.post("/kill-switch", other.get("/agents/buyer").form("agent", "buyer"))
-	page := owner.submit("/kill-switch", owner.get("/agents/support").form("agent", "support", "back", "/people"))
-	Contains(t, page.body, "on for buyer.</strong> <bdi>max@acme.example", "on for support.</strong> <bdi>"+OwnerEmail)
-
-	lift := page.form()
-	Contains(t, owner.submit("/kill-switch/lift", lift).body, "still on for buyer")
-	const order = `{"order_id":"A-1"}`
-	Equal(t, "the agent whose pull was lifted", agent.Propose("orders.get", order).State, action.Succeeded)
-	Equal(t, "the other", buyer.Propose("orders.get", order).State, action.Denied)
-
-	other.post("/kill-switch", other.get("/agents/support").form("agent", "support"))
-	lift.Set("once", "another tab")
-	Contains(t, owner.submit("/kill-switch/lift", lift).body, "Nothing was lifted")
-	Equal(t, "after a stale lift", agent.Propose("orders.get", order).State, action.Denied)
-}

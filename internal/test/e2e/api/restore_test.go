@@ -556,3 +556,48 @@ func TestARestoreBesideARunningOriginalTakesNothingFromIt(t *testing.T) {
 	w.Owner.NewToken(`["read"]`)
 	w.Owner.Get("/v1/trail/head").Want(200)
 }
+
+func TestARestoreDoubtsAllThatWasUnfinished(t *testing.T) {
+	OnBoth(t, func(t *testing.T, location string) {
+		w := NewOn(t, location).Start(File)
+		agent := w.Owner.Delegate("trusted")
+		w.Shop.Next("/notes", Respond(200, `{}`), Respond(400, "no"), Respond(503, "", "Retry-After", "600"))
+		done, failed := agent.Propose("notes.create", note).TraceID, agent.Propose("notes.create", note).TraceID
+		queued := As[action.Status](agent.Send("?wait=0s", "queued", "notes.create", note)).TraceID
+		Eventually(t, "the first try", func() bool { return strings.HasSuffix(w.Owner.Story(queued), "attempt.failed") })
+		held := As[action.Status](agent.Send("", "held", "payments.refund", refund)).TraceID
+		heldAndRun := agent.Propose("payments.refund", `{"order_id":"W2","amount":500}`).TraceID
+
+		backup, options := "", store.Options{Now: w.Clock.Now}
+		if !store.IsPostgres(location) {
+			backup, w.DB = SQLite(t), SQLite(t)
+			Must(t, store.Backup(t.Context(), location, backup))
+			Contains(t, fmt.Sprint(store.Backup(t.Context(), location, backup)), "exists")
+			_, err := store.Open(t.Context(), backup, options)
+			Contains(t, fmt.Sprint(err), "countersign restore")
+		}
+		w.Stop()
+		Equal(t, "restored", fmt.Sprint(w.Restore(backup)), "[{acme 4 0}]")
+		w.Restart()
+		w.Owner.Get("/v1/requests").Want(401)
+		w.ConfirmOwner()
+		agent = newKey(w, agent)
+
+		agent.Expect(action.Denied, "campaign.kill_switch", "orders.get", order)
+		agent.Await(done, action.Succeeded)
+		for _, id := range []string{failed, queued, held} {
+			agent.Await(id, action.Unknown)
+			w.Owner.Post("/v1/dead-letter/"+id+"/retry", "").Want(409, "accept_duplicate")
+		}
+		w.Owner.Post("/v1/dead-letter/"+heldAndRun+"/done", "").Want(200)
+		Equal(t, "spend", spent(w, agent), "$5.00")
+		w.Owner.Do("DELETE", "/v1/campaigns/kill_switch", "").Want(204)
+		w.Owner.Post("/v1/dead-letter/"+held+"/retry", `{"accept_duplicate":true}`).Want(200, `"state":"held"`)
+		Equal(t, "refunds before anyone approves", len(w.Shop.Calls("/refunds")), 0)
+		w.Owner.Approve(held)
+		agent.Await(held, action.Succeeded)
+		w.Owner.Post("/v1/dead-letter/"+queued+"/retry", `{"accept_duplicate":true}`).Want(200)
+		agent.Await(queued, action.Succeeded)
+		w.CheckTrail()
+	})
+}

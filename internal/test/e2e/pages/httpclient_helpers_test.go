@@ -139,3 +139,12 @@ func signInForm(next string) url.Values {
 }
 
 func trailRows(w *World) string { return w.Values(`SELECT COUNT(*) FROM trail`)[0] }
+
+// between returns the part of a page from one text to the next of another, which leaves out the banner.
+func (r reply) between(from, to string) string {
+	r.t.Helper()
+	_, rest, found := strings.Cut(r.want(http.StatusOK).body, from)
+	Equal(r.t, r.what+" has "+from, found, true)
+	part, _, _ := strings.Cut(rest, to)
+	return part
+}

@@ -1,8 +1,10 @@
 package api_test
 
 import (
+	"fmt"
 	"testing"
 
+	"github.com/countersign-gate/countersign/internal/app/server"
 	"github.com/countersign-gate/countersign/internal/base/action"
 	. "github.com/countersign-gate/countersign/internal/test/testbed"
 )
@@ -75,4 +77,28 @@ func TestAnOlderCopyNamesWhatItWouldUndo(t *testing.T) {
 		careful(adam, expiry(denying, "9d")).Want(200)
 		careful(adam, expiry(File, "9d")).Want(200)
 	})
+}
+
+func TestApplying(t *testing.T) {
+	t.Parallel()
+	w := Start(t, File)
+	changed := w.Fill(Edit(t, File, "cap: 500", "cap: 400"))
+	w.Owner.Do("PUT", "/v1/workspace", changed).Want(428)
+	w.Owner.Do("PUT", "/v1/workspace", changed, "If-Match", `"7"`).Want(412)
+	w.Owner.Apply(Edit(t, changed, "cap: 400", "cpa: 400")).Want(400, "workspace:", "cap")
+	w.Owner.Apply(Edit(t, changed, "env: SHOP_AUTHORIZATION", "env: UNSET")).Want(400, "UNSET")
+	w.Owner.Apply(changed).Want(200, `"version":2`)
+	w.Owner.Apply(changed).Want(200, `"version":2`, `"changed":false`)
+
+	w.Restart(File)
+	Equal(t, "after a restart with the same file", w.Owner.Get("/v1/workspace").Body, changed)
+	w.Restart(Edit(t, File, "cap: 500", "cap: 300"), Edit(t, File, "id: acme", "id: second"))
+	Equal(t, "after a restart with another cap", w.Owner.Get("/v1/workspace").Body, changed)
+	Contains(t, w.Log.String(), "level=WARN", "have each changed agents.")
+	w.SignIn(OwnerEmail, "second")
+
+	w.Stop()
+	delete(w.Env, "SHOP_AUTHORIZATION")
+	_, err := server.Open(t.Context(), w.Config(File))
+	Contains(t, fmt.Sprint(err), "SHOP_AUTHORIZATION")
 }

@@ -132,18 +132,3 @@ func TestAStaleDeadLetterPageDoesNothing(t *testing.T) {
 	_, err := w.Site.Inbox.MarkDone(t.Context(), fresh, id, "")
 	Must(t, err)
 }
-
-func TestAdminsCanRevealWhatWasNeverHeld(t *testing.T) {
-	t.Parallel()
-	w := Start(t, Edit(t, File, "operation: POST /notes\n", "operation: POST /notes\n    sensitive: [text]\n"))
-	dee := w.Owner.Invite("dee@acme.example", "member")
-	w.Owner.Delegate("trusted")
-	w.Shop.Next("/notes", Respond(400, "no"))
-	id := dee.NewAgent("trusted", "{}").Expect(action.Failed, "policy.write", "notes.create", `{"text":"top secret"}`).TraceID
-	reveal := "/v1/requests/" + id + "/reveal"
-	dee.Post(reveal, "").Want(403)
-	w.Owner.Post(reveal, "").Want(200, "top secret")
-	Contains(t, w.Owner.Story(id), "request.revealed")
-	Lacks(t, w.Owner.Post("/v1/dead-letter/"+id+"/dismiss", "").Want(200).Body, "top secret")
-	w.Owner.Post(reveal, "").Want(404)
-}

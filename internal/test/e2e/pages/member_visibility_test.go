@@ -3,6 +3,7 @@ package pages_test
 import (
 	"fmt"
 	"net/http"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -102,4 +103,23 @@ func TestAMembersPagesFollowOnlyWhatIsTheirs(t *testing.T) {
 		Must(t, err)
 		Equal(t, "counts", fmt.Sprint(load.Requests, load.Tasks, load.DeadLetter, load.Insights), "1 0 0 0")
 	})
+}
+
+func TestAMemberIsOfferedOnlyWhatWillWork(t *testing.T) {
+	t.Parallel()
+	s := newScene(t, "")
+	s.Owner.NewToken(`["read"]`)
+	member := visitorOf(s.World, s.Owner.Invite("max@acme.example", "member"))
+	posts := regexp.MustCompile(`(?:method="post" |form)action="([^"]+)"`)
+	allowed := regexp.MustCompile(`^/(kill-switch|signout|delegations|people/tokens|account/password|activity/verify|policy/explain|inbox/review|inbox/` + s.task + `/done)$`)
+	for _, path := range s.pages() {
+		body := member.get(path).body
+		for _, match := range posts.FindAllStringSubmatch(body, -1) {
+			// The settings of someone else's delegation are shown, disabled.
+			if !allowed.MatchString(match[1]) && !strings.Contains(body, `<fieldset disabled aria-label="Settings"`) {
+				t.Errorf("%s offers %s", path, match[1])
+			}
+		}
+		Lacks(t, body, `name="answer"`, `type="checkbox" name="id"`, `id="save"`, `commandfor="finish"`)
+	}
 }
