@@ -32,9 +32,9 @@ func (in *Inbox) Groups(ctx context.Context, caller identity.Caller, page, each 
 	}
 	// One delegation's large requests do not push the others off the page.
 	builder := newCardBuilder(view)
-	groups.Next, each.Bytes = ids.Next, page.Room()/(2*page.Size())
+	groups.Next, each.Bytes = ids.Next, page.ByteLimit()/(2*page.Size())
 	for i, id := range ids.Items {
-		if view.Loaded() > page.Room() {
+		if view.Loaded() > page.ByteLimit() {
 			skipped, err := page.Position(0)
 			groups.Next = paging.At(skipped + int64(i))
 			return groups, err

@@ -52,7 +52,7 @@ func (b *cardBuilder) cardToDecide(a *store.Action) (Card, error) {
 // addSimilar also warns a member of what they cannot see, if it is of the same delegation: they are often the only one
 // who can approve.
 func (b *cardBuilder) addSimilar(card *Card, a *store.Action) (err error) {
-	defer b.view.Briefly()()
+	defer b.view.MemoryScope()()
 	if card.Similar, err = b.similar(a); err != nil || !b.view.Restricted() || a.State != action.Held || card.Similar != nil {
 		return err
 	}

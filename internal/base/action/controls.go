@@ -13,7 +13,7 @@ type Toggles struct {
 // KillSwitch is the name of the campaign that denies everything.
 const KillSwitch = "kill_switch"
 
-// Campaign is a standing rule that a person starts and stops at run time. Without actions or agents it covers all.
+// Campaign is a rule that a person starts and stops at run time. Without actions or agents it covers all.
 type Campaign struct {
 	Name    string    `json:"name"`
 	Then    Decision  `json:"then,omitempty"`
@@ -23,5 +23,5 @@ type Campaign struct {
 	Until   time.Time `json:"until,omitzero"`
 }
 
-// InForce reports whether the campaign has not yet run out.
+// InForce reports whether the campaign has not yet expired.
 func (c Campaign) InForce(now time.Time) bool { return c.Until.IsZero() || now.Before(c.Until) }

@@ -26,7 +26,7 @@ const (
 	ToOther DestinationKind = "other"
 )
 
-// Destination is somewhere that an action reaches.
+// Destination is a recipient or host that an action sends to.
 type Destination struct {
 	Kind DestinationKind
 	// Normal is a lower-cased mail address, a URL's host, or any other text as it was written.
@@ -47,7 +47,7 @@ func (d Destination) Host() string {
 const (
 	maxAddressBytes = 254
 	maxHostBytes    = 253
-	// These bound what is written, which may be longer than what it stands for. Punycode takes quadratic time.
+	// These bound what is written, which may be longer than its normal form. Punycode takes quadratic time.
 	maxWrittenAddressBytes, maxWrittenHostBytes = 4096, 1024
 )
 
@@ -108,7 +108,7 @@ func splitDestinations(text string) []string {
 	return items
 }
 
-// splitList cuts at the commas and semicolons that stand outside quotes, and drops blank items. It keeps at most one
+// splitList cuts at the commas and semicolons outside quotes, and drops blank items. It keeps at most one
 // more than [MaxRecipients].
 func splitList(text string) []string {
 	var items []string

@@ -14,7 +14,7 @@ import (
 const (
 	// shortestEcho is the shortest value that is looked for in other text. Less would mask everything.
 	shortestEcho = 3
-	// clippedEcho is how much of a value's start gives it away where a message has cut it short.
+	// clippedEcho is how much of a value's start is enough to mask it where a message has truncated it.
 	clippedEcho = 16
 )
 
@@ -34,7 +34,7 @@ type echo struct {
 
 func (e *echoes) bytesOf(one echo) []byte { return e.text[one.from:one.to] }
 
-// add takes in the ways in which a summary, a URL or an error message repeats a value.
+// add adds each spelling in which a summary, a URL or an error message may repeat a value.
 func (e *echoes) add(value string) {
 	all := []string{value, strings.ToLower(value), strings.ToUpper(value)}
 	if strings.ContainsFunc(value, mayBeEscaped) {

@@ -1,4 +1,4 @@
-// Package action holds the words that every other package shares: a proposal, its facts, the verdict on it and the
+// Package action holds the types that every other package shares: a proposal, its facts, the verdict on it and the
 // states that it moves through.
 package action
 

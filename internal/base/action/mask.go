@@ -10,7 +10,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 )
 
-// Masked stands in for a sensitive value.
+// Masked replaces a sensitive value.
 const Masked = "••••••"
 
 const maskedJSON = `"` + Masked + `"`
@@ -21,8 +21,8 @@ const maxGrowth = 2 << 20
 // Mask hides an action's sensitive parameters, and their echoes in other text. The zero Mask hides nothing.
 type Mask struct {
 	paths []string
-	// blind says that the values are not known, so that any document may repeat them.
-	blind  bool
+	// all says that the values are not known, so that any document may repeat them.
+	all    bool
 	echoes echoes
 }
 
@@ -38,10 +38,10 @@ func NewMask(names []string, versions ...jsontext.Value) Mask {
 	return m
 }
 
-// BlindMask hides every parameter and every document, for where it is not known which values are sensitive.
-func BlindMask(versions ...jsontext.Value) Mask {
+// MaskAll hides every parameter and every document, for where it is not known which values are sensitive.
+func MaskAll(versions ...jsontext.Value) Mask {
 	m := NewMask([]string{AnyStep}, versions...)
-	m.blind = true
+	m.all = true
 	return m
 }
 
@@ -97,7 +97,7 @@ func (m Mask) text(text []byte) []byte {
 
 // JSON masks the echoes in a document's names, strings and numbers.
 func (m Mask) JSON(document jsontext.Value) jsontext.Value {
-	if m.blind && document != nil {
+	if m.all && document != nil {
 		return jsontext.Value(maskedJSON)
 	}
 	if len(m.echoes.sorted) == 0 || document == nil {
@@ -114,9 +114,9 @@ func (m Mask) Parameters(parameters jsontext.Value) jsontext.Value {
 	return newPaths(m.paths).mask(parameters)
 }
 
-// Reaching returns a function that reports whether a parameter is sensitive, or holds a value that is. It is not safe for
+// SensitiveTest returns a function that reports whether a parameter is sensitive, or holds a value that is. It is not safe for
 // concurrent use.
-func Reaching(names []string) func(name string, value jsontext.Value) bool {
+func SensitiveTest(names []string) func(name string, value jsontext.Value) bool {
 	all := newPaths(pathsOf(names))
 	return func(name string, value jsontext.Value) bool {
 		rest, arrived := all.into(name, false)
@@ -159,12 +159,12 @@ func rewriteLeaves(document jsontext.Value, rewrite func([]byte) []byte, names b
 	return out
 }
 
-// newScanner reads a document in place. Whether a name comes twice is not its concern, and costly to know.
+// newScanner reads a document in place. Whether a name comes twice does not matter here, and is costly to check.
 func newScanner(document jsontext.Value) *jsontext.Decoder {
 	return jsontext.NewDecoder(bytes.NewBuffer(document), jsontext.AllowDuplicateNames(true))
 }
 
-// eachLeaf visits the strings and numbers of a document, and reports whether it is JSON. The text is good only during the visit.
+// eachLeaf visits the strings and numbers of a document, and reports whether it is JSON. The text is valid only during the visit.
 func eachLeaf(document jsontext.Value, names bool, visit func(text []byte, from, to int, isName bool)) bool {
 	var unquoted []byte
 	for scanner := newScanner(document); ; {

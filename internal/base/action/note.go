@@ -14,7 +14,7 @@ const (
 	StepDismiss Step = "dismiss"
 )
 
-// Past words the step to follow a person's name, as in "ann approved it".
+// Past returns the step in the past tense, to follow a person's name, as in "ann approved it".
 func (s Step) Past() string {
 	switch s {
 	case StepApprove:

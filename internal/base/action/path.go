@@ -11,7 +11,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 )
 
-// AnyStep is the step of a path that stands for every member of an object, or every item of a list.
+// AnyStep is the step of a path that matches every member of an object, or every item of a list.
 const AnyStep = "*"
 
 var bracketed = regexp.MustCompile(`\[(\d*|\*)\]`)
@@ -38,8 +38,8 @@ func pathsOf(names []string) (all []string) {
 	return slices.Compact(all)
 }
 
-// paths holds what is left of some paths at one value, and is nil if nothing is. It remembers its steps, so that a long
-// list of paths is not gone through for every member of a document.
+// paths holds what is left of some paths at one value, and is nil if nothing is. It caches its steps, so that a long list of
+// paths is not scanned for every member of a document.
 type paths struct {
 	sorted []string
 	steps  map[step]stepped
@@ -161,7 +161,7 @@ func withParts(like jsontext.Value, all map[string]jsontext.Value) jsontext.Valu
 	return joined
 }
 
-// find visits, in one pass, where each value that a path leads to stands in a document. It reports whether that is JSON.
+// find visits, in one pass, where each value that a path leads to is in a document. It reports whether that is JSON.
 func (p *paths) find(document jsontext.Value, visit func(from, to int)) bool {
 	if kind := document.Kind(); p == nil || kind != '{' && kind != '[' {
 		return true

@@ -3,6 +3,7 @@ package action
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 )
 
@@ -74,12 +75,7 @@ type Patterns []Pattern
 
 // Match reports whether any of the patterns selects the destination.
 func (ps Patterns) Match(d Destination) bool {
-	for _, p := range ps {
-		if p.Matches(d) {
-			return true
-		}
-	}
-	return false
+	return slices.ContainsFunc(ps, func(p Pattern) bool { return p.Matches(d) })
 }
 
 // Coverage returns a test of whether the patterns select every destination that another pattern does.

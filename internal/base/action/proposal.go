@@ -49,7 +49,7 @@ func ParseProposal(body []byte) (Proposal, error) {
 	return p.Normalize()
 }
 
-// Normalize checks a proposal's fields and freezes its objects. Every door passes its proposals through it.
+// Normalize checks a proposal's fields and freezes its objects. Every API passes its proposals through it.
 func (p Proposal) Normalize() (Proposal, error) {
 	for _, field := range []struct {
 		name, value string

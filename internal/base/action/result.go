@@ -24,8 +24,8 @@ const (
 // ErrNotJSON is what [CheckResult] says of a text that is not JSON at all.
 var ErrNotJSON = errors.New("it is not JSON")
 
-// CheckResult counts the values of a result, and says why it cannot be kept if it cannot. Its errors quote nothing. It
-// lets pass keys that come twice, and bytes that are not UTF-8.
+// CheckResult counts the values of a result, and says why it cannot be kept if it cannot. Its errors quote nothing. It allows
+// duplicate keys, and bytes that are not UTF-8.
 func CheckResult(result jsontext.Value) (values int, err error) {
 	scanner := newLenientScanner(result)
 	for keys := 0; values == 0 || scanner.StackDepth() > 0; {

@@ -1,6 +1,6 @@
 package action
 
-// State is where an action stands.
+// State is an action's place in its life cycle.
 type State string
 
 // The states of an action's life.

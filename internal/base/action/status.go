@@ -27,7 +27,7 @@ type Status struct {
 	Parameters      jsontext.Value `json:"parameters,omitzero" doc:"The parameters as a person changed them."`
 	Notes           []Note         `json:"notes,omitempty" doc:"What people wrote with their steps, oldest first."`
 
-	// The rest is for doors other than the HTTP API. Via is the connector's type.
+	// The rest is for the MCP server, and not in the HTTP API. Via is the connector's type.
 	Via string `json:"-"`
 	// Remark is Countersign's own note, which Explanation ends with, if there is one.
 	Remark string `json:"-"`

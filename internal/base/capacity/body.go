@@ -14,13 +14,13 @@ import (
 // stepBytes is how much of a body or a reply renews its deadline.
 const stepBytes = 64 << 10
 
-// body is a request's body, which takes its room before it is read and must keep arriving.
+// body is a request's body, which reserves its memory before it is read and must keep arriving.
 type body struct {
 	io.ReadCloser
 	ctx        context.Context
 	call       *call
 	controller *http.ResponseController
-	// length is -1 if the request does not give it. counted is the length that room has been taken for.
+	// length is -1 if the request does not give it. counted is the length that memory has been reserved for.
 	length, read, counted int64
 	// renewAt is how much must have been read for the deadline to be renewed.
 	renewAt int64
@@ -44,7 +44,7 @@ func (b *body) Read(p []byte) (int, error) {
 	if b.done {
 		return 0, io.EOF
 	}
-	if err := b.takeRoom(); err != nil {
+	if err := b.reserveMemory(); err != nil {
 		return 0, err
 	}
 	if b.length < 0 && b.counted > b.read {
@@ -62,12 +62,12 @@ func (b *body) receive(p []byte) (int, error) {
 	return n, err
 }
 
-func (b *body) takeRoom() error {
+func (b *body) reserveMemory() error {
 	c, length := b.call, b.length
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	switch {
-	case c.kind == c.node.strangers && b.read < smallBodyBytes:
+	case c.kind == c.node.anonymous && b.read < smallBodyBytes:
 		// A form may say at its start whose it is.
 		return nil
 	case length < 0 && b.read < smallBodyBytes:
@@ -83,27 +83,27 @@ func (b *body) takeRoom() error {
 		b.counted = length
 	}
 	if c.pool != nil || err != nil {
-		// Waiting its turn was not the sender's slowness.
+		// The wait for memory must not count against the sender's deadline.
 		b.renew()
 	}
 	return err
 }
 
 // ReadBody reads a whole body of at most so many bytes, or says why not.
-func ReadBody(w http.ResponseWriter, r *http.Request, most int64) ([]byte, error) {
+func ReadBody(w http.ResponseWriter, r *http.Request, limit int64) ([]byte, error) {
 	var (
 		text bytes.Buffer
-		err  error = &http.MaxBytesError{Limit: most}
+		err  error = &http.MaxBytesError{Limit: limit}
 	)
 	counted, _ := r.Body.(*body)
-	if r.ContentLength <= most {
-		// The buffer is made only once there is room for it.
+	if r.ContentLength <= limit {
+		// The buffer is made only once its memory is reserved.
 		if err = nil; counted != nil {
-			err = counted.takeRoom()
+			err = counted.reserveMemory()
 			text.Grow(int(min(counted.counted, max(r.ContentLength, 0))) + bytes.MinRead)
 		}
 		if err == nil {
-			_, err = text.ReadFrom(http.MaxBytesReader(w, r.Body, most))
+			_, err = text.ReadFrom(http.MaxBytesReader(w, r.Body, limit))
 		}
 	}
 	if err == nil {
@@ -111,13 +111,13 @@ func ReadBody(w http.ResponseWriter, r *http.Request, most int64) ([]byte, error
 	}
 	refusal, refused := errors.AsType[*fault.Error](err)
 	if _, tooLarge := errors.AsType[*http.MaxBytesError](err); tooLarge {
-		refusal = fault.New(fault.TooLarge, "the body is larger than %d MiB: send less in one call", most>>20)
+		refusal = fault.New(fault.TooLarge, "the body is larger than %d MiB: send less in one call", limit>>20)
 	} else if !refused {
 		return nil, fault.New(fault.Invalid, "the body did not arrive whole, or came too slowly: send it again")
 	}
 	// Many clients look at no reply until they have sent everything.
-	for scrap := make([]byte, 4<<10); counted != nil && !counted.done && counted.read <= most; {
-		if _, err := counted.receive(scrap); err != nil {
+	for discard := make([]byte, 4<<10); counted != nil && !counted.done && counted.read <= limit; {
+		if _, err := counted.receive(discard); err != nil {
 			break
 		}
 	}

@@ -6,19 +6,19 @@ import (
 	"sync"
 )
 
-// Door is what calls cost at one door.
-type Door struct {
+// Cost is what a call costs on one interface.
+type Cost struct {
 	// Factor is how many times its stored size something takes from when it is loaded until it has been sent.
 	Factor int64
 	// Calls is how many calls each counts as.
 	Calls int
 }
 
-// The doors. MCP sends a result twice over, through an SDK that copies it, and a page marks its text up.
+// The cost on each interface. MCP sends a result twice over, through an SDK that copies it, and a page marks its text up.
 var (
-	API   = Door{Factor: 4, Calls: 1}
-	MCP   = Door{Factor: 12, Calls: 2}
-	Pages = Door{Factor: 16, Calls: 1}
+	API   = Cost{Factor: 4, Calls: 1}
+	MCP   = Cost{Factor: 12, Calls: 2}
+	Pages = Cost{Factor: 16, Calls: 1}
 )
 
 // Caller is whose share a call takes from.
@@ -33,7 +33,7 @@ func Agent(workspace, name string) Caller { return Caller{true, workspace + " " 
 // Person is a person or an API token.
 func Person(id string) Caller { return Caller{false, id} }
 
-// call is one request. A context without one, such as the executor's, is never held up.
+// call is one request. A context without one, such as the executor's, never waits.
 type call struct {
 	node   *Node
 	conn   *conn
@@ -41,7 +41,7 @@ type call struct {
 
 	mu    sync.Mutex
 	kind  *kind
-	door  Door
+	cost  Cost
 	owner string
 	// need is what it has asked for, of which it keeps pinned to its end. It has taken held from pool.
 	need, pinned, held int64
@@ -56,33 +56,33 @@ func callOf(ctx context.Context) *call {
 	return c
 }
 
-// Admit says whose call this is, before its body is read. Until then it is a stranger's.
-func Admit(ctx context.Context, door Door, caller Caller) error {
+// Admit says whose call this is, before its body is read. Until then it is anonymous.
+func Admit(ctx context.Context, cost Cost, caller Caller) error {
 	c := callOf(ctx)
 	if c == nil {
 		return nil
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.kind != c.node.strangers || c.ended {
+	if c.kind != c.node.anonymous || c.ended {
 		return nil
 	}
 	k := c.node.people
 	if caller.agent {
 		k = c.node.agents
 	}
-	if err := k.enter(caller.name, door.Calls); err != nil {
+	if err := k.enter(caller.name, cost.Calls); err != nil {
 		return err
 	}
 	c.shrink(0)
-	c.kind, c.door, c.owner = k, door, caller.name
+	c.kind, c.cost, c.owner = k, cost, caller.name
 	if c.conn != nil {
 		c.pinned = c.conn.protect()
 	}
 	return c.grow(ctx, c.pinned)
 }
 
-// Source names who is calling, for sharing out turns: the caller if it is known, and else its network address.
+// Source names who is calling, so that slots can be shared fairly: the caller if it is known, and else its network address.
 func Source(ctx context.Context) string {
 	c := callOf(ctx)
 	if c == nil {
@@ -107,10 +107,10 @@ func (c *call) name() string {
 	return c.owner
 }
 
-// Counts reports whether ctx is that of a call, so that it is worth finding out the size of what is to be loaded.
-func Counts(ctx context.Context) bool { return callOf(ctx) != nil }
+// InCall reports whether ctx is that of a call, so that it is worth finding out the size of what is to be loaded.
+func InCall(ctx context.Context) bool { return callOf(ctx) != nil }
 
-// Load waits until the call has room to load so many stored bytes and to send them. It must not be called under a lock.
+// Load waits until the call has the memory to load so many stored bytes and to send them. It must not be called under a lock.
 func Load(ctx context.Context, bytes int) error {
 	c := callOf(ctx)
 	if c == nil {
@@ -118,7 +118,7 @@ func Load(ctx context.Context, bytes int) error {
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	return c.grow(ctx, c.weigh(bytes))
+	return c.grow(ctx, c.memoryFor(bytes))
 }
 
 // TryLoad is [Load] for what is in memory already. If it fails, drop that and load it again.
@@ -129,10 +129,10 @@ func TryLoad(ctx context.Context, bytes int) bool {
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	return c.tryGrow(c.weigh(bytes))
+	return c.tryGrow(c.memoryFor(bytes))
 }
 
-func (c *call) weigh(bytes int) int64 { return int64(bytes) * max(c.door.Factor, API.Factor) }
+func (c *call) memoryFor(bytes int) int64 { return int64(bytes) * max(c.cost.Factor, API.Factor) }
 
 // Pin says that so many of the bytes which the call holds stay in memory to its end.
 func Pin(ctx context.Context, bytes int) {
@@ -143,7 +143,7 @@ func Pin(ctx context.Context, bytes int) {
 	}
 }
 
-// Keep gives back all that the call holds but so many bytes. Call it before a wait.
+// Keep releases all that the call holds but so many bytes. Call it before a wait.
 func Keep(ctx context.Context, bytes int) {
 	if c := callOf(ctx); c != nil {
 		c.mu.Lock()
@@ -152,8 +152,8 @@ func Keep(ctx context.Context, bytes int) {
 	}
 }
 
-// Briefly returns a function that gives back what the call has taken in between.
-func Briefly(ctx context.Context) (giveBack func()) {
+// MemoryScope returns a function that releases the memory that the call has reserved since.
+func MemoryScope(ctx context.Context) (release func()) {
 	c := callOf(ctx)
 	if c == nil {
 		return func() {}
@@ -171,7 +171,7 @@ func Briefly(ctx context.Context) (giveBack func()) {
 // want is what the call must hold to have more. Past a share it is a whole one, so that anything stored can be read.
 func (c *call) want(more int64) (int64, *Pool) {
 	want := min(c.need+more, c.kind.large.Share)
-	if want <= c.kind.smallMost && c.pool != c.kind.large {
+	if want <= c.kind.smallMax && c.pool != c.kind.large {
 		return want, c.kind.small
 	}
 	return want, c.kind.large
@@ -180,9 +180,9 @@ func (c *call) want(more int64) (int64, *Pool) {
 func (c *call) tryGrow(more int64) bool {
 	switch want, pool := c.want(more); {
 	case c.ended || c.overdrawn || want <= max(c.kind.free, c.held):
-	case pool == c.pool && pool.tryTake(c.name(), want-c.held):
+	case pool == c.pool && pool.tryAcquire(c.name(), want-c.held):
 		c.held = want
-	case pool != c.pool && pool.tryTake(c.name(), want):
+	case pool != c.pool && pool.tryAcquire(c.name(), want):
 		c.moveTo(pool, want)
 	default:
 		return false
@@ -198,7 +198,7 @@ func (c *call) grow(ctx context.Context, more int64) error {
 	}
 	want, pool := c.want(more)
 	if c.pool == c.kind.large {
-		if err := c.kind.overdraft.Take(ctx, c.name(), 1); err != nil {
+		if err := c.kind.overdraft.Acquire(ctx, c.name(), 1); err != nil {
 			return err
 		}
 		c.overdrawn = true
@@ -206,7 +206,7 @@ func (c *call) grow(ctx context.Context, more int64) error {
 		if c.pool != nil {
 			pool = c.kind.large
 		}
-		if err := pool.Take(ctx, c.name(), want); err != nil {
+		if err := pool.Acquire(ctx, c.name(), want); err != nil {
 			return err
 		}
 		c.moveTo(pool, want)
@@ -217,7 +217,7 @@ func (c *call) grow(ctx context.Context, more int64) error {
 
 func (c *call) moveTo(pool *Pool, taken int64) {
 	if c.pool != nil {
-		c.pool.Give(c.owner, c.held)
+		c.pool.Release(c.owner, c.held)
 	}
 	c.pool, c.held = pool, taken
 }
@@ -225,17 +225,17 @@ func (c *call) moveTo(pool *Pool, taken int64) {
 func (c *call) shrink(to int64) {
 	c.need = min(c.need, to)
 	if c.overdrawn && c.need <= c.held {
-		c.kind.overdraft.Give(c.owner, 1)
+		c.kind.overdraft.Release(c.owner, 1)
 		c.overdrawn = false
 	}
 	switch {
 	case c.pool == nil || c.need >= c.held:
 	case c.need <= c.kind.free:
 		c.moveTo(nil, 0)
-	case c.pool == c.kind.large && c.need <= c.kind.smallMost && c.kind.small.tryTake(c.owner, c.need):
+	case c.pool == c.kind.large && c.need <= c.kind.smallMax && c.kind.small.tryAcquire(c.owner, c.need):
 		c.moveTo(c.kind.small, c.need)
 	default:
-		c.pool.Give(c.owner, c.held-c.need)
+		c.pool.Release(c.owner, c.held-c.need)
 		c.held = c.need
 	}
 }
@@ -247,7 +247,7 @@ func (c *call) end() {
 	if c.conn != nil {
 		c.conn.endCall()
 	}
-	if c.ended = true; c.kind != c.node.strangers {
-		c.kind.leave(c.owner, c.door.Calls)
+	if c.ended = true; c.kind != c.node.anonymous {
+		c.kind.leave(c.owner, c.cost.Calls)
 	}
 }

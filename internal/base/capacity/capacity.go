@@ -26,21 +26,21 @@ const (
 
 // Limits are those that tests lower. A zero field has its default.
 type Limits struct {
-	// Patience is how long a call waits its turn.
-	Patience time.Duration
+	// MaxWait is how long a call waits for memory or a slot.
+	MaxWait time.Duration
 	// Stall is how long 64 KiB of a body or a reply may take.
 	Stall time.Duration
 	// AgentCalls is how many calls one agent may have open. The limits on all calls and connections follow from it.
 	AgentCalls int
 }
 
-// DefaultPatience is the default of [Limits.Patience].
-const DefaultPatience = 10 * time.Second
+// DefaultMaxWait is the default of [Limits.MaxWait].
+const DefaultMaxWait = 10 * time.Second
 
 // Node holds what the calls to one server share.
 type Node struct {
 	stall                     time.Duration
-	agents, people, strangers *kind
+	agents, people, anonymous *kind
 	connections               connections
 	credentials               credentials
 }
@@ -48,51 +48,51 @@ type Node struct {
 // kind is what one kind of caller shares. No kind waits for another.
 type kind struct {
 	name string
-	// A call that holds more than free takes it from small, up to smallMost, and else from large.
-	free, smallMost int64
-	small, large    *Pool
+	// A call that holds more than free takes it from small, up to smallMax, and else from large.
+	free, smallMax int64
+	small, large   *Pool
 	// overdraft lets one call at a time hold more than it took, so that calls which grow cannot all wait for each other.
 	overdraft *Pool
 
-	// One caller may have callsEach calls open. Past callsAll in all it may have only a few, and past callsMost none.
-	callsEach, callsAll, callsMost int
-	mu                             sync.Mutex
-	open                           map[string]int
-	openAll                        int
+	// One caller may have callsPerCaller calls open. Past callsSoftMax in all it may have only a few, and past callsMax none.
+	callsPerCaller, callsSoftMax, callsMax int
+	mu                                     sync.Mutex
+	open                                   map[string]int
+	openAll                                int
 }
 
 // New makes a node's capacity.
 func New(limits Limits) *Node {
-	patience, calls := cmp.Or(limits.Patience, DefaultPatience), cmp.Or(limits.AgentCalls, 5500)
-	memory := func(name string, smallMost, small, smallShare, large, largeShare int64) *kind {
+	maxWait, calls := cmp.Or(limits.MaxWait, DefaultMaxWait), cmp.Or(limits.AgentCalls, 5500)
+	memory := func(name string, smallMax, small, smallShare, large, largeShare int64) *kind {
 		what := "memory for the large calls of " + name
 		return &kind{
-			name: name, free: freeBytes, smallMost: smallMost, open: map[string]int{},
-			small:     &Pool{What: "memory for the calls of " + name, Total: small, Share: smallShare, Queue: calls, Patience: patience},
-			large:     &Pool{What: what, Total: large, Share: largeShare, Queue: 256, Patience: patience},
-			overdraft: &Pool{What: what, Total: 1, Share: 1, Queue: 256, Patience: patience},
+			name: name, free: freeBytes, smallMax: smallMax, open: map[string]int{},
+			small:     &Pool{What: "memory for the calls of " + name, Total: small, Share: smallShare, Queue: calls, MaxWait: maxWait},
+			large:     &Pool{What: what, Total: large, Share: largeShare, Queue: 256, MaxWait: maxWait},
+			overdraft: &Pool{What: what, Total: 1, Share: 1, Queue: 256, MaxWait: maxWait},
 		}
 	}
 	n := &Node{
 		stall:     cmp.Or(limits.Stall, 15*time.Second),
 		agents:    memory("agents", smallBodyBytes*bodyFactor, 32<<20, 4<<20, 126<<20, 42<<20),
 		people:    memory("people", 8<<20, 48<<20, 16<<20, 64<<20, 32<<20),
-		strangers: memory("those who have not signed in", 0, 0, 0, 20<<20, 20<<20),
+		anonymous: memory("those who have not signed in", 0, 0, 0, 20<<20, 20<<20),
 	}
-	// A pool for strangers' small calls would let them keep people from signing in. The connections bound those.
-	n.strangers.free = smallBodyBytes * bodyFactor
-	n.agents.callsEach, n.agents.callsAll, n.agents.callsMost = calls, calls*12/11, calls*13/11
-	n.people.callsEach, n.people.callsAll, n.people.callsMost = 256, 512, 768
-	n.credentials.turns = &Pool{What: "turns at checking new credentials", Total: 4, Share: 2, Queue: calls, Patience: patience}
+	// A pool for small anonymous calls would let them keep people from signing in. The connections bound those.
+	n.anonymous.free = smallBodyBytes * bodyFactor
+	n.agents.callsPerCaller, n.agents.callsSoftMax, n.agents.callsMax = calls, calls*12/11, calls*13/11
+	n.people.callsPerCaller, n.people.callsSoftMax, n.people.callsMax = 256, 512, 768
+	n.credentials.slots = &Pool{What: "turns at checking new credentials", Total: 4, Share: 2, Queue: calls, MaxWait: maxWait}
 	n.credentials.known = map[[sha256.Size]byte]bool{}
-	n.connections.most = n.agents.callsMost + n.people.callsMost + calls/11
+	n.connections.limit = n.agents.callsMax + n.people.callsMax + calls/11
 	return n
 }
 
 // Handler gives each request its call, and ends that with the reply.
 func (n *Node) Handler(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		c := &call{node: n, kind: n.strangers, source: r.RemoteAddr}
+		c := &call{node: n, kind: n.anonymous, source: r.RemoteAddr}
 		if c.conn, _ = r.Context().Value(connKey{}).(*conn); c.conn != nil {
 			c.conn.beginCall(r)
 		}
@@ -109,10 +109,10 @@ func (k *kind) enter(caller string, calls int) error {
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	switch own := k.open[caller] + calls; {
-	case own > k.callsEach:
-		return fault.New(fault.RateLimited, "one caller may have %d calls open at once: let some end, and send this again", k.callsEach).After(time.Second)
-	case k.openAll+calls > k.callsMost, k.openAll+calls > k.callsAll && own > fewCalls:
-		return fault.New(fault.Unavailable, "%s may have %d calls open at once on a node: send this again shortly", k.name, k.callsAll).After(time.Second)
+	case own > k.callsPerCaller:
+		return fault.New(fault.RateLimited, "one caller may have %d calls open at once: let some end, and send this again", k.callsPerCaller).After(time.Second)
+	case k.openAll+calls > k.callsMax, k.openAll+calls > k.callsSoftMax && own > fewCalls:
+		return fault.New(fault.Unavailable, "%s may have %d calls open at once on a node: send this again shortly", k.name, k.callsSoftMax).After(time.Second)
 	}
 	k.open[caller] += calls
 	k.openAll += calls

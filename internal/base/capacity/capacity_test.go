@@ -21,11 +21,11 @@ import (
 	. "github.com/countersign-gate/countersign/internal/test/testbed"
 )
 
-// node serves a door whose calls say who they are and what they do.
+// node serves a handler whose calls say who they are and what they do.
 type node struct {
 	t       *testing.T
 	address string
-	// A call with "stay" says on staying that it has its room, and ends when leave is closed. ended has how each write went.
+	// A call with "stay" says on staying that it has its memory, and ends when leave is closed. ended has how each write went.
 	staying chan struct{}
 	leave   chan struct{}
 	ended   chan error
@@ -112,7 +112,7 @@ func request(query, body string) string {
 	return fmt.Sprintf("POST /?%s HTTP/1.1\r\nHost: a\r\nContent-Length: %d\r\n\r\n%s", query, len(body), body)
 }
 
-// stay makes a call that keeps its room.
+// stay makes a call that keeps its memory.
 func (n *node) stay(query, body string) net.Conn {
 	conn := n.dial(request("stay&"+query, body))
 	select {
@@ -140,7 +140,7 @@ func wantClosed(t *testing.T, conn net.Conn) {
 
 var (
 	large     = strings.Repeat("x", 1<<20)
-	impatient = capacity.Limits{Patience: time.Millisecond}
+	impatient = capacity.Limits{MaxWait: time.Millisecond}
 )
 
 func TestLargeCallsHaveSharesAndHoldUpNoOthers(t *testing.T) {
@@ -263,19 +263,19 @@ func TestThoseWhoStallAreCutOff(t *testing.T) {
 }
 
 func TestAPoolRefusesPastItsQueueAndDropsWhatIsAbandoned(t *testing.T) {
-	pool := &capacity.Pool{What: "turns", Total: 2, Share: 1, Queue: 1, Patience: time.Hour}
-	Must(t, pool.Take(t.Context(), "a", 1))
+	pool := &capacity.Pool{What: "turns", Total: 2, Share: 1, Queue: 1, MaxWait: time.Hour}
+	Must(t, pool.Acquire(t.Context(), "a", 1))
 	ctx, hangUp := context.WithCancel(t.Context())
 	results := make(chan error)
 	for range 2 {
-		go func() { results <- pool.Take(ctx, "a", 1) }()
+		go func() { results <- pool.Acquire(ctx, "a", 1) }()
 	}
 	Equal(t, "one is past the queue", fault.Is(<-results, fault.RateLimited), true)
-	Must(t, pool.Take(t.Context(), "b", 1))
+	Must(t, pool.Acquire(t.Context(), "b", 1))
 	hangUp()
 	Equal(t, "the other", <-results, context.Canceled)
-	pool.Give("a", 1)
-	Must(t, pool.Take(t.Context(), "a", 1))
+	pool.Release("a", 1)
+	Must(t, pool.Acquire(t.Context(), "a", 1))
 }
 
 func TestCallersCannotFloodTheLog(t *testing.T) {

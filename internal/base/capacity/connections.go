@@ -15,16 +15,16 @@ import (
 
 const (
 	// A connection's weight is what it has sent before anyone knows whose it is. A line of the head takes lineBytes
-	// beyond its text. What passes lightBytes counts towards mostWeight for all connections.
+	// beyond its text. What passes lightBytes counts towards maxWeight for all connections.
 	lineBytes  = 128
 	lightBytes = 12 << 10
-	mostWeight = 16 << 20
+	maxWeight  = 16 << 20
 )
 
 // connections makes room for a new connection by closing the oldest spare one, which is any without an admitted call.
 // There are fewer admitted calls than connections, so nobody is kept out.
 type connections struct {
-	most int
+	limit int
 
 	mu sync.Mutex
 	// spare and heavy are oldest first. heavy holds the spare ones that count towards weight.
@@ -72,7 +72,7 @@ func (l listener) Accept() (net.Conn, error) {
 		c := &conn{Conn: accepted, all: all, stall: l.node.stall}
 		all.mu.Lock()
 		all.open++
-		full := all.open > all.most
+		full := all.open > all.limit
 		c.spare = all.spare.PushBack(c)
 		all.mu.Unlock()
 		if full {
@@ -118,7 +118,7 @@ func (c *conn) count(weight int64) {
 		c.heavy = all.heavy.PushBack(c)
 	}
 	all.weight, c.counted = all.weight+weight-c.counted, weight
-	for all.weight > mostWeight {
+	for all.weight > maxWeight {
 		all.mu.Unlock()
 		all.closeOldest(&all.heavy)
 		all.mu.Lock()

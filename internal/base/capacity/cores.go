@@ -5,8 +5,8 @@ import (
 	"runtime"
 )
 
-// leastThreads is more than the costly work of all callers together can keep busy on a small machine.
-const leastThreads = 16
+// minThreads is more than the costly work of all callers together can keep busy on a small machine.
+const minThreads = 16
 
 // cores is read before [AddThreads] changes what the runtime reports.
 var cores = runtime.GOMAXPROCS(0)
@@ -18,7 +18,7 @@ func HalfTheCores() int64 { return int64(max(cores/2, 1)) }
 // its threads are busy Go looks at the network only every 10 ms, so each round trip to the database waits, with the
 // workspace's lock held. With a thread to spare, the kernel runs it at once.
 func AddThreads() {
-	if os.Getenv("GOMAXPROCS") == "" && cores < leastThreads {
-		runtime.GOMAXPROCS(leastThreads)
+	if os.Getenv("GOMAXPROCS") == "" && cores < minThreads {
+		runtime.GOMAXPROCS(minThreads)
 	}
 }

@@ -6,18 +6,18 @@ import (
 	"sync"
 )
 
-// mostKnown is how many credentials are remembered as having worked.
-const mostKnown = 20_000
+// maxKnown is how many credentials are remembered as having worked.
+const maxKnown = 20_000
 
-// credentials keeps a flood of wrong keys from standing in front of the right ones at the database.
+// credentials keeps a flood of wrong keys from delaying the right ones at the database.
 type credentials struct {
-	turns *Pool
+	slots *Pool
 	mu    sync.Mutex
 	known map[[sha256.Size]byte]bool
 }
 
-// CheckCredential runs check, which looks a secret up. One that did not work last time waits its turn with the others
-// from its address. Whether it works is always for check to say.
+// CheckCredential runs check, which looks a secret up. One that did not work last time queues with the others from its
+// address. Only check decides whether it works.
 func CheckCredential(ctx context.Context, secret string, check func() (works bool, err error)) error {
 	c := callOf(ctx)
 	if c == nil {
@@ -30,10 +30,10 @@ func CheckCredential(ctx context.Context, secret string, check func() (works boo
 	all.mu.Unlock()
 	if !known {
 		source := Source(ctx)
-		if err := all.turns.Take(ctx, source, 1); err != nil {
+		if err := all.slots.Acquire(ctx, source, 1); err != nil {
 			return err
 		}
-		defer all.turns.Give(source, 1)
+		defer all.slots.Release(source, 1)
 	}
 	works, err := check()
 	if err != nil || works == known {
@@ -46,7 +46,7 @@ func CheckCredential(ctx context.Context, secret string, check func() (works boo
 		return nil
 	}
 	for other := range all.known {
-		if len(all.known) < mostKnown {
+		if len(all.known) < maxKnown {
 			break
 		}
 		delete(all.known, other)

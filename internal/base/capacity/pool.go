@@ -13,14 +13,14 @@ import (
 )
 
 // Pool is an amount of which each owner may hold a share. Only what fits in an owner's share queues for the whole, so
-// one owner's flood does not stand in front of another's call.
+// one owner's flood does not delay another's call.
 type Pool struct {
 	// What names it in a refusal.
 	What         string
 	Total, Share int64
 	// Queue is how many calls of one owner may wait, and Patience for how long.
-	Queue    int
-	Patience time.Duration
+	Queue   int
+	MaxWait time.Duration
 
 	mu     sync.Mutex
 	all    *semaphore.Weighted
@@ -33,8 +33,8 @@ type share struct {
 	waiting int
 }
 
-// Take waits its turn for an amount of at most the share. It gives up when ctx ends.
-func (p *Pool) Take(ctx context.Context, owner string, amount int64) error {
+// Acquire waits for an amount of at most the share. It gives up when ctx ends.
+func (p *Pool) Acquire(ctx context.Context, owner string, amount int64) error {
 	p.mu.Lock()
 	s := p.shareOf(owner)
 	if taken := p.try(s, amount); taken || s.waiting >= p.Queue {
@@ -47,14 +47,14 @@ func (p *Pool) Take(ctx context.Context, owner string, amount int64) error {
 	s.waiting++
 	p.mu.Unlock()
 
-	patient, cancel := context.WithTimeout(ctx, cmp.Or(p.Patience, DefaultPatience))
+	waitCtx, cancel := context.WithTimeout(ctx, cmp.Or(p.MaxWait, DefaultMaxWait))
 	defer cancel()
 	var refusal error
-	if s.Acquire(patient, amount) != nil {
+	if s.Acquire(waitCtx, amount) != nil {
 		refusal = p.shareUsed()
-	} else if p.all.Acquire(patient, amount) != nil {
+	} else if p.all.Acquire(waitCtx, amount) != nil {
 		s.Release(amount)
-		refusal = fault.New(fault.Unavailable, "this node's %s (%s) is in use: send this again shortly", p.What, words(p.Total)).After(time.Second)
+		refusal = fault.New(fault.Unavailable, "this node's %s (%s) is in use: send this again shortly", p.What, formatAmount(p.Total)).After(time.Second)
 	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -66,8 +66,8 @@ func (p *Pool) Take(ctx context.Context, owner string, amount int64) error {
 	return cmp.Or(ctx.Err(), refusal)
 }
 
-// tryTake is Take without the wait.
-func (p *Pool) tryTake(owner string, amount int64) bool {
+// tryAcquire is Acquire without the wait.
+func (p *Pool) tryAcquire(owner string, amount int64) bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	s := p.shareOf(owner)
@@ -75,8 +75,8 @@ func (p *Pool) tryTake(owner string, amount int64) bool {
 	return p.try(s, amount)
 }
 
-// Give returns what was taken.
-func (p *Pool) Give(owner string, amount int64) {
+// Release returns what was acquired.
+func (p *Pool) Release(owner string, amount int64) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	s := p.owners[owner]
@@ -116,10 +116,10 @@ func (p *Pool) forgetIdle(owner string, s *share) {
 
 func (p *Pool) shareUsed() error {
 	return fault.New(fault.RateLimited, "this caller's share of the %s (%s) is taken by its other calls: send fewer at once, and this one again",
-		p.What, words(p.Share)).After(time.Second)
+		p.What, formatAmount(p.Share)).After(time.Second)
 }
 
-func words(amount int64) string {
+func formatAmount(amount int64) string {
 	if amount >= 1<<20 {
 		return fmt.Sprintf("%d MiB", amount>>20)
 	}

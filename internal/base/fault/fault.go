@@ -67,7 +67,7 @@ func Is(err error, kind Kind) bool {
 	return ok && refusal.Kind == kind
 }
 
-// Public returns what a caller may be told of err, and whether that is all of it. Doubt is a 503.
+// Public returns what a caller may be told of err, and whether that is all of it. Any other error becomes a 503.
 func Public(err error) (refusal *Error, whole bool) {
 	if refusal, ok := errors.AsType[*Error](err); ok {
 		return refusal, true
@@ -77,14 +77,14 @@ func Public(err error) (refusal *Error, whole bool) {
 }
 
 // CheckLine refuses a label that is empty, too long or more than one line of text.
-func CheckLine(field, text string, mostRunes int) error {
+func CheckLine(field, text string, maxRunes int) error {
 	switch {
 	case strings.TrimSpace(text) == "":
 		return New(Invalid, "%s is empty: give a few words", field)
 	case !utf8.ValidString(text) || strings.ContainsFunc(text, unicode.IsControl):
 		return New(Invalid, "%s holds a line break or control character: give one line of plain text", field)
-	case utf8.RuneCountInString(text) > mostRunes:
-		return New(Invalid, "%s is longer than %d characters: shorten it", field, mostRunes)
+	case utf8.RuneCountInString(text) > maxRunes:
+		return New(Invalid, "%s is longer than %d characters: shorten it", field, maxRunes)
 	}
 	return nil
 }

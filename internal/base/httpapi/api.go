@@ -1,4 +1,4 @@
-// Package httpapi is what the HTTP doors share: strict JSON, bearer credentials, problems and the OpenAPI document.
+// Package httpapi is what the HTTP APIs share: strict JSON, bearer credentials, problems and the OpenAPI document.
 package httpapi
 
 import (
@@ -79,7 +79,7 @@ func (api *API) noRoute(w http.ResponseWriter, r *http.Request) {
 	problemOf(fault.New(fault.WrongMethod, "this route takes %s", strings.Join(allowed, " or "))).Write(w)
 }
 
-// Refuse turns any error into the problem that a caller may see, and logs what is held back.
+// Refuse turns any error into the problem that a caller may see, and logs what the caller is not told.
 func Refuse(ctx context.Context, log *slog.Logger, err error) *Problem {
 	refusal, whole := fault.Public(err)
 	if !whole && ctx.Err() == nil {

@@ -5,7 +5,7 @@ import (
 	"crypto/sha256"
 )
 
-// Kind is what a credential opens. It is also the credential's prefix, so that a leaked one is easy to spot.
+// Kind is the type of a credential. It is also the credential's prefix, so that a leaked one is easy to spot.
 type Kind string
 
 // The kinds of credential.

@@ -1,5 +1,5 @@
 // Package identity says who is calling and what they may do. Agent, Token and Person are different types, so a
-// function that takes a person cannot be handed an agent.
+// function that takes a person cannot be passed an agent.
 package identity
 
 import (
@@ -30,7 +30,7 @@ func ActorName(actor string) string {
 	}
 }
 
-// Role is a person's standing in one workspace.
+// Role is a person's level of access in one workspace.
 type Role string
 
 // The roles, from least to most.
@@ -114,7 +114,7 @@ type Caller interface {
 type Person struct {
 	Account
 	Session string
-	// Seen is the trail's last row when the page that they act on was drawn. It is 0 if they act through the API.
+	// Seen is the trail's last row when the page that they act on was rendered. It is 0 if they act through the API.
 	Seen int64
 }
 

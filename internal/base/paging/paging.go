@@ -1,4 +1,4 @@
-// Package paging cuts lists into pages that a cursor walks.
+// Package paging splits lists into pages, with a cursor.
 package paging
 
 import (
@@ -38,10 +38,10 @@ func (q Query) Size() int {
 	return min(q.Limit, MaxLimit)
 }
 
-// Room returns how many stored bytes the page holds.
-func (q Query) Room() int { return cmp.Or(q.Bytes, MaxBytes) }
+// ByteLimit returns how many stored bytes the page holds.
+func (q Query) ByteLimit() int { return cmp.Or(q.Bytes, MaxBytes) }
 
-// Position reads the cursor as a place in the trail; start stands for no cursor.
+// Position reads the cursor as a position in the trail, and returns start if there is none.
 func (q Query) Position(start int64) (int64, error) {
 	if q.Cursor == "" {
 		return start, nil
@@ -56,7 +56,7 @@ func (q Query) Position(start int64) (int64, error) {
 // At returns the cursor for a position.
 func At(position int64) *string { return new(strconv.FormatInt(position, 10)) }
 
-// Cut makes a page of items that were fetched with one to spare.
+// Cut makes a page of items that were fetched with one extra.
 func Cut[T any](items []T, q Query, position func(T) int64) List[T] {
 	if len(items) <= q.Size() {
 		return List[T]{Items: items}

@@ -28,7 +28,7 @@ func (r *run) readAgain(l *ledger, row store.Past) error {
 	if d.leftAt == 0 || !d.succeedsIn(action.State(row.State)) {
 		return nil
 	}
-	defer r.view.Briefly()()
+	defer r.view.MemoryScope()()
 	content, err := r.view.ContentAt(d.leftAt)
 	if err != nil || content.Parameters == nil {
 		return err

@@ -210,7 +210,7 @@ func (c *Case) mask() action.Mask {
 // passOnSecrecy has a lookup hide what the action hides: in its result, and in any parameter that repeats it.
 func (c *Case) passOnSecrecy(read *store.Content) (err error) {
 	names, secrets := c.content.Sensitive, action.Members(c.prepared.Parameters)
-	reaches := action.Reaching(names)
+	reaches := action.SensitiveTest(names)
 	maps.DeleteFunc(secrets, func(name string, value jsontext.Value) bool { return !reaches(name, value) })
 	if read.Sensitive = slices.Concat(read.Sensitive, names); len(secrets) == 0 {
 		return nil

@@ -16,7 +16,7 @@ const leaseGrace = 2 * time.Second
 
 // try is a committed claim: the right to make one request.
 type try struct {
-	lane      store.Lane
+	lane      store.Queue
 	agent     string
 	connector *workspace.Connector
 	addresses addressCheck
@@ -30,7 +30,7 @@ type try struct {
 }
 
 // claimActions commits an attempt for each due action that there is room for. more says that others may be waiting.
-func (d *Dispatcher) claimActions(id store.Lane, l *lane, room roomFunc) (jobs []job, more bool, err error) {
+func (d *Dispatcher) claimActions(id store.Queue, l *lane, room roomFunc) (jobs []job, more bool, err error) {
 	here, err := d.identify(id)
 	if err != nil {
 		return nil, false, err
@@ -120,7 +120,7 @@ func (d *Dispatcher) claimActions(id store.Lane, l *lane, room roomFunc) (jobs [
 }
 
 // stopIfAtFault ends a queued action on which claims keep failing while the database works, so that its lane goes on.
-func (d *Dispatcher) stopIfAtFault(id store.Lane, l *lane, failing string) (stopped bool) {
+func (d *Dispatcher) stopIfAtFault(id store.Queue, l *lane, failing string) (stopped bool) {
 	if failing != l.failing {
 		l.failing, l.failures = failing, 0
 	}

@@ -19,7 +19,7 @@ const (
 type pool struct {
 	// limit is the concurrency that the last claim found in the file.
 	limit, used int
-	lanes       map[store.Lane]*lane
+	lanes       map[store.Queue]*lane
 }
 
 func (p *pool) free() int { return max(p.limit-p.used, 0) }
@@ -29,8 +29,8 @@ func (p *pool) free() int { return max(p.limit-p.used, 0) }
 type roomFunc func(current store.Policy) int
 
 // poolOf names the pool that a lane draws on, and gives its limit.
-func poolOf(id store.Lane, current store.Policy) (name store.Lane, limit int) {
-	name = store.Lane{Workspace: id.Workspace, Name: id.Name}
+func poolOf(id store.Queue, current store.Policy) (name store.Queue, limit int) {
+	name = store.Queue{Workspace: id.Workspace, Name: id.Name}
 	switch {
 	case !id.Notices:
 	case id.Name == store.EmailChannel:
@@ -48,13 +48,13 @@ func poolOf(id store.Lane, current store.Policy) (name store.Lane, limit int) {
 }
 
 // reserve gives a lane all the room that is left in its pool. The caller holds d.mu.
-func (d *Dispatcher) reserve(id store.Lane, l *lane, current store.Policy) int {
+func (d *Dispatcher) reserve(id store.Queue, l *lane, current store.Policy) int {
 	if d.returnClaimBytes(l); l.reserved > 0 {
 		d.release(l.pool, l.reserved)
 	}
 	name, limit := poolOf(id, current)
 	if d.pools[name] == nil {
-		d.pools[name] = &pool{lanes: map[store.Lane]*lane{}}
+		d.pools[name] = &pool{lanes: map[store.Queue]*lane{}}
 	}
 	l.pool = d.pools[name]
 	l.pool.limit, l.pool.lanes[id] = limit, l
@@ -64,7 +64,7 @@ func (d *Dispatcher) reserve(id store.Lane, l *lane, current store.Policy) int {
 }
 
 // takeBytes counts a large action that a claim is about to read, if there is room. If not, the lane is woken when there may be.
-func (d *Dispatcher) takeBytes(id store.Lane, l *lane, bytes int) bool {
+func (d *Dispatcher) takeBytes(id store.Queue, l *lane, bytes int) bool {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	if l.bytes > 0 && (l.bytes+bytes > laneClaimBytes || d.bytes+bytes > nodeClaimBytes) {

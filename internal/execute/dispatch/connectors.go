@@ -24,7 +24,7 @@ type connectors struct {
 	secrets *secret.Keeper
 	memory  *connector.Memory
 	mu      sync.Mutex
-	open    map[store.Lane]*openConnector
+	open    map[store.Queue]*openConnector
 	closing sync.WaitGroup
 	// own are the files that no command may be handed.
 	own []OwnFile
@@ -42,7 +42,7 @@ type openConnector struct {
 }
 
 func newConnectors(secrets *secret.Keeper) *connectors {
-	return &connectors{secrets: secrets, memory: connector.NewMemory(), open: map[store.Lane]*openConnector{}}
+	return &connectors{secrets: secrets, memory: connector.NewMemory(), open: map[store.Queue]*openConnector{}}
 }
 
 // CanRun refuses a file whose connectors cannot be set up here, and so also learns the secrets to scrub.
@@ -67,7 +67,7 @@ func (d *Dispatcher) CanRun(file *workspace.File) error {
 	return errors.Join(problems...)
 }
 
-func (c *connectors) acquire(id store.Lane, spec *workspace.Connector, check addressCheck) (_ connector.Connector, release func(), _ error) {
+func (c *connectors) acquire(id store.Queue, spec *workspace.Connector, check addressCheck) (_ connector.Connector, release func(), _ error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	conn := c.open[id]
@@ -97,7 +97,7 @@ func fingerprint(spec *workspace.Connector) string {
 }
 
 // upstream returns a lane's MCP connector, or nil if none is open.
-func (c *connectors) upstream(id store.Lane) (upstream *mcpconn.Upstream) {
+func (c *connectors) upstream(id store.Queue) (upstream *mcpconn.Upstream) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if conn := c.open[id]; conn != nil {
@@ -122,7 +122,7 @@ func (c *connectors) sessions() map[string]*mcpconn.Upstream {
 }
 
 // closeSessions ends the processes of sessions whose end has been committed.
-func (c *connectors) closeSessions(id store.Lane, sessions []string) {
+func (c *connectors) closeSessions(id store.Queue, sessions []string) {
 	if upstream := c.upstream(id); upstream != nil {
 		for _, session := range sessions {
 			upstream.End(session)
@@ -131,7 +131,7 @@ func (c *connectors) closeSessions(id store.Lane, sessions []string) {
 }
 
 // retire closes a lane's connector once its calls have ended. The caller holds c.mu.
-func (c *connectors) retire(id store.Lane) {
+func (c *connectors) retire(id store.Queue) {
 	if old := c.open[id]; old != nil {
 		delete(c.open, id)
 		c.closing.Go(func() {

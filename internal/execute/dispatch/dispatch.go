@@ -30,13 +30,13 @@ type Dispatcher struct {
 	exposed map[string]*workspace.File
 
 	mu    sync.Mutex
-	lanes map[store.Lane]*lane
-	pools map[store.Lane]*pool
+	lanes map[store.Queue]*lane
+	pools map[store.Queue]*pool
 	// inFlight holds the ids of the actions that this node is trying or recording.
 	inFlight map[string]int
 	// bytes is the size of all lanes' large actions, and cramped holds the lanes that wait for it to fall.
 	bytes   int
-	cramped map[store.Lane]*lane
+	cramped map[store.Queue]*lane
 	// wording is held while a notice's action is read.
 	wording sync.Mutex
 	stopped bool
@@ -76,7 +76,7 @@ type job struct {
 func New(s *store.Store, secrets *secret.Keeper, log *slog.Logger, t *telemetry.Telemetry) *Dispatcher {
 	d := &Dispatcher{
 		store: s, log: log, telemetry: t, connectors: newConnectors(secrets), webhooks: connector.NewTransport(nil),
-		lanes: map[store.Lane]*lane{}, pools: map[store.Lane]*pool{}, inFlight: map[string]int{}, cramped: map[store.Lane]*lane{},
+		lanes: map[store.Queue]*lane{}, pools: map[store.Queue]*pool{}, inFlight: map[string]int{}, cramped: map[store.Queue]*lane{},
 		exposed: map[string]*workspace.File{},
 	}
 	d.notices, d.watch.nodes = d.connectors.memory.Share(), map[string]watchedNode{}
@@ -89,14 +89,14 @@ func (d *Dispatcher) Start(publicURL string) {
 	d.publicURL = publicURL
 	d.store.Observe(func(signal store.Signal) {
 		if notices := signal.Kind == store.NoticeQueued; notices || signal.Kind == store.ActionQueued {
-			d.wake(store.Lane{Workspace: signal.Workspace, Name: signal.Name, Notices: notices})
+			d.wake(store.Queue{Workspace: signal.Workspace, Name: signal.Name, Notices: notices})
 		}
 	})
 }
 
 // Sweep finds the work that no signal announces: retries that are due, and what a crashed node left behind.
 func (d *Dispatcher) Sweep(ctx context.Context) error {
-	lanes, err := d.store.DueLanes(ctx)
+	lanes, err := d.store.DueQueues(ctx)
 	if err != nil {
 		return err
 	}
@@ -131,7 +131,7 @@ func (d *Dispatcher) Drain(ctx context.Context) {
 	d.webhooks.Close()
 }
 
-func (d *Dispatcher) wake(id store.Lane) {
+func (d *Dispatcher) wake(id store.Queue) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	l := d.lane(id)
@@ -140,7 +140,7 @@ func (d *Dispatcher) wake(id store.Lane) {
 }
 
 // lane finds or makes a lane. The caller holds d.mu.
-func (d *Dispatcher) lane(id store.Lane) *lane {
+func (d *Dispatcher) lane(id store.Queue) *lane {
 	if d.lanes[id] == nil {
 		d.lanes[id] = &lane{replies: d.connectors.memory.Share()}
 	}
@@ -148,7 +148,7 @@ func (d *Dispatcher) lane(id store.Lane) *lane {
 }
 
 // fill starts a claim if the lane has work and room. The caller holds d.mu.
-func (d *Dispatcher) fill(id store.Lane, l *lane) {
+func (d *Dispatcher) fill(id store.Queue, l *lane) {
 	if full := l.pool != nil && l.pool.free() == 0; !l.wanted || l.claiming || full && !l.recheck || d.stopped {
 		return
 	}

@@ -18,7 +18,7 @@ type laneIdentity struct {
 	unread bool
 }
 
-func (d *Dispatcher) identify(lane store.Lane) (laneIdentity, error) {
+func (d *Dispatcher) identify(lane store.Queue) (laneIdentity, error) {
 	likely, err := d.store.LikelyPolicy(d.recording, lane.Workspace)
 	id, unread := likely.Identify(lane.Name, d.connectors.secrets.Addresses)
 	return laneIdentity{likely, lane.Name, id, unread != nil}, err

@@ -36,7 +36,7 @@ type delivery struct {
 }
 
 // claimNotices leases notices. Unlike an action, a notice whose lease runs out is simply sent again.
-func (d *Dispatcher) claimNotices(lane store.Lane, _ *lane, room roomFunc) (jobs []job, more bool, err error) {
+func (d *Dispatcher) claimNotices(lane store.Queue, _ *lane, room roomFunc) (jobs []job, more bool, err error) {
 	var (
 		notices []store.Notice
 		claimed store.Point
@@ -67,7 +67,7 @@ func (d *Dispatcher) claimNotices(lane store.Lane, _ *lane, room roomFunc) (jobs
 	return jobs, more, nil
 }
 
-func (d *Dispatcher) deliver(lane store.Lane, notice store.Notice) error {
+func (d *Dispatcher) deliver(lane store.Queue, notice store.Notice) error {
 	ctx, cancel := context.WithTimeout(context.Background(), noticeTimeout)
 	defer cancel()
 	view := d.store.Read(ctx, lane.Workspace)

@@ -57,7 +57,7 @@ func (d *Dispatcher) call(ctx context.Context, space string, spec *workspace.Con
 			answer = withoutResult(answer, connector.ErrTooLarge)
 		}
 	}()
-	conn, release, err := d.connectors.acquire(store.Lane{Workspace: space, Name: spec.Name}, spec, addresses)
+	conn, release, err := d.connectors.acquire(store.Queue{Workspace: space, Name: spec.Name}, spec, addresses)
 	if err != nil {
 		return connector.Answer{Outcome: connector.NotDone, Message: err.Error()}
 	}

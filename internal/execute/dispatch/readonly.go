@@ -89,7 +89,7 @@ func requeueIfToolChanged(tx *store.Tx, a *store.Action, answer connector.Answer
 }
 
 // noteHints takes in a whole listing, so that a change is known before anyone calls the tool.
-func (d *Dispatcher) noteHints(ctx context.Context, id store.Lane, file *workspace.File, listing *mcpconn.Listing) error {
+func (d *Dispatcher) noteHints(ctx context.Context, id store.Queue, file *workspace.File, listing *mcpconn.Listing) error {
 	view := d.store.Read(ctx, id.Workspace)
 	var news []string
 	for _, name := range slices.Sorted(maps.Keys(file.Actions)) {

@@ -41,9 +41,9 @@ func (d *Dispatcher) TendSessions(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	lanes := map[store.Lane][]store.Session{}
+	lanes := map[store.Queue][]store.Session{}
 	for _, s := range own {
-		lane := store.Lane{Workspace: s.Workspace, Name: s.Connector}
+		lane := store.Queue{Workspace: s.Workspace, Name: s.Connector}
 		lanes[lane] = append(lanes[lane], s)
 		delete(running, s.ID)
 	}
@@ -63,7 +63,7 @@ func (d *Dispatcher) TendSessions(ctx context.Context) error {
 }
 
 // tend looks without the lock first, since there is seldom anything to do.
-func (d *Dispatcher) tend(ctx context.Context, lane store.Lane, sessions []store.Session, ping bool) error {
+func (d *Dispatcher) tend(ctx context.Context, lane store.Queue, sessions []store.Session, ping bool) error {
 	view := d.store.Read(ctx, lane.Workspace)
 	due, err := d.dueToEnd(view, lane, sessions)
 	if err != nil {
@@ -106,7 +106,7 @@ type endingSession struct {
 	why store.SessionEnd
 }
 
-func (d *Dispatcher) dueToEnd(r *store.Reader, lane store.Lane, sessions []store.Session) (due []endingSession, err error) {
+func (d *Dispatcher) dueToEnd(r *store.Reader, lane store.Queue, sessions []store.Session) (due []endingSession, err error) {
 	current, err := r.Policy()
 	if err != nil {
 		return nil, err

@@ -42,7 +42,7 @@ func (d *Dispatcher) Upkeep(ctx context.Context) error {
 	return errors.Join(problems...)
 }
 
-func (d *Dispatcher) review(ctx context.Context, id store.Lane, conn *openConnector, file *workspace.File) error {
+func (d *Dispatcher) review(ctx context.Context, id store.Queue, conn *openConnector, file *workspace.File) error {
 	last, next := conn.reviewed, review{file: file, findings: conn.reviewed.findings}
 	if upstream, ok := conn.Connector.(*mcpconn.Upstream); ok {
 		next.listing = upstream.Listing()

@@ -14,10 +14,10 @@ func newTurns() *capacity.Pool {
 // inTurn runs work that hashes passwords, unless the caller has hung up by the time that its turn comes.
 func (s *Service) inTurn(ctx context.Context, work func() error) error {
 	source := capacity.Source(ctx)
-	if err := s.turns.Take(ctx, source, 1); err != nil {
+	if err := s.turns.Acquire(ctx, source, 1); err != nil {
 		return err
 	}
-	defer s.turns.Give(source, 1)
+	defer s.turns.Release(source, 1)
 	if err := ctx.Err(); err != nil {
 		return err
 	}

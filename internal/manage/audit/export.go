@@ -70,7 +70,7 @@ func (s *Service) Export(ctx context.Context, caller identity.Caller, q ExportQu
 			write = csvWriter(out, q.Payloads)
 		}
 		err := view.WalkTrail(first, last, func(row store.TrailRow) bool {
-			defer view.Briefly()()
+			defer view.MemoryScope()()
 			var payload string
 			if q.Payloads && row.TraceID != "" {
 				payload, failure = payloadAt(view, row.Seq)

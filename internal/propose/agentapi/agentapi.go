@@ -28,10 +28,10 @@ type withdrawInput struct {
 
 // Register adds the agents' routes.
 func Register(api *httpapi.API, g *gate.Gate) {
-	door := httpapi.Door[identity.Agent]{API: api, Tag: "Agent key", Authenticate: g.Authenticate}
+	group := httpapi.RouteGroup[identity.Agent]{API: api, Tag: "Agent key", Authenticate: g.Authenticate}
 
 	propose := httpapi.Route{ID: "propose-action", Pattern: "POST /v1/actions", Summary: "Propose an action. Every verdict is a 200.", TakesBody: true}
-	proposing := door
+	proposing := group
 	proposing.Authenticate = g.Recognize
 	httpapi.Handle(proposing, propose, func(ctx context.Context, agent identity.Agent, in *proposeInput) (action.Status, error) {
 		wait, err := gate.ParseWait(in.Wait)
@@ -48,7 +48,7 @@ func Register(api *httpapi.API, g *gate.Gate) {
 		Required: true, Content: map[string]*huma.MediaType{"application/json": {Schema: httpapi.SchemaOf[action.Proposal](api)}},
 	}
 
-	httpapi.Handle(door, httpapi.Route{ID: "get-action", Pattern: "GET /v1/actions/{trace_id}", Summary: "Get one of the delegation's actions"},
+	httpapi.Handle(group, httpapi.Route{ID: "get-action", Pattern: "GET /v1/actions/{trace_id}", Summary: "Get one of the delegation's actions"},
 		func(ctx context.Context, agent identity.Agent, in *statusInput) (action.Status, error) {
 			wait, err := gate.ParseWait(in.Wait)
 			if err != nil {
@@ -56,11 +56,11 @@ func Register(api *httpapi.API, g *gate.Gate) {
 			}
 			return g.Status(ctx, agent, in.TraceID, wait)
 		})
-	httpapi.Handle(door, httpapi.Route{ID: "withdraw-action", Pattern: "POST /v1/actions/{trace_id}/withdraw", Summary: "Take a request back"},
+	httpapi.Handle(group, httpapi.Route{ID: "withdraw-action", Pattern: "POST /v1/actions/{trace_id}/withdraw", Summary: "Take a request back"},
 		func(ctx context.Context, agent identity.Agent, in *withdrawInput) (action.Status, error) {
 			return g.Withdraw(ctx, agent, in.TraceID)
 		})
-	httpapi.Handle(door, httpapi.Route{ID: "report-usage", Pattern: "POST /v1/usage", Summary: "Report what the agent's own run cost"},
+	httpapi.Handle(group, httpapi.Route{ID: "report-usage", Pattern: "POST /v1/usage", Summary: "Report what the agent's own run cost"},
 		func(ctx context.Context, agent identity.Agent, in *struct{ Body gate.Usage }) (gate.UsageReceipt, error) {
 			return g.ReportUsage(ctx, agent, in.Body)
 		})

@@ -19,19 +19,19 @@ func newTurns() *capacity.Pool {
 // prepare evaluates a proposal in its agent's turn, and has whatever is evaluated later take a turn too.
 func (g *Gate) prepare(ctx context.Context, current store.Policy, agent identity.Agent, p action.Proposal) (*decide.Case, error) {
 	owner := agent.Workspace + " " + agent.Name
-	if err := g.turns.Take(ctx, owner, 1); err != nil {
+	if err := g.turns.Acquire(ctx, owner, 1); err != nil {
 		return nil, err
 	}
-	defer g.turns.Give(owner, 1)
+	defer g.turns.Release(owner, 1)
 	c, err := g.decider.Prepare(current, agent.Name, p)
 	if err != nil {
 		return nil, err
 	}
 	c.InTurn = func(evaluate func()) error {
-		if err := g.turns.Take(ctx, owner, 1); err != nil {
+		if err := g.turns.Acquire(ctx, owner, 1); err != nil {
 			return err
 		}
-		defer g.turns.Give(owner, 1)
+		defer g.turns.Release(owner, 1)
 		evaluate()
 		return nil
 	}

@@ -53,7 +53,7 @@ func (s AgentStore) Await(ctx context.Context, workspace, id string, known actio
 		case <-ctx.Done():
 			return latest
 		}
-		giveBack := capacity.Briefly(ctx)
+		giveBack := capacity.MemoryScope(ctx)
 		a, err := s.Read(ctx, workspace).Action(id)
 		if err == nil && (last || a.State.Final() || fresh && a.State == action.Held) {
 			return a

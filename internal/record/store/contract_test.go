@@ -207,12 +207,12 @@ func TestTimeMakesThingsDue(t *testing.T) {
 		f := setUp(t, location)
 		Must(t, errors.Join(f.write(f.propose("held", action.Hold, `{}`)), f.write(f.propose("running", action.Permit, `{}`))))
 		due := func() string {
-			lanes, lanesErr := f.DueLanes(t.Context())
+			queues, queuesErr := f.DueQueues(t.Context())
 			leases, leasesErr := f.LapsedLeases(t.Context())
 			requests, requestsErr := f.DueRequests(t.Context(), 10)
 			open, openErr := f.read().OpenRequests(paging.Query{})
-			Must(t, errors.Join(lanesErr, leasesErr, requestsErr, openErr))
-			return fmt.Sprint(lanes, leases, requests, len(open.Items))
+			Must(t, errors.Join(queuesErr, leasesErr, requestsErr, openErr))
+			return fmt.Sprint(queues, leases, requests, len(open.Items))
 		}
 		Equal(t, "at first", due(), "[{default shop false}] [] [] 1")
 		Must(t, f.write(func(tx *store.Tx) error { return tx.Claim(f.action("running"), time.Minute) }))

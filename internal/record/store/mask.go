@@ -20,7 +20,7 @@ func (a *Action) Mask(file *workspace.File) action.Mask {
 		names = slices.Concat(names, file.Actions[a.Name].Sensitive)
 	}
 	if a.IsLookup() && !a.Content.inheritedAll(file) {
-		return action.BlindMask(a.Content.versions()...)
+		return action.MaskAll(a.Content.versions()...)
 	}
 	return action.NewMask(names, a.Content.versions()...)
 }
@@ -64,7 +64,7 @@ const maxUnmarkedBytes = 1 << 10
 // action has left the file or an edit has replaced the value.
 func (c *Content) HideAlso(other Content) {
 	c.Sensitive = slices.Compact(slices.Sorted(slices.Values(slices.Concat(c.Sensitive, other.Sensitive))))
-	reaches, own := action.Reaching(c.Sensitive), sync.OnceValue(func() map[string]jsontext.Value { return action.Members(c.Parameters) })
+	reaches, own := action.SensitiveTest(c.Sensitive), sync.OnceValue(func() map[string]jsontext.Value { return action.Members(c.Parameters) })
 	for _, version := range other.versions() {
 		if version == nil || bytes.Equal(version, c.Parameters) {
 			continue

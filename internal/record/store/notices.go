@@ -130,12 +130,12 @@ func (tx *AgentTx) post(channel string, letter Letter) error {
 		tx.Workspace, NewID(tx.Now), tx.headSeq, channel, body)
 }
 
-// DueChannels lists the lanes of the outbox that have a notice to send. It steps from channel to channel, so a backlog costs it nothing.
-func (s *Store) DueChannels(ctx context.Context) ([]Lane, error) {
-	return selectAll(ctx, s.db, func(row scanner) (Lane, error) {
-		lane := Lane{Notices: true}
-		err := row.Scan(&lane.Workspace, &lane.Name)
-		return lane, err
+// DueChannels lists the queues of the outbox that have a notice to send. It steps from channel to channel, so a backlog costs it nothing.
+func (s *Store) DueChannels(ctx context.Context) ([]Queue, error) {
+	return selectAll(ctx, s.db, func(row scanner) (Queue, error) {
+		queue := Queue{Notices: true}
+		err := row.Scan(&queue.Workspace, &queue.Name)
+		return queue, err
 	}, `WITH RECURSIVE c (workspace, channel) AS (
 			SELECT w.id, (SELECT MIN(n.channel) FROM notices n WHERE n.workspace = w.id) FROM workspaces w
 			UNION ALL SELECT c.workspace, (SELECT MIN(n.channel) FROM notices n WHERE n.workspace = c.workspace AND n.channel > c.channel)

@@ -12,8 +12,8 @@ import (
 	"github.com/countersign-gate/countersign/internal/base/identity"
 )
 
-// Lane is the queue of one workspace's connector, or of one channel of its outbox. Lanes do not wait for each other.
-type Lane struct {
+// Queue names the queue of one workspace's connector, or of one channel of its outbox. Queues do not wait for each other.
+type Queue struct {
 	Workspace string
 	Name      string
 	Notices   bool
@@ -22,35 +22,35 @@ type Lane struct {
 // DefaultMaxQueued is how many actions may wait for one connector, unless [Options] says otherwise.
 const DefaultMaxQueued = 10_000
 
-// DueLanes lists the lanes that have an action ready to be tried. It also notes which are full, for [Reader.CheckRoom].
-func (s *Store) DueLanes(ctx context.Context) (due []Lane, err error) {
-	var full []Lane
+// DueQueues lists the queues that have an action ready to be tried. It also notes which are full, for [Reader.CheckRoom].
+func (s *Store) DueQueues(ctx context.Context) (due []Queue, err error) {
+	var full []Queue
 	now := micros(s.Now())
 	err = s.db.query(ctx, `SELECT workspace, connector, COUNT(*), MIN(due_at) FROM actions WHERE state = 'queued' GROUP BY workspace, connector`,
 		nil, func(row scanner) error {
 			var (
-				lane          Lane
+				queue         Queue
 				queued, first int64
 			)
-			err := row.Scan(&lane.Workspace, &lane.Name, &queued, &first)
+			err := row.Scan(&queue.Workspace, &queue.Name, &queued, &first)
 			if first <= now {
-				due = append(due, lane)
+				due = append(due, queue)
 			}
 			if queued >= int64(cmp.Or(s.options.MaxQueued, DefaultMaxQueued)) {
-				full = append(full, lane)
+				full = append(full, queue)
 			}
 			return err
 		})
 	if err != nil {
 		return nil, err
 	}
-	s.fullLanes.Store(&full)
+	s.fullQueues.Store(&full)
 	return due, nil
 }
 
 // CheckRoom refuses more work for a connector whose queue was full at the last sweep.
 func (r *Reader) CheckRoom(connector string) error {
-	if full := r.store.fullLanes.Load(); full != nil && slices.Contains(*full, Lane{Workspace: r.Workspace, Name: connector}) {
+	if full := r.store.fullQueues.Load(); full != nil && slices.Contains(*full, Queue{Workspace: r.Workspace, Name: connector}) {
 		return fault.New(fault.Unavailable, "too many actions are waiting for this service, so this one was not taken: send it again later").
 			After(5 * time.Second)
 	}

@@ -32,8 +32,8 @@ func (a *Action) Size() int {
 // Loaded is how many bytes of payloads the reader has loaded for a call.
 func (r *Reader) Loaded() int { return r.loaded }
 
-// Briefly returns a function that gives back the room for what the reader has loaded in between.
-func (r *Reader) Briefly() (giveBack func()) { return capacity.Briefly(r.ctx) }
+// MemoryScope returns a function that gives back the room for what the reader has loaded in between.
+func (r *Reader) MemoryScope() (giveBack func()) { return capacity.MemoryScope(r.ctx) }
 
 func (r *Reader) load(bytes int) error {
 	r.loaded += bytes
@@ -42,7 +42,7 @@ func (r *Reader) load(bytes int) error {
 
 // makeRoom waits for room for as many bytes as a query gives.
 func (r *Reader) makeRoom(sizeSQL string, args ...any) error {
-	if !capacity.Counts(r.ctx) {
+	if !capacity.InCall(r.ctx) {
 		return nil
 	}
 	size, _, err := selectOne(r.ctx, r.q, scanValue[int], sizeSQL, args...)
@@ -63,7 +63,7 @@ func sizesOf(actionsSQL string) string {
 
 // oneAction runs a query that starts with actionColumns.
 func (r *Reader) oneAction(sql string, args ...any) (*Action, bool, error) {
-	if capacity.Counts(r.ctx) {
+	if capacity.InCall(r.ctx) {
 		if err := r.makeRoom(sizesOf(sql), args...); err != nil {
 			return nil, false, err
 		}
@@ -92,14 +92,14 @@ func (r *Reader) pageOfActions(page paging.Query, start int64, sql string, args 
 	if err != nil || len(sizes) == 0 {
 		return list, err
 	}
-	count, total := firstWithin(sizes[:min(len(sizes), page.Size())], page.Room())
+	count, total := firstWithin(sizes[:min(len(sizes), page.Size())], page.ByteLimit())
 	if err := r.load(total); err != nil {
 		return list, err
 	}
 	// Other actions may have taken the place of those that were measured.
 	loaded := 0
 	err = r.q.query(r.ctx, sql, append(args, from, count), func(row scanner) error {
-		if loaded > page.Room() {
+		if loaded > page.ByteLimit() {
 			return errPageFull
 		}
 		a, err := r.scanAction(row)

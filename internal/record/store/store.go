@@ -44,8 +44,8 @@ type Store struct {
 	signals signals
 	health  health
 	failing failingRows
-	// fullLanes holds the queues that were full at the last sweep.
-	fullLanes  atomic.Pointer[[]Lane]
+	// fullQueues holds the queues that were full at the last sweep.
+	fullQueues atomic.Pointer[[]Queue]
 	ungoverned bool
 	// waits ends when the node shuts down.
 	waits    context.Context

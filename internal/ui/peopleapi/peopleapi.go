@@ -32,9 +32,9 @@ type (
 
 // doors are the three ways in.
 type doors struct {
-	open    httpapi.Door[nobody]
-	callers httpapi.Door[caller]
-	people  httpapi.Door[person]
+	open    httpapi.RouteGroup[nobody]
+	callers httpapi.RouteGroup[caller]
+	people  httpapi.RouteGroup[person]
 }
 
 // The inputs that several routes share.
@@ -56,9 +56,9 @@ type (
 // Register adds the people's routes.
 func Register(api *httpapi.API, s Services) {
 	d := doors{
-		open:    httpapi.Door[nobody]{API: api, Tag: "Anyone"},
-		callers: httpapi.Door[caller]{API: api, Tag: "Person or API token", Authenticate: s.Accounts.Caller},
-		people:  httpapi.Door[person]{API: api, Tag: "Signed-in person", Authenticate: s.Accounts.Person},
+		open:    httpapi.RouteGroup[nobody]{API: api, Tag: "Anyone"},
+		callers: httpapi.RouteGroup[caller]{API: api, Tag: "Person or API token", Authenticate: s.Accounts.Caller},
+		people:  httpapi.RouteGroup[person]{API: api, Tag: "Signed-in person", Authenticate: s.Accounts.Person},
 	}
 	d.accounts(s.Accounts)
 	d.workspace(s.Admin)

@@ -116,7 +116,7 @@ func (s *Site) answerBatch(v *Visit, page *Page) error {
 	var settled, waiting, refused int
 	for _, item := range items {
 		id, digest, _ := strings.Cut(item, " ")
-		giveBack, shown := capacity.Briefly(v.Context()), len(data.Cards)
+		giveBack, shown := capacity.MemoryScope(v.Context()), len(data.Cards)
 		card, refusal := s.Inbox.Answer(v.Context(), v.byDigest(), id, inbox.Answer{Answer: v.Form("answer"), Digest: digest, Note: data.Note})
 		line := report{TraceID: id, Verdict: verb, Tone: tone(v.Form("answer"))}
 		switch {

@@ -15,7 +15,7 @@ type stoppedAction struct {
 func (v *Visit) stopped() (list []stoppedAction, err error) {
 	insights, err := v.site.Inbox.StoppedFor(v.Context(), v.Person)
 	for _, insight := range insights {
-		giveBack := capacity.Briefly(v.Context())
+		giveBack := capacity.MemoryScope(v.Context())
 		card, err := v.site.Inbox.Action(v.Context(), v.Person, insight.TraceID)
 		if giveBack(); err != nil {
 			return nil, err

@@ -46,7 +46,7 @@ func textOf(bytes int) string { return `{"text":"` + strings.Repeat("x", bytes) 
 
 func TestAnAgentWithoutRoomIsRefusedAtEveryDoorAndNobodyElseIs(t *testing.T) {
 	t.Parallel()
-	w := startWithLimits(t, capacity.Limits{Patience: 50 * time.Millisecond})
+	w := startWithLimits(t, capacity.Limits{MaxWait: 50 * time.Millisecond})
 	agent, other := w.Owner.Delegate("trusted"), w.Owner.Delegate("buyer")
 	w.Shop.Next("/notes", Respond(200, textOf(900_000)))
 	id := As[action.Status](agent.Send("", "done", "notes.create", `{}`)).TraceID
