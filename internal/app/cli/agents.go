@@ -6,27 +6,23 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/countersign-gate/countersign/internal/app/apiclient"
 	"github.com/countersign-gate/countersign/internal/base/fault"
 	"github.com/countersign-gate/countersign/internal/manage/admin"
 	"github.com/countersign-gate/countersign/internal/record/store"
 )
 
 func (a *app) agents() *cobra.Command {
-	list := remote(asPerson, "list", "List the workspace's agents", func(ctx context.Context, c *client, _ []string) error {
-		all, err := listAll[admin.Agent](ctx, c, "/v1/agents")
-		if err != nil {
-			return err
-		}
-		return showTable(a, all, "There are no agents. Add one to the workspace file, and apply it.",
-			"NAME\tFIRST RUN\tWITHIN\tBUDGET\tSCOPES\tDELEGATORS\tSTOPPED BY", func(agent admin.Agent) []string {
-				return []string{
-					agent.Name, describeFirstRun(agent), agent.Within, strings.Join(each(agent.Budgets, describeBudget), "; "), join(agent.Scopes),
-					join(agent.Delegators), join(each(agent.StoppedBy, func(p store.Pull) string { return p.By })),
-				}
-			})
-	})
-	end := remote(asPerson, "end-first-run NAME", "Sign off an agent's first run", func(ctx context.Context, c *client, args []string) error {
-		agent, err := call[admin.Agent](ctx, c, to("POST /v1/agents/%s/end-first-run", args[0]), nil)
+	list := tableCommand(a, "List the workspace's agents", "/v1/agents",
+		"There are no agents. Add one to the workspace file, and apply it.",
+		"NAME\tFIRST RUN\tWITHIN\tBUDGET\tSCOPES\tDELEGATORS\tSTOPPED BY", func(agent admin.Agent) []string {
+			return []string{
+				agent.Name, describeFirstRun(agent), agent.Within, strings.Join(each(agent.Budgets, describeBudget), "; "), join(agent.Scopes),
+				join(agent.Delegators), join(each(agent.StoppedBy, func(p store.Pull) string { return p.By })),
+			}
+		})
+	end := remote(asPerson, "end-first-run NAME", "Sign off an agent's first run", func(ctx context.Context, c *apiclient.Client, args []string) error {
+		agent, err := apiclient.Call[admin.Agent](ctx, c, apiclient.To("POST /v1/agents/%s/end-first-run", args[0]), nil)
 		if err != nil {
 			return advise(err, fault.NotFound, "`countersign agents` lists them")
 		}

@@ -12,6 +12,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 	"github.com/spf13/cobra"
 
+	"github.com/countersign-gate/countersign/internal/app/apiclient"
 	"github.com/countersign-gate/countersign/internal/approve/inbox"
 	"github.com/countersign-gate/countersign/internal/base/action"
 	"github.com/countersign-gate/countersign/internal/base/fault"
@@ -57,7 +58,7 @@ func (s *answering) command(short string) *cobra.Command {
 }
 
 // run gives many single answers: one that is refused does not stop the others.
-func (s *answering) run(ctx context.Context, c *client, ids []string) error {
+func (s *answering) run(ctx context.Context, c *apiclient.Client, ids []string) error {
 	if err := s.checkFlags(len(ids)); err != nil {
 		return err
 	}
@@ -97,7 +98,7 @@ func (s *answering) run(ctx context.Context, c *client, ids []string) error {
 
 // inOrderProposed orders the places of the ids, so that a later change to a record is not released before an earlier
 // one. One that cannot be read comes last, and its answer reports why.
-func inOrderProposed(ctx context.Context, c *client, ids []string) []int {
+func inOrderProposed(ctx context.Context, c *apiclient.Client, ids []string) []int {
 	places, rank := make([]int, len(ids)), make([]int64, len(ids))
 	for i, id := range ids {
 		if places[i], rank[i] = i, math.MaxInt64; len(ids) > 1 {
@@ -148,7 +149,7 @@ func (s *answering) checkFlags(requests int) error {
 }
 
 // answer sends the digest of the very card that was checked, so the server refuses if it has changed since.
-func (s *answering) answer(ctx context.Context, c *client, i int, id string) (inbox.Card, error) {
+func (s *answering) answer(ctx context.Context, c *apiclient.Client, i int, id string) (inbox.Card, error) {
 	card, err := fetchRequest(ctx, c, id)
 	if err != nil {
 		return card, err
@@ -166,16 +167,16 @@ func (s *answering) answer(ctx context.Context, c *client, i int, id string) (in
 		answer.EditedDigest, err = s.ask(ctx, c, card)
 	}
 	if err == nil {
-		card, err = call[inbox.Card](ctx, c, to("POST /v1/requests/%s/answer", id), answer)
+		card, err = apiclient.Call[inbox.Card](ctx, c, apiclient.To("POST /v1/requests/%s/answer", id), answer)
 	}
 	return card, advise(err, fault.Changed, "it is still open: read it with `"+safetext.Shell("countersign", "inbox", id)+"`")
 }
 
 // ask shows a request, and what an edit makes of it, and has the person confirm. It returns the digest of the edit.
-func (s *answering) ask(ctx context.Context, c *client, card inbox.Card) (editedDigest string, err error) {
+func (s *answering) ask(ctx context.Context, c *apiclient.Client, card inbox.Card) (editedDigest string, err error) {
 	s.stderr.card("Request", card)
 	if s.parameters != nil {
-		edited, err := call[inbox.Card](ctx, c, to("POST /v1/requests/%s/preview", card.TraceID), struct {
+		edited, err := apiclient.Call[inbox.Card](ctx, c, apiclient.To("POST /v1/requests/%s/preview", card.TraceID), struct {
 			Digest     string         `json:"digest"`
 			Parameters jsontext.Value `json:"parameters"`
 		}{card.Digest, s.parameters})

@@ -3,14 +3,13 @@ package cli
 import (
 	"context"
 	"fmt"
-	"io"
 	"net/http"
 	"strconv"
-	"strings"
 
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
 
+	"github.com/countersign-gate/countersign/internal/app/apiclient"
 	"github.com/countersign-gate/countersign/internal/base/fault"
 	"github.com/countersign-gate/countersign/internal/config/plan"
 	"github.com/countersign-gate/countersign/internal/config/workspace"
@@ -22,7 +21,7 @@ import (
 const yamlType = "application/yaml"
 
 // candidate loads a file here before it goes to the server, so that problems point at the user's own lines.
-func (a *app) candidate(path string) (*workspace.File, *client, error) {
+func (a *app) candidate(path string) (*workspace.File, *apiclient.Client, error) {
 	file, err := a.loadOrExplain(path)
 	if err != nil {
 		return nil, nil, err
@@ -32,32 +31,6 @@ func (a *app) candidate(path string) (*workspace.File, *client, error) {
 	return file, c, err
 }
 
-// stored is one version of the workspace file.
-type stored struct {
-	Version int    `json:"version"`
-	Source  string `json:"source"`
-
-	etag string
-}
-
-func (c *client) fetchFile(ctx context.Context, r route) (stored, error) {
-	reply, err := c.send(ctx, r, nil, nil)
-	if err != nil {
-		return stored{}, err
-	}
-	defer func() { _ = reply.Body.Close() }()
-	text, err := io.ReadAll(reply.Body)
-	if err != nil {
-		return stored{}, c.unanswered(r, err)
-	}
-	etag := reply.Header.Get("ETag")
-	version, err := strconv.Atoi(strings.Trim(etag, `W/"`))
-	if err != nil {
-		return stored{}, c.stranger("a workspace file with no version in its ETag")
-	}
-	return stored{version, string(text), etag}, nil
-}
-
 func (a *app) apply() *cobra.Command {
 	var onlyPlan, overwrite bool
 	cmd := command("apply PATH", "Put a workspace file or folder in force on the server", func(ctx context.Context, args []string) error {
@@ -65,7 +38,7 @@ func (a *app) apply() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		current, err := c.fetchFile(ctx, to("GET /v1/workspace"))
+		current, err := c.WorkspaceFile(ctx, apiclient.To("GET /v1/workspace"))
 		if err != nil {
 			return err
 		}
@@ -79,8 +52,8 @@ func (a *app) apply() *cobra.Command {
 		if onlyPlan {
 			return a.plan(ctx, c, current, old, file)
 		}
-		header := http.Header{"If-Match": {current.etag}, "Content-Type": {yamlType}}
-		applied, err := exchange[admin.Applied](ctx, c, to("PUT /v1/workspace?keep_others=%s&place=%s", strconv.FormatBool(!overwrite), file.Place), header, file.Text())
+		header := http.Header{"If-Match": {current.ETag}, "Content-Type": {yamlType}}
+		applied, err := apiclient.Exchange[admin.Applied](ctx, c, apiclient.To("PUT /v1/workspace?keep_others=%s&place=%s", strconv.FormatBool(!overwrite), file.Place), header, file.Text())
 		if err != nil {
 			err = advise(err, fault.Conflict, "copy what should stay from `countersign versions show`, or add --overwrite")
 			return advise(err, fault.Stale, "someone else applied a version a moment ago: look at theirs before you apply again")
@@ -100,7 +73,7 @@ func (a *app) apply() *cobra.Command {
 	return cmd
 }
 
-func (a *app) plan(ctx context.Context, c *client, current stored, old, file *workspace.File) error {
+func (a *app) plan(ctx context.Context, c *apiclient.Client, current apiclient.WorkspaceFile, old, file *workspace.File) error {
 	if old.ID != file.ID {
 		return fault.New(fault.Forbidden, "the file is for the workspace %q, and you are in %q: set workspace.id to %[2]s, or sign in to the other",
 			file.ID, old.ID)
@@ -154,27 +127,22 @@ func (a *app) plan(ctx context.Context, c *client, current stored, old, file *wo
 }
 
 func (a *app) versions() *cobra.Command {
-	list := remote(asPerson, "list", "List the versions, newest first", func(ctx context.Context, c *client, _ []string) error {
-		all, err := listAll[store.Version](ctx, c, "/v1/workspace/versions")
-		if err != nil {
-			return err
-		}
-		return showTable(a, all, "There are no versions.", "VERSION\tAPPLIED\tBY", func(v store.Version) []string {
+	list := tableCommand(a, "List the versions, newest first", "/v1/workspace/versions",
+		"There are no versions.", "VERSION\tAPPLIED\tBY", func(v store.Version) []string {
 			if v.Erased {
 				v.Author += " (erased)"
 			}
 			return []string{strconv.Itoa(v.Number), moment(v.At), v.Author}
 		})
-	})
-	show := remote(asPerson, "show [VERSION]", "Print one version, by default the one in force", func(ctx context.Context, c *client, args []string) error {
-		r := to("GET /v1/workspace")
+	show := remote(asPerson, "show [VERSION]", "Print one version, by default the one in force", func(ctx context.Context, c *apiclient.Client, args []string) error {
+		r := apiclient.To("GET /v1/workspace")
 		if len(args) > 0 {
-			if _, err := strconv.ParseUint(args[0], 10, 31); err != nil {
-				return fmt.Errorf("%q is not a version's number: `countersign versions` lists them", args[0])
+			if err := checkVersion(args[0]); err != nil {
+				return err
 			}
-			r = to("GET /v1/workspace/versions/%s", args[0])
+			r = apiclient.To("GET /v1/workspace/versions/%s", args[0])
 		}
-		file, err := c.fetchFile(ctx, r)
+		file, err := c.WorkspaceFile(ctx, r)
 		if err != nil {
 			return advise(err, fault.NotFound, "`countersign versions` lists them")
 		}
@@ -189,4 +157,11 @@ func (a *app) versions() *cobra.Command {
 	})
 	show.Example = "  countersign versions show 3 > old.yaml && countersign apply old.yaml    # roll back"
 	return group("versions", "List, print and erase the versions of the workspace file", list, show, a.eraseVersion())
+}
+
+func checkVersion(number string) error {
+	if _, err := strconv.ParseUint(number, 10, 31); err != nil {
+		return fmt.Errorf("%q is not a version's number: `countersign versions` lists them", number)
+	}
+	return nil
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 	"github.com/spf13/cobra"
 
+	"github.com/countersign-gate/countersign/internal/app/apiclient"
 	"github.com/countersign-gate/countersign/internal/config/workspace"
 	"github.com/countersign-gate/countersign/internal/evaluate/backtest"
 )
@@ -56,8 +57,8 @@ func (a *app) jsonLine(event backtest.Event) error {
 }
 
 // replay runs a backtest, and hands over each change as it comes, so that none is kept.
-func (a *app) replay(ctx context.Context, c *client, file *workspace.File, changed func(*backtest.Change) error) (*backtest.Summary, error) {
-	reply, err := c.send(ctx, to("POST /v1/backtest"), http.Header{"Content-Type": {yamlType}}, file.Text())
+func (a *app) replay(ctx context.Context, c *apiclient.Client, file *workspace.File, changed func(*backtest.Change) error) (*backtest.Summary, error) {
+	reply, err := c.Send(ctx, apiclient.To("POST /v1/backtest"), http.Header{"Content-Type": {yamlType}}, file.Text())
 	if err != nil {
 		return nil, err
 	}

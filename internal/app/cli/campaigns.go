@@ -6,6 +6,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/countersign-gate/countersign/internal/app/apiclient"
 	"github.com/countersign-gate/countersign/internal/base/action"
 	"github.com/countersign-gate/countersign/internal/base/fault"
 	"github.com/countersign-gate/countersign/internal/base/safetext"
@@ -13,8 +14,8 @@ import (
 )
 
 func (a *app) campaigns() *cobra.Command {
-	list := remote(asPerson, "list", "List the campaigns in force", func(ctx context.Context, c *client, _ []string) error {
-		all, err := listAll[store.Campaign](ctx, c, "/v1/campaigns")
+	list := remote(asPerson, "list", "List the campaigns in force", func(ctx context.Context, c *apiclient.Client, _ []string) error {
+		all, err := apiclient.ListAll[store.Campaign](ctx, c, "/v1/campaigns")
 		if err != nil {
 			return err
 		}
@@ -23,11 +24,11 @@ func (a *app) campaigns() *cobra.Command {
 		}
 		return showTable(a, all, "No campaign is in force.", "NAME\tTHEN\tACTIONS\tAGENTS\tUNTIL\tSTARTED BY\tIF\tPULL\tERRORS", describeCampaign)
 	})
-	stop := remote(asPerson, "stop NAME", "Stop a campaign", func(ctx context.Context, c *client, args []string) error {
-		if _, err := call[nothing](ctx, c, to("DELETE /v1/campaigns/%s", args[0]), nil); err != nil {
+	stop := remote(asPerson, "stop NAME", "Stop a campaign", func(ctx context.Context, c *apiclient.Client, args []string) error {
+		if _, err := apiclient.Call[apiclient.NoContent](ctx, c, apiclient.To("DELETE /v1/campaigns/%s", args[0]), nil); err != nil {
 			return advise(err, fault.NotFound, "`countersign campaigns` lists those in force")
 		}
-		return a.showf(nothing{}, "The campaign %s has stopped.", args[0])
+		return a.showf(apiclient.NoContent{}, "The campaign %s has stopped.", args[0])
 	})
 	return group("campaigns", "List, start and stop standing rules", list, a.startCampaign(), stop)
 }
@@ -57,9 +58,9 @@ func describeCampaign(c store.Campaign) []string {
 
 func (a *app) startCampaign() *cobra.Command {
 	var campaign action.Campaign
-	cmd := remote(asPerson, "start NAME", "Start a rule that holds or denies", func(ctx context.Context, c *client, args []string) error {
+	cmd := remote(asPerson, "start NAME", "Start a rule that holds or denies", func(ctx context.Context, c *apiclient.Client, args []string) error {
 		campaign.Name = args[0]
-		started, err := call[store.Campaign](ctx, c, to("POST /v1/campaigns"), campaign)
+		started, err := apiclient.Call[store.Campaign](ctx, c, apiclient.To("POST /v1/campaigns"), campaign)
 		if err != nil {
 			return err
 		}

@@ -1,7 +1,7 @@
 // Package cli is the countersign command.
 //
 // A command is a method of app that returns a *cobra.Command, listed in [app.root]. It reaches the server through a
-// [client], prints through [app.show], and returns an error, which [exitCode] alone turns into an exit code. Answers go
+// [apiclient.Client], prints through [app.show], and returns an error, which [exitCode] alone turns into an exit code. Answers go
 // to stdout; prompts, notes and errors go to stderr. An error says what to do next.
 package cli
 
@@ -15,6 +15,8 @@ import (
 	"syscall"
 
 	"github.com/spf13/cobra"
+
+	"github.com/countersign-gate/countersign/internal/app/apiclient"
 )
 
 const about = `Countersign stands between AI agents and the systems they act on. It holds the
@@ -98,7 +100,7 @@ func command(use, short string, run func(ctx context.Context, args []string) err
 }
 
 // remote is [command] for one that calls the server, as whoever connect says.
-func remote(connect func() (*client, error), use, short string, run func(ctx context.Context, c *client, args []string) error) *cobra.Command {
+func remote(connect func() (*apiclient.Client, error), use, short string, run func(ctx context.Context, c *apiclient.Client, args []string) error) *cobra.Command {
 	return command(use, short, func(ctx context.Context, args []string) error {
 		c, err := connect()
 		if err != nil {

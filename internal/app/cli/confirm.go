@@ -9,6 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/countersign-gate/countersign/internal/app/apiclient"
 	"github.com/countersign-gate/countersign/internal/base/identity"
 	"github.com/countersign-gate/countersign/internal/base/safetext"
 	"github.com/countersign-gate/countersign/internal/manage/account"
@@ -53,7 +54,7 @@ func (a *app) confirmPeople() *cobra.Command {
 		if address, err = serverURL(cmp.Or(address, inLink), saved); err != nil {
 			return err
 		}
-		c := newClient(address, "", "")
+		c := apiclient.New(address, "", "")
 		if len(args) == 1 {
 			return a.listToConfirm(ctx, c, code)
 		}
@@ -61,7 +62,7 @@ func (a *app) confirmPeople() *cobra.Command {
 		if confirmation.People, err = confirmedPeople(args[1:], operators); err != nil {
 			return err
 		}
-		roster, err := call[account.Roster](ctx, c, to("POST /v1/restore/confirm"), confirmation)
+		roster, err := apiclient.Call[account.Roster](ctx, c, apiclient.To("POST /v1/restore/confirm"), confirmation)
 		if err != nil {
 			return err
 		}
@@ -98,8 +99,8 @@ func confirmedPeople(args, operators []string) (people []account.Confirmed, err 
 	return people, nil
 }
 
-func (a *app) listToConfirm(ctx context.Context, c *client, code string) error {
-	roster, err := call[account.Roster](ctx, c, to("POST /v1/restore/people"), map[string]string{"code": code})
+func (a *app) listToConfirm(ctx context.Context, c *apiclient.Client, code string) error {
+	roster, err := apiclient.Call[account.Roster](ctx, c, apiclient.To("POST /v1/restore/people"), map[string]string{"code": code})
 	if err != nil {
 		return err
 	}

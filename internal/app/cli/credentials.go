@@ -12,10 +12,11 @@ import (
 	"strings"
 
 	"github.com/go-json-experiment/json"
+
+	"github.com/countersign-gate/countersign/internal/app/apiclient"
 )
 
 const (
-	envURL   = "COUNTERSIGN_URL"
 	envToken = "COUNTERSIGN_TOKEN"
 	envKey   = "COUNTERSIGN_KEY"
 
@@ -73,16 +74,16 @@ func (l savedLogin) save() error {
 
 // serverURL picks the server: the one given, else the environment's, else the saved one, else the default.
 func serverURL(given string, saved savedLogin) (string, error) {
-	u, err := url.Parse(cmp.Or(given, os.Getenv(envURL), saved.URL, "http://"+defaultListen))
+	u, err := url.Parse(cmp.Or(given, os.Getenv(apiclient.EnvURL), saved.URL, "http://"+defaultListen))
 	if err != nil || u.Scheme != "http" && u.Scheme != "https" || u.Hostname() == "" || u.User != nil || u.RawQuery != "" || u.Fragment != "" {
-		return "", fmt.Errorf("the server's address is not a plain http or https URL: write --url or %s as in http://%s", envURL, defaultListen)
+		return "", fmt.Errorf("the server's address is not a plain http or https URL: write --url or %s as in http://%s", apiclient.EnvURL, defaultListen)
 	}
 	return u.Scheme + "://" + strings.ToLower(u.Host) + strings.TrimRight(u.EscapedPath(), "/"), nil
 }
 
 // locate finds the server and the credential in a variable. Where the environment gives both, no file is read.
 func locate(variable string) (address, credential string, saved savedLogin, err error) {
-	if credential = strings.TrimSpace(os.Getenv(variable)); credential == "" || os.Getenv(envURL) == "" {
+	if credential = strings.TrimSpace(os.Getenv(variable)); credential == "" || os.Getenv(apiclient.EnvURL) == "" {
 		if saved, err = readLogin(); err != nil {
 			return "", "", saved, err
 		}
@@ -92,24 +93,24 @@ func locate(variable string) (address, credential string, saved savedLogin, err 
 }
 
 // asPerson connects with the token in the environment, or else the saved one.
-func asPerson() (*client, error) {
+func asPerson() (*apiclient.Client, error) {
 	address, token, saved, err := locate(envToken)
 	switch {
 	case err != nil:
 		return nil, err
 	case token != "":
-		return newClient(address, token, "set "+envToken+" to a live token, or unset it and run `countersign login`"), nil
+		return apiclient.New(address, token, "set "+envToken+" to a live token, or unset it and run `countersign login`"), nil
 	case saved.Token == "":
 		return nil, fmt.Errorf("you are not signed in: run `countersign login`, or set %s", envToken)
 	case saved.URL != address:
-		return nil, fmt.Errorf("you are signed in to %s, but %s is %s: unset it, or run `countersign login` to sign in there", saved.URL, envURL, address)
+		return nil, fmt.Errorf("you are signed in to %s, but %s is %s: unset it, or run `countersign login` to sign in there", saved.URL, apiclient.EnvURL, address)
 	default:
-		return newClient(address, saved.Token, "run `countersign login`"), nil
+		return apiclient.New(address, saved.Token, "run `countersign login`"), nil
 	}
 }
 
 // asAgent connects with the agent's key.
-func asAgent() (*client, error) {
+func asAgent() (*apiclient.Client, error) {
 	address, key, _, err := locate(envKey)
 	if err != nil {
 		return nil, err
@@ -118,5 +119,5 @@ func asAgent() (*client, error) {
 		return nil, fmt.Errorf("this command acts as an agent: set %s to the key that `countersign delegate AGENT TITLE` prints", envKey)
 	}
 	// The address that MCP clients are given is an easy one to paste.
-	return newClient(strings.TrimSuffix(address, "/mcp"), key, "set "+envKey+" to a key from `countersign delegate` or `countersign delegations rotate`"), nil
+	return apiclient.New(strings.TrimSuffix(address, "/mcp"), key, "set "+envKey+" to a key from `countersign delegate` or `countersign delegations rotate`"), nil
 }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/countersign-gate/countersign/internal/app/apiclient"
 	"github.com/countersign-gate/countersign/internal/base/safetext"
 	"github.com/countersign-gate/countersign/internal/record/signer"
 	"github.com/countersign-gate/countersign/internal/record/store"
@@ -52,7 +53,7 @@ func (a *app) rekey() *cobra.Command {
 		for _, r := range restored {
 			a.stderr.linef("%s had gone back in time, and was restored first: confirm its people by the link from `countersign restore --link`.", r.Workspace)
 		}
-		return a.showf(nothing{}, "%s", newOriginAdvice)
+		return a.showf(apiclient.NoContent{}, "%s", newOriginAdvice)
 	})
 	databaseFlag(cmd, &where.DB)
 	keyFlag(cmd, &where.Key)
@@ -68,7 +69,7 @@ func (a *app) backup() *cobra.Command {
 		if err := store.Backup(ctx, location, args[0]); err != nil {
 			return err
 		}
-		return a.showf(nothing{}, "Wrote %s. To use it: %s", args[0], safetext.Shell("countersign", "restore", args[0]))
+		return a.showf(apiclient.NoContent{}, "Wrote %s. To use it: %s", args[0], safetext.Shell("countersign", "restore", args[0]))
 	})
 	databaseFlag(cmd, &location)
 	giveTwins(cmd)

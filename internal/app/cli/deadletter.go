@@ -5,6 +5,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/countersign-gate/countersign/internal/app/apiclient"
 	"github.com/countersign-gate/countersign/internal/approve/inbox"
 	"github.com/countersign-gate/countersign/internal/base/action"
 	"github.com/countersign-gate/countersign/internal/base/fault"
@@ -13,8 +14,8 @@ import (
 const listDeadLetter = "`countersign dead-letter` lists what is there"
 
 func (a *app) deadLetter() *cobra.Command {
-	list := remote(asPerson, "list", "List the actions that nobody has dealt with", func(ctx context.Context, c *client, _ []string) error {
-		cards, err := listAll[inbox.Card](ctx, c, "/v1/dead-letter")
+	list := remote(asPerson, "list", "List the actions that nobody has dealt with", func(ctx context.Context, c *apiclient.Client, _ []string) error {
+		cards, err := apiclient.ListAll[inbox.Card](ctx, c, "/v1/dead-letter")
 		if err != nil {
 			return err
 		}
@@ -37,8 +38,8 @@ func (a *app) deadLetter() *cobra.Command {
 
 func (a *app) retry() *cobra.Command {
 	var retry inbox.Retry
-	cmd := remote(asPerson, "retry TRACE_ID", "Try it again", func(ctx context.Context, c *client, args []string) error {
-		card, err := call[inbox.Card](ctx, c, to("POST /v1/dead-letter/%s/retry", args[0]), retry)
+	cmd := remote(asPerson, "retry TRACE_ID", "Try it again", func(ctx context.Context, c *apiclient.Client, args []string) error {
+		card, err := apiclient.Call[inbox.Card](ctx, c, apiclient.To("POST /v1/dead-letter/%s/retry", args[0]), retry)
 		if err != nil {
 			err = advise(err, fault.Conflict, "add --accept-duplicate only if twice is better than never")
 			return advise(err, fault.NotFound, listDeadLetter)
@@ -57,8 +58,8 @@ func (a *app) closeDead(verb, short string) *cobra.Command {
 	var remark struct {
 		Note string `json:"note,omitempty"`
 	}
-	cmd := remote(asPerson, verb+" TRACE_ID", short, func(ctx context.Context, c *client, args []string) error {
-		card, err := call[inbox.Card](ctx, c, to("POST /v1/dead-letter/%s/"+verb, args[0]), remark)
+	cmd := remote(asPerson, verb+" TRACE_ID", short, func(ctx context.Context, c *apiclient.Client, args []string) error {
+		card, err := apiclient.Call[inbox.Card](ctx, c, apiclient.To("POST /v1/dead-letter/%s/"+verb, args[0]), remark)
 		if err != nil {
 			return advise(err, fault.NotFound, listDeadLetter)
 		}

@@ -9,6 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/countersign-gate/countersign/internal/app/apiclient"
 	"github.com/countersign-gate/countersign/internal/base/action"
 	"github.com/countersign-gate/countersign/internal/base/fault"
 	"github.com/countersign-gate/countersign/internal/base/safetext"
@@ -72,14 +73,14 @@ func (p *printer) delegation(d delegation.Delegation) {
 }
 
 func (p *printer) key(address, key string) {
-	p.linef("\nThe agent's key is shown only this once. Give it to the agent:\n\n  export %s=%s %s=%s", envURL, safetext.Shell(address), envKey, safetext.Shell(key))
+	p.linef("\nThe agent's key is shown only this once. Give it to the agent:\n\n  export %s=%s %s=%s", apiclient.EnvURL, safetext.Shell(address), envKey, safetext.Shell(key))
 }
 
 func (a *app) delegate() *cobra.Command {
 	var toggles func() delegation.TogglesPatch
-	cmd := remote(asPerson, "delegate AGENT TITLE", "Hand a job to an agent, and get its key", func(ctx context.Context, c *client, args []string) error {
+	cmd := remote(asPerson, "delegate AGENT TITLE", "Hand a job to an agent, and get its key", func(ctx context.Context, c *apiclient.Client, args []string) error {
 		given := toggles()
-		d, err := call[delegation.Delegation](ctx, c, to("POST /v1/delegations"), delegation.Order{
+		d, err := apiclient.Call[delegation.Delegation](ctx, c, apiclient.To("POST /v1/delegations"), delegation.Order{
 			Agent: args[0], Title: args[1],
 			Toggles: action.Toggles{
 				AskBeforeExternal: given.AskBeforeExternal != nil && *given.AskBeforeExternal, AskOver: given.AskOver.Amount,
@@ -91,9 +92,9 @@ func (a *app) delegate() *cobra.Command {
 		}
 		return a.show(d, func(p *printer) {
 			p.delegation(d)
-			p.key(c.url, d.Key)
+			p.key(c.URL, d.Key)
 			p.firstProposal(scopesOf(ctx, c, d.Agent))
-			p.mcpClients(c.url, d.Key)
+			p.mcpClients(c.URL, d.Key)
 		})
 	})
 	toggles = toggleFlags(cmd)
@@ -101,8 +102,8 @@ func (a *app) delegate() *cobra.Command {
 }
 
 // scopesOf returns nothing where the scopes cannot be read, since they only improve an example.
-func scopesOf(ctx context.Context, c *client, name string) []string {
-	agents, _ := listAll[admin.Agent](ctx, c, "/v1/agents")
+func scopesOf(ctx context.Context, c *apiclient.Client, name string) []string {
+	agents, _ := apiclient.ListAll[admin.Agent](ctx, c, "/v1/agents")
 	if i := slices.IndexFunc(agents, func(agent admin.Agent) bool { return agent.Name == name }); i >= 0 {
 		return agents[i].Scopes
 	}
@@ -122,19 +123,14 @@ func (p *printer) firstProposal(scopes []string) {
 }
 
 func (a *app) delegations() *cobra.Command {
-	list := remote(asPerson, "list", "List delegations, newest first", func(ctx context.Context, c *client, _ []string) error {
-		all, err := listAll[delegation.Delegation](ctx, c, "/v1/delegations")
-		if err != nil {
-			return err
-		}
-		return showTable(a, all, "There are no delegations. Make one with `countersign delegate AGENT TITLE`.",
-			"ID\tSTATE\tAGENT\tREQUESTS\tSPENT\tDELEGATOR\tTOGGLES\tTITLE", func(d delegation.Delegation) []string {
-				return []string{d.ID, string(d.State), d.Agent, strconv.Itoa(d.OpenRequests), d.Spent.String(), describeDelegator(d), describeToggles(d.Toggles), d.Title}
-			})
-	})
+	list := tableCommand(a, "List delegations, newest first", "/v1/delegations",
+		"There are no delegations. Make one with `countersign delegate AGENT TITLE`.",
+		"ID\tSTATE\tAGENT\tREQUESTS\tSPENT\tDELEGATOR\tTOGGLES\tTITLE", func(d delegation.Delegation) []string {
+			return []string{d.ID, string(d.State), d.Agent, strconv.Itoa(d.OpenRequests), d.Spent.String(), describeDelegator(d), describeToggles(d.Toggles), d.Title}
+		})
 	step := func(verb, short string) *cobra.Command {
-		return remote(asPerson, verb+" ID", short, func(ctx context.Context, c *client, args []string) error {
-			return a.changeDelegation(ctx, c, to("POST /v1/delegations/%s/"+verb, args[0]), nil)
+		return remote(asPerson, verb+" ID", short, func(ctx context.Context, c *apiclient.Client, args []string) error {
+			return a.changeDelegation(ctx, c, apiclient.To("POST /v1/delegations/%s/"+verb, args[0]), nil)
 		})
 	}
 	return group("delegations", "List, change and end delegations", list,
@@ -147,15 +143,15 @@ func (a *app) delegations() *cobra.Command {
 		a.rotateKey())
 }
 
-func (a *app) changeDelegation(ctx context.Context, c *client, r route, body any) error {
-	d, err := call[delegation.Delegation](ctx, c, r, body)
+func (a *app) changeDelegation(ctx context.Context, c *apiclient.Client, r apiclient.Route, body any) error {
+	d, err := apiclient.Call[delegation.Delegation](ctx, c, r, body)
 	if err != nil {
 		return advise(err, fault.NotFound, listDelegations)
 	}
 	return a.show(d, func(p *printer) {
 		p.delegation(d)
 		if d.Key != "" {
-			p.key(c.url, d.Key)
+			p.key(c.URL, d.Key)
 		}
 	})
 }
@@ -165,7 +161,7 @@ func (a *app) setDelegation() *cobra.Command {
 		toggles func() delegation.TogglesPatch
 		title   string
 	)
-	cmd := remote(asPerson, "set ID", "Change its toggles or title; the rest stay as they are", func(ctx context.Context, c *client, args []string) error {
+	cmd := remote(asPerson, "set ID", "Change its toggles or title; the rest stay as they are", func(ctx context.Context, c *apiclient.Client, args []string) error {
 		patch := delegation.Patch{Toggles: toggles()}
 		if title != "" {
 			patch.Title = &title
@@ -173,7 +169,7 @@ func (a *app) setDelegation() *cobra.Command {
 		if patch == (delegation.Patch{}) {
 			return errors.New("there is nothing to set: give a flag such as --cap 100, --ask-over off or --ask-before-external=false")
 		}
-		return a.changeDelegation(ctx, c, to("PATCH /v1/delegations/%s", args[0]), patch)
+		return a.changeDelegation(ctx, c, apiclient.To("PATCH /v1/delegations/%s", args[0]), patch)
 	})
 	toggles = toggleFlags(cmd)
 	cmd.Flags().StringVar(&title, "title", "", "the new `TITLE`")
@@ -184,8 +180,8 @@ func (a *app) rotateKey() *cobra.Command {
 	var rotation struct {
 		Overlap string `json:"overlap,omitempty"`
 	}
-	cmd := remote(asPerson, "rotate ID", "Give it a new key", func(ctx context.Context, c *client, args []string) error {
-		return a.changeDelegation(ctx, c, to("POST /v1/delegations/%s/rotate", args[0]), rotation)
+	cmd := remote(asPerson, "rotate ID", "Give it a new key", func(ctx context.Context, c *apiclient.Client, args []string) error {
+		return a.changeDelegation(ctx, c, apiclient.To("POST /v1/delegations/%s/rotate", args[0]), rotation)
 	})
 	cmd.Flags().StringVar(&rotation.Overlap, "overlap", "", "let the old key work for this `DURATION` more; without it, that key ends now")
 	return cmd

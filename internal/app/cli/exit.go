@@ -2,6 +2,7 @@ package cli
 
 import (
 	"errors"
+	"fmt"
 
 	"github.com/countersign-gate/countersign/internal/base/fault"
 )
@@ -48,4 +49,12 @@ func answer(yes bool, shown error) error {
 		return errNo
 	}
 	return shown
+}
+
+// advise adds what to do next to one kind of refusal.
+func advise(err error, kind fault.Kind, advice string) error {
+	if fault.Is(err, kind) {
+		return fmt.Errorf("%w\n%s", err, advice)
+	}
+	return err
 }

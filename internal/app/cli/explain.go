@@ -12,6 +12,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 	"github.com/spf13/cobra"
 
+	"github.com/countersign-gate/countersign/internal/app/apiclient"
 	"github.com/countersign-gate/countersign/internal/base/action"
 	"github.com/countersign-gate/countersign/internal/base/fault"
 	"github.com/countersign-gate/countersign/internal/base/safetext"
@@ -26,7 +27,7 @@ func (a *app) explainVerdict() *cobra.Command {
 		claim, lookup string
 		cmd           *cobra.Command
 	)
-	imagine := func(ctx context.Context, c *client, args []string) (none admin.Explanation, err error) {
+	imagine := func(ctx context.Context, c *apiclient.Client, args []string) (none admin.Explanation, err error) {
 		if question.Action = args[0]; len(args) > 1 {
 			question.Parameters, err = a.readObject("the parameters", args[1])
 		}
@@ -39,9 +40,9 @@ func (a *app) explainVerdict() *cobra.Command {
 		if err != nil {
 			return none, err
 		}
-		return call[admin.Explanation](ctx, c, to("POST /v1/explain"), question)
+		return apiclient.Call[admin.Explanation](ctx, c, apiclient.To("POST /v1/explain"), question)
 	}
-	cmd = remote(asPerson, "explain TRACE_ID|ACTION [PARAMETERS]", "Show what each layer said, or would say, of a proposal", func(ctx context.Context, c *client, args []string) (err error) {
+	cmd = remote(asPerson, "explain TRACE_ID|ACTION [PARAMETERS]", "Show what each layer said, or would say, of a proposal", func(ctx context.Context, c *apiclient.Client, args []string) (err error) {
 		const needsAgent = "to imagine a proposal, add --agent NAME"
 		var e admin.Explanation
 		switch given := cmd.Flags().Changed; {
@@ -50,7 +51,7 @@ func (a *app) explainVerdict() *cobra.Command {
 		case len(args) > 1 || slices.ContainsFunc([]string{"context", "lookup", "delegation"}, given):
 			err = errors.New("a past proposal is explained by its trace id alone: " + needsAgent)
 		default:
-			e, err = call[admin.Explanation](ctx, c, to("GET /v1/explain/%s", args[0]), nil)
+			e, err = apiclient.Call[admin.Explanation](ctx, c, apiclient.To("GET /v1/explain/%s", args[0]), nil)
 			err = advise(err, fault.NotFound, "`countersign trail` lists trace ids; "+needsAgent)
 		}
 		if err != nil {
@@ -101,12 +102,12 @@ func layerLabel(layer action.Layer) string { return capital(safetext.Escape(stri
 
 func (a *app) shadow() *cobra.Command {
 	var from time.Time
-	cmd := remote(asPerson, "shadow", "Report what the rules in shadow mode would have done", func(ctx context.Context, c *client, _ []string) error {
+	cmd := remote(asPerson, "shadow", "Report what the rules in shadow mode would have done", func(ctx context.Context, c *apiclient.Client, _ []string) error {
 		query := url.Values{}
 		if !from.IsZero() {
-			query.Set("from", timeParameter(from))
+			query.Set("from", apiclient.TimeParameter(from))
 		}
-		findings, err := list[store.ShadowFinding](ctx, c, "/v1/shadow", query, 0)
+		findings, err := apiclient.List[store.ShadowFinding](ctx, c, "/v1/shadow", query, 0)
 		if err != nil {
 			return err
 		}

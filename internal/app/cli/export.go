@@ -6,14 +6,12 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"maps"
-	"net/url"
 	"os"
-	"strconv"
 	"strings"
 
 	"github.com/spf13/cobra"
 
+	"github.com/countersign-gate/countersign/internal/app/apiclient"
 	"github.com/countersign-gate/countersign/internal/base/plaintext"
 	"github.com/countersign-gate/countersign/internal/base/safetext"
 	"github.com/countersign-gate/countersign/internal/manage/audit"
@@ -21,10 +19,10 @@ import (
 
 func (a *app) exportTrail() *cobra.Command {
 	var q audit.ExportQuery
-	cmd := remote(asPerson, "export [FILE]", "Write the trail to a new file or stdout", func(ctx context.Context, c *client, args []string) error {
+	cmd := remote(asPerson, "export [FILE]", "Write the trail to a new file or stdout", func(ctx context.Context, c *apiclient.Client, args []string) error {
 		ctx, release := interruptible(ctx)
 		defer release()
-		export, err := c.download(ctx, q)
+		export, err := c.Export(ctx, q)
 		if err != nil {
 			return err
 		}
@@ -76,42 +74,4 @@ func (a *app) save(path string, content io.Reader, advice string) error {
 		return err
 	}
 	return a.showf(map[string]string{"file": path}, "Wrote %s. %s", path, advice)
-}
-
-// download opens an export.
-func (c *client) download(ctx context.Context, q audit.ExportQuery) (io.ReadCloser, error) {
-	query := url.Values{"from": {timeParameter(q.From)}, "to": {timeParameter(q.To)}, "payloads": {strconv.FormatBool(q.Payloads)}, "format": {q.Format}}
-	maps.DeleteFunc(query, func(_ string, values []string) bool { return values[0] == "" })
-	export := to("GET /v1/trail/export")
-	export.path += "?" + query.Encode()
-	reply, err := c.send(ctx, export, nil, nil)
-	if err != nil {
-		return nil, err
-	}
-	if kind := reply.Header.Get("Content-Type"); kind != q.MediaType() {
-		return nil, errors.Join(c.stranger("an export of type "+kind), reply.Body.Close())
-	}
-	return &wholeLines{ReadCloser: reply.Body, last: '\n', cutOff: func(err error) error { return c.unanswered(export, err) }}, nil
-}
-
-// wholeLines fails a download that stops early, since a chain that does still verifies.
-type wholeLines struct {
-	io.ReadCloser
-	last   byte
-	cutOff func(error) error
-}
-
-func (w *wholeLines) Read(into []byte) (int, error) {
-	n, err := w.ReadCloser.Read(into)
-	if n > 0 {
-		w.last = into[n-1]
-	}
-	switch {
-	case err == nil, errors.Is(err, io.EOF) && w.last == '\n':
-		return n, err
-	case errors.Is(err, io.EOF):
-		return n, w.cutOff(io.ErrUnexpectedEOF)
-	default:
-		return n, w.cutOff(err)
-	}
 }

@@ -5,6 +5,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/countersign-gate/countersign/internal/app/apiclient"
 	"github.com/countersign-gate/countersign/internal/approve/inbox"
 	"github.com/countersign-gate/countersign/internal/base/action"
 	"github.com/countersign-gate/countersign/internal/base/fault"
@@ -18,7 +19,7 @@ func (a *app) inbox() *cobra.Command {
 		reveal bool
 		cmd    *cobra.Command
 	)
-	cmd = remote(asPerson, "inbox [TRACE_ID]", "Show the open requests and to-dos, or one action", func(ctx context.Context, c *client, args []string) (err error) {
+	cmd = remote(asPerson, "inbox [TRACE_ID]", "Show the open requests and to-dos, or one action", func(ctx context.Context, c *apiclient.Client, args []string) (err error) {
 		if len(args) == 1 {
 			return a.showAction(ctx, c, args[0], reveal)
 		} else if reveal {
@@ -28,10 +29,10 @@ func (a *app) inbox() *cobra.Command {
 			Requests []inbox.Card `json:"requests"`
 			Tasks    []inbox.Task `json:"tasks"`
 		}
-		if open.Requests, err = listAll[inbox.Card](ctx, c, "/v1/requests"); err != nil {
+		if open.Requests, err = apiclient.ListAll[inbox.Card](ctx, c, "/v1/requests"); err != nil {
 			return err
 		}
-		if open.Tasks, err = listAll[inbox.Task](ctx, c, "/v1/tasks"); err != nil {
+		if open.Tasks, err = apiclient.ListAll[inbox.Task](ctx, c, "/v1/tasks"); err != nil {
 			return err
 		}
 		return a.show(open, func(p *printer) {
@@ -47,12 +48,12 @@ func (a *app) inbox() *cobra.Command {
 	return cmd
 }
 
-func (a *app) showAction(ctx context.Context, c *client, id string, reveal bool) error {
-	from := to("GET /v1/trail/actions/%s", id)
+func (a *app) showAction(ctx context.Context, c *apiclient.Client, id string, reveal bool) error {
+	from := apiclient.To("GET /v1/trail/actions/%s", id)
 	if reveal {
-		from = to("POST /v1/requests/%s/reveal", id)
+		from = apiclient.To("POST /v1/requests/%s/reveal", id)
 	}
-	card, err := call[inbox.Card](ctx, c, from, nil)
+	card, err := apiclient.Call[inbox.Card](ctx, c, from, nil)
 	if err != nil {
 		return advise(err, fault.NotFound, listRequests)
 	}
@@ -65,8 +66,8 @@ func (a *app) showAction(ctx context.Context, c *client, id string, reveal bool)
 	})
 }
 
-func fetchRequest(ctx context.Context, c *client, id string) (inbox.Card, error) {
-	card, err := call[inbox.Card](ctx, c, to("GET /v1/requests/%s", id), nil)
+func fetchRequest(ctx context.Context, c *apiclient.Client, id string) (inbox.Card, error) {
+	card, err := apiclient.Call[inbox.Card](ctx, c, apiclient.To("GET /v1/requests/%s", id), nil)
 	return card, advise(err, fault.NotFound, listRequests)
 }
 
@@ -93,8 +94,8 @@ func (p *printer) tasks(tasks []inbox.Task) {
 }
 
 func (a *app) tasks() *cobra.Command {
-	list := remote(asPerson, "list", "List the open to-dos", func(ctx context.Context, c *client, _ []string) error {
-		tasks, err := listAll[inbox.Task](ctx, c, "/v1/tasks")
+	list := remote(asPerson, "list", "List the open to-dos", func(ctx context.Context, c *apiclient.Client, _ []string) error {
+		tasks, err := apiclient.ListAll[inbox.Task](ctx, c, "/v1/tasks")
 		if err != nil {
 			return err
 		}
@@ -103,8 +104,8 @@ func (a *app) tasks() *cobra.Command {
 			p.linef("%s open.", count(len(tasks), "to-do"))
 		})
 	})
-	done := remote(asPerson, "done TRACE_ID", "Mark a to-do as done", func(ctx context.Context, c *client, args []string) error {
-		task, err := call[inbox.Task](ctx, c, to("POST /v1/tasks/%s/done", args[0]), nil)
+	done := remote(asPerson, "done TRACE_ID", "Mark a to-do as done", func(ctx context.Context, c *apiclient.Client, args []string) error {
+		task, err := apiclient.Call[inbox.Task](ctx, c, apiclient.To("POST /v1/tasks/%s/done", args[0]), nil)
 		if err != nil {
 			return advise(err, fault.NotFound, "`countersign tasks` lists the open to-dos")
 		}

@@ -5,6 +5,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/countersign-gate/countersign/internal/app/apiclient"
 	"github.com/countersign-gate/countersign/internal/base/fault"
 	"github.com/countersign-gate/countersign/internal/base/safetext"
 	"github.com/countersign-gate/countersign/internal/manage/admin"
@@ -14,27 +15,22 @@ import (
 const findInsights = "`countersign insights` lists them"
 
 func (a *app) insights() *cobra.Command {
-	list := remote(asPerson, "list", "List the insights, newest first", func(ctx context.Context, c *client, _ []string) error {
-		all, err := listAll[store.Insight](ctx, c, "/v1/insights")
-		if err != nil {
-			return err
-		}
-		return showTable(a, all, "There are no insights.", "ID\tRAISED\tKIND\tTRACE ID\tMESSAGE", func(i store.Insight) []string {
+	list := tableCommand(a, "List the insights, newest first", "/v1/insights",
+		"There are no insights.", "ID\tRAISED\tKIND\tTRACE ID\tMESSAGE", func(i store.Insight) []string {
 			return []string{i.ID, moment(i.At), string(i.Kind), i.TraceID, i.Message}
 		})
-	})
-	dismiss := remote(asPerson, "dismiss ID", "Take an insight off the list", func(ctx context.Context, c *client, args []string) error {
-		if _, err := call[nothing](ctx, c, to("DELETE /v1/insights/%s", args[0]), nil); err != nil {
+	dismiss := remote(asPerson, "dismiss ID", "Take an insight off the list", func(ctx context.Context, c *apiclient.Client, args []string) error {
+		if _, err := apiclient.Call[apiclient.NoContent](ctx, c, apiclient.To("DELETE /v1/insights/%s", args[0]), nil); err != nil {
 			return advise(err, fault.NotFound, findInsights)
 		}
-		return a.showf(nothing{}, "Dismissed %s.", args[0])
+		return a.showf(apiclient.NoContent{}, "Dismissed %s.", args[0])
 	})
 	return group("insights", "See suggested and failing rules, and what went unanswered or undelivered", list, a.showInsight(), a.acceptInsight(), dismiss)
 }
 
 func (a *app) showInsight() *cobra.Command {
-	return remote(asPerson, "show ID", "Show an insight, with the backtest of a suggested rule", func(ctx context.Context, c *client, args []string) error {
-		s, err := call[admin.Suggestion](ctx, c, to("GET /v1/insights/%s", args[0]), nil)
+	return remote(asPerson, "show ID", "Show an insight, with the backtest of a suggested rule", func(ctx context.Context, c *apiclient.Client, args []string) error {
+		s, err := apiclient.Call[admin.Suggestion](ctx, c, apiclient.To("GET /v1/insights/%s", args[0]), nil)
 		if err != nil {
 			return advise(err, fault.NotFound, findInsights)
 		}
@@ -57,8 +53,8 @@ func (a *app) showInsight() *cobra.Command {
 }
 
 func (a *app) acceptInsight() *cobra.Command {
-	return remote(asPerson, "accept ID", "Add a suggested rule to the workspace file", func(ctx context.Context, c *client, args []string) error {
-		applied, err := call[admin.Applied](ctx, c, to("POST /v1/insights/%s/accept", args[0]), nil)
+	return remote(asPerson, "accept ID", "Add a suggested rule to the workspace file", func(ctx context.Context, c *apiclient.Client, args []string) error {
+		applied, err := apiclient.Call[admin.Applied](ctx, c, apiclient.To("POST /v1/insights/%s/accept", args[0]), nil)
 		if err != nil {
 			return advise(err, fault.NotFound, findInsights)
 		}

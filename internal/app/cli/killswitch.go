@@ -7,6 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/countersign-gate/countersign/internal/app/apiclient"
 	"github.com/countersign-gate/countersign/internal/base/action"
 	"github.com/countersign-gate/countersign/internal/base/fault"
 	"github.com/countersign-gate/countersign/internal/manage/admin"
@@ -22,7 +23,7 @@ func (a *app) stop() *cobra.Command {
 		pull   string
 		cmd    *cobra.Command
 	)
-	cmd = remote(asPerson, "stop", "Pull the kill switch: deny everything that agents propose", func(ctx context.Context, c *client, _ []string) error {
+	cmd = remote(asPerson, "stop", "Pull the kill switch: deny everything that agents propose", func(ctx context.Context, c *apiclient.Client, _ []string) error {
 		switch onePull := cmd.Flags().Changed("pull"); {
 		case onePull && (!lift || pull == ""):
 			return errors.New("to lift one pull, write --lift --pull ID: " + findPulls)
@@ -44,32 +45,32 @@ func (a *app) stop() *cobra.Command {
 	return cmd
 }
 
-func (a *app) pullKillSwitch(ctx context.Context, c *client, agents []string) error {
-	on, err := call[store.Campaign](ctx, c, to("POST /v1/campaigns"), action.Campaign{Name: action.KillSwitch, Agents: agents})
+func (a *app) pullKillSwitch(ctx context.Context, c *apiclient.Client, agents []string) error {
+	on, err := apiclient.Call[store.Campaign](ctx, c, apiclient.To("POST /v1/campaigns"), action.Campaign{Name: action.KillSwitch, Agents: agents})
 	if err != nil {
 		return err
 	}
 	return a.showf(on, "The kill switch is on for %s. An admin lifts it with `countersign stop --lift`.", cmp.Or(join(on.Agents), "every agent"))
 }
 
-func (a *app) liftAll(ctx context.Context, c *client) error {
-	_, err := call[nothing](ctx, c, to("DELETE /v1/campaigns/%s", action.KillSwitch), nil)
+func (a *app) liftAll(ctx context.Context, c *apiclient.Client) error {
+	_, err := apiclient.Call[apiclient.NoContent](ctx, c, apiclient.To("DELETE /v1/campaigns/%s", action.KillSwitch), nil)
 	if err != nil && !fault.Is(err, fault.NotFound) {
 		return err
 	}
-	return a.showf(nothing{}, "The kill switch is off.")
+	return a.showf(apiclient.NoContent{}, "The kill switch is off.")
 }
 
-func (a *app) liftPull(ctx context.Context, c *client, id string) error {
-	lifted, err := call[admin.Lifted](ctx, c, to("DELETE /v1/kill-switch/pulls/%s", id), nil)
+func (a *app) liftPull(ctx context.Context, c *apiclient.Client, id string) error {
+	lifted, err := apiclient.Call[admin.Lifted](ctx, c, apiclient.To("DELETE /v1/kill-switch/pulls/%s", id), nil)
 	if err != nil {
 		return advise(err, fault.NotFound, findPulls)
 	}
 	return a.showLifted(lifted, "The kill switch is off.", "That pull is lifted. The kill switch is still on:")
 }
 
-func (a *app) liftAgent(ctx context.Context, c *client, name string) error {
-	lifted, err := call[admin.Lifted](ctx, c, to("DELETE /v1/kill-switch/agents/%s", name), nil)
+func (a *app) liftAgent(ctx context.Context, c *apiclient.Client, name string) error {
+	lifted, err := apiclient.Call[admin.Lifted](ctx, c, apiclient.To("DELETE /v1/kill-switch/agents/%s", name), nil)
 	if err != nil {
 		return advise(err, fault.NotFound, findPulls)
 	}

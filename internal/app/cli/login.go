@@ -12,6 +12,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/countersign-gate/countersign/internal/app/apiclient"
 	"github.com/countersign-gate/countersign/internal/base/fault"
 	"github.com/countersign-gate/countersign/internal/manage/account"
 )
@@ -46,7 +47,7 @@ func (a *app) login() *cobra.Command {
 			return err
 		}
 		if address, _ := serverURL("", savedLogin{URL: o.url}); address != o.url {
-			a.stderr.linef("%s names another server: unset it to use this sign-in.", envURL)
+			a.stderr.linef("%s names another server: unset it to use this sign-in.", apiclient.EnvURL)
 		}
 		if os.Getenv(envToken) != "" {
 			a.stderr.linef("%s is set, and comes first: unset it to use this sign-in.", envToken)
@@ -59,7 +60,7 @@ func (a *app) login() *cobra.Command {
 		})
 	})
 	flags := cmd.Flags()
-	flags.StringVar(&o.url, "url", "", "the server's `URL` (default $"+envURL+", else the last one, else http://"+defaultListen+")")
+	flags.StringVar(&o.url, "url", "", "the server's `URL` (default $"+apiclient.EnvURL+", else the last one, else http://"+defaultListen+")")
 	flags.StringVar(&o.email, "email", "", "your `ADDRESS` (default the last one)")
 	flags.StringVar(&o.workspace, "workspace", "", "the workspace's `ID`, if you have several")
 	flags.StringVar(&o.invite, "invite", "", "accept this `INVITE` or reset link, and choose a password")
@@ -78,10 +79,10 @@ func (a *app) signIn(ctx context.Context, o loginOptions) (account.Session, erro
 		if _, code, isLink := strings.Cut(o.invite, "/join?invite="); isLink {
 			o.invite = code
 		}
-		return call[account.Session](ctx, newClient(o.url, "", ""), to("POST /v1/invites/accept"),
+		return apiclient.Call[account.Session](ctx, apiclient.New(o.url, "", ""), apiclient.To("POST /v1/invites/accept"),
 			account.Acceptance{Invite: o.invite, Password: password, Email: o.email})
 	}
-	return call[account.Session](ctx, newClient(o.url, "", "check --email and --workspace, and try again"), to("POST /v1/signin"),
+	return apiclient.Call[account.Session](ctx, apiclient.New(o.url, "", "check --email and --workspace, and try again"), apiclient.To("POST /v1/signin"),
 		account.SignIn{Email: o.email, Password: password, Workspace: o.workspace})
 }
 
@@ -120,16 +121,16 @@ func (a *app) logout() *cobra.Command {
 			return err
 		}
 		if saved.Token == "" {
-			return a.showf(nothing{}, "You were not signed in.")
+			return a.showf(apiclient.NoContent{}, "You were not signed in.")
 		}
-		c := newClient(saved.URL, saved.Token, "")
+		c := apiclient.New(saved.URL, saved.Token, "")
 		saved.Token = ""
 		if err := saved.save(); err != nil {
 			return err
 		}
-		if _, err := call[nothing](ctx, c, to("POST /v1/signout"), nil); err != nil && !fault.Is(err, fault.Unauthenticated) {
+		if _, err := apiclient.Call[apiclient.NoContent](ctx, c, apiclient.To("POST /v1/signout"), nil); err != nil && !fault.Is(err, fault.Unauthenticated) {
 			return fmt.Errorf("the token is gone from this computer, but a copy of it would work until it expires: %w", err)
 		}
-		return a.showf(nothing{}, "Signed out of %s.", saved.URL)
+		return a.showf(apiclient.NoContent{}, "Signed out of %s.", saved.URL)
 	})
 }

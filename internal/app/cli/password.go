@@ -6,6 +6,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/countersign-gate/countersign/internal/app/apiclient"
 	"github.com/countersign-gate/countersign/internal/base/safetext"
 	"github.com/countersign-gate/countersign/internal/manage/account"
 )
@@ -14,16 +15,16 @@ var errNoTerminal = errors.New("there is no terminal on which to ask for the pas
 
 func (a *app) changePassword() *cobra.Command {
 	var fromStdin bool
-	cmd := remote(asPerson, "password", "Change your password, and end your other sign-ins", func(ctx context.Context, c *client, _ []string) error {
-		a.warnIfInTheClear(c.url)
+	cmd := remote(asPerson, "password", "Change your password, and end your other sign-ins", func(ctx context.Context, c *apiclient.Client, _ []string) error {
+		a.warnIfInTheClear(c.URL)
 		change, err := a.askPasswordChange(ctx, fromStdin)
 		if err != nil {
 			return err
 		}
-		if _, err := call[nothing](ctx, c, to("POST /v1/password"), change); err != nil {
+		if _, err := apiclient.Call[apiclient.NoContent](ctx, c, apiclient.To("POST /v1/password"), change); err != nil {
 			return err
 		}
-		return a.showf(nothing{}, "Your password for this workspace is changed, and your other sign-ins to it have ended.\n"+
+		return a.showf(apiclient.NoContent{}, "Your password for this workspace is changed, and your other sign-ins to it have ended.\n"+
 			"Your API tokens still work: `countersign tokens` lists them.")
 	})
 	cmd.Flags().BoolVar(&fromStdin, "password-stdin", false, "read the current password and the new one from the first two lines of stdin")

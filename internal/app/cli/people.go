@@ -6,6 +6,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/countersign-gate/countersign/internal/app/apiclient"
 	"github.com/countersign-gate/countersign/internal/base/fault"
 	"github.com/countersign-gate/countersign/internal/base/identity"
 	"github.com/countersign-gate/countersign/internal/base/safetext"
@@ -19,16 +20,11 @@ const (
 )
 
 func (a *app) people() *cobra.Command {
-	list := remote(asPerson, "list", "List people and invitations", func(ctx context.Context, c *client, _ []string) error {
-		all, err := listAll[account.Person](ctx, c, "/v1/people")
-		if err != nil {
-			return err
-		}
-		return showTable(a, all, "There is nobody.", "EMAIL\tROLE\tSTANDING", func(p account.Person) []string {
+	list := tableCommand(a, "List people and invitations", "/v1/people",
+		"There is nobody.", "EMAIL\tROLE\tSTANDING", func(p account.Person) []string {
 			return []string{p.Email, string(p.Role), describeStanding(p)}
 		})
-	})
-	role := remote(asPerson, "role EMAIL ROLE", "Make a person an auditor, member, admin or owner", func(ctx context.Context, c *client, args []string) error {
+	role := remote(asPerson, "role EMAIL ROLE", "Make a person an auditor, member, admin or owner", func(ctx context.Context, c *apiclient.Client, args []string) error {
 		person, err := changePerson(ctx, c, args[0], map[string]string{"role": args[1]})
 		if err != nil {
 			return err
@@ -40,17 +36,17 @@ func (a *app) people() *cobra.Command {
 			}
 		})
 	})
-	remove := remote(asPerson, "remove EMAIL", "Remove a person: end their tokens, and pause their delegations", func(ctx context.Context, c *client, args []string) error {
-		if _, err := call[nothing](ctx, c, to("DELETE /v1/people/%s", args[0]), nil); err != nil {
+	remove := remote(asPerson, "remove EMAIL", "Remove a person: end their tokens, and pause their delegations", func(ctx context.Context, c *apiclient.Client, args []string) error {
+		if _, err := apiclient.Call[apiclient.NoContent](ctx, c, apiclient.To("DELETE /v1/people/%s", args[0]), nil); err != nil {
 			return advise(err, fault.NotFound, listPeople)
 		}
-		return a.showf(nothing{}, "Removed %s. %s", args[0], delegationsPaused)
+		return a.showf(apiclient.NoContent{}, "Removed %s. %s", args[0], delegationsPaused)
 	})
 	return group("people", "List, invite and remove people", list, a.invite(), role, a.setOperator(), a.resetPassword(), remove, a.confirmPeople())
 }
 
-func changePerson[T string | bool](ctx context.Context, c *client, email string, change map[string]T) (account.Person, error) {
-	person, err := call[account.Person](ctx, c, to("PATCH /v1/people/%s", email), change)
+func changePerson[T string | bool](ctx context.Context, c *apiclient.Client, email string, change map[string]T) (account.Person, error) {
+	person, err := apiclient.Call[account.Person](ctx, c, apiclient.To("PATCH /v1/people/%s", email), change)
 	return person, advise(err, fault.NotFound, listPeople)
 }
 
@@ -69,14 +65,14 @@ func describeStanding(p account.Person) string {
 
 func (a *app) invite() *cobra.Command {
 	var role string
-	cmd := remote(asPerson, "invite EMAIL", "Invite a person, or send their invitation again", func(ctx context.Context, c *client, args []string) error {
-		person, err := call[account.Person](ctx, c, to("POST /v1/people"), account.Invitation{Email: args[0], Role: identity.Role(role)})
+	cmd := remote(asPerson, "invite EMAIL", "Invite a person, or send their invitation again", func(ctx context.Context, c *apiclient.Client, args []string) error {
+		person, err := apiclient.Call[account.Person](ctx, c, apiclient.To("POST /v1/people"), account.Invitation{Email: args[0], Role: identity.Role(role)})
 		if err != nil {
 			return err
 		}
 		return a.show(person, func(p *printer) {
 			p.linef("Invited %s as %s. Pass this on to them. It is shown only this once, and works once within 7 days:", person.Email, person.Role)
-			p.link(cmp.Or(person.PublicURL, c.url), person.Invite)
+			p.link(cmp.Or(person.PublicURL, c.URL), person.Invite)
 		})
 	})
 	cmd.Flags().StringVar(&role, "role", string(identity.Member), "their `ROLE`: "+join(identity.Roles()))
@@ -89,21 +85,21 @@ func (p *printer) link(serverURL, invite string) {
 }
 
 func (a *app) resetPassword() *cobra.Command {
-	return remote(asPerson, "reset EMAIL", "Get a link with which a person sets a new password", func(ctx context.Context, c *client, args []string) error {
-		person, err := call[account.Person](ctx, c, to("POST /v1/people/%s/reset", args[0]), nil)
+	return remote(asPerson, "reset EMAIL", "Get a link with which a person sets a new password", func(ctx context.Context, c *apiclient.Client, args []string) error {
+		person, err := apiclient.Call[account.Person](ctx, c, apiclient.To("POST /v1/people/%s/reset", args[0]), nil)
 		if err != nil {
 			return advise(err, fault.NotFound, listPeople)
 		}
 		return a.show(person, func(p *printer) {
 			p.linef("Pass this on to %s, and nobody else. It is shown only this once, and works once within an hour:", person.Email)
-			p.link(cmp.Or(person.PublicURL, c.url), person.Invite)
+			p.link(cmp.Or(person.PublicURL, c.URL), person.Invite)
 		})
 	})
 }
 
 func (a *app) setOperator() *cobra.Command {
 	var off bool
-	cmd := remote(asPerson, "operator EMAIL", "Make an owner or admin an operator", func(ctx context.Context, c *client, args []string) error {
+	cmd := remote(asPerson, "operator EMAIL", "Make an owner or admin an operator", func(ctx context.Context, c *apiclient.Client, args []string) error {
 		person, err := changePerson(ctx, c, args[0], map[string]bool{"operator": !off})
 		if err != nil {
 			return err

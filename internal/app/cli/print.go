@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"context"
 	"fmt"
 	"io"
 	"os"
@@ -10,9 +11,11 @@ import (
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
+	"github.com/spf13/cobra"
 	"golang.org/x/term"
 	"golang.org/x/text/width"
 
+	"github.com/countersign-gate/countersign/internal/app/apiclient"
 	"github.com/countersign-gate/countersign/internal/base/safetext"
 )
 
@@ -52,9 +55,6 @@ func (a *app) show(value any, forPeople func(*printer)) error {
 func (a *app) showf(value any, format string, args ...any) error {
 	return a.show(value, func(p *printer) { p.linef(format, args...) })
 }
-
-// nothing is the JSON answer of a command that only succeeds or fails.
-type nothing struct{}
 
 func (p *printer) write(text string) {
 	if _, err := io.WriteString(p.file, text); p.err == nil {
@@ -165,6 +165,17 @@ func showTable[T any](a *app, items []T, none, heading string, row func(T) []str
 		}
 		_ = table.Flush()
 		p.write(text.String())
+	})
+}
+
+// tableCommand makes a list command that shows all the items at a path of the API with [showTable].
+func tableCommand[T any](a *app, short, path, none, heading string, row func(T) []string) *cobra.Command {
+	return remote(asPerson, "list", short, func(ctx context.Context, c *apiclient.Client, _ []string) error {
+		all, err := apiclient.ListAll[T](ctx, c, path)
+		if err != nil {
+			return err
+		}
+		return showTable(a, all, none, heading, row)
 	})
 }
 

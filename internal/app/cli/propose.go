@@ -10,6 +10,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 	"github.com/spf13/cobra"
 
+	"github.com/countersign-gate/countersign/internal/app/apiclient"
 	"github.com/countersign-gate/countersign/internal/base/action"
 	"github.com/countersign-gate/countersign/internal/base/fault"
 	"github.com/countersign-gate/countersign/internal/base/plaintext"
@@ -24,7 +25,7 @@ func (a *app) propose() *cobra.Command {
 		wait       bool
 		cmd        *cobra.Command
 	)
-	cmd = remote(asAgent, "propose ACTION [PARAMETERS]", "Propose an action, with an agent's key", func(ctx context.Context, c *client, args []string) (err error) {
+	cmd = remote(asAgent, "propose ACTION [PARAMETERS]", "Propose an action, with an agent's key", func(ctx context.Context, c *apiclient.Client, args []string) (err error) {
 		proposal := action.Proposal{Action: args[0], Parameters: jsontext.Value("{}"), IdempotencyKey: key}
 		if len(args) > 1 {
 			if proposal.Parameters, err = a.readObject("the parameters", args[1]); err != nil {
@@ -41,7 +42,7 @@ func (a *app) propose() *cobra.Command {
 			proposal.IdempotencyKey = rand.Text()
 			a.stderr.linef("To send this again safely, add --idempotency-key %s", proposal.IdempotencyKey)
 		}
-		status, err := call[action.Status](ctx, c, to("POST /v1/actions"), proposal)
+		status, err := apiclient.Call[action.Status](ctx, c, apiclient.To("POST /v1/actions"), proposal)
 		if err != nil {
 			return err
 		}
@@ -99,8 +100,8 @@ func (a *app) readObject(what, given string) (jsontext.Value, error) {
 
 func (a *app) status() *cobra.Command {
 	var wait bool
-	cmd := remote(asAgent, "status TRACE_ID", "Show where one of the agent's actions stands", func(ctx context.Context, c *client, args []string) error {
-		status, err := call[action.Status](ctx, c, to("GET /v1/actions/%s", args[0]), nil)
+	cmd := remote(asAgent, "status TRACE_ID", "Show where one of the agent's actions stands", func(ctx context.Context, c *apiclient.Client, args []string) error {
+		status, err := apiclient.Call[action.Status](ctx, c, apiclient.To("GET /v1/actions/%s", args[0]), nil)
 		if err != nil {
 			return advise(err, fault.NotFound, "a key sees only its own delegation's actions: check the trace id and "+envKey)
 		}
@@ -111,8 +112,8 @@ func (a *app) status() *cobra.Command {
 }
 
 func (a *app) withdraw() *cobra.Command {
-	return remote(asAgent, "withdraw TRACE_ID", "Take one of the agent's requests back", func(ctx context.Context, c *client, args []string) error {
-		status, err := call[action.Status](ctx, c, to("POST /v1/actions/%s/withdraw", args[0]), nil)
+	return remote(asAgent, "withdraw TRACE_ID", "Take one of the agent's requests back", func(ctx context.Context, c *apiclient.Client, args []string) error {
+		status, err := apiclient.Call[action.Status](ctx, c, apiclient.To("POST /v1/actions/%s/withdraw", args[0]), nil)
 		if err != nil {
 			return err
 		}
@@ -120,14 +121,14 @@ func (a *app) withdraw() *cobra.Command {
 	})
 }
 
-func (a *app) showOutcome(ctx context.Context, c *client, status action.Status, wait bool) error {
+func (a *app) showOutcome(ctx context.Context, c *apiclient.Client, status action.Status, wait bool) error {
 	id, replayed := status.TraceID, status.Replayed
 	if wait && !status.State.Final() {
 		a.stderr.linef("Action %s is %s. Waiting for its outcome.", id, status.State)
 	}
 	for wait && !status.State.Final() {
 		var err error
-		if status, err = call[action.Status](ctx, c, to("GET /v1/actions/%s?wait=30s", id), nil); err != nil {
+		if status, err = apiclient.Call[action.Status](ctx, c, apiclient.To("GET /v1/actions/%s?wait=30s", id), nil); err != nil {
 			return fmt.Errorf("%w\nonly the wait has ended; go on with `%s`", err, safetext.Shell("countersign", "status", id, "--wait"))
 		}
 	}

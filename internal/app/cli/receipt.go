@@ -9,23 +9,22 @@ import (
 	"io"
 	"maps"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 	"github.com/spf13/cobra"
 
+	"github.com/countersign-gate/countersign/internal/app/apiclient"
 	"github.com/countersign-gate/countersign/internal/base/action"
 	"github.com/countersign-gate/countersign/internal/base/safetext"
-	"github.com/countersign-gate/countersign/internal/manage/audit"
 	"github.com/countersign-gate/countersign/internal/record/trail"
 )
 
 // signedText makes the command that saves the signed head or the verifier key.
 func (a *app) signedText(name, short string) *cobra.Command {
-	return remote(asPerson, name+" [FILE]", short, func(ctx context.Context, c *client, args []string) error {
-		reply, err := c.send(ctx, to("GET /v1/trail/"+name), nil, nil)
+	return remote(asPerson, name+" [FILE]", short, func(ctx context.Context, c *apiclient.Client, args []string) error {
+		reply, err := c.Send(ctx, apiclient.To("GET /v1/trail/"+name), nil, nil)
 		if err != nil {
 			return err
 		}
@@ -46,8 +45,8 @@ func (a *app) signedText(name, short string) *cobra.Command {
 }
 
 func (a *app) receipt() *cobra.Command {
-	return remote(asPerson, "receipt TRACE_ID [FILE]", "Write a file that proves one action's story offline", func(ctx context.Context, c *client, args []string) error {
-		receipt, err := call[trail.Receipt](ctx, c, to("GET /v1/trail/actions/%s/receipt", args[0]), nil)
+	return remote(asPerson, "receipt TRACE_ID [FILE]", "Write a file that proves one action's story offline", func(ctx context.Context, c *apiclient.Client, args []string) error {
+		receipt, err := apiclient.Call[trail.Receipt](ctx, c, apiclient.To("GET /v1/trail/actions/%s/receipt", args[0]), nil)
 		if err != nil {
 			return err
 		}
@@ -58,28 +57,6 @@ func (a *app) receipt() *cobra.Command {
 		file := append(args, "receipt-"+args[0]+".json")[1]
 		return a.save(file, bytes.NewReader(append(text, '\n')), "Check it anywhere with `"+safetext.Shell("countersign", "trail", "verify", file, "--key", "KEY_FILE")+"`.")
 	})
-}
-
-func (a *app) erase() *cobra.Command {
-	var yes, vacuum bool
-	cmd := remote(asPerson, "erase TRACE_ID", "Erase a settled action's parameters, context and result, for good", func(ctx context.Context, c *client, args []string) error {
-		if !yes {
-			return errors.New("an erasure cannot be undone: add --yes")
-		}
-		reply, err := c.send(ctx, to("POST /v1/trail/actions/%s/erase?vacuum=%s", args[0], strconv.FormatBool(vacuum)), nil, nil)
-		if err != nil {
-			return err
-		}
-		defer func() { _ = reply.Body.Close() }()
-		remains := strings.Replace(reply.Header.Get(audit.RemainsHeader), "TRACE_ID", args[0], 1)
-		if remains == "" {
-			return errors.New("it is deleted, but this server is too old to vacuum, or to say what remains: upgrade it, and erase again")
-		}
-		return a.showf(map[string]string{"remains": remains}, "%s", remains)
-	})
-	cmd.Flags().BoolVar(&yes, "yes", false, "go ahead")
-	cmd.Flags().BoolVar(&vacuum, "vacuum", false, "on PostgreSQL, also rewrite the table without the bytes; every workspace waits meanwhile")
-	return cmd
 }
 
 // provenPayload is the part of a payload that a receipt's reader is shown.

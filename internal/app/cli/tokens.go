@@ -6,6 +6,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/countersign-gate/countersign/internal/app/apiclient"
 	"github.com/countersign-gate/countersign/internal/base/fault"
 	"github.com/countersign-gate/countersign/internal/base/identity"
 	"github.com/countersign-gate/countersign/internal/base/safetext"
@@ -13,12 +14,12 @@ import (
 )
 
 func (a *app) tokens() *cobra.Command {
-	list := remote(asPerson, "list", "List API tokens", func(ctx context.Context, c *client, _ []string) error {
-		all, err := listAll[account.Token](ctx, c, "/v1/tokens")
+	list := remote(asPerson, "list", "List API tokens", func(ctx context.Context, c *apiclient.Client, _ []string) error {
+		all, err := apiclient.ListAll[account.Token](ctx, c, "/v1/tokens")
 		if err != nil {
 			return err
 		}
-		people, err := listAll[account.Person](ctx, c, "/v1/people")
+		people, err := apiclient.ListAll[account.Person](ctx, c, "/v1/people")
 		if err != nil {
 			return err
 		}
@@ -30,28 +31,28 @@ func (a *app) tokens() *cobra.Command {
 			return []string{t.ID, join(t.Permissions), cmp.Or(emails[t.Maker], t.Maker), moment(t.CreatedAt), t.Name}
 		})
 	})
-	revoke := remote(asPerson, "revoke ID", "End an API token", func(ctx context.Context, c *client, args []string) error {
-		if _, err := call[nothing](ctx, c, to("DELETE /v1/tokens/%s", args[0]), nil); err != nil {
+	revoke := remote(asPerson, "revoke ID", "End an API token", func(ctx context.Context, c *apiclient.Client, args []string) error {
+		if _, err := apiclient.Call[apiclient.NoContent](ctx, c, apiclient.To("DELETE /v1/tokens/%s", args[0]), nil); err != nil {
 			return advise(err, fault.NotFound, "`countersign tokens` lists them, with their ids")
 		}
-		return a.showf(nothing{}, "Revoked the token %s.", args[0])
+		return a.showf(apiclient.NoContent{}, "Revoked the token %s.", args[0])
 	})
 	return group("tokens", "List, create and revoke API tokens", list, a.createToken(), revoke)
 }
 
 func (a *app) createToken() *cobra.Command {
 	var permissions []string
-	cmd := remote(asPerson, "create NAME", "Make a token for a script; none can answer a request", func(ctx context.Context, c *client, args []string) error {
+	cmd := remote(asPerson, "create NAME", "Make a token for a script; none can answer a request", func(ctx context.Context, c *apiclient.Client, args []string) error {
 		order := account.TokenOrder{Name: args[0]}
 		for _, permission := range permissions {
 			order.Permissions = append(order.Permissions, identity.Permission(permission))
 		}
-		token, err := call[account.Token](ctx, c, to("POST /v1/tokens"), order)
+		token, err := apiclient.Call[account.Token](ctx, c, apiclient.To("POST /v1/tokens"), order)
 		if err != nil {
 			return err
 		}
 		return a.showf(token, "The token %s may %s. It is shown only this once:\n\n  export %s=%s %s=%s",
-			token.ID, join(token.Permissions), envURL, safetext.Shell(c.url), envToken, safetext.Shell(token.Token))
+			token.ID, join(token.Permissions), apiclient.EnvURL, safetext.Shell(c.URL), envToken, safetext.Shell(token.Token))
 	})
 	cmd.Flags().StringSliceVar(&permissions, "permission", []string{string(identity.Read)},
 		"a `PERMISSION` among "+join(identity.Permissions())+"; repeat for more")

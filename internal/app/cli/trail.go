@@ -13,13 +13,14 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 	"github.com/spf13/cobra"
 
+	"github.com/countersign-gate/countersign/internal/app/apiclient"
 	"github.com/countersign-gate/countersign/internal/base/safetext"
 	"github.com/countersign-gate/countersign/internal/record/trail"
 )
 
 func (a *app) trail() *cobra.Command {
 	return group("trail", "Read, export and verify the record of what happened", a.listTrail(), a.exportTrail(), a.verifyTrail(),
-		a.signedText("head", "Print or save the signed head"), a.signedText("key", "Print or save the verifier key"), a.receipt(), a.erase(), a.rekey())
+		a.signedText("head", "Print or save the signed head"), a.signedText("key", "Print or save the verifier key"), a.receipt(), a.eraseAction(), a.rekey())
 }
 
 func (a *app) listTrail() *cobra.Command {
@@ -28,10 +29,10 @@ func (a *app) listTrail() *cobra.Command {
 		from, until                               time.Time
 		limit                                     uint32
 	)
-	cmd := remote(asPerson, "list", "List the latest rows, oldest first", func(ctx context.Context, c *client, _ []string) error {
+	cmd := remote(asPerson, "list", "List the latest rows, oldest first", func(ctx context.Context, c *apiclient.Client, _ []string) error {
 		query := url.Values{
 			"newest_first": {"true"}, "trace_id": {traceID}, "event": {event}, "agent": {agent}, "decision": {decision}, "enforced": {enforced},
-			"from": {timeParameter(from)}, "to": {timeParameter(until)},
+			"from": {apiclient.TimeParameter(from)}, "to": {apiclient.TimeParameter(until)},
 		}
 		maps.DeleteFunc(query, func(_ string, values []string) bool { return values[0] == "" })
 		// One row to spare tells whether there are more.
@@ -39,7 +40,7 @@ func (a *app) listTrail() *cobra.Command {
 		if limit > 0 {
 			most++
 		}
-		rows, err := list[jsontext.Value](ctx, c, "/v1/trail", query, most)
+		rows, err := apiclient.List[jsontext.Value](ctx, c, "/v1/trail", query, most)
 		if err != nil {
 			return err
 		}
@@ -60,13 +61,6 @@ func (a *app) listTrail() *cobra.Command {
 	flags.Var(timeValue{&until, ago}, "to", "only rows before this time, or this long ago")
 	flags.Uint32Var(&limit, "limit", 50, "at most `N` rows; 0 for all")
 	return cmd
-}
-
-func timeParameter(t time.Time) string {
-	if t.IsZero() {
-		return ""
-	}
-	return t.Format(time.RFC3339Nano)
 }
 
 func describeRow(text jsontext.Value) []string {

@@ -12,6 +12,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/countersign-gate/countersign/internal/app/apiclient"
 	"github.com/countersign-gate/countersign/internal/base/plaintext"
 	"github.com/countersign-gate/countersign/internal/manage/audit"
 	"github.com/countersign-gate/countersign/internal/record/trail"
@@ -58,7 +59,7 @@ func (a *app) verifyOnServer(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	result, err := call[audit.Verification](ctx, c, to("GET /v1/trail/verify"), nil)
+	result, err := apiclient.Call[audit.Verification](ctx, c, apiclient.To("GET /v1/trail/verify"), nil)
 	if err != nil {
 		return err
 	}
@@ -72,7 +73,7 @@ func (a *app) evidence(ctx context.Context, args []string) (source io.ReadCloser
 		if err != nil {
 			return nil, 0, err
 		}
-		source, err = c.download(ctx, audit.ExportQuery{})
+		source, err = c.Export(ctx, audit.ExportQuery{})
 		return source, 0, err
 	}
 	if info, err := os.Stat(args[0]); err == nil && info.Mode().IsRegular() {
