@@ -46,6 +46,8 @@ type Case struct {
 	external *policy.External
 	// sessionAtLookup is nil unless a lookup was made in the MCP session that the action will use.
 	sessionAtLookup *string
+	// lookupProblem says why the lookup has no result, where more is known than that it failed.
+	lookupProblem string
 }
 
 // Settle runs attempt again for as long as the file changes under it.
@@ -159,6 +161,11 @@ func (c *Case) Judge(r *store.Reader, d store.Delegation, a *store.Action) error
 	// The deny that spared the lookup has been lifted since.
 	if content.Verdict.Reason == policy.InvalidLookup && content.LookedUp == "" {
 		return errStale
+	}
+	for i, match := range content.Verdict.Matched {
+		if match.Rule == policy.InvalidLookup && c.lookupProblem != "" {
+			content.Verdict.Matched[i].Detail = c.lookupProblem
+		}
 	}
 	content.Latency = int64(c.elapsed + time.Since(started))
 	if c.prepared.Action != nil {

@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"context"
 	"crypto/rand"
+	"fmt"
 	"maps"
 	"slices"
 	"time"
@@ -178,7 +179,7 @@ func (d Decider) lookUp(ctx context.Context, c *Case, delegation string) (jsonte
 		return nil, err
 	}
 	if err := d.Store.WriteWanting(ctx, file.ID, store.Want{For: read.Agent, Bytes: len(parameters) + len(read.Content.Inherited)}, func(tx *store.AgentTx) error {
-		if err := tx.CheckRoom(read.Connector); err != nil {
+		if err := tx.CheckRoom(read); err != nil {
 			return err
 		}
 		if read.Connector == c.prepared.Action.Connector {
@@ -194,6 +195,13 @@ func (d Decider) lookUp(ctx context.Context, c *Case, delegation string) (jsonte
 	wait := min(file.Connectors[spec.Connector].Timeout+10*time.Second, maxLookupWait)
 	read = cmp.Or(d.Store.Await(ctx, file.ID, read.ID, read.State, true, wait), read)
 	switch failure := read.Outcome.Error; {
+	case read.State == action.Succeeded && read.Outcome.Result == nil && read.Outcome.Note != "":
+		c.lookupProblem = fmt.Sprintf("This action is checked against %s, whose answer was not kept. A lookup's answer may have %d MiB and %d values, "+
+			"within the limits of any result and the agent's allowance of storage.", spec.Name, action.MaxLookupBytes>>20, action.MaxEvaluatedValues)
+		return nil, nil
+	case read.State == action.Queued || read.State == action.Executing:
+		c.lookupProblem = fmt.Sprintf("This action is checked against %s, which had not answered after %v: its service is slow, busy or down.", spec.Name, wait)
+		return nil, ctx.Err()
 	case read.State == action.Succeeded && read.Outcome.Result.Kind() != 'n':
 		return read.Outcome.Result, nil
 	case lookup.Optional && read.State == action.Failed && failure.Code == action.CodeRefused:

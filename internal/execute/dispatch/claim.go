@@ -50,8 +50,13 @@ func (d *Dispatcher) claimActions(id store.Queue, l *lane, room roomFunc) (jobs 
 		if jobs, more, at = nil, true, ""; err != nil || !current.Same(here.policy) {
 			return err
 		}
+		agents, err := tx.QueuedAgents(id.Name)
+		if err != nil {
+			return err
+		}
+		d.sortByUse(l, agents)
 		sizes := map[string]int{}
-		due, others, err := tx.DueActions(id.Name, room(current), func(action string, bytes int) bool {
+		due, others, err := tx.DueActions(id.Name, agents, room(current), func(action string, bytes int) bool {
 			sizes[action] = bytes
 			return d.takeBytes(id, l, bytes)
 		})
@@ -95,18 +100,19 @@ func (d *Dispatcher) claimActions(id store.Queue, l *lane, room roomFunc) (jobs 
 			if err := tx.Claim(a, spec.Timeout+leaseGrace); err != nil {
 				return err
 			}
+			use := d.useOf(l, a.Agent)
 			t := try{lane: id, agent: a.Agent, connector: spec, attempt: a.Attempts, placement: placed, deadline: started.Add(spec.Timeout), call: connector.Call{
 				TraceID: a.ID, Operation: current.Action(a.Name).Operation, Parameters: a.Content.Parameters, To: a.Content.Facts.To,
 				Send:      current.Action(a.Name).Send,
 				Uncertain: a.Uncertain, ReadOnly: a.Content.Facts.OnlyReads(), Check: hintCheck(tx, a, standing),
 				Session: connector.Session{ID: placed.session.ID, Resume: placed.session.LastCall != "", Lookup: a.IsLookup()},
-				Memory:  l.replies.Hold(),
+				Memory:  use.replies.Hold(),
 			}}
 			t.addresses = here.only(allowed)
 			if !t.call.ReadOnly {
 				t.mark = mark
 			}
-			jobs = append(jobs, job{a.ID, func() { d.run(t) }, sizes[a.ID]})
+			jobs = append(jobs, job{a.ID, func() { d.run(t) }, sizes[a.ID], use})
 		}
 		claimed, at = tx.PointAfter(), ""
 		return nil

@@ -3,6 +3,7 @@
 package dispatch
 
 import (
+	"cmp"
 	"context"
 	"log/slog"
 	"sync"
@@ -55,8 +56,9 @@ type lane struct {
 	recheck bool
 	// wanted is set when there may be work that has not been claimed, and claiming while a goroutine is claiming it.
 	wanted, claiming bool
-	// replies is its way to the node's memory for replies.
-	replies *connector.Share
+	// calls counts the calls that it has begun.
+	calls  int64
+	agents map[string]*agentUse
 	// bytes is the size of its large actions that are claimed, and claimBytes the part that a claim under way has taken.
 	bytes, claimBytes int
 	// failures counts the claims in a row that failed on the action failing. Only the goroutine that is claiming touches them.
@@ -70,6 +72,8 @@ type job struct {
 	run func()
 	// bytes is its size if it is large.
 	bytes int
+	// use is nil for a notice.
+	use *agentUse
 }
 
 // New makes a dispatcher. It claims nothing until [Dispatcher.Start].
@@ -142,7 +146,7 @@ func (d *Dispatcher) wake(id store.Queue) {
 // lane finds or makes a lane. The caller holds d.mu.
 func (d *Dispatcher) lane(id store.Queue) *lane {
 	if d.lanes[id] == nil {
-		d.lanes[id] = &lane{replies: d.connectors.memory.Share()}
+		d.lanes[id] = &lane{agents: map[string]*agentUse{}}
 	}
 	return d.lanes[id]
 }
@@ -186,6 +190,9 @@ func (d *Dispatcher) fill(id store.Queue, l *lane) {
 func (d *Dispatcher) begin(j job, l *lane) {
 	p := l.pool
 	d.inFlight[j.id]++
+	use := cmp.Or(j.use, &agentUse{})
+	l.calls++
+	use.running, use.lastCall = use.running+1, l.calls
 	d.work.Go(func() {
 		j.run()
 		d.mu.Lock()
@@ -193,6 +200,7 @@ func (d *Dispatcher) begin(j job, l *lane) {
 		if d.inFlight[j.id]--; d.inFlight[j.id] == 0 {
 			delete(d.inFlight, j.id)
 		}
+		use.running--
 		d.releaseBytes(l, j.bytes)
 		d.release(p, 1)
 	})

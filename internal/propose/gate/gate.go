@@ -144,7 +144,7 @@ func record(tx *store.AgentTx, agent identity.Agent, p action.Proposal, c *decid
 	}
 	switch a.Content.Verdict.Enforced {
 	case action.Permit:
-		if err = tx.CheckRoom(a.Connector); err == nil {
+		if err = tx.CheckRoom(a); err == nil {
 			err = decide.Reserve(tx, d, a)
 		}
 	case action.Hold:

@@ -38,7 +38,7 @@ func TestAWriterSeesWhatAnotherHasCommittedEvenWithoutATrailRow(t *testing.T) {
 		Equal(t, "after", underLock(f, markPassed), true)
 
 		due := func(tx *store.Tx) ([]*store.Action, error) {
-			actions, _, err := tx.DueActions("shop", 1, func(string, int) bool { return true })
+			actions, _, err := tx.DueActions("shop", []string{"trusted"}, 1, func(string, int) bool { return true })
 			return actions, err
 		}
 		Must(t, f.write(f.propose("a", action.Permit, `{}`)))

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"maps"
 	"slices"
 	"time"
 
@@ -22,37 +23,44 @@ type Queue struct {
 // DefaultMaxQueued is how many actions may wait for one connector, unless [Options] says otherwise.
 const DefaultMaxQueued = 10_000
 
-// DueQueues lists the queues that have an action ready to be tried. It also notes which are full, for [Reader.CheckRoom].
+// backlog is one agent's part of a connector's queue.
+type backlog struct {
+	Queue
+	agent string
+}
+
+// DueQueues lists the queues that have an action ready to be tried. It also notes who has filled one, for [Reader.CheckRoom].
 func (s *Store) DueQueues(ctx context.Context) (due []Queue, err error) {
-	var full []Queue
-	now := micros(s.Now())
-	err = s.db.query(ctx, `SELECT workspace, connector, COUNT(*), MIN(due_at) FROM actions WHERE state = 'queued' GROUP BY workspace, connector`,
+	now, totals, parts := micros(s.Now()), map[Queue]int{}, map[backlog]int{}
+	err = s.db.query(ctx, `SELECT workspace, connector, agent, COUNT(*), MIN(due_at) FROM actions WHERE state = 'queued' GROUP BY workspace, connector, agent`,
 		nil, func(row scanner) error {
 			var (
-				queue         Queue
-				queued, first int64
+				part   backlog
+				queued int
+				first  int64
 			)
-			err := row.Scan(&queue.Workspace, &queue.Name, &queued, &first)
-			if first <= now {
-				due = append(due, queue)
+			err := row.Scan(&part.Workspace, &part.Name, &part.agent, &queued, &first)
+			if first <= now && !slices.Contains(due, part.Queue) {
+				due = append(due, part.Queue)
 			}
-			if queued >= int64(cmp.Or(s.options.MaxQueued, DefaultMaxQueued)) {
-				full = append(full, queue)
-			}
+			totals[part.Queue], parts[part] = totals[part.Queue]+queued, queued
 			return err
 		})
 	if err != nil {
 		return nil, err
 	}
-	s.fullQueues.Store(&full)
+	// A full queue still takes work from an agent that has under a hundredth of it.
+	most := cmp.Or(s.options.MaxQueued, DefaultMaxQueued)
+	maps.DeleteFunc(parts, func(part backlog, queued int) bool { return totals[part.Queue] < most || queued*100 < most })
+	s.fullBacklogs.Store(&parts)
 	return due, nil
 }
 
-// CheckRoom refuses more work for a connector whose queue was full at the last sweep.
-func (r *Reader) CheckRoom(connector string) error {
-	if full := r.store.fullQueues.Load(); full != nil && slices.Contains(*full, Queue{Workspace: r.Workspace, Name: connector}) {
-		return fault.New(fault.Unavailable, "too many actions are waiting for this service, so this one was not taken: send it again later").
-			After(5 * time.Second)
+// CheckRoom refuses more work from an agent that had helped to fill its connector's queue at the last sweep.
+func (r *Reader) CheckRoom(a *Action) error {
+	if full := r.store.fullBacklogs.Load(); full != nil && (*full)[backlog{Queue{Workspace: r.Workspace, Name: a.Connector}, a.Agent}] > 0 {
+		return fault.New(fault.Unavailable, "too many actions are waiting for this service (the limit is %d), so this one was not taken: send it again later",
+			cmp.Or(r.store.options.MaxQueued, DefaultMaxQueued)).After(5 * time.Second)
 	}
 	return nil
 }
@@ -62,13 +70,40 @@ func (s *Store) LapsedLeases(ctx context.Context) ([]Due, error) {
 	return selectAll(ctx, s.db, scanDue, `SELECT workspace, id FROM actions WHERE state = 'executing' AND due_at <= ?`, micros(s.Now()))
 }
 
-// DueActions returns up to limit of a connector's actions that are ready to be tried, oldest first. No two change one record.
-// It stops before a large one that does not fit. more says that others may be ready at once.
-func (tx *Tx) DueActions(connector string, limit int, fits func(id string, bytes int) bool) (due []*Action, more bool, err error) {
+// QueuedAgents lists the agents that have actions queued for a connector. It reads one entry of the index for each.
+func (tx *Tx) QueuedAgents(connector string) ([]string, error) {
+	const next = `SELECT MIN(a.agent) FROM actions a WHERE a.workspace = ? AND a.state = 'queued' AND a.connector = ?`
+	return selectAll(tx.ctx, tx.q, scanValue[string], `WITH RECURSIVE waiting (agent) AS (`+next+`
+		UNION ALL SELECT (`+next+` AND a.agent > waiting.agent) FROM waiting WHERE waiting.agent IS NOT NULL)
+		SELECT agent FROM waiting WHERE agent IS NOT NULL`, tx.Workspace, connector, tx.Workspace, connector)
+}
+
+// DueActions returns up to limit of a connector's actions that are ready to be tried. The agents get equal parts, in the
+// order given, and each part starts with its oldest. No two change one record. more says that others may be ready at once.
+func (tx *Tx) DueActions(connector string, agents []string, limit int, fits func(id string, bytes int) bool) (due []*Action, more bool, err error) {
+	for i, agent := range agents {
+		if len(due) == limit {
+			return due, true, nil
+		}
+		left := len(agents) - i
+		part, others, err := tx.dueActionsOf(connector, agent, (limit-len(due)+left-1)/left, fits)
+		if due, more = append(due, part...), more || others; errors.Is(err, errUnprepared) && len(due) > 0 {
+			// Those before a large one need not wait until it has been read.
+			tx.preparation.lacking = nil
+			return due, true, nil
+		} else if err != nil {
+			return nil, false, err
+		}
+	}
+	return due, more, nil
+}
+
+// dueActionsOf stops before a large action that does not fit.
+func (tx *Tx) dueActionsOf(connector, agent string, limit int, fits func(id string, bytes int) bool) (due []*Action, more bool, err error) {
 	ids, err := selectAll(tx.ctx, tx.q, scanValue[string], `SELECT id FROM actions a
-		WHERE workspace = ? AND state = 'queued' AND connector = ? AND due_at <= ? AND NOT `+notItsTurn+`
+		WHERE workspace = ? AND state = 'queued' AND connector = ? AND agent = ? AND due_at <= ? AND NOT `+notItsTurn+`
 		AND NOT `+inAnotherNodesSession+` ORDER BY due_at, seq LIMIT ?`,
-		tx.Workspace, connector, micros(tx.Now), tx.store.node, limit)
+		tx.Workspace, connector, agent, micros(tx.Now), tx.store.node, limit)
 	if err != nil {
 		return nil, false, err
 	}
@@ -84,12 +119,8 @@ func (tx *Tx) DueActions(connector string, limit int, fits func(id string, bytes
 			}
 		}
 		a, err := tx.Action(id)
-		if errors.Is(err, errUnprepared) && len(due) > 0 {
-			// Those before it need not wait until it has been read.
-			tx.preparation.lacking = nil
-			return due, true, nil
-		} else if err != nil {
-			return nil, false, err
+		if err != nil {
+			return due, false, err
 		}
 		due = append(due, a)
 	}

@@ -44,9 +44,9 @@ type Store struct {
 	signals signals
 	health  health
 	failing failingRows
-	// fullQueues holds the queues that were full at the last sweep.
-	fullQueues atomic.Pointer[[]Queue]
-	ungoverned bool
+	// fullBacklogs holds the large parts of the queues that were full at the last sweep.
+	fullBacklogs atomic.Pointer[map[backlog]int]
+	ungoverned   bool
 	// waits ends when the node shuts down.
 	waits    context.Context
 	endWaits context.CancelFunc

@@ -21,7 +21,7 @@ type Memory struct{ bytes *semaphore.Weighted }
 // NewMemory makes the allowance.
 func NewMemory() *Memory { return &Memory{semaphore.NewWeighted(replyMemory)} }
 
-// Share is one connector's way to the allowance. Only one of its replies stands in the line, so connectors take turns.
+// Share is one agent's access to the allowance, at one connector. Only one of its replies waits at a time, so shares alternate.
 type Share struct {
 	memory *Memory
 	turn   *semaphore.Weighted

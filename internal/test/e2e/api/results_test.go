@@ -183,6 +183,7 @@ func TestALookupThatIsTooLargeToEvaluateIsADeny(t *testing.T) {
 	w := Start(t, Edit(t, File, "actions:\n", lookingUp))
 	agent := w.Owner.Delegate("trusted")
 	w.Shop.Next("/orders/1", Respond(200, `{"total":5,"lines":[`+strings.Repeat("{},", 50_000)+`{}]}`))
-	agent.Expect(action.Denied, "invalid.lookup", "orders.reship", `{"order_id":"1"}`)
+	denied := agent.Expect(action.Denied, "invalid.lookup", "orders.reship", `{"order_id":"1"}`)
+	Contains(t, denied.Explanation, "A lookup's answer may have 1 MiB and 50000 values")
 	Contains(t, w.Dump(), "a lookup's may have 1 MiB and 50000 values")
 }
