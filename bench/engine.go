@@ -77,7 +77,7 @@ func engineWith(rules int) func(string) (sample, error) {
 		if err != nil {
 			return sample{}, err
 		}
-		state, now := policy.State{Contacted: []string{"ann@example.com"}}, time.Now()
+		state, now := action.PolicyState{Contacted: []string{"ann@example.com"}}, time.Now()
 		s, err := repeat(func() error {
 			for range engineRepeat {
 				if verdict := policy.Evaluate(policy.Prepare(file, file.Agents["support"], p, nil), state, now); verdict.Enforced != action.Permit {

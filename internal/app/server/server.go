@@ -27,6 +27,7 @@ import (
 	"github.com/countersign-gate/countersign/internal/propose/gate"
 	"github.com/countersign-gate/countersign/internal/record/signer"
 	"github.com/countersign-gate/countersign/internal/record/store"
+	"github.com/countersign-gate/countersign/internal/record/trail"
 	"github.com/countersign-gate/countersign/internal/ui/peopleapi"
 	"github.com/countersign-gate/countersign/internal/ui/web"
 )
@@ -108,7 +109,7 @@ func Open(ctx context.Context, config Config) (_ *Server, err error) {
 	if s.telemetry, err = telemetry.New(ctx, config.Log, config.LookupEnv); err != nil {
 		return nil, err
 	}
-	options := store.Options{Deciders: decide.Deciders, Now: config.Now, Committed: s.telemetry.Committed, MaxQueued: config.MaxQueued, Metered: config.Metered}
+	options := store.Options{Deciders: decide.Deciders, Now: config.Now, Committed: s.reportRows, MaxQueued: config.MaxQueued, Metered: config.Metered}
 	if s.store, err = store.Open(ctx, config.DB, options); err != nil {
 		s.telemetry.Close()
 		return nil, err
@@ -154,7 +155,7 @@ func (s *Server) Run(ctx context.Context) error {
 	running.Go(func() { s.every(ctx, "review the connectors", s.dispatcher.Upkeep) })
 	running.Go(func() { s.every(ctx, "tend MCP sessions", s.dispatcher.TendSessions) })
 	running.Go(func() { s.every(ctx, "meet deadlines", s.people.Inbox.MeetDeadlines) })
-	running.Go(func() { s.every(ctx, "tidy up what has ended", s.store.TidyUp) })
+	running.Go(func() { s.every(ctx, "tidy up what has ended", s.store.CleanUp) })
 	running.Go(func() { s.every(ctx, "record paused delegations", s.store.RecordPauses) })
 	running.Go(func() { s.every(ctx, "record failed sign-ins", s.people.Accounts.RecordFailures) })
 	running.Go(func() { s.every(ctx, "reroute requests", s.people.Inbox.Reroute) })
@@ -219,5 +220,11 @@ func (s *Server) every(ctx context.Context, name string, chore func(context.Cont
 		case <-ctx.Done():
 			return
 		}
+	}
+}
+
+func (s *Server) reportRows(rows []trail.Row) {
+	for _, row := range rows {
+		s.telemetry.Committed(telemetry.Row{Workspace: row.Workspace, Event: row.Event, TraceID: row.TraceID, State: row.State, Reason: row.Reason, Seq: row.Seq})
 	}
 }

@@ -40,7 +40,7 @@ type result struct {
 // submit prepares a submission outside the lock, where lookups are made, and decides it under the lock.
 func (in *Inbox) submit(ctx context.Context, s submission) (Card, error) {
 	var done result
-	err := decide.Settle(func() error {
+	err := decide.RetryIfStale(func() error {
 		standing, edited, err := in.prepare(ctx, &s)
 		if err != nil {
 			return err

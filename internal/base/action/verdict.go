@@ -43,6 +43,9 @@ const (
 	CampaignPrefix = "campaign."
 )
 
+// EngineError is the rule of a match that stands for a rule which failed to evaluate.
+const EngineError = "engine.error"
+
 // Match is one rule's objection to a proposal.
 type Match struct {
 	Layer Layer  `json:"layer"`

@@ -14,13 +14,13 @@ import (
 // take these names, so one that is released stays.
 var schemaNames = map[string]string{
 	"account.Acceptance": "InviteAcceptance", "account.Invitation": "NewPerson", "account.TokenOrder": "NewToken",
-	"action.Campaign": "NewCampaign", "action.Status": "Action",
+	"action.Campaign": "NewCampaign", "action.Status": "Action", "action.BudgetState": "GivenBudget", "action.PolicyState": "Given",
 	"admin.Applied": "AppliedVersion", "admin.Question": "ImaginedProposal", "admin.Suggestion": "InsightWithBacktest",
 	"backtest.Change": "BacktestChange", "backtest.Event": "BacktestEvent", "backtest.Progress": "BacktestProgress",
 	"backtest.Ruling": "BacktestVerdict", "backtest.Shift": "BacktestShift", "backtest.Summary": "BacktestSummary",
 	"delegation.Order": "NewDelegation", "delegation.Patch": "DelegationPatch",
 	"gate.UsageReceipt": "RecordedUsage", "inbox.Answer": "NewAnswer", "jsontext.Value": "Row", "peopleapi.roleChange": "PersonPatch",
-	"policy.External": "ExternalVerdict", "policy.Finding": "LayerFinding", "policy.Spend": "GivenBudget", "policy.State": "Given",
+	"policy.Finding":     "LayerFinding",
 	"strictyaml.Problem": "FileProblem",
 }
 

@@ -9,7 +9,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/collectors"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
-	"github.com/countersign-gate/countersign/internal/record/store"
+	"github.com/countersign-gate/countersign/internal/base/action"
 )
 
 // metrics name no workspace, agent or rule: /metrics needs no credential, and those sets have no bound.
@@ -43,14 +43,14 @@ func newMetrics() *metrics {
 }
 
 // Metrics serves the metrics, with the backlog read from the store at each scrape.
-func (t *Telemetry) Metrics(ping func(context.Context) error, backlog func(context.Context) (store.Backlog, error), now func() time.Time) http.Handler {
+func (t *Telemetry) Metrics(ping func(context.Context) error, backlog func(context.Context) (action.Backlog, error), now func() time.Time) http.Handler {
 	t.metrics.registry.MustRegister(backlogCollector{ping, backlog, now})
 	return promhttp.HandlerFor(t.metrics.registry, promhttp.HandlerOpts{MaxRequestsInFlight: 4})
 }
 
 type backlogCollector struct {
 	ping func(context.Context) error
-	read func(context.Context) (store.Backlog, error)
+	read func(context.Context) (action.Backlog, error)
 	now  func() time.Time
 }
 

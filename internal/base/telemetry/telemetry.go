@@ -10,8 +10,6 @@ import (
 	"go.opentelemetry.io/otel/attribute"
 
 	"github.com/countersign-gate/countersign/internal/base/action"
-	"github.com/countersign-gate/countersign/internal/evaluate/policy"
-	"github.com/countersign-gate/countersign/internal/record/trail"
 )
 
 // Telemetry is one node's reporter.
@@ -62,7 +60,7 @@ func (t *Telemetry) Judged(v Verdict) {
 // layerOf names the layer behind a verdict by its rule's family.
 func layerOf(v Verdict) action.Layer {
 	family, _, _ := strings.Cut(v.Reason, ".")
-	written := family == "rule" || family == "campaign" && v.Reason != policy.KillSwitch
+	written := family == "rule" || family == "campaign" && v.Reason != action.CampaignPrefix+action.KillSwitch
 	switch {
 	case family == "floor":
 		return action.LayerFloor
@@ -99,26 +97,30 @@ func (t *Telemetry) Tried(try Try) {
 	}
 }
 
-// Committed reports the trail rows that [Telemetry.Judged] and [Telemetry.Tried] do not cover.
-func (t *Telemetry) Committed(rows []trail.Row) {
-	for _, row := range rows {
-		if row.Event == "verdict" || row.Event == "attempt" {
-			continue
+// Row is the part of a trail row that is reported.
+type Row struct {
+	Workspace, Event, TraceID, State, Reason string
+	Seq                                      int64
+}
+
+// Committed reports a trail row, unless [Telemetry.Judged] or [Telemetry.Tried] covers it.
+func (t *Telemetry) Committed(row Row) {
+	if row.Event == "verdict" || row.Event == "attempt" {
+		return
+	}
+	attrs := []slog.Attr{slog.String("workspace", row.Workspace), slog.Int64("seq", row.Seq)}
+	if row.TraceID != "" {
+		attrs = append(attrs, slog.String("trace_id", row.TraceID), slog.String("state", row.State))
+	}
+	level := slog.LevelInfo
+	if row.Event == "outcome" {
+		t.metrics.outcomes.WithLabelValues(row.State).Inc()
+		if row.State != string(action.Succeeded) {
+			level, attrs = slog.LevelWarn, append(attrs, slog.String("reason", row.Reason))
 		}
-		attrs := []slog.Attr{slog.String("workspace", row.Workspace), slog.Int64("seq", row.Seq)}
-		if row.TraceID != "" {
-			attrs = append(attrs, slog.String("trace_id", row.TraceID), slog.String("state", row.State))
-		}
-		level := slog.LevelInfo
-		if row.Event == "outcome" {
-			t.metrics.outcomes.WithLabelValues(row.State).Inc()
-			if row.State != string(action.Succeeded) {
-				level, attrs = slog.LevelWarn, append(attrs, slog.String("reason", row.Reason))
-			}
-		}
-		t.log.LogAttrs(context.Background(), level, row.Event, attrs...)
-		if t.tracer != nil && row.TraceID != "" {
-			t.tracer.span(row.TraceID, row.Event, time.Now(), false, attribute.String("countersign.state", row.State))
-		}
+	}
+	t.log.LogAttrs(context.Background(), level, row.Event, attrs...)
+	if t.tracer != nil && row.TraceID != "" {
+		t.tracer.span(row.TraceID, row.Event, time.Now(), false, attribute.String("countersign.state", row.State))
 	}
 }

@@ -89,14 +89,14 @@ func (l *ledger) has(parts ...string) bool {
 
 // budget is one cap, as decide.Budgets finds it.
 type budget struct {
-	policy.Spend
+	action.BudgetState
 	cap  action.Amount
 	mark key
 }
 
 func (l *ledger) budgets(d deed, now time.Time) (all []budget) {
 	read := func(agent, account, fromDay string, limit action.Amount) {
-		b := budget{policy.Spend{Agent: agent}, limit, keyOf("mark", account, fromDay, limit.String())}
+		b := budget{action.BudgetState{Agent: agent}, limit, keyOf("mark", account, fromDay, limit.String())}
 		for day, amount := range l.spend[keyOf(account, l.file.Currency)] {
 			if day >= fromDay {
 				b.Spent = b.Spent.Add(amount)
@@ -117,7 +117,7 @@ func (l *ledger) budgets(d deed, now time.Time) (all []budget) {
 }
 
 // rebuild replaces the parts of a recorded state that earlier verdicts brought about.
-func (l *ledger) rebuild(state policy.State, d deed, now time.Time) policy.State {
+func (l *ledger) rebuild(state action.PolicyState, d deed, now time.Time) action.PolicyState {
 	state.Contacted, state.Created, state.Budgets = nil, nil, nil
 	for _, destination := range d.facts.Outside {
 		if l.has("contact", d.delegation, destination, string(d.identity)) ||
@@ -134,7 +134,7 @@ func (l *ledger) rebuild(state policy.State, d deed, now time.Time) policy.State
 		return state
 	}
 	for _, b := range l.budgets(d, now) {
-		state.Budgets = append(state.Budgets, b.Spend)
+		state.Budgets = append(state.Budgets, b.BudgetState)
 	}
 	return state
 }

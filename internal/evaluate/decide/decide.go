@@ -43,15 +43,15 @@ type Case struct {
 	content store.Content
 	digest  string
 	// external is nil unless the external engine has been asked.
-	external *policy.External
+	external *action.ExternalVerdict
 	// sessionAtLookup is nil unless a lookup was made in the MCP session that the action will use.
 	sessionAtLookup *string
 	// lookupProblem says why the lookup has no result, where more is known than that it failed.
 	lookupProblem string
 }
 
-// Settle runs attempt again for as long as the file changes under it.
-func Settle(attempt func() error) error {
+// RetryIfStale runs attempt again for as long as the file changes under it.
+func RetryIfStale(attempt func() error) error {
 	err := attempt()
 	for tries := 1; errors.Is(err, errStale) && tries < 5; tries++ {
 		err = attempt()
@@ -59,7 +59,7 @@ func Settle(attempt func() error) error {
 	return err
 }
 
-// CheckInForce has [Settle] start again if the file is no longer the one that something was prepared under. That is the
+// CheckInForce has [RetryIfStale] start again if the file is no longer the one that something was prepared under. That is the
 // zero policy for a workspace that had none.
 func CheckInForce(r *store.Reader, prepared store.Policy) error {
 	current, err := r.Policy()

@@ -82,10 +82,10 @@ func (c *Case) Rules(now time.Time) approval.Rules {
 // runRules evaluates without the state, in which the kill switch would keep the rules from running. Where they still
 // cannot all run, those that matched before are taken to match.
 func runRules(current store.Policy, prepared *policy.Prepared, earlier *store.Action, now time.Time) approval.Rules {
-	verdict := policy.Evaluate(prepared, policy.State{Answering: true}, now)
+	verdict := policy.Evaluate(prepared, action.PolicyState{Answering: true}, now)
 	partial := prepared.NeedsLookup() || slices.ContainsFunc(verdict.Matched, func(m action.Match) bool {
 		// A rule of either layer may have used up the budget of those after it.
-		failed := m.Rule == policy.EngineError && !m.Shadow
+		failed := m.Rule == action.EngineError && !m.Shadow
 		// Outside the agent's scopes no lookup is made, and the rules that read it are skipped.
 		return m.Layer == action.LayerChecks || failed || m.Rule == policy.DenyScope && prepared.Action.Lookup != nil
 	})

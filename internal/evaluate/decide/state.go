@@ -2,13 +2,12 @@ package decide
 
 import (
 	"github.com/countersign-gate/countersign/internal/base/action"
-	"github.com/countersign-gate/countersign/internal/evaluate/policy"
 	"github.com/countersign-gate/countersign/internal/record/store"
 )
 
 // loadControls reads what people have set for the delegation and the agent.
-func (c *Case) loadControls(r *store.Reader, d store.Delegation) (policy.State, error) {
-	state := policy.State{Paused: d.State == store.Paused, OpenRequests: d.OpenRequests, Toggles: d.Toggles, Answering: c.earlier != nil, External: c.external}
+func (c *Case) loadControls(r *store.Reader, d store.Delegation) (action.PolicyState, error) {
+	state := action.PolicyState{Paused: d.State == store.Paused, OpenRequests: d.OpenRequests, Toggles: d.Toggles, Answering: c.earlier != nil, External: c.external}
 	if c.earlier != nil && c.earlier.State == action.Held {
 		state.OpenRequests--
 	}
@@ -20,7 +19,7 @@ func (c *Case) loadControls(r *store.Reader, d store.Delegation) (policy.State, 
 }
 
 // loadState reads the state that this case can depend on, and no more.
-func (c *Case) loadState(r *store.Reader, d store.Delegation) (policy.State, error) {
+func (c *Case) loadState(r *store.Reader, d store.Delegation) (action.PolicyState, error) {
 	state, err := c.loadControls(r, d)
 	if err != nil {
 		return state, err
@@ -35,7 +34,7 @@ func (c *Case) loadState(r *store.Reader, d store.Delegation) (policy.State, err
 	}
 	facts := c.prepared.Facts
 	if facts.OnlyReads() {
-		standing, err := r.ToolStanding(c.Policy.File, c.proposal.Action)
+		standing, err := r.ToolStatus(c.Policy.File, c.proposal.Action)
 		if err != nil {
 			return state, err
 		}
@@ -61,7 +60,7 @@ func (c *Case) loadState(r *store.Reader, d store.Delegation) (policy.State, err
 		if c.earlier != nil {
 			budget = budget.Without(c.earlier.Reservation)
 		}
-		state.Budgets = append(state.Budgets, policy.Spend{Agent: budget.Agent, Spent: budget.Spent.Amount, CheckpointPassed: budget.passed})
+		state.Budgets = append(state.Budgets, action.BudgetState{Agent: budget.Agent, Spent: budget.Spent.Amount, CheckpointPassed: budget.passed})
 	}
 	return state, err
 }

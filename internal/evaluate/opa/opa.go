@@ -54,12 +54,12 @@ func (c *Client) Close() { c.transport.CloseIdleConnections() }
 // ruleName is what a reason must look like, since it goes into the trail, which holds no payloads.
 var ruleName = regexp.MustCompile(`^[\w.-]{1,64}$`)
 
-func failed(rule, format string, args ...any) policy.External {
-	return policy.External{Decision: action.Deny, Rule: rule, Failed: true, Detail: "The external engine " + fmt.Sprintf(format, args...) + "."}
+func failed(rule, format string, args ...any) action.ExternalVerdict {
+	return action.ExternalVerdict{Decision: action.Deny, Rule: rule, Failed: true, Detail: "The external engine " + fmt.Sprintf(format, args...) + "."}
 }
 
 // Ask returns the engine's word.
-func (c *Client) Ask(ctx context.Context, engine workspace.Engine, input Input) policy.External {
+func (c *Client) Ask(ctx context.Context, engine workspace.Engine, input Input) action.ExternalVerdict {
 	ctx, cancel := context.WithTimeout(ctx, engine.Timeout)
 	defer cancel()
 	document, err := c.locate(engine.URL, engine.Insecure)
@@ -74,11 +74,11 @@ func (c *Client) Ask(ctx context.Context, engine workspace.Engine, input Input) 
 	case dial != nil && dial.Op == "dial":
 		return failed(policy.EngineUnreachable, "could not be reached")
 	case err != nil:
-		return failed(policy.EngineError, "did not give a whole answer")
+		return failed(action.EngineError, "did not give a whole answer")
 	case status != http.StatusOK:
-		return failed(policy.EngineError, "answered %d: its own log says why", status)
+		return failed(action.EngineError, "answered %d: its own log says why", status)
 	case len(body) > maxReplyBytes:
-		return failed(policy.EngineError, "answered with over %d KiB: have the URL name only the decision", maxReplyBytes>>10)
+		return failed(action.EngineError, "answered with over %d KiB: have the URL name only the decision", maxReplyBytes>>10)
 	}
 	var reply struct {
 		Result *struct {
@@ -87,11 +87,11 @@ func (c *Client) Ask(ctx context.Context, engine workspace.Engine, input Input) 
 		} `json:"result"`
 	}
 	if err := json.Unmarshal(body, &reply); err == nil && reply.Result == nil {
-		return failed(policy.EngineError, "has no result for this: the rule is undefined, or the URL names the wrong document")
+		return failed(action.EngineError, "has no result for this: the rule is undefined, or the URL names the wrong document")
 	} else if err != nil || !slices.Contains(action.Decisions(), reply.Result.Decision) {
-		return failed(policy.EngineError, "gave a result that is not {decision, reason} with permit, hold or deny")
+		return failed(action.EngineError, "gave a result that is not {decision, reason} with permit, hold or deny")
 	}
-	said := policy.External{Decision: reply.Result.Decision, Rule: "external." + cmp.Or(reply.Result.Reason, "unnamed")}
+	said := action.ExternalVerdict{Decision: reply.Result.Decision, Rule: "external." + cmp.Or(reply.Result.Reason, "unnamed")}
 	said.Detail = fmt.Sprintf("The external engine says %s: %.200s.", said.Decision, cmp.Or(reply.Result.Reason, "no reason given"))
 	if reply.Result.Reason != "" && !ruleName.MatchString(reply.Result.Reason) {
 		said.Rule = "external.unnamed"

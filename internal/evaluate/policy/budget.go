@@ -11,7 +11,7 @@ func ReachesCheckpoint(limit, spent action.Amount) bool { return spent >= limit-
 
 // allowance is one cap that binds the proposal, with where it stands.
 type allowance struct {
-	Spend
+	action.BudgetState
 	limit action.Amount
 	per   string
 }
@@ -33,7 +33,7 @@ func (e *evaluation) budget() {
 		}
 	}
 	if limit := e.state.Toggles.Cap; limit != nil {
-		allowances = append(allowances, allowance{Spend: e.spend(""), limit: *limit})
+		allowances = append(allowances, allowance{BudgetState: e.spend(""), limit: *limit})
 	}
 	for _, a := range allowances {
 		if a.Spent >= a.limit {
@@ -54,13 +54,13 @@ func (e *evaluation) budget() {
 	}
 }
 
-func (e *evaluation) spend(agent string) Spend {
+func (e *evaluation) spend(agent string) action.BudgetState {
 	for _, s := range e.state.Budgets {
 		if s.Agent == agent {
 			return s
 		}
 	}
-	return Spend{Agent: agent}
+	return action.BudgetState{Agent: agent}
 }
 
 func (e *evaluation) describeCap(a allowance) string {

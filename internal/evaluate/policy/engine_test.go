@@ -95,50 +95,50 @@ func TestVerdicts(t *testing.T) {
 		permitted  = "permit policy.write, permit []"
 	)
 	write, read := propose("write", `{}`), propose("read", `{}`)
-	campaign := func(c action.Campaign) policy.State { return policy.State{Campaigns: []action.Campaign{c}} }
+	campaign := func(c action.Campaign) action.PolicyState { return action.PolicyState{Campaigns: []action.Campaign{c}} }
 	claiming := func(context string) action.Proposal {
 		return action.Proposal{Action: "write", Parameters: jsontext.Value(`{}`), Context: jsontext.Value(context)}
 	}
 	for _, c := range []struct {
 		name, file string
 		proposal   action.Proposal
-		state      policy.State
+		state      action.PolicyState
 		want       string
 	}{
 		{"identity comes first", loose, action.Proposal{Action: "none", TenantID: "other"},
 			campaign(action.Campaign{Name: action.KillSwitch}), only(action.Deny, "invalid.identity")},
-		{"the agent is gone", "", write, policy.State{}, only(action.Deny, "invalid.identity")},
-		{"a pause comes before the action", loose, propose("none", `{}`), policy.State{Paused: true}, only(action.Deny, "delegation.paused")},
-		{"a rejection stands", loose, write, policy.State{Rejected: true}, only(action.Deny, "limit.rejected")},
-		{"too many requests", holdWrites, write, policy.State{OpenRequests: 500}, "deny limit.open_requests, deny [limit.open_requests policy.write]"},
-		{"the limit spares permits", loose, write, policy.State{OpenRequests: 500}, permitted},
+		{"the agent is gone", "", write, action.PolicyState{}, only(action.Deny, "invalid.identity")},
+		{"a pause comes before the action", loose, propose("none", `{}`), action.PolicyState{Paused: true}, only(action.Deny, "delegation.paused")},
+		{"a rejection stands", loose, write, action.PolicyState{Rejected: true}, only(action.Deny, "limit.rejected")},
+		{"too many requests", holdWrites, write, action.PolicyState{OpenRequests: 500}, "deny limit.open_requests, deny [limit.open_requests policy.write]"},
+		{"the limit spares permits", loose, write, action.PolicyState{OpenRequests: 500}, permitted},
 		{"answering", "agents: {a: {scopes: [write], risks: {write: hold}, hours: {days: []}}}", write,
-			policy.State{Answering: true, Paused: true, Rejected: true, OpenRequests: 500}, only(action.Hold, "policy.write")},
-		{"precedence first", "workspace: {precedence: first}\nagents: {a: {}}", write, policy.State{FirstRun: true},
+			action.PolicyState{Answering: true, Paused: true, Rejected: true, OpenRequests: 500}, only(action.Hold, "policy.write")},
+		{"precedence first", "workspace: {precedence: first}\nagents: {a: {}}", write, action.PolicyState{FirstRun: true},
 			"hold floor.first_run, hold [floor.first_run deny.scope]"},
-		{"a cap of nothing", "agents: {a: {scopes: [write], budget: {cap: 0, per: day}}}", write, policy.State{}, only(action.Deny, "budget.hard_stop")},
+		{"a cap of nothing", "agents: {a: {scopes: [write], budget: {cap: 0, per: day}}}", write, action.PolicyState{}, only(action.Deny, "budget.hard_stop")},
 		{"no destinations is nobody", "agents: {a: {scopes: [mail], destinations: [], risks: {external_send: permit}}}",
 			propose("mail", `{"to":"a@acme.example, B <b@x.example>","subject":"","body":""}`),
-			policy.State{Contacted: []string{"b@x.example"}}, only(action.Deny, "deny.destination")},
+			action.PolicyState{Contacted: []string{"b@x.example"}}, only(action.Deny, "deny.destination")},
 
-		{"a shadow permit lifts nothing", holdWrites + "rules: [{name: r, then: permit, shadow: true}]", write, policy.State{},
+		{"a shadow permit lifts nothing", holdWrites + "rules: [{name: r, then: permit, shadow: true}]", write, action.PolicyState{},
 			"permit rule.r, hold [policy.write]"},
 		{"a permit does not lift a deny", "agents: {a: {scopes: [write], risks: {write: deny}}}\n" + rule("permit", "true"), write,
-			policy.State{}, only(action.Deny, "policy.write")},
-		{"an agent's shadow spares failures", "workspace: {shadow: true}\n" + loose + rule("hold", "params.x"), write, policy.State{},
+			action.PolicyState{}, only(action.Deny, "policy.write")},
+		{"an agent's shadow spares failures", "workspace: {shadow: true}\n" + loose + rule("hold", "params.x"), write, action.PolicyState{},
 			only(action.Deny, "engine.error")},
-		{"a shadow rule's failure is noted", loose + "rules: [{name: r, then: deny, shadow: true, if: context.x}]", write, policy.State{},
+		{"a shadow rule's failure is noted", loose + "rules: [{name: r, then: deny, shadow: true, if: context.x}]", write, action.PolicyState{},
 			"deny engine.error, permit [~engine.error]"},
 		{"and hides no other", loose + "rules: [{name: r, then: deny, shadow: true, if: context.x}, {name: s, then: permit, if: 1/0 == 1}]",
-			write, policy.State{}, "deny engine.error, deny [~engine.error engine.error]"},
-		{"a condition must be true or false", loose + rule("deny", "params.x"), propose("write", `{"x":"no"}`), policy.State{}, only(action.Deny, "engine.error")},
-		{"rules see the time", loose + rule("hold", "now.getHours() == 14"), write, policy.State{}, only(action.Hold, "rule.r")},
+			write, action.PolicyState{}, "deny engine.error, deny [~engine.error engine.error]"},
+		{"a condition must be true or false", loose + rule("deny", "params.x"), propose("write", `{"x":"no"}`), action.PolicyState{}, only(action.Deny, "engine.error")},
+		{"rules see the time", loose + rule("hold", "now.getHours() == 14"), write, action.PolicyState{}, only(action.Hold, "rule.r")},
 		{"rules see the facts", loose + `rules: [{name: r, then: hold, if: 'cost.amount / 2.0 == 1.5 && "spend" in risks && to == []'}]`,
-			propose("buy", `{"amount":300}`), policy.State{}, only(action.Hold, "rule.r")},
+			propose("buy", `{"amount":300}`), action.PolicyState{}, only(action.Hold, "rule.r")},
 		{"a costly rule is stopped", loose + rule("deny", "params.l.exists(x, params.l.exists(y, x + y < 0))"),
-			propose("write", `{"l":[1`+strings.Repeat(",1", 5000)+`]}`), policy.State{}, only(action.Deny, "engine.error")},
-		{"a context lifts nothing", loose + rule("hold", "!has(context.approved)"), claiming(`{"approved":true}`), policy.State{}, only(action.Hold, "rule.r")},
-		{"a rule may need a context", loose + rule("hold", "context.shift == 'late'"), claiming(`{"shift":"early"}`), policy.State{}, permitted},
+			propose("write", `{"l":[1`+strings.Repeat(",1", 5000)+`]}`), action.PolicyState{}, only(action.Deny, "engine.error")},
+		{"a context lifts nothing", loose + rule("hold", "!has(context.approved)"), claiming(`{"approved":true}`), action.PolicyState{}, only(action.Hold, "rule.r")},
+		{"a rule may need a context", loose + rule("hold", "context.shift == 'late'"), claiming(`{"shift":"early"}`), action.PolicyState{}, permitted},
 
 		{"a campaign ends", loose, write, campaign(action.Campaign{Name: action.KillSwitch, Until: now}), permitted},
 		{"a campaign is never shadowed", "workspace: {shadow: true}\n" + loose, write,
@@ -146,13 +146,13 @@ func TestVerdicts(t *testing.T) {
 		{"a broken campaign", loose, write, campaign(action.Campaign{Name: "c", Then: action.Hold, If: "1 +"}), only(action.Deny, "engine.error")},
 		{"a campaign cannot permit", loose, write, campaign(action.Campaign{Name: "c", Then: action.Permit}), only(action.Deny, "engine.error")},
 
-		{"shadow spares assistants", "workspace: {shadow: true}\n" + assistant, read, policy.State{}, only(action.Hold, "policy.read")},
-		{"an assistant's permit is not its agent's", assistant + "rules: [{name: r, then: permit, agents: [a]}]", read, policy.State{},
+		{"shadow spares assistants", "workspace: {shadow: true}\n" + assistant, read, action.PolicyState{}, only(action.Hold, "policy.read")},
+		{"an assistant's permit is not its agent's", assistant + "rules: [{name: r, then: permit, agents: [a]}]", read, action.PolicyState{},
 			only(action.Hold, "policy.read")},
-		{"its agent's permit is", assistant + "rules: [{name: r, then: permit, agents: [b]}]", read, policy.State{}, "permit rule.r, permit []"},
-		{"a rule on its agent's name binds it", assistant + "rules: [{name: r, then: deny, if: agent == 'b'}]", read, policy.State{},
+		{"its agent's permit is", assistant + "rules: [{name: r, then: permit, agents: [b]}]", read, action.PolicyState{}, "permit rule.r, permit []"},
+		{"a rule on its agent's name binds it", assistant + "rules: [{name: r, then: deny, if: agent == 'b'}]", read, action.PolicyState{},
 			"deny rule.r, deny [rule.r policy.read]"},
-		{"it spends its agent's budget", assistant, propose("buy", `{"amount":200}`), policy.State{Budgets: []policy.Spend{{Agent: "b", Spent: 9e6}}},
+		{"it spends its agent's budget", assistant, propose("buy", `{"amount":200}`), action.PolicyState{Budgets: []action.BudgetState{{Agent: "b", Spent: 9e6}}},
 			"deny budget.hard_stop, deny [policy.assistant policy.spend budget.hard_stop]"},
 	} {
 		t.Run(c.name, func(t *testing.T) {
@@ -184,7 +184,7 @@ func TestNumbersMeanWhatIsSent(t *testing.T) {
 		{"delete", "false", `{"id":"07"}`, "floor.foreign_record"},
 	} {
 		f := load(t, loose+fmt.Sprintf("rules: [{name: r, then: deny, actions: [%s], if: %q}]", c[0], c[1]))
-		state := policy.State{Created: []action.Record{{Connector: "shop", Kind: "note", ID: "7"}}}
+		state := action.PolicyState{Created: []action.Record{{Connector: "shop", Kind: "note", ID: "7"}}}
 		if v := policy.Evaluate(prepare(f, propose(c[0], c[2])), state, now); v.Reason != c[3] {
 			t.Errorf("%v: got %+v", c, v)
 		}
@@ -199,7 +199,7 @@ func TestUnderCleansPaths(t *testing.T) {
 		{`/a/..\b`, "/a", "engine.error"},
 	} {
 		p := prepare(f, propose("write", fmt.Sprintf(`{"folder":%q,"path":%q}`, c[1], c[0])))
-		if v := policy.Evaluate(p, policy.State{}, now); v.Reason != c[2] {
+		if v := policy.Evaluate(p, action.PolicyState{}, now); v.Reason != c[2] {
 			t.Errorf("%v: got %s", c, v.Reason)
 		}
 	}
@@ -219,7 +219,7 @@ func TestInvalidParametersNameTheField(t *testing.T) {
 		{action.RequestScope, `{"scope":"nothing.*","why":""}`, "matches no action"},
 	} {
 		p := prepare(f, propose(c[0], c[1]))
-		m := policy.Evaluate(p, policy.State{}, now).Matched[0]
+		m := policy.Evaluate(p, action.PolicyState{}, now).Matched[0]
 		if p.Valid() || string(p.Parameters) != c[1] || m.Rule != policy.InvalidParameters || m.Layer != action.LayerChecks || !strings.Contains(m.Detail, c[2]) {
 			t.Errorf("%v: got %+v", c, m)
 		}
@@ -280,19 +280,19 @@ func TestLookups(t *testing.T) {
 	for result, want := range map[string]string{
 		``: "invalid.lookup", `null`: "invalid.lookup", `{`: "invalid.lookup", `{}`: "invalid.parameters", `{"total":"1.50"}`: "policy.write",
 	} {
-		if v := policy.Evaluate(policy.Prepare(f, f.Agents["a"], proposal, jsontext.Value(result)), policy.State{}, now); v.Reason != want {
+		if v := policy.Evaluate(policy.Prepare(f, f.Agents["a"], proposal, jsontext.Value(result)), action.PolicyState{}, now); v.Reason != want {
 			t.Errorf("%s: got %+v", result, v)
 		}
 	}
 	f = load(t, "agents: {a: {}}\nrules: [{name: r, then: deny, if: lookup.total > 1}]")
-	if p := prepare(f, proposal); p.NeedsLookup() || brief(policy.Evaluate(p, policy.State{}, now)) != only(action.Deny, "deny.scope") {
+	if p := prepare(f, proposal); p.NeedsLookup() || brief(policy.Evaluate(p, action.PolicyState{}, now)) != only(action.Deny, "deny.scope") {
 		t.Errorf("out of scope: got %+v", p)
 	}
 }
 
 func TestTheBoundarysDetailKeepsTheTextInside(t *testing.T) {
 	p := prepare(load(t, loose), propose("mail", `{"body":"4242424242424242","subject":"","to":"b@x.example"}`))
-	m, _ := policy.Evaluate(p, policy.State{}, now).Blocker()
+	m, _ := policy.Evaluate(p, action.PolicyState{}, now).Blocker()
 	if m.Rule != policy.DenyBoundary || !strings.Contains(m.Detail, `"body"`) || strings.Contains(m.Detail, "4242") {
 		t.Errorf("got %+v", m)
 	}
@@ -322,7 +322,7 @@ func BenchmarkVerdict(b *testing.B) {
 		b.Run(fmt.Sprint(total, "_rules"), func(b *testing.B) {
 			b.ReportAllocs()
 			for b.Loop() {
-				if v := policy.Evaluate(prepare(f, proposal), policy.State{}, now); v.Enforced != action.Permit {
+				if v := policy.Evaluate(prepare(f, proposal), action.PolicyState{}, now); v.Enforced != action.Permit {
 					b.Fatal(v)
 				}
 			}

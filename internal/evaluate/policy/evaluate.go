@@ -13,7 +13,7 @@ import (
 // evaluation is one run of the engine.
 type evaluation struct {
 	*Prepared
-	state *State
+	state *action.PolicyState
 	now   time.Time
 	// shadowed says that shadow mode covers the agent, and shadowMatched that a shadow rule matched.
 	shadowed, shadowMatched bool
@@ -42,18 +42,18 @@ func (t *tally) add(m action.Match) {
 }
 
 // Evaluate gives the verdict on a prepared proposal.
-func Evaluate(p *Prepared, s State, now time.Time) action.Verdict {
+func Evaluate(p *Prepared, s action.PolicyState, now time.Time) action.Verdict {
 	v, _ := evaluate(Full, p, s, now)
 	return v
 }
 
 // EvaluateQuickly is [Evaluate] for use under a lock. If it does not finish, its verdict is a deny, and the proposal
 // needs a full effort or [Prepared.Foresee] first.
-func EvaluateQuickly(p *Prepared, s State, now time.Time) (v action.Verdict, finished bool) {
+func EvaluateQuickly(p *Prepared, s action.PolicyState, now time.Time) (v action.Verdict, finished bool) {
 	return evaluate(Quick, p, s, now)
 }
 
-func evaluate(effort Effort, p *Prepared, s State, now time.Time) (v action.Verdict, finished bool) {
+func evaluate(effort Effort, p *Prepared, s action.PolicyState, now time.Time) (v action.Verdict, finished bool) {
 	if s.ToolChanged {
 		p = new(*p)
 		p.Facts = WithChangedTool(p.Facts)
@@ -62,9 +62,9 @@ func evaluate(effort Effort, p *Prepared, s State, now time.Time) (v action.Verd
 	e.shadowed = p.Agent != nil && p.Agent.Within == nil && (p.file.Shadow || p.Agent.Shadow)
 	if rule, detail := e.check(); rule != "" {
 		e.deny(action.LayerChecks, rule, detail)
-		finished = rule != EngineError
+		finished = rule != action.EngineError
 	} else if e.found, finished = p.late(effort, s.Campaigns, now); !finished {
-		e.deny(action.LayerChecks, EngineError, unfinishedDetail)
+		e.deny(action.LayerChecks, action.EngineError, unfinishedDetail)
 	} else {
 		e.floor()
 		e.denies()
@@ -87,7 +87,7 @@ func evaluate(effort Effort, p *Prepared, s State, now time.Time) (v action.Verd
 }
 
 // Stopped reports whether the kill switch or a pause denies the proposal, whatever it holds.
-func (p *Prepared) Stopped(s State, now time.Time) bool {
+func (p *Prepared) Stopped(s action.PolicyState, now time.Time) bool {
 	rule, _ := (&evaluation{Prepared: p, state: &s, now: now}).check()
 	return rule == KillSwitch || rule == DelegationPaused
 }
@@ -139,7 +139,7 @@ func (e *evaluation) decide(t tally) (action.Decision, string) {
 	case t.first.Rule != "":
 		return t.first.Effect, t.first.Rule
 	case len(e.Facts.Risks) == 0:
-		return action.Deny, EngineError
+		return action.Deny, action.EngineError
 	}
 	return action.Permit, cmp.Or(t.lifter, riskRule(e.Facts.Risks[len(e.Facts.Risks)-1]))
 }

@@ -2,15 +2,6 @@ package policy
 
 import "github.com/countersign-gate/countersign/internal/base/action"
 
-// External is what the external engine said, or how it failed.
-type External struct {
-	Decision action.Decision `json:"decision"`
-	// Rule is "external.REASON", or the failure's.
-	Rule   string `json:"rule"`
-	Detail string `json:"detail,omitempty"`
-	Failed bool   `json:"failed,omitzero"`
-}
-
 // external adds the engine's objection. Its permit lifts nothing.
 func (e *evaluation) external() {
 	said := e.state.External

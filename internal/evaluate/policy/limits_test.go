@@ -96,7 +96,7 @@ func TestEvaluationIsBounded(t *testing.T) {
 	} {
 		f := load(t, loose+c.file)
 		var v action.Verdict
-		used := allocated(func() { v = policy.Evaluate(prepare(f, propose(c.action, c.parameters)), policy.State{}, now) })
+		used := allocated(func() { v = policy.Evaluate(prepare(f, propose(c.action, c.parameters)), action.PolicyState{}, now) })
 		if got := fmt.Sprint(v.Reason, v.Matched); !strings.Contains(got, c.want) || used > 100<<20 {
 			t.Errorf("%s: got %.300s, with %d MB", name, got, used>>20)
 		}
@@ -113,7 +113,7 @@ func TestAProposalTakesASmallMultipleOfItsSize(t *testing.T) {
 	} {
 		p := propose("x", parameters)
 		var v action.Verdict
-		if used := allocated(func() { f.SensitiveIn(p); v = policy.Evaluate(prepare(f, p), policy.State{}, now) }); used > 15*len(parameters) || v.Enforced != action.Permit {
+		if used := allocated(func() { f.SensitiveIn(p); v = policy.Evaluate(prepare(f, p), action.PolicyState{}, now) }); used > 15*len(parameters) || v.Enforced != action.Permit {
 			t.Errorf("%.20s: %d times its size, %+v", parameters, used/len(parameters), v)
 		}
 	}
@@ -132,7 +132,7 @@ func TestRulesShareOneBudget(t *testing.T) {
 		// Shadowed rules cannot use up the budget of an enforced one.
 		rules(50, ", shadow: true") + rule("hold", "size(params.l) > 0"): "deny engine.error, hold [~engine.error rule.r]",
 	} {
-		if got := brief(policy.Evaluate(prepare(load(t, loose+text), p), policy.State{}, now)); got != want {
+		if got := brief(policy.Evaluate(prepare(load(t, loose+text), p), action.PolicyState{}, now)); got != want {
 			t.Errorf("got %s, want %s", got, want)
 		}
 	}
@@ -141,7 +141,7 @@ func TestRulesShareOneBudget(t *testing.T) {
 func TestAContextCannotUseUpTheBudgetToLiftAnObjection(t *testing.T) {
 	p := propose("write", `{"l":`+listOf(2000, "0")+"}")
 	p.Context = jsontext.Value(`{"ok":true}`)
-	if v := policy.Evaluate(prepare(load(t, loose+rule("deny", "has(context.ok) ? false : "+slowCondition)), p), policy.State{}, now); v.Enforced != action.Deny {
+	if v := policy.Evaluate(prepare(load(t, loose+rule("deny", "has(context.ok) ? false : "+slowCondition)), p), action.PolicyState{}, now); v.Enforced != action.Deny {
 		t.Errorf("got %+v", v)
 	}
 }
@@ -151,15 +151,15 @@ func TestWhatIsDeniedAnywayGetsOnlyAQuickEffort(t *testing.T) {
 	for _, p := range []action.Proposal{propose("x", `{"v":1}`), propose("mail", `{"body":"","subject":"","to":`+listOf(75_000, `"a#@x.y"`)+"}")} {
 		var prepared *policy.Prepared
 		used := allocated(func() { prepared = prepare(f, p) })
-		if got := brief(policy.Evaluate(prepared, policy.State{}, now)); got != only(action.Deny, policy.DenyScope) || prepared.Valid() || used > 1<<20 {
+		if got := brief(policy.Evaluate(prepared, action.PolicyState{}, now)); got != only(action.Deny, policy.DenyScope) || prepared.Valid() || used > 1<<20 {
 			t.Errorf("%s: got %s, with %d bytes", p.Action, got, used)
 		}
 	}
 }
 
 func TestSlowCampaignsAndTimedRulesRunBeforeTheLock(t *testing.T) {
-	slow := policy.State{Campaigns: []action.Campaign{{Name: "c", Then: action.Hold, If: slowCondition}}}
-	for text, state := range map[string]policy.State{"": slow, rule("hold", "now > timestamp(0) && "+slowCondition): {}} {
+	slow := action.PolicyState{Campaigns: []action.Campaign{{Name: "c", Then: action.Hold, If: slowCondition}}}
+	for text, state := range map[string]action.PolicyState{"": slow, rule("hold", "now > timestamp(0) && "+slowCondition): {}} {
 		p := prepare(load(t, loose+text), propose("write", `{"l":`+listOf(200, "0")+"}"))
 		want := policy.Evaluate(p, state, now)
 		if v, finished := policy.EvaluateQuickly(p, state, now); finished || v.Enforced != action.Deny {
@@ -169,7 +169,7 @@ func TestSlowCampaignsAndTimedRulesRunBeforeTheLock(t *testing.T) {
 		if v, finished := policy.EvaluateQuickly(p, state, now); !finished || brief(v) != brief(want) || v.Enforced != action.Hold {
 			t.Errorf("got %+v, want %+v", v, want)
 		}
-		if v, finished := policy.EvaluateQuickly(p, policy.State{Campaigns: []action.Campaign{{Name: "new", Then: action.Deny, If: "false"}}}, now); finished || v.Enforced != action.Deny {
+		if v, finished := policy.EvaluateQuickly(p, action.PolicyState{Campaigns: []action.Campaign{{Name: "new", Then: action.Deny, If: "false"}}}, now); finished || v.Enforced != action.Deny {
 			t.Errorf("with a new campaign: got %+v", v)
 		}
 	}

@@ -12,7 +12,6 @@ const (
 	InvalidLookup     = "invalid.lookup"
 	LimitRejected     = "limit.rejected"
 	LimitOpenRequests = "limit.open_requests"
-	EngineError       = "engine.error"
 
 	FloorFirstMessage   = "floor.first_message"
 	FloorMoney          = "floor.money"
@@ -42,7 +41,7 @@ const (
 	BudgetCheckpoint  = "budget.checkpoint"
 )
 
-// The rules of the external engine's failures, beside [EngineError], that of the local gate, and that of the gateway's own
+// The rules of the external engine's failures, beside [action.EngineError], that of the local gate, and that of the gateway's own
 // permit for a lookup.
 const (
 	EngineTimeout     = "engine.timeout"

@@ -82,7 +82,7 @@ func PrepareWith(effort Effort, f *workspace.File, agent *workspace.Agent, p act
 		prepared.findings = r.runEarly()
 	}
 	if prepared.unfinished = !r.finished(); prepared.unfinished && prepared.inScope {
-		prepared.discard(p, EngineError, unfinishedDetail)
+		prepared.discard(p, action.EngineError, unfinishedDetail)
 	} else if prepared.unfinished {
 		prepared.discard(p, DenyScope, prepared.scopeDetail())
 	}

@@ -112,14 +112,14 @@ func someCampaigns(t *rapid.T) []action.Campaign {
 	return campaigns
 }
 
-func someState(t *rapid.T) policy.State {
-	s := policy.State{
+func someState(t *rapid.T) action.PolicyState {
+	s := action.PolicyState{
 		FirstRun: pick(t, "first run", false, false, true), Answering: pick(t, "answering", false, true),
 		OpenRequests: pick(t, "open", 0, 1, policy.MaxOpenRequests),
 		Contacted:    []string{"known@x.example"}, Created: []action.Record{{Connector: "shop", Kind: "note", ID: "mine"}},
 	}
 	for _, agent := range []string{"", "a", "b"} {
-		s.Budgets = append(s.Budgets, policy.Spend{Agent: agent,
+		s.Budgets = append(s.Budgets, action.BudgetState{Agent: agent,
 			Spent: pick[action.Amount](t, "spent", 0, 4e6, 9e6), CheckpointPassed: pick(t, "passed", false, true)})
 	}
 	if pick(t, "controls", false, true) {

@@ -183,7 +183,7 @@ func (e *evaluation) written(layer action.Layer) {
 		switch {
 		case f.err != nil:
 			// The agent's shadow does not cover a failure. Only the rule's own does.
-			e.objectOnce(action.Match{Layer: layer, Rule: EngineError, FailedRule: f.name(), Effect: action.Deny, Shadow: f.rule.Shadow,
+			e.objectOnce(action.Match{Layer: layer, Rule: action.EngineError, FailedRule: f.name(), Effect: action.Deny, Shadow: f.rule.Shadow,
 				Detail: fmt.Sprintf("The %s %s could not be checked: %s.", f.kind(), f.rule.Name, safetext.Clip(f.err.Error(), maxErrorText))})
 		case f.rule.Then != action.Permit:
 			e.objectOnce(action.Match{Layer: layer, Rule: f.name(), Effect: f.rule.Then,

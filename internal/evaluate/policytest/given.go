@@ -10,7 +10,6 @@ import (
 	"github.com/countersign-gate/countersign/internal/base/action"
 	"github.com/countersign-gate/countersign/internal/config/strictyaml"
 	"github.com/countersign-gate/countersign/internal/config/workspace"
-	"github.com/countersign-gate/countersign/internal/evaluate/policy"
 )
 
 // given sets a test's state. Each of its keys replaces the file's default for that key, whole.
@@ -23,14 +22,14 @@ func (l *loader) given(t *test, n, defaults *node) {
 		t.at = strictyaml.Read(&l.Reader, at, parseTime)
 	}
 	t.lookup = l.JSON(get("lookup"))
-	t.state = policy.State{FirstRun: l.Bool(get("first_run")), Paused: l.Bool(get("paused")), Toggles: l.toggles(get("toggles"))}
+	t.state = action.PolicyState{FirstRun: l.Bool(get("first_run")), Paused: l.Bool(get("paused")), Toggles: l.toggles(get("toggles"))}
 	t.state.ToolChanged = l.Bool(get("tool_changed"))
 	if l.Bool(get("waiting")) {
 		t.state.OpenRequests = 1
 	}
 	// The spend counts against every budget that binds the agent, and against the delegation's cap.
-	spend := policy.Spend{Spent: valueOf(l.amount(get("spent"))), CheckpointPassed: l.Bool(get("checkpoint_passed"))}
-	t.state.Budgets = []policy.Spend{spend}
+	spend := action.BudgetState{Spent: valueOf(l.amount(get("spent"))), CheckpointPassed: l.Bool(get("checkpoint_passed"))}
+	t.state.Budgets = []action.BudgetState{spend}
 	for agent := t.agent; agent != nil; agent = agent.Within {
 		spend.Agent = agent.Name
 		t.state.Budgets = append(t.state.Budgets, spend)

@@ -28,7 +28,7 @@ type test struct {
 	agent    *workspace.Agent
 	proposal action.Proposal
 	lookup   jsontext.Value
-	state    policy.State
+	state    action.PolicyState
 	at       time.Time
 	expect   expectation
 }

@@ -105,10 +105,10 @@ func (d *Dispatcher) deliver(lane store.Queue, notice store.Notice) error {
 		if sent.Outcome == connector.NotDone && sent.RetryAfter > 0 && tx.Now.Add(sent.RetryAfter).Before(notice.At.Add(noticePacing)) {
 			paced := notice
 			paced.Attempts--
-			return tx.PutNoticeOff(paced, sent.RetryAfter)
+			return tx.PostponeNotice(paced, sent.RetryAfter)
 		}
 		if sent.failed && !sent.final && notice.Attempts <= len(noticeSchedule) {
-			return tx.PutNoticeOff(notice, max(noticeSchedule[notice.Attempts-1], min(sent.RetryAfter, 24*time.Hour)))
+			return tx.PostponeNotice(notice, max(noticeSchedule[notice.Attempts-1], min(sent.RetryAfter, 24*time.Hour)))
 		}
 		if err := tx.DropNotice(notice); err != nil || !sent.failed {
 			return err

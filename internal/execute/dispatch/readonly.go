@@ -18,16 +18,16 @@ const toolChangedNotice = "Its tool no longer says that it is read-only, and the
 
 // standingOf returns the standing of the tool that a released action reads with. One that a person released knowing
 // of the change is no read, and has none.
-func standingOf(tx *store.Tx, a *store.Action) (store.ToolStanding, error) {
+func standingOf(tx *store.Tx, a *store.Action) (store.ToolStatus, error) {
 	current, err := tx.Policy()
 	if err != nil || !a.Content.Facts.OnlyReads() {
 		return store.ToolUnmarked, err
 	}
-	return tx.ToolStanding(current.File, a.Name)
+	return tx.ToolStatus(current.File, a.Name)
 }
 
 // hintCheck returns what a try must find in the server's list before it sends a read, or nil.
-func hintCheck(tx *store.Tx, a *store.Action, standing store.ToolStanding) *connector.HintCheck {
+func hintCheck(tx *store.Tx, a *store.Action, standing store.ToolStatus) *connector.HintCheck {
 	if a.Content.Via != workspace.MCP || !a.Content.Facts.OnlyReads() || tx.Ungoverned() {
 		return nil
 	}
@@ -58,7 +58,7 @@ func holdChangedTool(tx *store.Tx, a *store.Action) error {
 		return err
 	}
 	if a.Uncertain {
-		return tx.DoubtChangedTool(a, reason)
+		return tx.DeadLetterChangedTool(a, reason)
 	}
 	request, err := decide.Route(&tx.Reader, a)
 	if err != nil {
@@ -94,7 +94,7 @@ func (d *Dispatcher) noteHints(ctx context.Context, id store.Queue, file *worksp
 	var news []string
 	for _, name := range slices.Sorted(maps.Keys(file.Actions)) {
 		if tool, isRead := file.ToolOf(name); isRead && tool.Connector == id.Name && !view.Ungoverned() {
-			standing, err := view.ToolStanding(file, name)
+			standing, err := view.ToolStatus(file, name)
 			if err != nil {
 				return err
 			} else if standing.After(listing.Hints[tool.Name]) != standing {

@@ -35,7 +35,7 @@ func (s *Service) ApplyAtStart(ctx context.Context, file *workspace.File) error 
 		return err
 	}
 	var done deployment
-	err := decide.Settle(func() (err error) {
+	err := decide.RetryIfStale(func() (err error) {
 		if done, err = s.plan(s.Store.Read(ctx, file.ID), file); err != nil {
 			return err
 		}

@@ -15,18 +15,18 @@ import (
 // Explanation is what each layer said of a proposal.
 type Explanation struct {
 	// TraceID is empty for an imagined proposal.
-	TraceID    string           `json:"trace_id,omitempty"`
-	Agent      string           `json:"agent"`
-	Action     string           `json:"action"`
-	Parameters jsontext.Value   `json:"parameters"`
-	Version    int              `json:"version"`
-	Decision   action.Decision  `json:"decision"`
-	Reason     string           `json:"reason"`
-	FailedRule string           `json:"failed_rule,omitempty" doc:"The rule or campaign whose failure to evaluate is the reason."`
-	Enforced   action.Decision  `json:"enforced"`
-	Facts      action.Facts     `json:"facts"`
-	State      policy.State     `json:"given" doc:"What the engine was handed."`
-	Layers     []policy.Finding `json:"layers" nullable:"false"`
+	TraceID    string             `json:"trace_id,omitempty"`
+	Agent      string             `json:"agent"`
+	Action     string             `json:"action"`
+	Parameters jsontext.Value     `json:"parameters"`
+	Version    int                `json:"version"`
+	Decision   action.Decision    `json:"decision"`
+	Reason     string             `json:"reason"`
+	FailedRule string             `json:"failed_rule,omitempty" doc:"The rule or campaign whose failure to evaluate is the reason."`
+	Enforced   action.Decision    `json:"enforced"`
+	Facts      action.Facts       `json:"facts"`
+	State      action.PolicyState `json:"given" doc:"What the engine was handed."`
+	Layers     []policy.Finding   `json:"layers" nullable:"false"`
 }
 
 // Question is an imagined proposal.

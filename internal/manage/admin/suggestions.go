@@ -56,7 +56,7 @@ func (s *Service) AcceptSuggestion(ctx context.Context, by identity.Person, id s
 	if err := by.Require(identity.Admin); err != nil {
 		return applied, err
 	}
-	err = decide.Settle(func() error {
+	err = decide.RetryIfStale(func() error {
 		view := s.Store.Read(ctx, by.Workspace)
 		insight, err := view.Insight(id)
 		if err != nil {

@@ -42,7 +42,7 @@ func (g *Gate) propose(ctx context.Context, agent identity.Agent, p action.Propo
 		tries    int
 		started  = time.Now()
 	)
-	err := decide.Settle(func() error {
+	err := decide.RetryIfStale(func() error {
 		current, err := g.store.LikelyPolicy(ctx, agent.Workspace, agent.Name)
 		if err != nil {
 			return err

@@ -11,7 +11,6 @@ import (
 	"github.com/countersign-gate/countersign/internal/base/action"
 	"github.com/countersign-gate/countersign/internal/base/fault"
 	"github.com/countersign-gate/countersign/internal/base/paging"
-	"github.com/countersign-gate/countersign/internal/evaluate/policy"
 	"github.com/countersign-gate/countersign/internal/record/trail"
 )
 
@@ -100,10 +99,10 @@ type Content struct {
 	// DigestFormat is [trail.DigestFormat], or 0 for the first release's.
 	DigestFormat int `json:"digest_format,omitzero"`
 	// Nonce salts the digest.
-	Nonce   string         `json:"nonce,omitempty"`
-	Version int            `json:"version"`
-	State   policy.State   `json:"state"`
-	Verdict action.Verdict `json:"verdict"`
+	Nonce   string             `json:"nonce,omitempty"`
+	Version int                `json:"version"`
+	State   action.PolicyState `json:"state"`
+	Verdict action.Verdict     `json:"verdict"`
 	// First is the verdict that the agent was given, where the action has been judged again since.
 	First *action.Verdict `json:"first,omitzero"`
 	// Latency is how long the engine took, in nanoseconds.

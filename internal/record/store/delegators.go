@@ -87,7 +87,7 @@ const (
 )
 
 // endKeysIssuedBy ends the keys that a former admin got by rotating other people's delegations. It records the first
-// batch, and leaves any more to [Store.TidyUp].
+// batch, and leaves any more to [Store.CleanUp].
 func (tx *Tx) endKeysIssuedBy(personID string) error {
 	tx.memo.keyEnds = nil
 	if err := tx.exec(`UPDATE credentials SET expires_at = CASE WHEN expires_at = 0 THEN CAST(? AS BIGINT) ELSE CAST(? AS BIGINT) END

@@ -39,8 +39,8 @@ func (r *Reader) endingOf(delegation string) (ending, error) {
 	return e, err
 }
 
-// TidyUp records what follows from the endings in every workspace, which take turns.
-func (s *Store) TidyUp(ctx context.Context) (failure error) {
+// CleanUp records what follows from the endings in every workspace, which take turns.
+func (s *Store) CleanUp(ctx context.Context) (failure error) {
 	for more := true; more; {
 		workspaces, err := selectAll(ctx, s.db, scanValue[string], `SELECT workspace FROM endings UNION SELECT workspace FROM credentials WHERE expires_at < 0`)
 		if err != nil {

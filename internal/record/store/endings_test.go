@@ -58,7 +58,7 @@ func (f *fixture) tidyElsewhere(location string) {
 	f.t.Helper()
 	other, err := store.Open(f.t.Context(), location, store.Options{Now: f.clock.Now, Alongside: true})
 	Must(f.t, err)
-	Must(f.t, errors.Join(other.TidyUp(f.t.Context()), other.Close()))
+	Must(f.t, errors.Join(other.CleanUp(f.t.Context()), other.Close()))
 	Equal(f.t, "endings left", f.count(`endings`), 0)
 }
 

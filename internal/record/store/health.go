@@ -6,8 +6,8 @@ import (
 	"encoding/base64"
 	"sync"
 	"sync/atomic"
-	"time"
 
+	"github.com/countersign-gate/countersign/internal/base/action"
 	"github.com/countersign-gate/countersign/internal/base/fault"
 )
 
@@ -55,17 +55,9 @@ func (s *Store) Ping(ctx context.Context) error {
 	return nil
 }
 
-// Backlog is how much is waiting, in all workspaces.
-type Backlog struct {
-	OpenRequests, Queued, Executing, DeadLetter int
-	// UnsignedRows are beyond their signed heads, and SigningStopped counts the workspaces whose heads no longer follow.
-	UnsignedRows, SigningStopped int
-	OldestRequest                time.Time
-}
-
 // Backlog counts what is waiting.
-func (s *Store) Backlog(ctx context.Context) (Backlog, error) {
-	backlog, _, err := selectOne(ctx, s.db, func(row scanner) (b Backlog, err error) {
+func (s *Store) Backlog(ctx context.Context) (action.Backlog, error) {
+	backlog, _, err := selectOne(ctx, s.db, func(row scanner) (b action.Backlog, err error) {
 		err = row.Scan(&b.OpenRequests, asTime{&b.OldestRequest}, &b.Queued, &b.Executing, &b.DeadLetter, &b.UnsignedRows, &b.SigningStopped)
 		return b, err
 	}, `SELECT (SELECT COUNT(*) FROM requests WHERE settled_at = 0), (SELECT MIN(opened_at) FROM requests WHERE settled_at = 0),

@@ -7,14 +7,13 @@ import (
 	"time"
 
 	"github.com/countersign-gate/countersign/internal/base/action"
-	"github.com/countersign-gate/countersign/internal/evaluate/policy"
 )
 
 var failureDetail = regexp.MustCompile(`^The (rule|campaign) (\S+) could not be checked: `)
 
 // failedRuleInDetail names the failing rule of a match that was stored before schema 5, when only its sentence did.
 func failedRuleInDetail(m action.Match) string {
-	if found := failureDetail.FindStringSubmatch(m.Detail); found != nil && m.Rule == policy.EngineError {
+	if found := failureDetail.FindStringSubmatch(m.Detail); found != nil && m.Rule == action.EngineError {
 		return found[1] + "." + found[2]
 	}
 	return ""
@@ -45,14 +44,14 @@ func nameShadowFailures(ctx context.Context, tx *sql.Tx) error {
 		err = nameShadowFailuresIn(ctx, tx, workspaces[i].id, workspaces[i].version)
 	}
 	if err == nil {
-		_, err = tx.ExecContext(ctx, `UPDATE shadows SET failed = TRUE WHERE rule = $1`, policy.EngineError)
+		_, err = tx.ExecContext(ctx, `UPDATE shadows SET failed = TRUE WHERE rule = $1`, action.EngineError)
 	}
 	return err
 }
 
 func nameShadowFailuresIn(ctx context.Context, tx *sql.Tx, space string, version int) error {
 	failures, err := queryAll(ctx, tx, scanUnnamedFailure, `SELECT s.seq, s.at, s.id, p.body FROM shadows s
-		JOIN payloads p ON p.workspace = s.workspace AND p.seq = s.seq WHERE s.workspace = $1 AND s.rule = $2 ORDER BY s.seq`, space, policy.EngineError)
+		JOIN payloads p ON p.workspace = s.workspace AND p.seq = s.seq WHERE s.workspace = $1 AND s.rule = $2 ORDER BY s.seq`, space, action.EngineError)
 	if err != nil || len(failures) == 0 {
 		return err
 	}
@@ -70,7 +69,7 @@ func nameShadowFailuresIn(ctx context.Context, tx *sql.Tx, space string, version
 		}
 		counts[f.rule].add(f.id, f.at)
 		if _, err := tx.ExecContext(ctx, `UPDATE shadows SET rule = $1, failed = TRUE
-			WHERE workspace = $2 AND rule = $3 AND effect = 'deny' AND changed IN (TRUE, FALSE) AND seq = $4`, f.rule, space, policy.EngineError, f.seq); err != nil {
+			WHERE workspace = $2 AND rule = $3 AND effect = 'deny' AND changed IN (TRUE, FALSE) AND seq = $4`, f.rule, space, action.EngineError, f.seq); err != nil {
 			return err
 		}
 	}

@@ -156,15 +156,15 @@ func (tx *Tx) ClaimNotices(channel string, limit int, lease time.Duration) ([]No
 		return nil, err
 	}
 	for _, notice := range notices {
-		if err := tx.PutNoticeOff(notice, lease); err != nil {
+		if err := tx.PostponeNotice(notice, lease); err != nil {
 			return nil, err
 		}
 	}
 	return notices, nil
 }
 
-// PutNoticeOff sets when a notice is next sent.
-func (tx *Tx) PutNoticeOff(notice Notice, wait time.Duration) error {
+// PostponeNotice sets when a notice is next sent.
+func (tx *Tx) PostponeNotice(notice Notice, wait time.Duration) error {
 	return tx.exec(`UPDATE notices SET attempts = ?, due_at = ? WHERE workspace = ? AND id = ?`,
 		notice.Attempts, micros(tx.Now.Add(wait)), tx.Workspace, notice.ID)
 }

@@ -15,7 +15,6 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/countersign-gate/countersign/internal/base/action"
-	"github.com/countersign-gate/countersign/internal/evaluate/policy"
 	"github.com/countersign-gate/countersign/internal/record/trail"
 )
 
@@ -73,16 +72,16 @@ func (tx *AgentTx) recordWith(row trail.Row, p encodedPayload) error {
 
 // contentEnd is the last members of a [Content]: those that depend on the state under the lock.
 type contentEnd struct {
-	Version int             `json:"version"`
-	State   policy.State    `json:"state"`
-	Verdict action.Verdict  `json:"verdict"`
-	First   *action.Verdict `json:"first,omitzero"`
-	Latency int64           `json:"latency_ns"`
+	Version int                `json:"version"`
+	State   action.PolicyState `json:"state"`
+	Verdict action.Verdict     `json:"verdict"`
+	First   *action.Verdict    `json:"first,omitzero"`
+	Latency int64              `json:"latency_ns"`
 }
 
 func (c *Content) split() (start Content, end contentEnd) {
 	start = *c
-	start.Version, start.State, start.Verdict, start.First, start.Latency = 0, policy.State{}, action.Verdict{}, nil, 0
+	start.Version, start.State, start.Verdict, start.First, start.Latency = 0, action.PolicyState{}, action.Verdict{}, nil, 0
 	return start, contentEnd{c.Version, c.State, c.Verdict, c.First, c.Latency}
 }
 

@@ -12,23 +12,23 @@ import (
 	"github.com/countersign-gate/countersign/internal/evaluate/approval"
 )
 
-// ToolStanding is what is known of an MCP tool that the file takes for a read. The ledger keeps it, for every node.
-type ToolStanding string
+// ToolStatus is what is known of an MCP tool that the file takes for a read. The ledger keeps it, for every node.
+type ToolStatus string
 
 // The standings.
 const (
 	// ToolUnmarked has never said whether it is read-only.
-	ToolUnmarked ToolStanding = ""
+	ToolUnmarked ToolStatus = ""
 	// ToolReadOnly said that it is, when it was imported or last listed.
-	ToolReadOnly ToolStanding = "read_only"
+	ToolReadOnly ToolStatus = "read_only"
 	// ToolChanged now says that it is not, and no operator has looked.
-	ToolChanged ToolStanding = "changed"
+	ToolChanged ToolStatus = "changed"
 	// ToolAccepted says that it is not, and an operator takes it for a read all the same.
-	ToolAccepted ToolStanding = "accepted"
+	ToolAccepted ToolStatus = "accepted"
 )
 
 // After returns the standing once the tool has been listed with this hint. No listing ends a hold.
-func (s ToolStanding) After(hint action.ReadOnlyHint) ToolStanding {
+func (s ToolStatus) After(hint action.ReadOnlyHint) ToolStatus {
 	switch {
 	case s == ToolChanged, hint == action.HintUnseen:
 		return s
@@ -48,8 +48,8 @@ func toolSubject(tool workspace.Tool) string {
 	return toolSubjectPrefix + tool.Connector + " " + tool.Name
 }
 
-// ToolStanding returns the standing of the tool that an action reads with. For any other action it is [ToolUnmarked].
-func (r *Reader) ToolStanding(file *workspace.File, name string) (ToolStanding, error) {
+// ToolStatus returns the standing of the tool that an action reads with. For any other action it is [ToolUnmarked].
+func (r *Reader) ToolStatus(file *workspace.File, name string) (ToolStatus, error) {
 	tool, isRead := file.ToolOf(name)
 	if !isRead || r.Ungoverned() {
 		return ToolUnmarked, nil
@@ -58,7 +58,7 @@ func (r *Reader) ToolStanding(file *workspace.File, name string) (ToolStanding, 
 	if !found && file.ImportedAsRead(tool) {
 		return ToolReadOnly, err
 	}
-	return ToolStanding(value), err
+	return ToolStatus(value), err
 }
 
 // NoteHint takes in what a listing says of an action's tool, and raises the insight if its calls must now wait.
@@ -68,7 +68,7 @@ func (tx *Tx) NoteHint(name string, hint action.ReadOnlyHint) error {
 		return err
 	}
 	tool, isRead := current.ToolOf(name)
-	was, err := tx.ToolStanding(current.File, name)
+	was, err := tx.ToolStatus(current.File, name)
 	if err != nil || !isRead || tx.Ungoverned() || was.After(hint) == was {
 		return err
 	}
@@ -127,8 +127,8 @@ func (tx *Tx) HoldChangedTool(a *Action, request *Request) error {
 	return tx.RenewAfterLoss(a)
 }
 
-// DoubtChangedTool takes a queued read that may have run to the dead letter. Its content and digest must already say why.
-func (tx *Tx) DoubtChangedTool(a *Action, reason action.Failure) error {
+// DeadLetterChangedTool takes a queued read that may have run to the dead letter. Its content and digest must already say why.
+func (tx *Tx) DeadLetterChangedTool(a *Action, reason action.Failure) error {
 	if err := tx.Stop(a, reason); err != nil {
 		return err
 	}

@@ -5,7 +5,6 @@ import (
 	"time"
 
 	"github.com/countersign-gate/countersign/internal/base/action"
-	"github.com/countersign-gate/countersign/internal/evaluate/policy"
 )
 
 // ShadowFinding is what one shadowed rule would have done.
@@ -48,7 +47,7 @@ func (tx *AgentTx) noteShadows(a *Action) error {
 
 // reportedShadows leaves out the failures of a rule that has been changed or removed since.
 func (r *Reader) reportedShadows() string {
-	return `FROM shadows s WHERE ` + r.only(traceInReach("s.id")) + `workspace = ? AND at >= ? AND (NOT failed OR rule = '` + policy.EngineError + `'
+	return `FROM shadows s WHERE ` + r.only(traceInReach("s.id")) + `workspace = ? AND at >= ? AND (NOT failed OR rule = '` + action.EngineError + `'
 	OR seq >= (SELECT first_seq FROM rule_errors e WHERE e.workspace = s.workspace AND e.rule = s.rule)) `
 }
 

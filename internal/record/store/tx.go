@@ -27,7 +27,7 @@ type AgentTx struct {
 	page pageView
 	// mustRestore refuses every change but a restore's.
 	mustRestore bool
-	// untidy is set by a change that leaves something for [Store.TidyUp].
+	// untidy is set by a change that leaves something for [Store.CleanUp].
 	untidy bool
 }
 

@@ -78,7 +78,7 @@ func (s *Store) submit(ctx context.Context, workspace string, from source, want 
 		return err
 	}
 	// The change stands whatever becomes of this step, which gives up on a busy writer and on a large payload.
-	// [Store.TidyUp] does the rest, and reports failures.
+	// [Store.CleanUp] does the rest, and reports failures.
 	ctx, cancel := context.WithTimeout(ctx, tidyPatience)
 	defer cancel()
 	if step, err := s.enqueue(workspace, from, Want{For: want.For}, (*Tx).tidySome); err == nil {

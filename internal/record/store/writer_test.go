@@ -346,7 +346,7 @@ func TestARowThatAlwaysFailsStarvesNoneBehindIt(t *testing.T) {
 		d, err := tx.Delegation(f.delegation.ID)
 		return errors.Join(err, tx.SetDelegationState(olga.Actor(), d, store.Revoked))
 	}))
-	_ = f.TidyUp(t.Context())
+	_ = f.CleanUp(t.Context())
 	Equal(t, "only the poisoned one is left", open(), 1)
 }
 
