@@ -17,7 +17,6 @@ import (
 	"github.com/countersign-gate/countersign/internal/base/action"
 	"github.com/countersign-gate/countersign/internal/base/fault"
 	"github.com/countersign-gate/countersign/internal/base/safetext"
-	"github.com/countersign-gate/countersign/internal/record/store"
 )
 
 // answering is one run of approve or reject.
@@ -34,7 +33,7 @@ type answering struct {
 }
 
 func (a *app) approve() *cobra.Command {
-	s := &answering{app: a, verb: store.Approve, question: "Approve this?", past: "Approved"}
+	s := &answering{app: a, verb: action.Approve, question: "Approve this?", past: "Approved"}
 	cmd := s.command("Let held actions run, exactly as shown")
 	cmd.Flags().Func("parameters", "edit one request: `JSON` or @FILE takes the place of all its parameters", func(given string) error {
 		s.edit, s.question = &given, "Approve this as edited?"
@@ -44,7 +43,7 @@ func (a *app) approve() *cobra.Command {
 }
 
 func (a *app) reject() *cobra.Command {
-	return (&answering{app: a, verb: store.Reject, question: "Reject this?", past: "Rejected"}).command("Refuse held actions")
+	return (&answering{app: a, verb: action.Reject, question: "Reject this?", past: "Rejected"}).command("Refuse held actions")
 }
 
 func (s *answering) command(short string) *cobra.Command {

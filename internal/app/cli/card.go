@@ -18,7 +18,6 @@ import (
 	"github.com/countersign-gate/countersign/internal/base/action"
 	"github.com/countersign-gate/countersign/internal/base/safetext"
 	"github.com/countersign-gate/countersign/internal/evaluate/decide"
-	"github.com/countersign-gate/countersign/internal/record/store"
 )
 
 // digestDigits is how much of a digest is shown, and the least that an answer must repeat.
@@ -48,7 +47,7 @@ func (p *printer) card(heading string, c inbox.Card) {
 	if claims := describeJSON(c.Context); len(claims) > 0 {
 		p.field("Context", append([]string{"(the agent's own claim, which nobody has checked)"}, claims...)...)
 	}
-	p.field("Answers", each(c.Answers, func(a store.Answer) string { return fmt.Sprintf("%s, by %s at %s", a.Answer, a.By, moment(a.At)) })...)
+	p.field("Answers", each(c.Answers, func(a action.Answer) string { return fmt.Sprintf("%s, by %s at %s", a.Answer, a.By, moment(a.At)) })...)
 	p.field("Notes", each(c.Notes, describeNote)...)
 	p.field("Note", c.Remark())
 	p.field("Error", describeFailure(c.Error, c.Attempts))

@@ -159,7 +159,9 @@ func (s *Server) Run(ctx context.Context) error {
 	running.Go(func() { s.every(ctx, "record paused delegations", s.store.RecordPauses) })
 	running.Go(func() { s.every(ctx, "record failed sign-ins", s.people.Accounts.RecordFailures) })
 	running.Go(func() { s.every(ctx, "reroute requests", s.people.Inbox.Reroute) })
-	running.Go(func() { s.every(ctx, "recheck requests", s.store.RecheckRequests) })
+	running.Go(func() {
+		s.every(ctx, "recheck requests", func(ctx context.Context) error { return s.store.RecheckRequests(ctx, decide.Recheck) })
+	})
 	running.Go(func() { s.every(ctx, "follow rules about the time", s.people.Inbox.FollowTheClock) })
 	running.Go(func() { s.every(ctx, "forget ended campaigns", s.store.ForgetEndedCampaigns) })
 	running.Go(func() { s.every(ctx, "watch for a rollback", s.restoreRolledBack) })

@@ -50,9 +50,9 @@ func (in *Inbox) Answer(ctx context.Context, by identity.Person, id string, answ
 	switch {
 	case answer.EditedDigest != "" && answer.Parameters == nil:
 		return card, fault.New(fault.Invalid, "edited_digest belongs to an edit: give its parameters too, or leave it out")
-	case answer.Answer == store.Approve:
+	case answer.Answer == action.Approve:
 		return in.submit(ctx, submission{by: by, id: id, note: answer.Note, digest: answer.Digest, edit: answer.Parameters, editedDigest: answer.EditedDigest})
-	case answer.Answer != store.Reject:
+	case answer.Answer != action.Reject:
 		return card, fault.New(fault.Invalid, `answer is "approve" or "reject"`)
 	case answer.Parameters != nil:
 		return card, fault.New(fault.Invalid, "only an approval can edit: leave parameters out")
@@ -151,12 +151,12 @@ func checkDecider(r *store.Reader, by identity.Person, a *store.Action) error {
 	if a.Request == nil {
 		return store.NoSuchRequest(a.ID)
 	}
-	routing, panel, err := decide.Routing(r, a)
-	if err == nil && !slices.Contains(panel.Deciders(routing), by.Email) {
+	routing, candidates, err := decide.Routing(r, a)
+	if err == nil && !slices.Contains(candidates.Deciders(routing), by.Email) {
 		if routing.Unapprovable {
-			return notAnApprover(panel.Deciders(routing))
+			return notAnApprover(candidates.Deciders(routing))
 		}
-		return notAnApprover(panel.Approvers(routing))
+		return notAnApprover(candidates.Approvers(routing))
 	}
 	return err
 }

@@ -13,7 +13,6 @@ import (
 	"github.com/countersign-gate/countersign/internal/base/action"
 	"github.com/countersign-gate/countersign/internal/base/identity"
 	"github.com/countersign-gate/countersign/internal/config/workspace"
-	"github.com/countersign-gate/countersign/internal/evaluate/approval"
 	"github.com/countersign-gate/countersign/internal/evaluate/decide"
 	"github.com/countersign-gate/countersign/internal/record/store"
 )
@@ -53,14 +52,14 @@ type Card struct {
 	Enforced action.Decision `json:"enforced"`
 	Matched  []action.Match  `json:"matched" nullable:"false"`
 
-	Approvers    []string       `json:"approvers" nullable:"false" doc:"Who can approve now. Owners and admins can always reject."`
-	Needs        []Need         `json:"needs,omitempty" doc:"What each rule that names approvers asks for. All must be met."`
-	Unapprovable bool           `json:"unapprovable,omitzero" doc:"Too few of those who must approve are in the workspace."`
-	Answers      []store.Answer `json:"answers" nullable:"false"`
-	Quorum       int            `json:"quorum,omitzero" doc:"How many different people must approve."`
-	Approvals    int            `json:"approvals" doc:"How many of the approvals count today."`
-	EscalatesAt  time.Time      `json:"escalates_at,omitzero" doc:"When it moves to the next step, or else pauses its delegation."`
-	ExpiresAt    time.Time      `json:"expires_at,omitzero"`
+	Approvers    []string        `json:"approvers" nullable:"false" doc:"Who can approve now. Owners and admins can always reject."`
+	Needs        []Need          `json:"needs,omitempty" doc:"What each rule that names approvers asks for. All must be met."`
+	Unapprovable bool            `json:"unapprovable,omitzero" doc:"Too few of those who must approve are in the workspace."`
+	Answers      []action.Answer `json:"answers" nullable:"false"`
+	Quorum       int             `json:"quorum,omitzero" doc:"How many different people must approve."`
+	Approvals    int             `json:"approvals" doc:"How many of the approvals count today."`
+	EscalatesAt  time.Time       `json:"escalates_at,omitzero" doc:"When it moves to the next step, or else pauses its delegation."`
+	ExpiresAt    time.Time       `json:"expires_at,omitzero"`
 
 	ConnectorChanged string `json:"connector_changed,omitempty" doc:"Which of the connector's settings have changed since the agent proposed this."`
 
@@ -94,7 +93,7 @@ func (c Card) Size() int { return c.action.Size() }
 // MayApprove reports whether the person can approve the request as it stands. One whose approval is waiting for others
 // cannot, though they can still edit or reject.
 func (c Card) MayApprove(email string) bool {
-	return slices.Contains(c.Approvers, email) && (c.Approvals >= c.Quorum || !approval.ApprovedBy(c.Answers, email))
+	return slices.Contains(c.Approvers, email) && (c.Approvals >= c.Quorum || !action.ApprovedBy(c.Answers, email))
 }
 
 // MayReject reports whether the person can reject the request, and so also see its sensitive values.
@@ -203,7 +202,7 @@ func (b *cardBuilder) cardWith(a *store.Action, mask action.Mask) (Card, error) 
 	}
 	card.Answers, card.Quorum, card.ExpiresAt = a.Request.Answers, a.Request.Routing.Quorum, a.Request.ExpiresAt
 	if a.State != action.Held && !a.DeadLetter {
-		card.Approvals = len(slices.DeleteFunc(slices.Clone(card.Answers), func(answer store.Answer) bool { return answer.Answer != store.Approve }))
+		card.Approvals = len(slices.DeleteFunc(slices.Clone(card.Answers), func(answer action.Answer) bool { return answer.Answer != action.Approve }))
 		if len(a.Request.Routing.Named) > 1 {
 			card.Quorum = max(card.Quorum, card.Approvals)
 		}
@@ -215,20 +214,20 @@ func (b *cardBuilder) cardWith(a *store.Action, mask action.Mask) (Card, error) 
 
 // addToday adds what today's rules ask of a request that can still be released.
 func (b *cardBuilder) addToday(card *Card, a *store.Action, d store.Delegation) error {
-	routing, panel, err := decide.Routing(b.view, a)
+	routing, candidates, err := decide.Routing(b.view, a)
 	if err != nil {
 		return err
 	}
-	request, err := b.view.ApprovalRequest(a)
-	approvedBy := approval.Givers(panel.Counted(routing, request.Answers))
-	card.Quorum, card.Approvals = panel.Needed(routing, approvedBy), len(approvedBy)
+	request, err := decide.ApprovalRequest(b.view, a)
+	approvedBy := action.Approvers(candidates.Counted(routing, request.Answers))
+	card.Quorum, card.Approvals = candidates.Needed(routing, approvedBy), len(approvedBy)
 	if err != nil || a.State != action.Held {
 		return err
 	}
 	for _, named := range routing.Named {
-		card.Needs = append(card.Needs, Need{named.Rule, panel.NamedBy(named), slices.Concat(named.Steps...), named.Quorum, panel.ApprovalsFor(named, approvedBy)})
+		card.Needs = append(card.Needs, Need{named.Rule, candidates.NamedBy(named), slices.Concat(named.Steps...), named.Quorum, candidates.ApprovalsFor(named, approvedBy)})
 	}
-	if card.Approvers, card.Unapprovable = panel.Approvers(routing), routing.Unapprovable; routing.EscalateAt.Before(card.ExpiresAt) {
+	if card.Approvers, card.Unapprovable = candidates.Approvers(routing), routing.Unapprovable; routing.EscalateAt.Before(card.ExpiresAt) {
 		card.EscalatesAt = routing.EscalateAt
 	}
 	// Whoever decides needs the budgets. Having once been asked is no reason to watch them.

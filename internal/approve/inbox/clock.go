@@ -7,8 +7,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/countersign-gate/countersign/internal/base/action"
 	"github.com/countersign-gate/countersign/internal/base/paging"
-	"github.com/countersign-gate/countersign/internal/evaluate/approval"
 	"github.com/countersign-gate/countersign/internal/evaluate/decide"
 	"github.com/countersign-gate/countersign/internal/record/store"
 )
@@ -40,7 +40,7 @@ func (in *Inbox) noteAskedByNow(ctx context.Context, workspace string) error {
 			return err
 		}
 		var due []store.Due
-		routings := map[string]approval.Routing{}
+		routings := map[string]action.Routing{}
 		for _, a := range open.Items {
 			if routings[a.ID], _, err = decide.Routing(view, a); err != nil {
 				return err

@@ -3,7 +3,7 @@ package inbox
 import (
 	"context"
 
-	"github.com/countersign-gate/countersign/internal/record/store"
+	"github.com/countersign-gate/countersign/internal/evaluate/decide"
 )
 
 // deadlineBatch is how many requests one round deals with.
@@ -17,7 +17,7 @@ func (in *Inbox) MeetDeadlines(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		if err := in.Store.WriteEach(ctx, due, (*store.Tx).MeetDeadlines); err != nil || len(due) < deadlineBatch {
+		if err := in.Store.WriteEach(ctx, due, decide.MeetDeadlines); err != nil || len(due) < deadlineBatch {
 			return err
 		}
 	}

@@ -34,12 +34,12 @@ func refusal(d approval.Decision, subject evaluated, current store.Policy) error
 		return blocked(a, "this cannot run while %s denies it. %s", deny.Name(), deny.Detail)
 	case approval.ApprovedAlready:
 		return refuse(fault.Conflict, a, "you have approved this already, and it needs %d different people",
-			subject.Panel.Needed(d.Routing, approval.Givers(a.Request.Answers)))
+			subject.Candidates.Needed(d.Routing, action.Approvers(a.Request.Answers)))
 	case approval.EditChanged:
 		return refuse(fault.Changed, a, "what your edit would do has changed since you reviewed it, so nothing was released: %s. Review it again",
 			describeAsItStands(a, current))
 	default:
-		approvers := subject.Panel.Approvers(d.Routing)
+		approvers := subject.Candidates.Approvers(d.Routing)
 		if len(d.Routing.Named) == 0 {
 			return notAnApprover(approvers)
 		}

@@ -119,7 +119,7 @@ func (s submission) apply(tx *store.Tx, standingCase, editedCase *decide.Case) (
 	if err != nil {
 		return done, err
 	}
-	request, err := tx.ApprovalRequest(shown)
+	request, err := decide.ApprovalRequest(&tx.Reader, shown)
 	if err != nil {
 		return done, err
 	}
@@ -127,7 +127,7 @@ func (s submission) apply(tx *store.Tx, standingCase, editedCase *decide.Case) (
 	if err != nil {
 		return done, err
 	}
-	today, subject := approval.Today{Standing: standing.Evaluation}, standing
+	today, subject := approval.Today{Unedited: standing.Evaluation}, standing
 	if editedCase != nil {
 		if subject, err = evaluate(&tx.Reader, editedCase, shown); err != nil {
 			return done, err
@@ -155,7 +155,10 @@ func (s submission) apply(tx *store.Tx, standingCase, editedCase *decide.Case) (
 		a, done.refusal = standing.action, func() error { return changed(shown, standing.action, file, nil) }
 		err = tx.Renew(s.by, a, d.Routing)
 	case d.Outcome == approval.Reroute:
-		done.refusal, err = refused, tx.Reroute(s.by.Actor(), a, d.Routing)
+		// The stored action stays, and may have other candidates than today's version of it.
+		if d.Routing, err = decide.WithRecipients(&tx.Reader, a, d.Routing); err == nil {
+			done.refusal, err = refused, tx.Reroute(s.by.Actor(), a, d.Routing)
+		}
 	case s.preview && !d.Edited && d.Reason != approval.Denied && d.Reason != approval.NotAnApprover:
 		err = fault.New(fault.Invalid, "nothing was changed")
 	case d.Outcome == approval.Refuse:
@@ -213,7 +216,7 @@ func (s submission) release(tx *store.Tx, a *store.Action, d approval.Decision) 
 }
 
 // previewOf returns an edited action as it would be stored, but set beside the version that the editor started from.
-func previewOf(edited, shown *store.Action, routing approval.Routing) *store.Action {
+func previewOf(edited, shown *store.Action, routing action.Routing) *store.Action {
 	preview, request := *edited, *shown.Request
 	request.Routing, request.Answers = routing, nil
 	preview.Request, preview.Content.Original = &request, shown.Content.Parameters
@@ -243,11 +246,11 @@ func evaluate(r *store.Reader, c *decide.Case, a *store.Action) (evaluated, erro
 		return evaluated{}, err
 	}
 	_, denied := today.Content.Verdict.Blocker()
-	panel, err := r.Panel(today)
+	candidates, err := decide.Candidates(r, today)
 	return evaluated{action: today, Evaluation: approval.Evaluation{
 		Digest: today.Digest, Target: c.Target(), Identity: string(today.Content.Identity),
 		Permitted: today.Content.Verdict.Enforced == action.Permit, Denied: denied,
-		Rules: c.Rules(r.Now), Panel: panel,
+		Rules: c.Rules(r.Now), Candidates: candidates,
 	}}, err
 }
 

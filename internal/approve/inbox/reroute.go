@@ -50,7 +50,7 @@ func (in *Inbox) rerouteSome(ctx context.Context, workspace string) (more bool, 
 func (in *Inbox) catchUp(ctx context.Context, caller identity.Caller) {
 	if by := caller.Principal(); !store.SeesAll(by) {
 		_, _ = in.rerouteSome(ctx, by.Workspace)
-		_ = in.Store.RecheckSome(ctx, by.Workspace)
+		_ = in.Store.RecheckSome(ctx, by.Workspace, decide.Recheck)
 	}
 }
 
@@ -68,10 +68,10 @@ func (in *Inbox) reroute(ctx context.Context, view *store.Reader, current store.
 		if err != nil || !unchanged || a.State != action.Held || !now.Same(current) {
 			return err
 		}
-		panel, err := tx.Panel(a)
+		candidates, err := decide.Candidates(&tx.Reader, a)
 		if err != nil {
 			return err
 		}
-		return tx.Reroute(identity.Gateway, a, panel.Route(a.Request.Routing, rules))
+		return tx.Reroute(identity.Gateway, a, candidates.Route(a.Request.Routing, rules))
 	})
 }

@@ -4,36 +4,9 @@ package approval
 
 import (
 	"slices"
-	"time"
+
+	"github.com/countersign-gate/countersign/internal/base/action"
 )
-
-// Answer is one person's word on a request.
-type Answer struct {
-	Answer string    `json:"answer"`
-	By     string    `json:"by"`
-	At     time.Time `json:"at"`
-}
-
-// The two answers.
-const (
-	Approve = "approve"
-	Reject  = "reject"
-)
-
-// ApprovedBy reports whether one of the answers is the person's approval.
-func ApprovedBy(answers []Answer, email string) bool {
-	return slices.ContainsFunc(answers, func(a Answer) bool { return a.Answer == Approve && a.By == email })
-}
-
-// Givers lists those who have approved.
-func Givers(answers []Answer) (people []string) {
-	for _, answer := range answers {
-		if answer.Answer == Approve {
-			people = append(people, answer.By)
-		}
-	}
-	return people
-}
 
 // Request is an action as it was stored and shown.
 type Request struct {
@@ -41,9 +14,9 @@ type Request struct {
 	Digest, Target, Identity string
 	// NeverHeld marks a permitted action in the dead letter. It has no routing and no answers.
 	NeverHeld bool
-	Routing   Routing
+	Routing   action.Routing
 	// Answers holds only those given to this digest.
-	Answers []Answer
+	Answers []action.Answer
 }
 
 // Evaluation is one version of an action as it is judged today.
@@ -52,12 +25,12 @@ type Evaluation struct {
 	// Permitted says that the verdict needs nobody, and Denied that an enforced deny stands.
 	Permitted, Denied bool
 	Rules             Rules
-	Panel             Panel
+	Candidates        Candidates
 }
 
 // Today is the action evaluated as it stands and, unless that is nil, as the person has edited it.
 type Today struct {
-	Standing Evaluation
+	Unedited Evaluation
 	Edited   *Evaluation
 }
 
@@ -104,14 +77,14 @@ type Decision struct {
 	Reason  Reason
 	// Edited says that the decision is about the edit, and not the action as it stands.
 	Edited  bool
-	Routing Routing
+	Routing action.Routing
 	// Approvals holds the earlier approvals that still count. The reply's own is not among them.
-	Approvals []Answer
+	Approvals []action.Answer
 }
 
 // Decide says what follows from an approval or a retry.
 func Decide(request Request, today Today, reply Reply) Decision {
-	standing, subject := today.Standing, today.Standing
+	unedited, subject := today.Unedited, today.Unedited
 	edited := today.Edited != nil && today.Edited.Digest != request.Digest
 	if edited {
 		subject = *today.Edited
@@ -119,31 +92,31 @@ func Decide(request Request, today Today, reply Reply) Decision {
 	if subject.Denied {
 		return Decision{Outcome: Refuse, Reason: Denied, Edited: edited}
 	}
-	// An action that can no longer be evaluated has no card to renew it with, and the edit may be what mends it.
-	mended := standing.Denied && standing.Rules.Partial && standing.Target == request.Target && standing.Identity == request.Identity
-	if standing.Digest != request.Digest && !mended {
-		return Decision{Outcome: Renew, Routing: standing.Panel.routeChanged(request.Routing, standing.Rules)}
+	// An action that can no longer be evaluated has no card to renew it with, and the edit may be what fixes it.
+	fixable := unedited.Denied && unedited.Rules.Partial && unedited.Target == request.Target && unedited.Identity == request.Identity
+	if unedited.Digest != request.Digest && !fixable {
+		return Decision{Outcome: Renew, Routing: unedited.Candidates.routeChanged(request.Routing, unedited.Rules)}
 	}
 
-	d := Decision{Routing: standing.Panel.Route(request.Routing, standing.Rules)}
-	if !reply.Retry && !slices.Contains(standing.Panel.Approvers(d.Routing), reply.By) {
+	d := Decision{Routing: unedited.Candidates.Route(request.Routing, unedited.Rules)}
+	if !reply.Retry && !slices.Contains(unedited.Candidates.Approvers(d.Routing), reply.By) {
 		if d.Reason = NotAnApprover; !d.Routing.AsksAs(request.Routing) {
 			d.Outcome = Reroute
 		}
 		return d
 	}
 	if edited {
-		d.Edited, d.Routing = true, subject.Panel.routeChanged(d.Routing, subject.Rules)
+		d.Edited, d.Routing = true, subject.Candidates.routeChanged(d.Routing, subject.Rules)
 	} else {
-		d.Approvals = subject.Panel.Counted(d.Routing, request.Answers)
+		d.Approvals = subject.Candidates.Counted(d.Routing, request.Answers)
 	}
 
 	var again bool
 	if !reply.Retry {
-		again = ApprovedBy(d.Approvals, reply.By)
-		d.Approvals = slices.DeleteFunc(d.Approvals, func(earlier Answer) bool { return earlier.By == reply.By })
+		again = action.ApprovedBy(d.Approvals, reply.By)
+		d.Approvals = slices.DeleteFunc(d.Approvals, func(earlier action.Answer) bool { return earlier.By == reply.By })
 	}
-	approvedBy := Givers(d.Approvals)
+	approvedBy := action.Approvers(d.Approvals)
 	// A retry adds to no quorum. It is enough alone only where nobody was ever asked, and this person would do today.
 	if !reply.Retry || request.NeverHeld {
 		approvedBy = append(approvedBy, reply.By)
@@ -151,9 +124,9 @@ func Decide(request Request, today Today, reply Reply) Decision {
 	switch {
 	case reply.EditedDigest != "" && reply.EditedDigest != subject.Digest:
 		d.Reason = EditChanged
-	case edited && !slices.Contains(subject.Panel.Approvers(d.Routing), reply.By):
+	case edited && !slices.Contains(subject.Candidates.Approvers(d.Routing), reply.By):
 		d.Reason = NotAnApprover
-	case subject.Panel.Met(d.Routing, approvedBy), reply.Retry && subject.Permitted:
+	case subject.Candidates.Met(d.Routing, approvedBy), reply.Retry && subject.Permitted:
 		d.Outcome = Release
 	case again:
 		d.Reason = ApprovedAlready

@@ -8,10 +8,11 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/countersign-gate/countersign/internal/base/action"
 	. "github.com/countersign-gate/countersign/internal/evaluate/approval"
 )
 
-var panel = Panel{People: []Person{
+var candidates = Candidates{People: []Person{
 	{Email: "ann", Role: "member"}, {Email: "bo", Role: "member"}, {Email: "cy", Role: "member"},
 	{Email: "dee", Role: "member", Delegator: true}, {Email: "olga", Role: "owner", Admin: true},
 }}
@@ -29,7 +30,7 @@ func rules(version int, approvers string, quorum int) Rules {
 	r := Rules{Version: version, Steps: steps("delegator"), Quorum: quorum}
 	for i, text := range strings.Split(approvers, " & ") {
 		if approvers != "delegator" {
-			r.Named = append(r.Named, Named{Rule: fmt.Sprint("rule.", i), Steps: steps(text), Quorum: quorum})
+			r.Named = append(r.Named, action.RuleApprovers{Rule: fmt.Sprint("rule.", i), Steps: steps(text), Quorum: quorum})
 		}
 		quorum = 1
 	}
@@ -38,15 +39,15 @@ func rules(version int, approvers string, quorum int) Rules {
 
 // request was routed under version 1 of the file.
 func request(approvers string, quorum int, approvedBy ...string) Request {
-	r := Request{Digest: "shown", Target: "shop", Routing: panel.Route(Routing{}, rules(1, approvers, quorum))}
+	r := Request{Digest: "shown", Target: "shop", Routing: candidates.Route(action.Routing{}, rules(1, approvers, quorum))}
 	for _, by := range approvedBy {
-		r.Answers = append(r.Answers, Answer{Answer: Approve, By: by})
+		r.Answers = append(r.Answers, action.Answer{Answer: action.Approve, By: by})
 	}
 	return r
 }
 
 func under(version int, approvers string, quorum int, changes ...func(*Evaluation)) Evaluation {
-	e := Evaluation{Digest: "shown", Target: "shop", Panel: panel,
+	e := Evaluation{Digest: "shown", Target: "shop", Candidates: candidates,
 		Rules: rules(version, approvers, quorum)}
 	for _, change := range changes {
 		change(&e)
@@ -88,7 +89,7 @@ func TestDecide(t *testing.T) {
 	for _, c := range []struct {
 		name     string
 		request  Request
-		standing Evaluation
+		unedited Evaluation
 		edit     *Evaluation
 		reply    Reply
 		want     string
@@ -138,7 +139,7 @@ func TestDecide(t *testing.T) {
 		{"the same under a quorum", neverHeld, under(2, "ann bo", 2), nil, retry, "wait 2 of [[ann bo]]"},
 		{"a retry that has moved", request("ann", 1, "ann"), under(2, "ann", 1, moved, permitted), nil, retry, "renew 1 of [[ann]]"},
 	} {
-		if got := describe(Decide(c.request, Today{Standing: c.standing, Edited: c.edit}, c.reply)); got != c.want {
+		if got := describe(Decide(c.request, Today{Unedited: c.unedited, Edited: c.edit}, c.reply)); got != c.want {
 			t.Errorf("%s: got %q, want %q", c.name, got, c.want)
 		}
 	}
@@ -163,25 +164,25 @@ func (d dice) approvers() string {
 
 func (d dice) evaluation(change func(*Evaluation)) Evaluation {
 	e := under(1+d.IntN(2), d.approvers(), 1+d.IntN(3), change)
-	e.Denied, e.Panel.AdminsOnly = d.oneIn(8), d.oneIn(8)
+	e.Denied, e.Candidates.AdminsOnly = d.oneIn(8), d.oneIn(8)
 	e.Permitted, e.Rules.Partial = !e.Denied && d.oneIn(8), e.Denied && d.oneIn(2)
 	return e
 }
 
 // eligible works out who can decide without the package's help.
-func eligible(e Evaluation, routing Routing, email string) bool {
-	named := routing.Named == nil && (email == "dee" || email == "olga") || slices.ContainsFunc(routing.Named, func(n Named) bool {
+func eligible(e Evaluation, routing action.Routing, email string) bool {
+	named := routing.Named == nil && (email == "dee" || email == "olga") || slices.ContainsFunc(routing.Named, func(n action.RuleApprovers) bool {
 		return slices.Contains(slices.Concat(n.Steps[:n.Step+1]...), email)
 	})
-	return named && email != "gone" && (email == "olga" || !e.Panel.AdminsOnly)
+	return named && email != "gone" && (email == "olga" || !e.Candidates.AdminsOnly)
 }
 
 func TestHowManyAreNeeded(t *testing.T) {
 	for approvers, want := range map[string]string{
 		"ann": "1 false", "ann & cy": "2 false", "ann bo & bo cy": "1 false", "ann & gone": "2 true", "gone/cy": "1 false", "delegator": "1 false",
 	} {
-		routing := panel.Route(Routing{}, rules(1, approvers, 1))
-		if got := fmt.Sprint(panel.Needed(routing, nil), routing.Unapprovable); got != want {
+		routing := candidates.Route(action.Routing{}, rules(1, approvers, 1))
+		if got := fmt.Sprint(candidates.Needed(routing, nil), routing.Unapprovable); got != want {
 			t.Errorf("%s: got %s, want %s", approvers, got, want)
 		}
 	}
@@ -192,17 +193,17 @@ func TestNothingIsReleasedOnTooFewOfTodaysApprovers(t *testing.T) {
 	for range 20_000 {
 		r, reply := request(d.approvers(), 1+d.IntN(3)), Reply{By: d.name(), Retry: d.oneIn(3)}
 		for range d.IntN(4) {
-			r.Answers = append(r.Answers, Answer{Answer: []string{Approve, Approve, Reject}[d.IntN(3)], By: d.name()})
+			r.Answers = append(r.Answers, action.Answer{Answer: []string{action.Approve, action.Approve, action.Reject}[d.IntN(3)], By: d.name()})
 		}
 		if reply.Retry && d.oneIn(4) {
 			r = Request{Digest: r.Digest, Target: r.Target, NeverHeld: true}
 		}
-		today := Today{Standing: d.evaluation(func(e *Evaluation) {
+		today := Today{Unedited: d.evaluation(func(e *Evaluation) {
 			if d.oneIn(6) {
 				changed(e)
 			}
 		})}
-		subject := today.Standing
+		subject := today.Unedited
 		if !reply.Retry && d.oneIn(3) {
 			subject = d.evaluation(edited)
 			today.Edited, reply.EditedDigest = &subject, []string{"", "edited", "other"}[d.IntN(3)]
@@ -212,7 +213,7 @@ func TestNothingIsReleasedOnTooFewOfTodaysApprovers(t *testing.T) {
 		outcomes[got.Outcome]++
 		check := func(holds bool, what string) {
 			if !holds {
-				t.Fatalf("%s:\n%+v\n%+v\n%+v\n%+v\n%+v", what, r, today.Standing, today.Edited, reply, got)
+				t.Fatalf("%s:\n%+v\n%+v\n%+v\n%+v\n%+v", what, r, today.Unedited, today.Edited, reply, got)
 			}
 		}
 		check(slices.Equal(before, r.Answers), "the request was changed")
@@ -224,11 +225,11 @@ func TestNothingIsReleasedOnTooFewOfTodaysApprovers(t *testing.T) {
 		check(reply.EditedDigest == "" || reply.EditedDigest == subject.Digest, "it is not what was reviewed")
 		check(got.Routing.Quorum >= subject.Rules.Quorum, "the quorum is below today's")
 		for i, named := range subject.Rules.Named {
-			check(SameSteps(got.Routing.Named[i].Steps, named.Steps), "the approvers are not today's")
+			check(action.SameSteps(got.Routing.Named[i].Steps, named.Steps), "the approvers are not today's")
 		}
 		people := map[string]bool{}
 		for _, answer := range r.Answers {
-			if today.Edited == nil && answer.Answer == Approve && eligible(subject, got.Routing, answer.By) {
+			if today.Edited == nil && answer.Answer == action.Approve && eligible(subject, got.Routing, answer.By) {
 				people[answer.By] = true
 			}
 		}

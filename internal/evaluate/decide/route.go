@@ -5,11 +5,56 @@ import (
 	"time"
 
 	"github.com/countersign-gate/countersign/internal/base/action"
+	"github.com/countersign-gate/countersign/internal/base/identity"
 	"github.com/countersign-gate/countersign/internal/config/workspace"
 	"github.com/countersign-gate/countersign/internal/evaluate/approval"
 	"github.com/countersign-gate/countersign/internal/evaluate/policy"
 	"github.com/countersign-gate/countersign/internal/record/store"
 )
+
+// Candidates returns the people who could answer an action's request, whatever its routing.
+func Candidates(r *store.Reader, a *store.Action) (approval.Candidates, error) {
+	d, err := r.DelegationOf(a)
+	if err != nil {
+		return approval.Candidates{}, err
+	}
+	people, err := r.People()
+	candidates := approval.Candidates{AdminsOnly: a.Content.Facts.Has(action.Admin)}
+	for _, person := range people {
+		if person.Joined && person.Role.AtLeast(identity.Member) {
+			candidates.People = append(candidates.People, approval.Person{
+				Email: person.Email, Role: string(person.Role), Admin: person.Role.AtLeast(identity.Admin), Delegator: person.ID == d.DelegatorID && !d.DelegatorRemoved,
+			})
+		}
+	}
+	return candidates, err
+}
+
+// WithRecipients returns a routing with the people that it comes to for an action, as the store needs it.
+func WithRecipients(r *store.Reader, a *store.Action, routing action.Routing) (action.Routing, error) {
+	candidates, err := Candidates(r, a)
+	return candidates.WithRecipients(routing), err
+}
+
+// Recheck brings an open request's stored routing into line with the people that there are now.
+func Recheck(tx *store.Tx, a *store.Action) error {
+	candidates, err := Candidates(&tx.Reader, a)
+	if err != nil {
+		return err
+	}
+	return tx.Reroute(identity.Gateway, a, candidates.Recheck(a.Request.Routing))
+}
+
+// ApprovalRequest returns an open or dead-letter action as [approval.Decide] takes it.
+func ApprovalRequest(r *store.Reader, a *store.Action) (approval.Request, error) {
+	id, err := r.IdentityOf(a)
+	request := approval.Request{Digest: a.Digest, Target: a.Content.Target, Identity: string(id), NeverHeld: a.Request == nil}
+	if err == nil && a.Request != nil {
+		request.Routing = a.Request.Routing
+		request.Answers, err = r.CurrentAnswers(a)
+	}
+	return request, err
+}
 
 // Route makes the request for an action that has just been held. It starts at the first step that has anyone in it.
 func Route(r *store.Reader, a *store.Action) (*store.Request, error) {
@@ -17,25 +62,25 @@ func Route(r *store.Reader, a *store.Action) (*store.Request, error) {
 	if err != nil {
 		return nil, err
 	}
-	panel, err := r.Panel(a)
-	return NewRequest(current, panel.Route(approval.Routing{}, store.ApprovalRules(current, a.Content.Verdict)), r.Now), err
+	candidates, err := Candidates(r, a)
+	return NewRequest(current, candidates.Route(action.Routing{}, approvalRules(current, a.Content.Verdict)), r.Now), err
 }
 
 // NewRequest makes a request with a routing's approvers, whose deadlines run from now.
-func NewRequest(current store.Policy, routing approval.Routing, now time.Time) *store.Request {
+func NewRequest(current store.Policy, routing action.Routing, now time.Time) *store.Request {
 	approvals := current.Approvals
 	routing.InsightAt, routing.EscalateAt, routing.Paused = now.Add(approvals.InsightAfter), now.Add(approvals.EscalateAfter), false
 	return &store.Request{OpenedAt: now, ExpiresAt: now.Add(approvals.ExpireAfter), Routing: routing}
 }
 
 // Routing returns a request's routing under today's rules, whether or not that has been stored. It makes no lookup.
-func Routing(r *store.Reader, a *store.Action) (approval.Routing, approval.Panel, error) {
+func Routing(r *store.Reader, a *store.Action) (action.Routing, approval.Candidates, error) {
 	routing := a.Request.Routing
 	current, err := r.Policy()
 	if err != nil {
-		return routing, approval.Panel{}, err
+		return routing, approval.Candidates{}, err
 	}
-	panel, err := r.Panel(a)
+	candidates, err := Candidates(r, a)
 	if err == nil && (routing.Version != current.Version || ApproversVaryWithTime(current.Actions[a.Name])) {
 		type rulesFor struct {
 			id, digest string
@@ -46,15 +91,15 @@ func Routing(r *store.Reader, a *store.Action) (approval.Routing, approval.Panel
 		rules, err := store.Prepare(r, store.Large, rulesFor{a.ID, a.Digest, current.Version}, func(*store.Reader) (approval.Rules, error) {
 			return StoredRules(current, &stored, now), nil
 		})
-		return panel.Route(routing, rules), panel, err
+		return candidates.Route(routing, rules), candidates, err
 	}
-	return panel.Recheck(routing), panel, err
+	return candidates.Recheck(routing), candidates, err
 }
 
 // Deciders lists who can answer a request under today's rules.
 func Deciders(r *store.Reader, a *store.Action) ([]string, error) {
-	routing, panel, err := Routing(r, a)
-	return panel.Deciders(routing), err
+	routing, candidates, err := Routing(r, a)
+	return candidates.Deciders(routing), err
 }
 
 // ApproversVaryWithTime reports whether the time alone can change who must approve an action.
@@ -92,7 +137,17 @@ func runRules(current store.Policy, prepared *policy.Prepared, earlier *store.Ac
 	if partial {
 		verdict.Matched = slices.Concat(verdict.Matched, earlier.Content.Verdict.Matched)
 	}
-	rules := store.ApprovalRules(current, verdict)
+	rules := approvalRules(current, verdict)
 	rules.Partial = partial
+	return rules
+}
+
+func approvalRules(current store.Policy, verdict action.Verdict) approval.Rules {
+	rules := approval.Rules{Version: current.Version, Steps: current.Approvals.Approvers, Quorum: 1}
+	for _, rule := range current.RulesOnApprovers(verdict) {
+		if rules.Quorum = max(rules.Quorum, rule.Quorum); rule.Approvers != nil {
+			rules.Named = append(rules.Named, action.RuleApprovers{Rule: action.RulePrefix + rule.Name, Steps: rule.Approvers, Quorum: max(rule.Quorum, 1)})
+		}
+	}
 	return rules
 }

@@ -42,10 +42,10 @@ func concerns(view *store.Reader, notice store.Notice, a *store.Action) (bool, e
 	if notice.News.Kind == store.ActionStopped {
 		return view.CanSee(notice.To, a)
 	}
-	routing, panel, err := decide.Routing(view, a)
-	concerned := panel.Approvers
+	routing, candidates, err := decide.Routing(view, a)
+	concerned := candidates.Approvers
 	if routing.Unapprovable {
-		concerned = panel.Deciders
+		concerned = candidates.Deciders
 	}
 	return slices.Contains(concerned(routing), notice.To) && !a.Request.ApprovedBy(notice.To), err
 }

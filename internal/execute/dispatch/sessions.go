@@ -110,7 +110,11 @@ func renew(tx *store.Tx, a *store.Action, s store.Session) (err error) {
 		return err
 	}
 	a.Content.SessionLost = s.LostBecause
-	return tx.RenewAfterLoss(a)
+	routing, err := decide.WithRecipients(&tx.Reader, a, a.Request.Routing)
+	if err != nil {
+		return err
+	}
+	return tx.RenewAfterLoss(a, routing)
 }
 
 func lossNotice(s store.Session) string {

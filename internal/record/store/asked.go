@@ -3,33 +3,16 @@ package store
 import (
 	"slices"
 
+	"github.com/countersign-gate/countersign/internal/base/action"
 	"github.com/countersign-gate/countersign/internal/base/fault"
-	"github.com/countersign-gate/countersign/internal/evaluate/approval"
 )
 
-// askedBy lists the members who can answer, and the admins who are told. That an admin can answer anything does not
-// keep every request in their reach once they are a member.
-func askedBy(panel approval.Panel, routing approval.Routing) []string {
-	told := panel.Asked(routing)
-	return slices.DeleteFunc(panel.Deciders(routing), func(email string) bool {
-		return !slices.Contains(told, email) && slices.ContainsFunc(panel.People, func(p approval.Person) bool { return p.Email == email && p.Admin })
-	})
-}
-
-const insertAsked = `INSERT INTO asked (person, delegation, id, workspace) VALUES (?, ?, ?, ?) ON CONFLICT DO NOTHING`
-
-// noteAsked records who is asked about a request while it is open, and whoever is answering it.
-func (tx *AgentTx) noteAsked(a *Action) error { return tx.NoteAsked(a, a.Request.Routing) }
-
-// NoteAsked is noteAsked under a routing that is not stored.
-func (tx *AgentTx) NoteAsked(a *Action, routing approval.Routing) error {
+// NoteAsked records who is asked about an open request under a routing, which need not be the stored one, and whoever
+// is answering it. A routing that is as it was read has no recipients, and adds nobody.
+func (tx *AgentTx) NoteAsked(a *Action, routing action.Routing) error {
 	var asked []string
-	if a.Request.SettledAt.IsZero() {
-		panel, err := tx.Panel(a)
-		if err != nil {
-			return err
-		}
-		asked = askedBy(panel, routing)
+	if a.Request.SettledAt.IsZero() && routing.Recipients != nil {
+		asked = slices.Clone(routing.Recipients.Asked)
 	}
 	if answers := a.Request.Answers; len(answers) > 0 && answers[len(answers)-1].At.Equal(tx.Now) {
 		asked = append(asked, answers[len(answers)-1].By)

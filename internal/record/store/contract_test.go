@@ -76,7 +76,7 @@ func (f *fixture) propose(name string, verdict action.Decision, parameters strin
 		a := &store.Action{ID: name, Delegation: d.ID, Agent: d.Agent, AgentID: d.AgentID, Name: "x.y", Connector: "shop"}
 		a.Content = store.Content{Parameters: jsontext.Value(parameters), Verdict: action.Verdict{Decision: verdict, Enforced: verdict}}
 		if verdict == action.Hold {
-			a.Request = &store.Request{OpenedAt: tx.Now, ExpiresAt: tx.Now.Add(time.Hour)}
+			a.Request = &store.Request{OpenedAt: tx.Now, ExpiresAt: tx.Now.Add(time.Hour), Routing: action.Routing{Recipients: &action.Recipients{}}}
 		}
 		return tx.RecordVerdict("agent:starter", a, action.Proposal{Action: a.Name, Parameters: a.Content.Parameters, IdempotencyKey: name})
 	}

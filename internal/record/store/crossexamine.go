@@ -23,7 +23,7 @@ type witness struct {
 	id           string
 	stored, told testimony
 	story        trail.Story
-	answers      []Answer
+	answers      []action.Answer
 	// approvers is who its rows say has approved the content as it stands.
 	approvers []string
 	// lapsed says that those answers were to content which has since been renewed in the dead letter.

@@ -9,7 +9,6 @@ import (
 	"github.com/countersign-gate/countersign/internal/base/action"
 	"github.com/countersign-gate/countersign/internal/base/identity"
 	"github.com/countersign-gate/countersign/internal/config/workspace"
-	"github.com/countersign-gate/countersign/internal/evaluate/approval"
 )
 
 // DueRequests lists open requests, in every workspace, that have reached a deadline.
@@ -29,56 +28,8 @@ func (r *Request) dueAt() time.Time {
 	return due
 }
 
-// MeetDeadlines does to a request whatever its time calls for. It does nothing to one that is not due.
-func (tx *Tx) MeetDeadlines(a *Action) error {
-	if a.storedState != action.Held {
-		return nil
-	}
-	if a.State == action.Withdrawn {
-		return tx.Expire(a)
-	}
-	due := func(at time.Time) bool { return !at.IsZero() && !at.After(tx.Now) && at.Before(a.Request.ExpiresAt) }
-	routing := &a.Request.Routing
-	if due(routing.InsightAt) {
-		routing.InsightAt = zeroTime
-		if err := tx.raiseUnanswered(a); err != nil {
-			return err
-		}
-	}
-	if a.Lapsed() {
-		return tx.Expire(a)
-	}
-	// After downtime several steps may be due at once.
-	for due(routing.EscalateAt) {
-		if err := tx.escalate(a); err != nil {
-			return err
-		}
-	}
-	return tx.saveRequest(a)
-}
-
-func (tx *AgentTx) raiseUnanswered(a *Action) error {
-	return tx.raise(Insight{Kind: Unanswered, Subject: a.ID, TraceID: a.ID,
-		Message: fmt.Sprintf("Nobody has answered the request of %s for %s.", a.Agent, a.Name)})
-}
-
-func (tx *Tx) escalate(a *Action) error {
-	current, err := tx.Policy()
-	if err != nil {
-		return err
-	}
-	panel, err := tx.Panel(a)
-	if err != nil {
-		return err
-	}
-	routing := &a.Request.Routing
-	escalated, step, found := panel.Escalate(*routing, approval.Givers(a.Request.Answers))
-	if !found {
-		routing.EscalateAt = zeroTime
-		return tx.pauseFor(a)
-	}
-	*routing = escalated
-	routing.EscalateAt = routing.EscalateAt.Add(current.Approvals.EscalateAfter)
+// RecordEscalation records that a request's routing has moved on to a step, and tells the people in it.
+func (tx *Tx) RecordEscalation(a *Action, step int) error {
 	row := a.row("request.escalated", identity.Gateway)
 	row.Details = map[string]string{"step": strconv.Itoa(step + 1)}
 	if err := tx.record(row); err != nil {
@@ -99,11 +50,11 @@ func (tx *AgentTx) Expire(a *Action) error {
 	if err := tx.move(a, action.Expired, a.row("request.expired", identity.Gateway), nil); err != nil {
 		return err
 	}
-	return tx.pauseFor(a)
+	return tx.PauseUnanswered(a)
 }
 
-// pauseFor stops an agent from working on for people who are not looking.
-func (tx *AgentTx) pauseFor(a *Action) error {
+// PauseUnanswered pauses the delegation of a request that nobody answers, once, if the file asks for that.
+func (tx *AgentTx) PauseUnanswered(a *Action) error {
 	current, err := tx.Policy()
 	if err != nil || !current.Approvals.Pause || a.Request.Routing.Paused {
 		return err

@@ -6,9 +6,9 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/countersign-gate/countersign/internal/base/action"
 	"github.com/countersign-gate/countersign/internal/base/identity"
 	"github.com/countersign-gate/countersign/internal/config/workspace"
-	"github.com/countersign-gate/countersign/internal/evaluate/approval"
 )
 
 // storedVersion loads a version during a migration.
@@ -95,7 +95,7 @@ func indexChanges(ctx context.Context, tx *sql.Tx, r *Reader, newest int) error 
 func nameApprovers(ctx context.Context, tx *sql.Tx) error {
 	type request struct {
 		space, id string
-		routing   approval.Routing
+		routing   action.Routing
 		content   Content
 	}
 	requests, err := queryAll(ctx, tx, func(row scanner) (r request, err error) {
@@ -116,11 +116,16 @@ func nameApprovers(ctx context.Context, tx *sql.Tx) error {
 				return err
 			}
 		}
-		named := ApprovalRules(Policy{File: file}, r.content.Verdict).Named
+		var named []action.RuleApprovers
+		for _, rule := range file.RulesOnApprovers(r.content.Verdict) {
+			if rule.Approvers != nil {
+				named = append(named, action.RuleApprovers{Rule: action.RulePrefix + rule.Name, Steps: rule.Approvers, Quorum: max(rule.Quorum, 1)})
+			}
+		}
 		if named == nil {
 			continue
 		}
-		if approval.SameSteps(named[0].Steps, r.routing.Steps) {
+		if action.SameSteps(named[0].Steps, r.routing.Steps) {
 			named[0].Step = r.routing.Step
 		}
 		r.routing.Named, r.routing.Steps, r.routing.Step = named, nil, 0

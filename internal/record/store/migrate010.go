@@ -9,7 +9,6 @@ import (
 
 	"github.com/countersign-gate/countersign/internal/base/action"
 	"github.com/countersign-gate/countersign/internal/base/identity"
-	"github.com/countersign-gate/countersign/internal/evaluate/approval"
 )
 
 // earlierRequest is what tells who was asked about a request from before schema 10.
@@ -17,8 +16,8 @@ type earlierRequest struct {
 	workspace, id, delegation, delegator string
 	// at is when it was settled, or else when it expires.
 	at      time.Time
-	routing approval.Routing
-	answers []Answer
+	routing action.Routing
+	answers []action.Answer
 	// facts is nil if it has been erased.
 	facts *action.Facts
 }
@@ -52,7 +51,8 @@ func fillAsked(ctx context.Context, tx *sql.Tx) error {
 		}
 		for _, r := range batch {
 			for _, person := range r.askedAmong(people) {
-				if _, err := tx.ExecContext(ctx, strings.Replace(insertAsked, "?, ?, ?, ?", "$1, $2, $3, $4", 1), person, r.delegation, r.id, r.workspace); err != nil {
+				if _, err := tx.ExecContext(ctx, `INSERT INTO asked (person, delegation, id, workspace) VALUES ($1, $2, $3, $4) ON CONFLICT DO NOTHING`,
+					person, r.delegation, r.id, r.workspace); err != nil {
 					return err
 				}
 			}
@@ -69,17 +69,37 @@ func (r earlierRequest) askedAmong(people []identity.Account) (ids []string) {
 		return p.ID[:min(timeDigits, len(p.ID))] <= NewID(at)[:timeDigits]
 	}
 	people = slices.DeleteFunc(slices.Clone(people), func(p identity.Account) bool { return p.Workspace != r.workspace || !thereAt(p, r.at) })
-	panel := approval.Panel{AdminsOnly: r.facts == nil || r.facts.Has(action.Admin)}
-	for _, p := range people {
-		if p.Role.AtLeast(identity.Member) {
-			panel.People = append(panel.People, approval.Person{
-				Email: p.Email, Role: string(p.Role), Admin: p.Role.AtLeast(identity.Admin), Delegator: p.ID == r.delegator,
-			})
-		}
+	adminsOnly := r.facts == nil || r.facts.Has(action.Admin)
+	lists := r.routing.Named
+	if lists == nil {
+		lists = []action.RuleApprovers{{Steps: r.routing.Steps, Step: r.routing.Step}}
 	}
-	asked := askedBy(panel, r.routing)
+	// These are the rules of schema 10, which must not follow later changes to package approval.
+	reached := func(list action.RuleApprovers) []string {
+		return slices.Concat(list.Steps[:min(list.Step+1, len(list.Steps))]...)
+	}
+	names := func(list action.RuleApprovers, p identity.Account) bool {
+		return p.Role.AtLeast(identity.Member) && (!adminsOnly || p.Role.AtLeast(identity.Admin)) && slices.ContainsFunc(reached(list), func(name string) bool {
+			return name == "delegator" && p.ID == r.delegator || name == "role:"+string(p.Role) || strings.EqualFold(name, p.Email)
+		})
+	}
+	approves := func(list action.RuleApprovers, p identity.Account) bool {
+		return names(list, p) || p.Role.AtLeast(identity.Admin) && (list.Rule == "" || slices.Contains(reached(list), "role:admin"))
+	}
+	passing := func(test func(action.RuleApprovers, identity.Account) bool, among []identity.Account, lists ...action.RuleApprovers) []identity.Account {
+		return slices.DeleteFunc(slices.Clone(among), func(p identity.Account) bool {
+			return !slices.ContainsFunc(lists, func(list action.RuleApprovers) bool { return test(list, p) })
+		})
+	}
+	asked := passing(names, people, lists...)
+	if len(asked) < max(r.routing.Quorum, 1) || slices.ContainsFunc(r.routing.Named, func(list action.RuleApprovers) bool {
+		return len(passing(approves, asked, list)) < max(list.Quorum, 1)
+	}) {
+		asked = passing(approves, people, lists...)
+	}
 	for _, p := range people {
-		if slices.Contains(asked, p.Email) || slices.ContainsFunc(r.answers, func(a Answer) bool { return a.By == p.Email && thereAt(p, a.At) }) {
+		if slices.Contains(asked, p) || r.routing.Unapprovable && p.Role.AtLeast(identity.Admin) ||
+			slices.ContainsFunc(r.answers, func(a action.Answer) bool { return a.By == p.Email && thereAt(p, a.At) }) {
 			ids = append(ids, p.ID)
 		}
 	}

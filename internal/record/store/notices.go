@@ -3,6 +3,7 @@ package store
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"slices"
 	"strconv"
 	"time"
@@ -85,18 +86,11 @@ func (tx *AgentTx) ask(event workspace.Event, a *Action) error {
 
 // mail tells those who are asked, and have not approved yet.
 func (tx *AgentTx) mail(event workspace.Event, a *Action) error {
-	current, err := tx.Policy()
-	if err != nil {
-		return err
+	recipients := a.Request.Routing.Recipients
+	if recipients == nil {
+		return fmt.Errorf("the routing of %s has no recipients", a.ID)
 	}
-	var asked []string
-	if current.Notify.Email != "" {
-		panel, err := tx.Panel(a)
-		if err != nil {
-			return err
-		}
-		asked = slices.DeleteFunc(panel.Asked(a.Request.Routing), a.Request.ApprovedBy)
-	}
+	asked := slices.DeleteFunc(slices.Clone(recipients.Notified), a.Request.ApprovedBy)
 	return tx.tell(asked, Letter{Event: event, News: a.news()})
 }
 

@@ -51,7 +51,7 @@ func TestNothingLargeIsParsedOrMaskedUnderTheLock(t *testing.T) {
 		func(tx *store.Tx) error {
 			d := f.delegation
 			a := &store.Action{ID: "a", Delegation: d.ID, Agent: d.Agent, AgentID: d.AgentID, Name: "x.y", Connector: "shop",
-				Request: &store.Request{OpenedAt: tx.Now, ExpiresAt: tx.Now.Add(time.Hour)}}
+				Request: &store.Request{OpenedAt: tx.Now, ExpiresAt: tx.Now.Add(time.Hour), Routing: action.Routing{Recipients: &action.Recipients{}}}}
 			a.Content = store.Content{Parameters: parameters, Sensitive: []string{"pin"}, Facts: action.Facts{Risks: []action.Risk{action.Write}},
 				Latency: tx.Now.UnixNano(), Verdict: action.Verdict{Enforced: action.Hold, Matched: []action.Match{{Detail: "It has 4711-0815."}}}}
 			if err := tx.Reseal(a); err != nil {

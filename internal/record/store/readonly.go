@@ -9,7 +9,6 @@ import (
 	"github.com/countersign-gate/countersign/internal/base/fault"
 	"github.com/countersign-gate/countersign/internal/base/identity"
 	"github.com/countersign-gate/countersign/internal/config/workspace"
-	"github.com/countersign-gate/countersign/internal/evaluate/approval"
 )
 
 // ToolStatus is what is known of an MCP tool that the file takes for a read. The ledger keeps it, for every node.
@@ -124,7 +123,7 @@ func (tx *Tx) HoldChangedTool(a *Action, request *Request) error {
 	if err := tx.askAgain(a, request, "Its tool no longer says that it is read-only, so it is back in the Inbox."); err != nil {
 		return err
 	}
-	return tx.RenewAfterLoss(a)
+	return tx.RenewAfterLoss(a, request.Routing)
 }
 
 // DeadLetterChangedTool takes a queued read that may have run to the dead letter. Its content and digest must already say why.
@@ -132,7 +131,7 @@ func (tx *Tx) DeadLetterChangedTool(a *Action, reason action.Failure) error {
 	if err := tx.Stop(a, reason); err != nil {
 		return err
 	}
-	var routing approval.Routing
+	var routing action.Routing
 	if a.Request != nil {
 		routing = a.Request.Routing
 	}

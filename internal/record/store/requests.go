@@ -10,7 +10,6 @@ import (
 	"github.com/countersign-gate/countersign/internal/base/identity"
 	"github.com/countersign-gate/countersign/internal/base/paging"
 	"github.com/countersign-gate/countersign/internal/config/workspace"
-	"github.com/countersign-gate/countersign/internal/evaluate/approval"
 )
 
 var zeroTime time.Time
@@ -20,40 +19,25 @@ type Request struct {
 	OpenedAt  time.Time
 	ExpiresAt time.Time
 	SettledAt time.Time
-	Routing   approval.Routing
-	Answers   []Answer
+	Routing   action.Routing
+	Answers   []action.Answer
 }
 
-// Answer is one person's word on a request.
-type Answer = approval.Answer
-
-// The two answers.
-const (
-	Approve = approval.Approve
-	Reject  = approval.Reject
-)
-
 // ApprovedBy reports whether the person has approved the request as it stands.
-func (r *Request) ApprovedBy(email string) bool { return approval.ApprovedBy(r.Answers, email) }
+func (r *Request) ApprovedBy(email string) bool { return action.ApprovedBy(r.Answers, email) }
 
-// ApprovalRequest returns an open or dead-letter action as [approval.Decide] takes it.
-func (r *Reader) ApprovalRequest(a *Action) (approval.Request, error) {
-	id, err := r.IdentityOf(a)
-	request := approval.Request{Digest: a.Digest, Target: a.Content.Target, Identity: string(id), NeverHeld: a.Request == nil}
-	if err != nil || a.Request == nil {
-		return request, err
-	}
-	request.Routing, request.Answers = a.Request.Routing, a.Request.Answers
+// CurrentAnswers returns the answers that were given to a request's present content.
+func (r *Reader) CurrentAnswers(a *Action) ([]action.Answer, error) {
 	if a.State == action.Held || a.contentSeq == a.Seq {
-		return request, nil
+		return a.Request.Answers, nil
 	}
 	// An action that is renewed in the dead letter keeps its settled request's answers, which were to other content.
 	_, answeredSince, err := selectOne(r.ctx, r.q, scanValue[int64],
 		`SELECT seq FROM trail WHERE trace_id = ? AND seq > ? AND event = 'request.answered' LIMIT 1`, a.ID, a.contentSeq)
 	if !answeredSince {
-		request.Answers = nil
+		return nil, err
 	}
-	return request, err
+	return a.Request.Answers, err
 }
 
 // OpenRequests lists the held actions in the order proposed.
@@ -92,7 +76,7 @@ func (tx *AgentTx) openRequest(a *Action) error {
 }
 
 func (tx *AgentTx) settleRequest(a *Action) error {
-	a.Request.SettledAt = tx.Now
+	a.Request.SettledAt, a.Request.Routing.Recipients = tx.Now, nil
 	if err := tx.saveRequest(a); err != nil {
 		return err
 	}
@@ -113,8 +97,11 @@ func (tx *AgentTx) settleRequest(a *Action) error {
 	return tx.countRequests(a.Delegation, -1)
 }
 
+// SaveRequest stores a request as it is, and records no row for it.
+func (tx *Tx) SaveRequest(a *Action) error { return tx.saveRequest(a) }
+
 func (tx *AgentTx) saveRequest(a *Action) error {
-	if err := errors.Join(tx.reportUnapprovable(a), tx.noteAsked(a)); err != nil {
+	if err := errors.Join(tx.reportUnapprovable(a), tx.NoteAsked(a, a.Request.Routing)); err != nil {
 		return err
 	}
 	request := a.Request
@@ -150,12 +137,12 @@ func (tx *AgentTx) withdraw(actor string, a *Action, why string) error {
 // Approve records the approval that meets a request's quorum, and releases the action. It must bring its reservation.
 func (tx *Tx) Approve(by identity.Person, a *Action, note string) error {
 	a.Approved, a.TriesLeft, a.DueAt = true, Tries, zeroTime
-	return tx.answer(by, a, Approve, action.Queued, note)
+	return tx.answer(by, a, action.Approve, action.Queued, note)
 }
 
 // ApproveInPart records an approval that leaves the request short of its quorum.
 func (tx *Tx) ApproveInPart(by identity.Person, a *Action, note string) error {
-	return tx.answer(by, a, Approve, action.Held, note)
+	return tx.answer(by, a, action.Approve, action.Held, note)
 }
 
 // Reject settles a request against the agent, and remembers it so that the same is not asked again at once.
@@ -163,12 +150,12 @@ func (tx *Tx) Reject(by identity.Person, a *Action, note string) error {
 	if err := errors.Join(tx.noteRejection(a), tx.noteObjection(a)); err != nil {
 		return err
 	}
-	return tx.answer(by, a, Reject, action.Rejected, note)
+	return tx.answer(by, a, action.Reject, action.Rejected, note)
 }
 
 func (tx *Tx) answer(by identity.Person, a *Action, answer string, to action.State, note string) error {
 	request := a.Request
-	request.Answers = append(request.Answers, Answer{Answer: answer, By: by.Email, At: tx.Now})
+	request.Answers = append(request.Answers, action.Answer{Answer: answer, By: by.Email, At: tx.Now})
 	row := a.row("request.answered", by.Actor())
 	row.Digest, row.Details = a.Digest, map[string]string{"answer": answer}
 	if request.Routing.Quorum > 1 {
@@ -205,19 +192,19 @@ func (tx *Tx) saveWithRequest(a *Action) error {
 }
 
 // Renew stores an action's content as it was evaluated again.
-func (tx *Tx) Renew(by identity.Person, a *Action, routing approval.Routing) error {
+func (tx *Tx) Renew(by identity.Person, a *Action, routing action.Routing) error {
 	return tx.replaceContent("request.renewed", by.Actor(), a, routing)
 }
 
 // Edit stores an action's content as a person changed it. The earlier version stays beside its own row.
-func (tx *Tx) Edit(by identity.Person, a *Action, routing approval.Routing) error {
+func (tx *Tx) Edit(by identity.Person, a *Action, routing action.Routing) error {
 	if err := tx.noteObjection(a); err != nil {
 		return err
 	}
 	return tx.replaceContent("request.edited", by.Actor(), a, routing)
 }
 
-func (tx *Tx) replaceContent(event, actor string, a *Action, routing approval.Routing) error {
+func (tx *Tx) replaceContent(event, actor string, a *Action, routing action.Routing) error {
 	// Earlier approvals were of something else, and so is whatever the service remembers under the idempotency key.
 	a.Approved, a.FirstTryAt = false, zeroTime
 	if err := tx.recordContent(event, actor, a); err != nil {

@@ -8,39 +8,8 @@ import (
 	"strings"
 
 	"github.com/countersign-gate/countersign/internal/base/action"
-	"github.com/countersign-gate/countersign/internal/base/identity"
 	"github.com/countersign-gate/countersign/internal/config/workspace"
-	"github.com/countersign-gate/countersign/internal/evaluate/approval"
 )
-
-// Panel returns the people who could answer a, whatever its routing.
-func (r *Reader) Panel(a *Action) (approval.Panel, error) {
-	d, err := r.DelegationOf(a)
-	if err != nil {
-		return approval.Panel{}, err
-	}
-	people, err := r.People()
-	panel := approval.Panel{AdminsOnly: a.Content.Facts.Has(action.Admin)}
-	for _, person := range people {
-		if person.Joined && person.Role.AtLeast(identity.Member) {
-			panel.People = append(panel.People, approval.Person{
-				Email: person.Email, Role: string(person.Role), Admin: person.Role.AtLeast(identity.Admin), Delegator: person.ID == d.DelegatorID && !d.DelegatorRemoved,
-			})
-		}
-	}
-	return panel, err
-}
-
-// ApprovalRules returns what a file says about who approves an action with this verdict.
-func ApprovalRules(current Policy, verdict action.Verdict) approval.Rules {
-	rules := approval.Rules{Version: current.Version, Steps: current.Approvals.Approvers, Quorum: 1}
-	for _, rule := range current.RulesOnApprovers(verdict) {
-		if rules.Quorum = max(rules.Quorum, rule.Quorum); rule.Approvers != nil {
-			rules.Named = append(rules.Named, approval.Named{Rule: action.RulePrefix + rule.Name, Steps: rule.Approvers, Quorum: max(rule.Quorum, 1)})
-		}
-	}
-	return rules
-}
 
 // WorkspacesToReroute lists the workspaces with an open request that was routed under an older version of the file.
 func (s *Store) WorkspacesToReroute(ctx context.Context) ([]string, error) {
@@ -65,7 +34,7 @@ func (r *Reader) RoutedBefore(version, limit int) ([]*Action, error) {
 }
 
 // Reroute stores an open request's routing. If its approvers or its quorum differ, it records that and tells them.
-func (tx *Tx) Reroute(actor string, a *Action, routing approval.Routing) error {
+func (tx *Tx) Reroute(actor string, a *Action, routing action.Routing) error {
 	same := routing.AsksAs(a.Request.Routing)
 	a.Request.Routing = routing
 	if err := tx.saveRequest(a); err != nil || same {
@@ -100,13 +69,13 @@ func (tx *AgentTx) peopleChanged() error {
 	return tx.exec(`UPDATE workspaces SET recheck_from = 1 WHERE id = ?`, tx.Workspace)
 }
 
-// RecheckRequests follows up changes of people and roles.
-func (s *Store) RecheckRequests(ctx context.Context) error {
+// RecheckRequests calls recheck on each open request, after a change of people or roles.
+func (s *Store) RecheckRequests(ctx context.Context, recheck func(*Tx, *Action) error) error {
 	workspaces, err := selectAll(ctx, s.db, scanValue[string], `SELECT id FROM workspaces WHERE recheck_from > 0`)
 	for _, id := range workspaces {
 		var failure error
 		for more := true; more && failure == nil; {
-			more, failure = s.recheckStep(ctx, id)
+			more, failure = s.recheckStep(ctx, id, recheck)
 		}
 		err = errors.Join(err, failure)
 	}
@@ -114,17 +83,17 @@ func (s *Store) RecheckRequests(ctx context.Context) error {
 }
 
 // RecheckSome takes one step of [Store.RecheckRequests] for one workspace, if any is due.
-func (s *Store) RecheckSome(ctx context.Context, workspace string) error {
+func (s *Store) RecheckSome(ctx context.Context, workspace string, recheck func(*Tx, *Action) error) error {
 	_, due, err := selectOne(ctx, s.db, scanValue[string], `SELECT id FROM workspaces WHERE id = ? AND recheck_from > 0`, workspace)
 	if err != nil || !due {
 		return err
 	}
-	_, err = s.recheckStep(ctx, workspace)
+	_, err = s.recheckStep(ctx, workspace, recheck)
 	return err
 }
 
 // recheckStep takes a step. If that fails it tries the first request alone, and passes one that keeps failing.
-func (s *Store) recheckStep(ctx context.Context, workspace string) (more bool, err error) {
+func (s *Store) recheckStep(ctx context.Context, workspace string, recheck func(*Tx, *Action) error) (more bool, err error) {
 	const batchSize, patience = 25, 8
 	take := func(most int, recheck func(*Tx, *Action) error) error {
 		return s.Write(ctx, workspace, func(tx *Tx) (err error) {
@@ -132,21 +101,13 @@ func (s *Store) recheckStep(ctx context.Context, workspace string) (more bool, e
 			return err
 		})
 	}
-	if err = take(batchSize, (*Tx).recheck); err != nil {
-		err = take(1, (*Tx).recheck)
+	if err = take(batchSize, recheck); err != nil {
+		err = take(1, recheck)
 	}
 	if s.failing.note(Due{Workspace: workspace}, err) >= patience {
 		s.failing.note(Due{Workspace: workspace}, take(1, nil))
 	}
 	return more, err
-}
-
-func (tx *Tx) recheck(a *Action) error {
-	panel, err := tx.Panel(a)
-	if err != nil {
-		return err
-	}
-	return tx.Reroute(identity.Gateway, a, panel.Recheck(a.Request.Routing))
 }
 
 // recheckSome moves the cursor past the next requests, and rechecks each unless recheck is nil.

@@ -188,8 +188,8 @@ func (r *Reader) RequestsIn(s Session, limit int) (ids []string, err error) {
 }
 
 // RenewAfterLoss stores an open request that now names a new session. Its approvals lapse.
-func (tx *Tx) RenewAfterLoss(a *Action) error {
-	return tx.replaceContent("request.renewed", identity.Gateway, a, a.Request.Routing)
+func (tx *Tx) RenewAfterLoss(a *Action, routing action.Routing) error {
+	return tx.replaceContent("request.renewed", identity.Gateway, a, routing)
 }
 
 // AskAgain takes an approved action from the queue back to the Inbox. Follow it with [Tx.RenewAfterLoss].

@@ -15,6 +15,7 @@ import (
 
 	"github.com/countersign-gate/countersign/internal/base/action"
 	"github.com/countersign-gate/countersign/internal/base/fault"
+	"github.com/countersign-gate/countersign/internal/evaluate/decide"
 	"github.com/countersign-gate/countersign/internal/record/store"
 	. "github.com/countersign-gate/countersign/internal/test/testbed"
 )
@@ -337,7 +338,7 @@ func TestARowThatAlwaysFailsStarvesNoneBehindIt(t *testing.T) {
 	Eventually(t, "the one behind it expires", func() bool {
 		due, err := f.DueRequests(t.Context(), 1)
 		Must(t, err)
-		_ = f.WriteEach(t.Context(), due, (*store.Tx).MeetDeadlines)
+		_ = f.WriteEach(t.Context(), due, decide.MeetDeadlines)
 		return open() == 1
 	})
 

@@ -10,7 +10,6 @@ import (
 	"github.com/countersign-gate/countersign/internal/base/action"
 	"github.com/countersign-gate/countersign/internal/base/capacity"
 	"github.com/countersign-gate/countersign/internal/base/fault"
-	"github.com/countersign-gate/countersign/internal/record/store"
 )
 
 const mostInOneBatch = groupsOnPage * rowsInGroup
@@ -150,7 +149,7 @@ func (s *Site) answerBatch(v *Visit, page *Page) error {
 
 func batchMessage(answer string, settled, waiting, refused int) flash {
 	message := flash{Tone: warning, Text: fmt.Sprintf("%s %d of %d.", word(answer), settled, settled+waiting+refused)}
-	if settled == 0 && answer == store.Approve {
+	if settled == 0 && answer == action.Approve {
 		message.Text = "Nothing was released."
 	}
 	if waiting > 0 {

@@ -117,9 +117,9 @@ func (e *editor) send() error {
 	}
 	var refusal error
 	boxes, editedDigest, _ := strings.Cut(e.Form("reviewed"), " ")
-	switch approving := e.Form("answer") == store.Approve; {
+	switch approving := e.Form("answer") == action.Approve; {
 	case approving && boxes == boxesDigest(typed):
-		if refusal = e.answer(inbox.Answer{Answer: store.Approve, Parameters: typed, EditedDigest: editedDigest}); refusal == nil {
+		if refusal = e.answer(inbox.Answer{Answer: action.Approve, Parameters: typed, EditedDigest: editedDigest}); refusal == nil {
 			return nil
 		}
 	case shown.Digest != e.card.Digest || e.closed() != "":
