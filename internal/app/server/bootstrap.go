@@ -78,7 +78,7 @@ func (s *Server) bootstrap(ctx context.Context) (err error) {
 		if err := s.dispatcher.NoteExposure(ctx, current.File); err != nil {
 			return err
 		}
-		if err := s.dispatcher.CanRun(current.File); err != nil {
+		if err := s.canRun(current.File); err != nil {
 			s.config.Log.Warn("some actions will fail", "workspace", id, "error", err)
 		}
 	}

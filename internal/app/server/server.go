@@ -19,6 +19,7 @@ import (
 	"github.com/countersign-gate/countersign/internal/evaluate/decide"
 	"github.com/countersign-gate/countersign/internal/evaluate/opa"
 	"github.com/countersign-gate/countersign/internal/execute/dispatch"
+	"github.com/countersign-gate/countersign/internal/execute/notify"
 	"github.com/countersign-gate/countersign/internal/execute/secret"
 	"github.com/countersign-gate/countersign/internal/manage/account"
 	"github.com/countersign-gate/countersign/internal/manage/admin"
@@ -93,6 +94,7 @@ type Server struct {
 	telemetry  *telemetry.Telemetry
 	gate       *gate.Gate
 	dispatcher *dispatch.Dispatcher
+	notifier   *notify.Notifier
 	people     peopleapi.Services
 	engines    *opa.Client
 	secrets    *secret.Keeper
@@ -118,9 +120,10 @@ func Open(ctx context.Context, config Config) (_ *Server, err error) {
 	decider := decide.Decider{Store: s.store.ForAgents(), Engines: s.engines, Addresses: s.addresses}
 	s.gate = gate.New(s.store.ForAgents(), decider, s.telemetry)
 	s.dispatcher = dispatch.New(s.store, secrets, config.Log, s.telemetry)
+	s.notifier = notify.New(s.store, secrets, config.Log, s.dispatcher.Scheduler, s.dispatcher.SendNotice)
 	s.people = peopleapi.Services{
 		Accounts:    account.New(s.store, config.PasswordKiB, config.Log),
-		Admin:       &admin.Service{Store: s.store, Decider: decider, Log: config.Log, CanRun: s.dispatcher.CanRun, CheckCommands: s.dispatcher.CheckCommands},
+		Admin:       &admin.Service{Store: s.store, Decider: decider, Log: config.Log, CanRun: s.canRun, CheckCommands: s.dispatcher.CheckCommands},
 		Audit:       &audit.Service{Store: s.store},
 		Delegations: &delegation.Service{Store: s.store},
 		Inbox:       &inbox.Inbox{Store: s.store, Decider: decider},
@@ -138,6 +141,17 @@ func Open(ctx context.Context, config Config) (_ *Server, err error) {
 	return s, nil
 }
 
+// canRun refuses a file whose connectors, webhooks or engine cannot be set up on this node.
+func (s *Server) canRun(file *workspace.File) error {
+	problems := errors.Join(s.dispatcher.CheckConnectors(file), s.notifier.CheckWebhooks(file))
+	if file.Engine != nil {
+		if _, err := s.secrets.URL(file.Engine.URL, file.Engine.Insecure); err != nil {
+			return errors.Join(problems, fmt.Errorf("engine: %w", err))
+		}
+	}
+	return problems
+}
+
 // Run serves until ctx ends, then drains: calls in flight finish and are recorded, and those waiting are answered.
 func (s *Server) Run(ctx context.Context) error {
 	ctx, stop := context.WithCancel(ctx)
@@ -150,7 +164,8 @@ func (s *Server) Run(ctx context.Context) error {
 		running  sync.WaitGroup
 		serveErr error
 	)
-	s.dispatcher.Start(s.PublicURL)
+	s.notifier.PublicURL = s.PublicURL
+	s.dispatcher.Scheduler.Start()
 	running.Go(func() { s.every(ctx, "sweep the queue", s.dispatcher.Sweep) })
 	running.Go(func() { s.every(ctx, "review the connectors", s.dispatcher.Upkeep) })
 	running.Go(func() { s.every(ctx, "tend MCP sessions", s.dispatcher.TendSessions) })
@@ -196,6 +211,7 @@ func (s *Server) Run(ctx context.Context) error {
 func (s *Server) close() error {
 	defer s.telemetry.Close()
 	s.engines.Close()
+	s.notifier.Close()
 	if s.notary != nil {
 		s.notary.Leave()
 	}

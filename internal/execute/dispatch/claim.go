@@ -1,6 +1,7 @@
 package dispatch
 
 import (
+	"context"
 	"sync"
 	"time"
 
@@ -8,11 +9,9 @@ import (
 	"github.com/countersign-gate/countersign/internal/config/workspace"
 	"github.com/countersign-gate/countersign/internal/evaluate/policy"
 	"github.com/countersign-gate/countersign/internal/execute/internal/connector"
+	"github.com/countersign-gate/countersign/internal/execute/internal/scheduler"
 	"github.com/countersign-gate/countersign/internal/record/store"
 )
-
-// leaseGrace is the time that a lease leaves, after the connector's timeout, for recording the answer.
-const leaseGrace = 2 * time.Second
 
 // try is a committed claim: the right to make one request.
 type try struct {
@@ -22,6 +21,8 @@ type try struct {
 	addresses addressCheck
 	call      connector.Call
 	attempt   int
+	// bytes is the size of its action, if that is large.
+	bytes int
 	placement
 	// mark must succeed before a call that changes something.
 	mark func() error
@@ -29,41 +30,53 @@ type try struct {
 	deadline time.Time
 }
 
-// claimActions commits an attempt for each due action that there is room for. more says that others may be waiting.
-func (d *Dispatcher) claimActions(id store.Queue, l *lane, room roomFunc) (jobs []job, more bool, err error) {
-	here, err := d.identify(id)
+// claimer claims one connector's actions.
+type claimer struct {
+	*Dispatcher
+	queue *scheduler.Queue
+	usage usage
+	// failures counts the claims in a row that failed on the action failing.
+	failing  string
+	failures int
+}
+
+// claim is a [scheduler.ClaimFunc]. It commits an attempt for each due action that gets a slot.
+func (c *claimer) claim(ctx context.Context) (jobs []scheduler.Job, more bool, err error) {
+	id := c.queue.ID
+	here, err := c.identify(id)
 	if err != nil {
 		return nil, false, err
 	}
 	var (
+		tries    []try
 		sessions placer
 		claimed  store.Point
 		// at is the action that the claim is dealing with.
 		at string
 	)
 	// The claim is marked outside the database before its first call, so that going back in time cannot repeat it.
-	mark := sync.OnceValue(func() error { return d.store.Mark(d.recording, id.Workspace, claimed, true) })
-	err = d.store.WriteWanting(d.recording, id.Workspace, store.Want{For: id.Name}, func(tx *store.Tx) error {
+	mark := sync.OnceValue(func() error { return c.store.Mark(ctx, id.Workspace, claimed, true) })
+	err = c.store.WriteWanting(ctx, id.Workspace, store.Want{For: id.Name}, func(tx *store.Tx) error {
 		started := time.Now()
 		current, err := tx.Policy()
 		// If the file has changed since the identity was worked out, the claim starts again.
-		if jobs, more, at = nil, true, ""; err != nil || !current.Same(here.policy) {
+		if tries, more, at = nil, true, ""; err != nil || !current.Same(here.policy) {
 			return err
 		}
 		agents, err := tx.QueuedAgents(id.Name)
 		if err != nil {
 			return err
 		}
-		d.sortByUse(l, agents)
+		c.usage.sort(agents)
 		sizes := map[string]int{}
-		due, others, err := tx.DueActions(id.Name, agents, room(current), func(action string, bytes int) bool {
+		due, others, err := tx.DueActions(id.Name, agents, c.queue.ReserveConnector(current, id.Name), func(action string, bytes int) bool {
 			sizes[action] = bytes
-			return d.takeBytes(id, l, bytes)
+			return c.queue.ReserveBytes(bytes)
 		})
 		if more = others; err != nil {
 			return err
 		}
-		sessions = placer{tx: tx, upstream: d.connectors.upstream(id)}
+		sessions = placer{tx: tx, upstream: c.connectors.upstream(id)}
 		for i, a := range due {
 			if at = a.ID; i > 0 && tx.HasWrittenEnough() {
 				more = true
@@ -97,43 +110,50 @@ func (d *Dispatcher) claimActions(id store.Queue, l *lane, room roomFunc) (jobs 
 			} else if placed.diverted {
 				continue
 			}
-			if err := tx.Claim(a, spec.Timeout+leaseGrace); err != nil {
+			if err := tx.Claim(a, spec.Timeout+scheduler.LeaseGrace); err != nil {
 				return err
 			}
-			use := d.useOf(l, a.Agent)
 			t := try{lane: id, agent: a.Agent, connector: spec, attempt: a.Attempts, placement: placed, deadline: started.Add(spec.Timeout), call: connector.Call{
 				TraceID: a.ID, Operation: current.Action(a.Name).Operation, Parameters: a.Content.Parameters, To: a.Content.Facts.To,
 				Send:      current.Action(a.Name).Send,
 				Uncertain: a.Uncertain, ReadOnly: a.Content.Facts.OnlyReads(), Check: hintCheck(tx, a, standing),
 				Session: connector.Session{ID: placed.session.ID, Resume: placed.session.LastCall != "", Lookup: a.IsLookup()},
-				Memory:  use.replies.Hold(),
+				Memory:  c.usage.of(a.Agent, c.connectors.memory).replies.Hold(),
 			}}
 			t.addresses = here.only(allowed)
 			if !t.call.ReadOnly {
 				t.mark = mark
 			}
-			jobs = append(jobs, job{a.ID, func() { d.run(t) }, sizes[a.ID], use})
+			t.bytes = sizes[a.ID]
+			tries = append(tries, t)
 		}
 		claimed, at = tx.PointAfter(), ""
 		return nil
 	})
 	if err != nil {
-		return nil, d.stopIfAtFault(id, l, at), err
+		return nil, c.stopIfAtFault(ctx, at), err
 	}
-	l.failures = 0
-	d.connectors.closeSessions(id, sessions.ended)
+	c.failures = 0
+	c.connectors.closeSessions(id, sessions.ended)
+	for _, t := range tries {
+		end := c.usage.begin(t.agent)
+		jobs = append(jobs, scheduler.Job{ID: t.call.TraceID, Bytes: t.bytes, Run: func() {
+			defer end()
+			c.run(t)
+		}})
+	}
 	return jobs, more, nil
 }
 
 // stopIfAtFault ends a queued action on which claims keep failing while the database works, so that its lane goes on.
-func (d *Dispatcher) stopIfAtFault(id store.Queue, l *lane, failing string) (stopped bool) {
-	if failing != l.failing {
-		l.failing, l.failures = failing, 0
+func (c *claimer) stopIfAtFault(ctx context.Context, failing string) (stopped bool) {
+	if failing != c.failing {
+		c.failing, c.failures = failing, 0
 	}
-	if l.failures++; failing == "" || !d.store.CanWrite(d.recording, id.Workspace) {
-		l.failures = 0
+	if c.failures++; failing == "" || !c.store.CanWrite(ctx, c.queue.ID.Workspace) {
+		c.failures = 0
 	}
-	return l.failures >= patience && d.store.Write(d.recording, id.Workspace, func(tx *store.Tx) error {
+	return c.failures >= patience && c.store.Write(ctx, c.queue.ID.Workspace, func(tx *store.Tx) error {
 		a, err := tx.Action(failing)
 		if err != nil || a.State != action.Queued {
 			return err

@@ -45,23 +45,14 @@ func newConnectors(secrets *secret.Keeper) *connectors {
 	return &connectors{secrets: secrets, memory: connector.NewMemory(), open: map[store.Queue]*openConnector{}}
 }
 
-// CanRun refuses a file whose connectors cannot be set up here, and so also learns the secrets to scrub.
-func (d *Dispatcher) CanRun(file *workspace.File) error {
+// CheckConnectors refuses a file whose connectors cannot be set up here, and so also learns the secrets to scrub.
+func (d *Dispatcher) CheckConnectors(file *workspace.File) error {
 	var problems []error
 	for _, name := range slices.Sorted(maps.Keys(file.Connectors)) {
 		if conn, _, err := d.connectors.build(file.Connectors[name]); err != nil {
 			problems = append(problems, err)
 		} else {
 			conn.Close()
-		}
-	}
-	for _, hook := range file.Webhooks {
-		_, _, err := d.openWebhook(&hook)
-		problems = append(problems, err)
-	}
-	if engine := file.Engine; engine != nil {
-		if _, err := d.connectors.secrets.URL(engine.URL, engine.Insecure); err != nil {
-			problems = append(problems, fmt.Errorf("engine: %w", err))
 		}
 	}
 	return errors.Join(problems...)

@@ -1,156 +1,117 @@
 package dispatch
 
 import (
-	"context"
-	"fmt"
 	"math/rand/v2"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/countersign-gate/countersign/internal/base/action"
-	"github.com/countersign-gate/countersign/internal/base/safetext"
-	"github.com/countersign-gate/countersign/internal/base/telemetry"
-	"github.com/countersign-gate/countersign/internal/config/workspace"
 	"github.com/countersign-gate/countersign/internal/execute/internal/connector"
 	"github.com/countersign-gate/countersign/internal/record/store"
 )
 
-const (
-	maxMessageBytes = 4 << 10
-	// maxRetryAfter is the longest that a service can put a try off. Beyond it, a person decides.
-	maxRetryAfter = time.Hour
-)
+// maxRetryAfter is the longest that a service can delay a try. Beyond it, a person decides.
+const maxRetryAfter = time.Hour
 
-// run makes the one request of a try, and records its answer however long the database takes to come back.
-func (d *Dispatcher) run(t try) {
-	defer t.call.Memory.Release()
-	defer d.keepLeaseWhileWaiting(t)()
-	started := time.Now()
-	ctx, cancel := context.WithDeadline(context.Background(), t.deadline)
-	answer := connector.Answer{Outcome: connector.NotDone, Message: t.noRoom}
-	if t.mark != nil && t.mark() != nil {
-		answer.Message = "nothing was sent: the database could not confirm this try"
-	} else if t.noRoom == "" {
-		answer = d.call(ctx, t.lane.Workspace, t.connector, t.addresses, t.call)
-	}
-	cancel()
-	d.telemetry.Tried(telemetry.Try{
-		TraceID: t.call.TraceID, Connector: t.connector.Name, ConnectorType: t.connector.Type, Attempt: t.attempt,
-		Answer: answer.Outcome.String(), Started: started,
-	})
-	d.record(t, d.keepable(t, answer))
+// tryFacts is what decides, with a connector's answer, how a try ends.
+type tryFacts struct {
+	readOnly, lookup bool
+	// uncertain says that an earlier try may have had the effect, and wasUnknown that one ended the action as unknown.
+	uncertain, wasUnknown bool
+	// acceptDuplicate says that a person allowed a retry although the effect may repeat.
+	acceptDuplicate bool
+	// canRetry says that tries are left and the connector still exists. backoff is the least wait before the next.
+	canRetry bool
+	backoff  time.Duration
+	// couldRepeat reports whether a try after wait would repeat the effect, if an earlier one has had it.
+	couldRepeat func(wait time.Duration) bool
 }
 
-// call is the only place where a connector is called, and scrubs all that comes back.
-func (d *Dispatcher) call(ctx context.Context, space string, spec *workspace.Connector, addresses addressCheck, call connector.Call) (answer connector.Answer) {
-	defer func() {
-		if cause := recover(); cause != nil {
-			answer = connector.Answer{Outcome: connector.Unknown, Message: fmt.Sprint("the connector failed: ", cause)}
-		}
-		if _, err := action.CheckResult(answer.Result); err != nil && answer.Result != nil {
-			answer = withoutResult(answer, err)
-		}
-		answer.Message, answer.Result = d.connectors.secrets.Scrub(answer.Message), d.connectors.secrets.ScrubJSON(answer.Result)
-		answer = hideSettings(spec, call, answer)
-		if answer.Message = clip(answer.Message); len(answer.Result) > connector.MaxResultBytes {
-			answer = withoutResult(answer, connector.ErrTooLarge)
-		}
-	}()
-	conn, release, err := d.connectors.acquire(store.Queue{Workspace: space, Name: spec.Name}, spec, addresses)
-	if err != nil {
-		return connector.Answer{Outcome: connector.NotDone, Message: err.Error()}
-	}
-	defer release()
-	if ctx.Err() != nil {
-		return connector.Answer{Outcome: connector.NotDone, Message: "the time for this try ran out before it was sent"}
-	}
-	call.NotDone = spec.NotDone
-	return conn.Do(ctx, call)
+// nextStep is what follows from an answer. The state is queued, with a wait, if there is to be another try.
+type nextStep struct {
+	state                      action.State
+	wait                       time.Duration
+	outcome                    store.Outcome
+	uncertain, acceptDuplicate bool
 }
 
-func clip(message string) string {
-	return strings.ToValidUTF8(safetext.Clip(message, maxMessageBytes), "")
+// decideNext is the one place that decides whether an action succeeds, is retried, fails or ends unknown. It is pure.
+func decideNext(try tryFacts, answer connector.Answer) nextStep {
+	failure := &action.Failure{Code: action.CodeNotDone, Message: answer.Message}
+	next := nextStep{
+		state: action.Failed, outcome: store.Outcome{Result: answer.Result, Error: failure, Note: answer.Note},
+		uncertain: try.uncertain, acceptDuplicate: try.acceptDuplicate,
+	}
+	retry := try.canRetry && !answer.Last && answer.RetryAfter <= maxRetryAfter
+	switch answer.Outcome {
+	case connector.Done:
+		next.state, next.outcome = action.Succeeded, store.Outcome{Result: answer.Result, Note: strings.TrimSpace(answer.Note + " " + answer.Message)}
+		return next
+	case connector.ToolError:
+		// The tool may have had an effect. Its error says nothing of an earlier try whose outcome was unknown.
+		failure.Code, next.uncertain, next.acceptDuplicate = action.CodeToolError, true, false
+		if try.wasUnknown {
+			next.state, failure.Code = action.Unknown, action.CodeUnknown
+			failure.Message = "an earlier try may have worked; the last one gave an error: " + answer.Message
+		}
+		return next
+	case connector.Refused:
+		// An optional lookup takes a refusal for "there is no such record", which a revoked credential does not show.
+		if retry = false; !try.lookup || answer.NoRecord {
+			failure.Code = action.CodeRefused
+		}
+	case connector.NotDone:
+	default:
+		// A person who accepts a duplicate does so for one such try.
+		failure.Code, next.uncertain, next.acceptDuplicate = action.CodeUnknown, true, false
+	}
+	mayHaveActed, wait := next.uncertain && !try.readOnly, max(try.backoff, answer.RetryAfter)
+	switch {
+	case retry && (!mayHaveActed || next.acceptDuplicate || !try.couldRepeat(wait)):
+		next.state, next.wait = action.Queued, wait
+	case mayHaveActed:
+		if next.state, next.outcome.Result = action.Unknown, nil; failure.Code != action.CodeUnknown {
+			failure.Code, failure.Message = action.CodeUnknown, "an earlier try may have worked; the last one did not: "+answer.Message
+		}
+	}
+	return next
 }
 
-// conclude ends an action or queues its next try, which is due after wait.
+// conclude stores what [decideNext] makes of an answer. If that is another try, it is due after wait.
 func conclude(tx *store.Tx, a *store.Action, answer connector.Answer) (wait time.Duration, err error) {
 	if requeued, err := requeueIfToolChanged(tx, a, answer); err != nil || requeued {
 		return 0, err
-	}
-	failure, again := action.Failure{Message: answer.Message}, a.TriesLeft > 0 && !answer.Last && answer.RetryAfter <= maxRetryAfter
-	switch answer.Outcome {
-	case connector.Done:
-		return 0, tx.Finish(a, action.Succeeded, store.Outcome{Result: answer.Result, Note: strings.TrimSpace(answer.Note + " " + answer.Message)})
-	case connector.Refused:
-		// An optional lookup takes a refusal for "there is no such record", which a dead credential does not show.
-		if failure.Code, again = action.CodeRefused, false; a.IsLookup() && !answer.NoRecord {
-			failure.Code = action.CodeNotDone
-		}
-	case connector.ToolError:
-		return 0, concludeToolError(tx, a, answer)
-	case connector.NotDone:
-		failure.Code = action.CodeNotDone
-	default:
-		// A person's leave to risk a duplicate covers one such try.
-		failure.Code, a.Uncertain, a.AcceptDuplicate = action.CodeUnknown, true, false
 	}
 	current, err := tx.Policy()
 	if err != nil {
 		return 0, err
 	}
-	if spec := current.Connectors[a.Connector]; again && spec != nil {
-		wait = max(backoff(spec.Backoff, store.Tries-a.TriesLeft), answer.RetryAfter)
-		if a.AcceptDuplicate || !a.CouldRepeat(current, tx.Now.Add(wait)) {
-			return wait, tx.Requeue(a, failure, wait)
-		}
+	try := tryFacts{readOnly: a.Content.Facts.OnlyReads(), lookup: a.IsLookup(), uncertain: a.Uncertain, acceptDuplicate: a.AcceptDuplicate}
+	try.couldRepeat = func(wait time.Duration) bool {
+		tried := *a
+		tried.Uncertain = true
+		return tried.CouldRepeat(current, tx.Now.Add(wait))
 	}
-	if a.Uncertain && !a.Content.Facts.OnlyReads() {
-		if failure.Code != action.CodeUnknown {
-			failure = action.Failure{Code: action.CodeUnknown, Message: "an earlier try may have worked; the last one did not: " + failure.Message}
-		}
-		return 0, tx.Finish(a, action.Unknown, store.Outcome{Error: &failure, Note: answer.Note})
+	if spec := current.Connectors[a.Connector]; spec != nil && a.TriesLeft > 0 {
+		try.canRetry, try.backoff = true, backoff(spec.Backoff, store.Tries-a.TriesLeft)
 	}
-	return 0, tx.Finish(a, action.Failed, store.Outcome{Result: answer.Result, Error: &failure, Note: answer.Note})
-}
-
-// concludeToolError fails an action with the tool's own result, and treats its effect as possible. The error says
-// nothing of an earlier try whose outcome was unknown, so such an action stays unknown.
-func concludeToolError(tx *store.Tx, a *store.Action, answer connector.Answer) error {
-	state, failure := action.Failed, action.Failure{Code: action.CodeToolError, Message: answer.Message}
-	if a.Uncertain {
+	if a.Uncertain && answer.Outcome == connector.ToolError {
 		events, err := tx.EventsAfter(a, a.Seq)
 		if err != nil {
-			return err
+			return 0, err
 		}
-		if slices.ContainsFunc(events, func(e store.Event) bool { return e.State == action.Unknown }) {
-			state, failure = action.Unknown, action.Failure{Code: action.CodeUnknown, Message: "an earlier try may have worked; the last one gave an error: " + answer.Message}
-		}
+		try.wasUnknown = slices.ContainsFunc(events, func(e store.Event) bool { return e.State == action.Unknown })
 	}
-	a.Uncertain, a.AcceptDuplicate = true, false
-	return tx.Finish(a, state, store.Outcome{Result: answer.Result, Error: &failure, Note: answer.Note})
+	next := decideNext(try, answer)
+	if a.Uncertain, a.AcceptDuplicate = next.uncertain, next.acceptDuplicate; next.state == action.Queued {
+		return next.wait, tx.Requeue(a, *next.outcome.Error, next.wait)
+	}
+	return 0, tx.Finish(a, next.state, next.outcome)
 }
 
 // backoff doubles with each try, and adds up to half again so that callers spread out.
 func backoff(base time.Duration, tries int) time.Duration {
 	wait := base << max(tries-1, 0)
 	return wait + rand.N(wait/2+1)
-}
-
-// reapLeases treats a try whose node never reported as one whose reply was lost.
-func (d *Dispatcher) reapLeases(ctx context.Context) error {
-	lapsed, err := d.store.LapsedLeases(ctx)
-	if err != nil {
-		return err
-	}
-	d.mu.Lock()
-	lapsed = slices.DeleteFunc(lapsed, func(due store.Due) bool { return d.inFlight[due.ID] > 0 })
-	d.mu.Unlock()
-	return d.store.WriteEach(ctx, lapsed, func(tx *store.Tx, a *store.Action) error {
-		if a.State != action.Executing || tx.Now.Before(a.DueAt) {
-			return nil
-		}
-		_, err := conclude(tx, a, connector.Answer{Message: "Countersign stopped in the middle of the call, so its answer was never seen"})
-		return err
-	})
 }

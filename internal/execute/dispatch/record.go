@@ -109,7 +109,7 @@ func (d *Dispatcher) write(t try, answer connector.Answer, conclude concludeFunc
 		return err
 	})
 	if err == nil && wait > 0 {
-		time.AfterFunc(wait, func() { d.wake(t.lane) })
+		time.AfterFunc(wait, func() { d.Scheduler.Wake(t.lane) })
 	}
 	return err
 }

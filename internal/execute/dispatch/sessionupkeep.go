@@ -20,8 +20,8 @@ const (
 	pingEvery = 10 * time.Second
 )
 
-// sessionWatch is what [Dispatcher.TendSessions] keeps between calls. Nothing else touches it.
-type sessionWatch struct {
+// sessionMonitor is what [Dispatcher.TendSessions] keeps between calls. Nothing else touches it.
+type sessionMonitor struct {
 	beatAt, pingedAt time.Time
 	nodes            map[string]watchedNode
 }
@@ -51,9 +51,9 @@ func (d *Dispatcher) TendSessions(ctx context.Context) error {
 		upstream.End(id)
 	}
 	now := d.store.Now()
-	ping := now.Sub(d.watch.pingedAt).Abs() >= pingEvery
+	ping := now.Sub(d.monitor.pingedAt).Abs() >= pingEvery
 	if ping {
-		d.watch.pingedAt = now
+		d.monitor.pingedAt = now
 	}
 	problems := []error{d.watchNodes(ctx, now)}
 	for lane, sessions := range lanes {
@@ -138,7 +138,7 @@ func (d *Dispatcher) dueToEnd(r *store.Reader, lane store.Queue, sessions []stor
 
 // watchNodes beats for this node, and ends the sessions of those that have stopped beating.
 func (d *Dispatcher) watchNodes(ctx context.Context, now time.Time) error {
-	watch, alone := &d.watch, d.store.Exclusive()
+	watch, alone := &d.monitor, d.store.Exclusive()
 	if !alone && now.Sub(watch.beatAt).Abs() >= heartbeatEvery {
 		if err := d.store.Heartbeat(ctx); err != nil {
 			return err

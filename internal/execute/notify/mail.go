@@ -1,4 +1,4 @@
-package dispatch
+package notify
 
 import (
 	"context"
@@ -15,13 +15,13 @@ import (
 )
 
 // sendMail tells one person of an action, unless that no longer concerns them.
-func (d *Dispatcher) sendMail(ctx context.Context, view *store.Reader, current store.Policy, _ string, notice store.Notice) (delivery, error) {
+func (n *Notifier) sendMail(ctx context.Context, view *store.Reader, current store.Policy, _ string, notice store.Notice) (delivery, error) {
 	spec := current.Connectors[current.Notify.Email]
-	w, err := d.word(view, current, notice, func(a *store.Action) (bool, error) { return concerns(view, notice, a) })
-	if err != nil || spec == nil || w.headline == "" {
+	m, err := n.loadMessage(view, current, notice, func(a *store.Action) (bool, error) { return isForRecipient(view, notice, a) })
+	if err != nil || spec == nil || m.headline == "" {
 		return delivery{}, err
 	}
-	headline, lines := w.headline, w.lines
+	headline, lines := m.headline, m.lines
 	invitation := "Read it and answer here:"
 	if notice.News.Kind == store.ActionStopped {
 		invitation = "Read it here:"
@@ -34,11 +34,11 @@ func (d *Dispatcher) sendMail(ctx context.Context, view *store.Reader, current s
 	if err != nil {
 		return delivery{}, err
 	}
-	return d.sendThrough(ctx, view.Workspace, spec, connector.Call{TraceID: notice.ID, Operation: "send", Parameters: parameters, To: []string{notice.To}}), nil
+	return n.sendThrough(ctx, view.Workspace, spec, connector.Call{TraceID: notice.ID, Operation: "send", Parameters: parameters, To: []string{notice.To}}), nil
 }
 
-// concerns reports whether a mail's recipient can still see the action, and for a request whether it waits for their answer.
-func concerns(view *store.Reader, notice store.Notice, a *store.Action) (bool, error) {
+// isForRecipient reports whether a mail's recipient can still see the action, and for a request whether it waits for their answer.
+func isForRecipient(view *store.Reader, notice store.Notice, a *store.Action) (bool, error) {
 	if notice.News.Kind == store.ActionStopped {
 		return view.CanSee(notice.To, a)
 	}

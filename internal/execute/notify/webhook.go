@@ -1,4 +1,4 @@
-package dispatch
+package notify
 
 import (
 	"bytes"
@@ -19,20 +19,29 @@ import (
 	"github.com/countersign-gate/countersign/internal/record/store"
 )
 
-// shortestWebhookSecret is 24 bytes in base64, the least that Standard Webhooks allows.
-const shortestWebhookSecret = 32
+// minSecretBytes is 24 bytes in base64, the least that Standard Webhooks allows.
+const minSecretBytes = 32
 
 const maxWebhookReplyBytes = 4 << 10
 
+// CheckWebhooks refuses a file whose webhooks cannot be signed here, and so also learns the secrets to scrub.
+func (n *Notifier) CheckWebhooks(file *workspace.File) (problems error) {
+	for _, hook := range file.Webhooks {
+		_, _, err := n.openWebhook(&hook)
+		problems = errors.Join(problems, err)
+	}
+	return problems
+}
+
 // openWebhook reads a webhook's address and its signing secret.
-func (d *Dispatcher) openWebhook(hook *workspace.Webhook) (*url.URL, *standardwebhooks.Webhook, error) {
-	address, badURL := d.connectors.secrets.URL(hook.URL, hook.Insecure)
-	secret, err := d.connectors.secrets.Read(hook.Secret.Env, hook.Secret.File)
+func (n *Notifier) openWebhook(hook *workspace.Webhook) (*url.URL, *standardwebhooks.Webhook, error) {
+	address, badURL := n.secrets.URL(hook.URL, hook.Insecure)
+	secret, err := n.secrets.Read(hook.Secret.Env, hook.Secret.File)
 	if err = errors.Join(badURL, err); err != nil {
 		return nil, nil, fmt.Errorf("webhook %s: %w", workspace.PublicURL(hook.URL), err)
 	}
 	signer, err := standardwebhooks.NewWebhook(secret)
-	if err != nil || len(secret) < shortestWebhookSecret {
+	if err != nil || len(secret) < minSecretBytes {
 		return nil, nil, errors.New("webhook " + workspace.PublicURL(hook.URL) +
 			`: its secret is not whsec_ and 24 or more bytes in base64: make one with echo "whsec_$(openssl rand -base64 32)"`)
 	}
@@ -58,7 +67,7 @@ func describeWebhook(current store.Policy, channel string) string {
 }
 
 // sendWebhook signs each try afresh, under the same id.
-func (d *Dispatcher) sendWebhook(ctx context.Context, view *store.Reader, current store.Policy, channel string, notice store.Notice) (delivery, error) {
+func (n *Notifier) sendWebhook(ctx context.Context, view *store.Reader, current store.Policy, channel string, notice store.Notice) (delivery, error) {
 	i := webhookOn(current, channel)
 	if i < 0 {
 		return delivery{}, nil
@@ -66,9 +75,9 @@ func (d *Dispatcher) sendWebhook(ctx context.Context, view *store.Reader, curren
 	if gone, err := view.Gone(current.Webhooks[i], current.Version); err != nil || gone {
 		return delivery{}, err
 	}
-	address, signer, err := d.openWebhook(&current.Webhooks[i])
+	address, signer, err := n.openWebhook(&current.Webhooks[i])
 	if err != nil {
-		d.log.Error("cannot sign a webhook", "workspace", view.Workspace, "error", err)
+		n.log.Error("cannot sign a webhook", "workspace", view.Workspace, "error", err)
 		return delivery{failed: true}, nil
 	}
 	body, err := json.Marshal(struct {
@@ -96,7 +105,7 @@ func (d *Dispatcher) sendWebhook(ctx context.Context, view *store.Reader, curren
 	request.Header.Set(standardwebhooks.HeaderWebhookID, id)
 	request.Header.Set(standardwebhooks.HeaderWebhookTimestamp, strconv.FormatInt(view.Now.Unix(), 10))
 	request.Header.Set(standardwebhooks.HeaderWebhookSignature, signature)
-	response, err := d.webhooks.RoundTrip(request)
+	response, err := n.webhooks.RoundTrip(request)
 	if err != nil {
 		return delivery{Answer: connector.AnswerError(err), failed: true}, nil
 	}

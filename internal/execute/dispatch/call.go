@@ -1,0 +1,75 @@
+package dispatch
+
+import (
+	"context"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/countersign-gate/countersign/internal/base/action"
+	"github.com/countersign-gate/countersign/internal/base/safetext"
+	"github.com/countersign-gate/countersign/internal/base/telemetry"
+	"github.com/countersign-gate/countersign/internal/config/workspace"
+	"github.com/countersign-gate/countersign/internal/execute/internal/connector"
+	"github.com/countersign-gate/countersign/internal/record/store"
+)
+
+const maxMessageBytes = 4 << 10
+
+// run makes the one request of a try, and records its answer however long the database takes to come back.
+func (d *Dispatcher) run(t try) {
+	defer t.call.Memory.Release()
+	defer d.keepLeaseWhileWaiting(t)()
+	started := time.Now()
+	ctx, cancel := context.WithDeadline(context.Background(), t.deadline)
+	answer := connector.Answer{Outcome: connector.NotDone, Message: t.noRoom}
+	if t.mark != nil && t.mark() != nil {
+		answer.Message = "nothing was sent: the database could not confirm this try"
+	} else if t.noRoom == "" {
+		answer = d.call(ctx, t.lane.Workspace, t.connector, t.addresses, t.call)
+	}
+	cancel()
+	d.telemetry.Tried(telemetry.Try{
+		TraceID: t.call.TraceID, Connector: t.connector.Name, ConnectorType: t.connector.Type, Attempt: t.attempt,
+		Answer: answer.Outcome.String(), Started: started,
+	})
+	d.record(t, d.keepable(t, answer))
+}
+
+// SendNotice makes a notice's call through one of a workspace's connectors.
+func (d *Dispatcher) SendNotice(ctx context.Context, space string, spec *workspace.Connector, call connector.Call) connector.Answer {
+	call.Memory = d.noticeReplies.Hold()
+	defer call.Memory.Release()
+	return d.call(ctx, space, spec, nil, call)
+}
+
+// call is the only place where a connector is called, and scrubs all that comes back.
+func (d *Dispatcher) call(ctx context.Context, space string, spec *workspace.Connector, addresses addressCheck, call connector.Call) (answer connector.Answer) {
+	defer func() {
+		if cause := recover(); cause != nil {
+			answer = connector.Answer{Outcome: connector.Unknown, Message: fmt.Sprint("the connector failed: ", cause)}
+		}
+		if _, err := action.CheckResult(answer.Result); err != nil && answer.Result != nil {
+			answer = withoutResult(answer, err)
+		}
+		answer.Message, answer.Result = d.connectors.secrets.Scrub(answer.Message), d.connectors.secrets.ScrubJSON(answer.Result)
+		answer = hideSettings(spec, call, answer)
+		if answer.Message = clip(answer.Message); len(answer.Result) > connector.MaxResultBytes {
+			answer = withoutResult(answer, connector.ErrTooLarge)
+		}
+	}()
+	conn, release, err := d.connectors.acquire(store.Queue{Workspace: space, Name: spec.Name}, spec, addresses)
+	if err != nil {
+		return connector.Answer{Outcome: connector.NotDone, Message: err.Error()}
+	}
+	defer release()
+	if ctx.Err() != nil {
+		return connector.Answer{Outcome: connector.NotDone, Message: "the time for this try ran out before it was sent"}
+	}
+	call.NotDone = spec.NotDone
+	return conn.Do(ctx, call)
+}
+
+func clip(message string) string {
+	return strings.ToValidUTF8(safetext.Clip(message, maxMessageBytes), "")
+}
