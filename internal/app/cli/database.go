@@ -12,6 +12,7 @@ import (
 	"github.com/countersign-gate/countersign/internal/app/apiclient"
 	"github.com/countersign-gate/countersign/internal/base/safetext"
 	"github.com/countersign-gate/countersign/internal/record/signer"
+	"github.com/countersign-gate/countersign/internal/record/sqldb"
 	"github.com/countersign-gate/countersign/internal/record/store"
 )
 
@@ -30,7 +31,7 @@ const newOriginAdvice = "The trail's heads have a new origin: give your auditors
 
 // alongside does a short job on a database that a server may be using.
 func alongside(ctx context.Context, location string, job func(*store.Store) error) error {
-	if _, err := os.Stat(location); err != nil && !store.IsPostgres(location) {
+	if _, err := os.Stat(location); err != nil && !sqldb.IsPostgres(location) {
 		return fmt.Errorf("%w\nrun this where the server's database is, or give --db", err)
 	}
 	s, err := store.Open(ctx, location, store.Options{Now: time.Now, Alongside: true})

@@ -19,12 +19,12 @@ func (s *Server) bootstrap(ctx context.Context) (err error) {
 	if err := s.claimGate(ctx); err != nil {
 		return err
 	}
-	if s.notary, err = signer.Open(ctx, s.store, signer.Location{DB: s.config.DB, Key: s.config.TrailKey}); err != nil {
+	if s.signer, err = signer.Open(ctx, s.store, signer.Location{DB: s.config.DB, Key: s.config.TrailKey}); err != nil {
 		return err
 	}
-	s.people.Audit.Refusal = s.notary.Refusal
-	s.dispatcher.Protect(OwnFiles(s.config.DB, s.notary.KeyPath(), s.config.LoginFile)...)
-	s.rememberOwnSecrets(s.notary.KeyPath())
+	s.people.Audit.Refusal = s.signer.Refusal
+	s.dispatcher.Protect(OwnFiles(s.config.DB, s.signer.KeyPath(), s.config.LoginFile)...)
+	s.rememberOwnSecrets(s.signer.KeyPath())
 	if err := s.restoreRolledBack(ctx); err != nil {
 		return err
 	}
@@ -32,13 +32,13 @@ func (s *Server) bootstrap(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
-	if doubted, err := s.notary.DoubtUnwitnessed(ctx, stored); err != nil {
+	if doubted, err := s.signer.StopQueuedIfUnrecorded(ctx, stored); err != nil {
 		return err
 	} else if doubted > 0 {
 		s.config.Log.Error("there is no record of this database beside the key, so it may be an old copy, and what it had queued is in the dead letter",
-			"key", s.notary.KeyPath(), "unknown_actions", doubted)
+			"key", s.signer.KeyPath(), "unknown_actions", doubted)
 	}
-	if err := s.notary.Occupy(ctx); err != nil {
+	if err := s.signer.MarkInUse(ctx); err != nil {
 		return err
 	}
 	for _, id := range stored {

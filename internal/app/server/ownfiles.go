@@ -4,13 +4,13 @@ import (
 	"os"
 
 	"github.com/countersign-gate/countersign/internal/execute/dispatch"
-	"github.com/countersign-gate/countersign/internal/record/store"
+	"github.com/countersign-gate/countersign/internal/record/sqldb"
 )
 
 // OwnFiles lists the files that a server keeps from the commands that it starts. loginFile may be "".
 func OwnFiles(db, keyPath, loginFile string) []dispatch.OwnFile {
 	var files []dispatch.OwnFile
-	if !store.IsPostgres(db) {
+	if !sqldb.IsPostgres(db) {
 		files = append(files, dispatch.OwnFile{What: "the server's database", Path: db})
 	}
 	files = append(files, dispatch.OwnFile{What: "the server's signing key", Path: keyPath}, dispatch.OwnFile{What: "the signing key's folder", Path: keyPath + ".heads"})
@@ -29,8 +29,8 @@ func (s *Server) rememberOwnSecrets(keyPath string) {
 	if s.config.OwnerPassword != "" {
 		s.secrets.Remember(s.config.OwnerPassword)
 	}
-	if store.IsPostgres(s.config.DB) {
+	if sqldb.IsPostgres(s.config.DB) {
 		s.secrets.RememberParts(s.config.DB)
-		s.secrets.Remember(store.PostgresPassword(s.config.DB))
+		s.secrets.Remember(sqldb.PostgresPassword(s.config.DB))
 	}
 }

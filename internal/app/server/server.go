@@ -99,7 +99,7 @@ type Server struct {
 	engines    *opa.Client
 	secrets    *secret.Keeper
 	addresses  store.AddressReader
-	notary     *signer.Notary
+	signer     *signer.Signer
 	listener   net.Listener
 	draining   atomic.Bool
 }
@@ -181,7 +181,7 @@ func (s *Server) Run(ctx context.Context) error {
 	running.Go(func() { s.every(ctx, "forget ended campaigns", s.store.ForgetEndedCampaigns) })
 	running.Go(func() { s.every(ctx, "watch for a rollback", s.restoreRolledBack) })
 	running.Go(func() { s.every(ctx, "erase restored versions", s.store.EraseDueVersions) })
-	running.Go(func() { s.every(ctx, "sign heads", s.notary.Sign) })
+	running.Go(func() { s.every(ctx, "sign heads", s.signer.Sign) })
 	running.Go(func() { s.every(ctx, "erase old payloads", s.people.Audit.Retain) })
 	running.Go(func() {
 		if err := capacity.New(s.config.Limits).Serve(front, s.listener); !errors.Is(err, http.ErrServerClosed) {
@@ -204,7 +204,7 @@ func (s *Server) Run(ctx context.Context) error {
 	running.Wait()
 	s.people.Accounts.FlushFailures(patience)
 	// The last rows get a head too. A failure has been logged on every tick.
-	_ = s.notary.Sign(patience)
+	_ = s.signer.Sign(patience)
 	return errors.Join(serveErr, s.close())
 }
 
@@ -212,8 +212,8 @@ func (s *Server) close() error {
 	defer s.telemetry.Close()
 	s.engines.Close()
 	s.notifier.Close()
-	if s.notary != nil {
-		s.notary.Leave()
+	if s.signer != nil {
+		s.signer.Close()
 	}
 	return s.store.Close()
 }

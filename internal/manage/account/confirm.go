@@ -44,11 +44,11 @@ type Confirmed struct {
 // ConfirmationLinks issues a link for each workspace whose people have yet to be confirmed. It is for whoever has the
 // database. Earlier links go on working, since each node prints its own.
 func (s *Service) ConfirmationLinks(ctx context.Context) (links []ConfirmationLink, err error) {
-	standings, err := s.store.Standings(ctx)
+	statuses, err := s.store.Statuses(ctx)
 	if err != nil {
 		return nil, err
 	}
-	for _, w := range slices.DeleteFunc(standings, func(w store.Standing) bool { return !w.Unconfirmed }) {
+	for _, w := range slices.DeleteFunc(statuses, func(w store.Status) bool { return !w.Unconfirmed }) {
 		link := ConfirmationLink{Workspace: w.Workspace}
 		if err := s.store.WriteForPerson(ctx, w.Workspace, func(tx *store.Tx) (err error) {
 			_, link.Code, err = tx.Issue(identity.Operator, "invite.issued", store.Credential{Kind: identity.Confirmation, ExpiresAt: tx.Now.Add(confirmationLife)})
@@ -170,9 +170,9 @@ func confirmedAmong(tx *store.Tx, stored []store.PersonRecord, named []Confirmed
 
 // explainWrongPassword says so if a restore has ended every password. It says the same for every address.
 func (s *Service) explainWrongPassword(ctx context.Context, workspace string) error {
-	standings, _ := s.store.Standings(ctx)
-	standings = slices.DeleteFunc(standings, func(w store.Standing) bool { return workspace != "" && w.Workspace != workspace })
-	if len(standings) > 0 && !slices.ContainsFunc(standings, func(w store.Standing) bool { return !w.Unconfirmed }) {
+	statuses, _ := s.store.Statuses(ctx)
+	statuses = slices.DeleteFunc(statuses, func(w store.Status) bool { return workspace != "" && w.Workspace != workspace })
+	if len(statuses) > 0 && !slices.ContainsFunc(statuses, func(w store.Status) bool { return !w.Unconfirmed }) {
 		return store.ErrUnconfirmed
 	}
 	return errWrongPassword

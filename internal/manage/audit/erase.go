@@ -37,7 +37,7 @@ func (s *Service) Erase(ctx context.Context, by identity.Person, id string) erro
 
 func (s *Service) scourNow(ctx context.Context) (err error) {
 	for range scourTries {
-		if err = s.Store.Scour(ctx); err == nil {
+		if err = s.Store.Purge(ctx); err == nil {
 			return nil
 		}
 	}
@@ -49,7 +49,7 @@ func (s *Service) scour(ctx context.Context) error {
 	if s.scoured.Swap(true) {
 		return nil
 	}
-	err := s.Store.Scour(ctx)
+	err := s.Store.Purge(ctx)
 	if err != nil {
 		s.scoured.Store(false)
 	}

@@ -17,7 +17,7 @@ import (
 )
 
 // NoteErasures adds a line for each erasure to the workspace's file, and returns once they are on disk.
-func (n *Notary) NoteErasures(workspace string, erasures []store.Erasure) (err error) {
+func (sg *Signer) NoteErasures(workspace string, erasures []store.Erasure) (err error) {
 	if len(erasures) == 0 {
 		return nil
 	}
@@ -30,8 +30,8 @@ func (n *Notary) NoteErasures(workspace string, erasures []store.Erasure) (err e
 		// The line end comes first, so that a line which a crash cut short spoils no other.
 		lines = append(append(lines, '\n'), line...)
 	}
-	path := n.folder.path(workspace, "erased")
-	unlock, err := n.folder.lock(path)
+	path := sg.folder.path(workspace, "erased")
+	unlock, err := sg.folder.lock(path)
 	if err != nil {
 		return err
 	}
@@ -41,11 +41,11 @@ func (n *Notary) NoteErasures(workspace string, erasures []store.Erasure) (err e
 		return err
 	}
 	_, err = file.Write(lines)
-	syncFolder(string(n.folder))
+	syncFolder(string(sg.folder))
 	return errors.Join(err, file.Sync(), file.Close())
 }
 
-// lock takes turns at one of the folder's files with the other goroutines and nodes that share it.
+// lock locks one of the folder's files against the other goroutines and nodes that share it.
 func (f folder) lock(path string) (unlock func(), err error) {
 	if err := os.MkdirAll(string(f), 0o700); err != nil {
 		return nil, err

@@ -29,8 +29,8 @@ func (f folder) path(workspace string, parts ...string) string {
 	return filepath.Join(string(f), url.PathEscape(workspace)+"."+strings.Join(parts, "."))
 }
 
-// middles returns what stands between a prefix and a suffix in the names that have both.
-func (f folder) middles(prefix, suffix string) (found []string) {
+// namesBetween returns what stands between a prefix and a suffix in the names that have both.
+func (f folder) namesBetween(prefix, suffix string) (found []string) {
 	entries, _ := os.ReadDir(string(f))
 	for _, entry := range entries {
 		rest, starts := strings.CutPrefix(entry.Name(), prefix)
@@ -43,7 +43,7 @@ func (f folder) middles(prefix, suffix string) (found []string) {
 
 // eras lists the eras in which a workspace has been signed.
 func (f folder) eras(workspace string) []string {
-	return f.middles(url.PathEscape(workspace)+".", ".json")
+	return f.namesBetween(url.PathEscape(workspace)+".", ".json")
 }
 
 func (f folder) begunPath(era string) string { return f.path(era, "begun") }
@@ -57,7 +57,7 @@ func (f folder) began(era string) bool {
 
 // knows reports whether this is the folder in which an era is recorded.
 func (f folder) knows(era string) bool {
-	return f.began(era) || len(f.middles("", "."+era+".json")) > 0
+	return f.began(era) || len(f.namesBetween("", "."+era+".json")) > 0
 }
 
 // signed is what is kept for one origin.

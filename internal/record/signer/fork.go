@@ -9,26 +9,27 @@ import (
 
 	"github.com/gofrs/flock"
 
+	"github.com/countersign-gate/countersign/internal/record/sqldb"
 	"github.com/countersign-gate/countersign/internal/record/store"
 )
 
 func (f folder) servingPath(era string) string { return f.path(era, "serving") }
 
-// Occupy shows a restore that the database is being served, until [Notary.Leave].
-func (n *Notary) Occupy(ctx context.Context) error {
-	era, err := n.store.Era(ctx)
-	if err == nil && n.folder.knows(era) {
-		n.occupied = flock.New(n.folder.servingPath(era))
+// MarkInUse shows a restore that the database is being served, until [Signer.Close].
+func (sg *Signer) MarkInUse(ctx context.Context) error {
+	era, err := sg.store.Era(ctx)
+	if err == nil && sg.folder.knows(era) {
+		sg.inUse = flock.New(sg.folder.servingPath(era))
 		// A folder that cannot be written is reported by signing.
-		_ = n.occupied.RLock()
+		_ = sg.inUse.RLock()
 	}
 	return err
 }
 
-// Leave undoes [Notary.Occupy].
-func (n *Notary) Leave() {
-	if n.occupied != nil {
-		_ = n.occupied.Close()
+// Close undoes [Signer.MarkInUse].
+func (sg *Signer) Close() {
+	if sg.inUse != nil {
+		_ = sg.inUse.Close()
 	}
 }
 
@@ -41,14 +42,14 @@ func (f folder) inUse(era string) bool {
 
 // fork copies the key and the notes of erasures for a restored database whose original lives on. In one folder, a call
 // by the copy would make the original seem to have gone back in time.
-func (n *Notary) fork(location string, standings []store.Standing) (*Notary, error) {
+func (sg *Signer) fork(location string, statuses []store.Status) (*Signer, error) {
 	path := location + ".key"
-	if store.IsPostgres(location) {
-		path = filepath.Join(filepath.Dir(n.keyPath), "trail-"+n.key.newEra()+".key")
+	if sqldb.IsPostgres(location) {
+		path = filepath.Join(filepath.Dir(sg.keyPath), "trail-"+sg.key.newEra()+".key")
 	}
-	copies := map[string]string{n.keyPath: path}
-	for _, w := range standings {
-		copies[n.folder.path(w.Workspace, "erased")] = folderOf(path).path(w.Workspace, "erased")
+	copies := map[string]string{sg.keyPath: path}
+	for _, w := range statuses {
+		copies[sg.folder.path(w.Workspace, "erased")] = folderOf(path).path(w.Workspace, "erased")
 	}
 	for from, to := range copies {
 		content, err := os.ReadFile(from)
@@ -62,5 +63,5 @@ func (n *Notary) fork(location string, standings []store.Standing) (*Notary, err
 			return nil, err
 		}
 	}
-	return newNotary(n.store, path)
+	return newSigner(sg.store, path)
 }

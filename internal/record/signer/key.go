@@ -107,14 +107,14 @@ func (k *key) began(era string) bool {
 	return era == k.firstEra() || len(parts) == 3 && hmac.Equal([]byte(era), []byte(k.era(parts[1])))
 }
 
-// signer is the key under one origin's name.
-type signer struct {
+// originKey is the key under one origin's name.
+type originKey struct {
 	note.Verifier
 	verifierKey string
 	private     ed25519.PrivateKey
 }
 
-func (k *key) as(origin string) (s signer, err error) {
+func (k *key) as(origin string) (s originKey, err error) {
 	if s.verifierKey, err = note.NewEd25519VerifierKey(origin, k.public()); err == nil {
 		s.Verifier, err = note.NewVerifier(s.verifierKey)
 	}
@@ -122,4 +122,4 @@ func (k *key) as(origin string) (s signer, err error) {
 	return s, err
 }
 
-func (s signer) Sign(message []byte) ([]byte, error) { return ed25519.Sign(s.private, message), nil }
+func (s originKey) Sign(message []byte) ([]byte, error) { return ed25519.Sign(s.private, message), nil }

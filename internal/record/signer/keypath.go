@@ -5,7 +5,7 @@ import (
 	"path/filepath"
 	"strings"
 
-	"github.com/countersign-gate/countersign/internal/record/store"
+	"github.com/countersign-gate/countersign/internal/record/sqldb"
 )
 
 // DefaultKeyPath is where a new database's key is made.
@@ -15,10 +15,10 @@ func DefaultKeyPath(location string) string { return findKey(location, "", false
 // beside a SQLite file, and for PostgreSQL in the user's configuration folder.
 //
 // A SQLite file takes a neighbour's key only if anyNeighbour is set, or that key's own database is gone: a plain copy
-// that did would be a rival to its original.
+// that did would conflict with its original.
 func findKey(location, era string, anyNeighbour bool) string {
 	var candidates []string
-	if store.IsPostgres(location) {
+	if sqldb.IsPostgres(location) {
 		var folder string
 		if config, err := os.UserConfigDir(); err == nil {
 			folder = filepath.Join(config, "countersign")

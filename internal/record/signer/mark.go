@@ -27,7 +27,7 @@ type mark struct {
 // markFile is where a node keeps one workspace's mark.
 type markFile struct {
 	// Waiting for a file's lock takes a thread, so the node's goroutines queue here first.
-	turn     sync.Mutex
+	mu       sync.Mutex
 	path     string
 	timeline int64
 }
@@ -47,44 +47,44 @@ func readMark(path string) (m mark) {
 
 // marks returns a workspace's mark in each of its timelines.
 func (f folder) marks(workspace, lineage string) (marks []mark) {
-	for _, timeline := range f.middles(url.PathEscape(workspace)+"."+lineage+".", ".mark") {
+	for _, timeline := range f.namesBetween(url.PathEscape(workspace)+"."+lineage+".", ".mark") {
 		marks = append(marks, readMark(f.path(workspace, lineage, timeline, "mark")))
 	}
 	return marks
 }
 
-// Mark is [store.Witness.Mark]. Heads are signed a moment after their rows, and a mark closes that gap.
+// Mark is [store.ExternalLog.Mark]. Heads are signed a moment after their rows, and a mark closes that gap.
 //
-// A folder that cannot be written holds nothing up, and [Notary.Sign] reports it.
-func (n *Notary) Mark(ctx context.Context, workspace string, p store.Point, calling bool) error {
-	stored, _ := n.marking.LoadOrStore(workspace, new(markFile))
+// A folder that cannot be written holds nothing up, and [Signer.Sign] reports it.
+func (sg *Signer) Mark(ctx context.Context, workspace string, p store.Point, calling bool) error {
+	stored, _ := sg.marking.LoadOrStore(workspace, new(markFile))
 	file := stored.(*markFile)
-	file.turn.Lock()
-	defer file.turn.Unlock()
+	file.mu.Lock()
+	defer file.mu.Unlock()
 	if file.path == "" || file.timeline != p.Timeline {
-		lineage, err := n.store.Read(ctx, workspace).Lineage()
+		lineage, err := sg.store.Read(ctx, workspace).Lineage()
 		if err != nil {
 			return err
 		}
-		file.path, file.timeline = n.folder.markPath(workspace, lineage, p.Timeline), p.Timeline
+		file.path, file.timeline = sg.folder.markPath(workspace, lineage, p.Timeline), p.Timeline
 	}
 	path := file.path
-	unlock, lockErr := n.folder.lock(path)
+	unlock, lockErr := sg.folder.lock(path)
 	if lockErr == nil {
 		defer unlock()
 	}
 	last := readMark(path)
-	now, err := n.store.Expect(ctx, workspace, last.Point, p)
+	now, err := sg.store.Expect(ctx, workspace, last.Point, p)
 	switch {
 	case err != nil:
 		return err
 	case now.Timeline != p.Timeline:
 		return store.ErrWentBack
 	case lockErr != nil:
-		n.markFailure.Store(&lockErr)
+		sg.markFailure.Store(&lockErr)
 	case last.Revision < p.Revision || calling && !last.Called:
-		// Marking the latest point spares those who are waiting a write of their own.
-		n.markFailure.Store(new(n.folder.writeMark(path, mark{now, calling || last.Called}, last == mark{})))
+		// Marking the latest point saves a write for those who are waiting.
+		sg.markFailure.Store(new(sg.folder.writeMark(path, mark{now, calling || last.Called}, last == mark{})))
 	}
 	return nil
 }

@@ -3,6 +3,8 @@ package store
 import (
 	"context"
 	"time"
+
+	"github.com/countersign-gate/countersign/internal/record/sqldb"
 )
 
 // ForAgents returns the handle that the agents' side gets.
@@ -13,12 +15,12 @@ type AgentStore struct{ store *Store }
 
 // Read is [Store.Read].
 func (s AgentStore) Read(ctx context.Context, workspace string) *Reader {
-	return s.store.Read(forAgent(ctx), workspace)
+	return s.store.Read(sqldb.ForAgent(ctx), workspace)
 }
 
 // Credential is [Store.Credential].
 func (s AgentStore) Credential(ctx context.Context, secret string) (Credential, error) {
-	return s.store.Credential(forAgent(ctx), secret)
+	return s.store.Credential(sqldb.ForAgent(ctx), secret)
 }
 
 // Now is [Store.Now].

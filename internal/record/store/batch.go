@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/countersign-gate/countersign/internal/base/fault"
+	"github.com/countersign-gate/countersign/internal/record/sqldb"
 )
 
 // maxBatchTime ends a batch whose changes cost more than the meter can see, as rules that are slow to evaluate do.
@@ -15,11 +16,6 @@ const maxBatchTime = 50 * time.Millisecond
 
 // batchWork is the work after which a batch takes no further change.
 var batchWork = Work{Statements: 4000, Rows: 10_000, Bytes: 2 << 20}
-
-// rolledBack is the failure of a transaction that certainly was not committed, so its changes can be run again.
-type rolledBack struct{ error }
-
-func (e rolledBack) Unwrap() error { return e.error }
 
 // leftOver is what a transaction did not answer.
 type leftOver struct {
@@ -45,7 +41,7 @@ func (s *Store) commit(workspace string, w *writer, batch []*change, batchTime t
 		return leftOver{unreachable: err}
 	}
 	if err := tx.prefetch(batch); err != nil {
-		tx.sql.rollback()
+		tx.sql.Rollback()
 		return halve(batch, nil, err)
 	}
 	var (
@@ -66,7 +62,7 @@ func (s *Store) commit(workspace string, w *writer, batch []*change, batchTime t
 		if refusal && tx.writes == before {
 			continue
 		}
-		tx.sql.rollback()
+		tx.sql.Rollback()
 		left := leftOver{again: [][]*change{batch[:i]}, unstarted: batch[i+1:]}
 		// PostgreSQL reports a write's failure at a later read, so only a change that ran first is surely at fault.
 		if !refusal && i > 0 {
@@ -81,7 +77,7 @@ func (s *Store) commit(workspace string, w *writer, batch []*change, batchTime t
 		w.last = tx.handOn()
 	} else {
 		s.health.doubt(err, tx.sql.total.Bytes)
-		if _, certain := errors.AsType[rolledBack](err); certain {
+		if _, certain := errors.AsType[sqldb.RolledBack](err); certain {
 			return halve(batch, unstarted, err)
 		}
 	}

@@ -144,7 +144,7 @@ func (r *Reader) witnesses(after string) (all []*witness, err error) {
 		return nil, err
 	}
 	count, _ := firstWithin(sizes, paging.MaxBytes)
-	err = r.q.query(r.ctx, `SELECT a.id, a.name, a.agent, a.delegation, a.digest, a.state, a.content_seq, a.attempts, a.approved, a.remains <> '',
+	err = r.q.Query(r.long(), `SELECT a.id, a.name, a.agent, a.delegation, a.digest, a.state, a.content_seq, a.attempts, a.approved, a.remains <> '',
 			a.outcome_seq, r.answers, t.body, COALESCE(p.body, ''), COALESCE(p.masked, '')
 		`+next+`
 		LEFT JOIN requests r ON r.id = a.id LEFT JOIN trail t ON t.trace_id = a.id
@@ -169,7 +169,7 @@ func (r *Reader) witnesses(after string) (all []*witness, err error) {
 }
 
 func (r *Reader) missingAction() (*Mismatch, error) {
-	seq, found, err := selectOne(r.ctx, r.q, scanValue[int64], `SELECT seq FROM trail t WHERE workspace = ? AND trace_id <> ''
+	seq, found, err := selectOne(r.long(), r.q, scanValue[int64], `SELECT seq FROM trail t WHERE workspace = ? AND trace_id <> ''
 		AND NOT EXISTS (SELECT 1 FROM actions WHERE id = t.trace_id AND workspace = t.workspace) ORDER BY seq LIMIT 1`, r.Workspace)
 	if err != nil || !found {
 		return nil, err

@@ -7,6 +7,8 @@ import (
 	"slices"
 	"sync"
 	"time"
+
+	"github.com/countersign-gate/countersign/internal/record/sqldb"
 )
 
 // A row whose step has failed is left out of the chores' lists for a time that doubles from leastPause to mostPause.
@@ -88,7 +90,7 @@ func (s *Store) takeSteps(ctx context.Context, want Want, steps []step) (first e
 
 // selectDue runs a query whose last argument is its limit, and leaves out the rows that are failing, so that those
 // behind them get their turn.
-func (s *Store) selectDue(ctx context.Context, q querier, limit int, sql string, args ...any) ([]Due, error) {
+func (s *Store) selectDue(ctx context.Context, q sqldb.Querier, limit int, sql string, args ...any) ([]Due, error) {
 	paused := s.failing.paused()
 	due, err := selectAll(ctx, q, scanDue, sql, append(args, limit+len(paused))...)
 	due = slices.DeleteFunc(due, func(d Due) bool { return paused[d] })

@@ -40,7 +40,7 @@ func (tx *AgentTx) noteLookup(a *Action) error {
 
 // Erase deletes all that stands beside a settled action's rows, and beside those of its lookups. The rows, the ledgers
 // and the hash of its idempotency key stay. If it has many lookups, Erase takes one step, and must be called again
-// until a.Erased is set. Follow it with [Store.Scour].
+// until a.Erased is set. Follow it with [Store.Purge].
 func (tx *Tx) Erase(actor string, a *Action) error {
 	if a.Erased {
 		return nil
@@ -72,7 +72,7 @@ func (tx *Tx) Erase(actor string, a *Action) error {
 	}
 	delete(tx.memo.actions, a.ID)
 	a.Erased, a.Content, a.Outcome = true, kept, Outcome{}
-	if err := tx.exec(tx.store.db.erasePayloads()+` WHERE workspace = ? AND seq IN (SELECT seq FROM trail WHERE trace_id = ?)`,
+	if err := tx.exec(tx.store.db.ErasePayloads()+` WHERE workspace = ? AND seq IN (SELECT seq FROM trail WHERE trace_id = ?)`,
 		tx.Workspace, a.ID); err != nil {
 		return err
 	}
@@ -120,5 +120,13 @@ func (r *Reader) Erasable(before time.Time, limit int) ([]Due, error) {
 		ORDER BY proposed_at LIMIT ?`, r.Workspace, micros(before), micros(before))
 }
 
-// Scour has the database let go of deleted bytes, as far as it can.
-func (s *Store) Scour(ctx context.Context) error { return s.db.scour(ctx) }
+// Purge drops the database's copies of deleted rows, as far as it can without holding up other work.
+func (s *Store) Purge(ctx context.Context) error { return s.db.Purge(ctx) }
+
+// DeletesInPlace reports whether [Store.Purge] leaves no erased bytes in the database's files. If not, [Store.Vacuum] does.
+func (s *Store) DeletesInPlace() bool { return s.db.Embedded() }
+
+// Vacuum rewrites the tables that things are erased from, while every workspace waits.
+func (s *Store) Vacuum(ctx context.Context) error {
+	return s.db.Vacuum(ctx, "payloads", "forms", "versions")
+}

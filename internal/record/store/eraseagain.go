@@ -41,10 +41,10 @@ func (tx *Tx) noteErasures() error {
 		}
 	}
 	// What a restore erases comes from the notes.
-	if len(erasures) == 0 || tx.store.witness == nil || tx.mustRestore {
+	if len(erasures) == 0 || tx.store.external == nil || tx.mustRestore {
 		return nil
 	}
-	if err := tx.store.witness.NoteErasures(tx.Workspace, erasures); err != nil {
+	if err := tx.store.external.NoteErasures(tx.Workspace, erasures); err != nil {
 		return fault.New(fault.Unavailable, "nothing was erased, since a restore would bring it back: %v", err)
 	}
 	return nil
@@ -159,7 +159,7 @@ func (s *Store) eraseDueVersion(ctx context.Context, workspace string, number in
 	if err := s.Write(ctx, workspace, func(tx *Tx) error { return tx.EraseVersion(identity.Gateway, number) }); err != nil {
 		return err
 	}
-	if err := s.Scour(ctx); err != nil {
+	if err := s.Purge(ctx); err != nil {
 		return err
 	}
 	return s.Write(ctx, workspace, func(tx *Tx) error {

@@ -6,7 +6,7 @@ import (
 )
 
 // EraseVersion deletes the text of a version that is no longer in force, and leaves its source empty. Its
-// workspace.applied row keeps the digest. Doing so twice is harmless. Follow it with [Store.Scour].
+// workspace.applied row keeps the digest. Doing so twice is harmless. Follow it with [Store.Purge].
 func (tx *Tx) EraseVersion(actor string, version int) error {
 	h, err := tx.header()
 	if err != nil {

@@ -27,7 +27,7 @@ func (r *Reader) evidenceWhere(condition string, args ...any) ([]Evidence, error
 	if err := r.makeRoom(selectEvidenceSize+condition, args...); err != nil {
 		return nil, err
 	}
-	all, err := selectAll(r.ctx, r.q, scanEvidence, selectEvidence+condition, args...)
+	all, err := selectAll(r.long(), r.q, scanEvidence, selectEvidence+condition, args...)
 	slices.SortFunc(all, func(a, b Evidence) int { return int(a.Seq - b.Seq) })
 	return all, err
 }

@@ -4,18 +4,20 @@ import (
 	"context"
 	"errors"
 	"time"
+
+	"github.com/countersign-gate/countersign/internal/record/sqldb"
 )
 
 // FailNextCommit has the next commit report failure, after it has been saved or without.
-func (s *Store) FailNextCommit(saved bool) { s.db = &failing{database: s.db, saved: saved} }
+func (s *Store) FailNextCommit(saved bool) { s.db = &failing{DB: s.db, saved: saved} }
 
 type failing struct {
-	database
+	sqldb.DB
 	saved, spent bool
 }
 
-func (f *failing) begin(ctx context.Context, workspace string) (transaction, error) {
-	tx, err := f.database.begin(ctx, workspace)
+func (f *failing) Begin(ctx context.Context, workspace string) (sqldb.Tx, error) {
+	tx, err := f.DB.Begin(ctx, workspace)
 	if err != nil || f.spent {
 		return tx, err
 	}
@@ -24,14 +26,14 @@ func (f *failing) begin(ctx context.Context, workspace string) (transaction, err
 }
 
 type failingTx struct {
-	transaction
+	sqldb.Tx
 	saved bool
 }
 
-func (tx failingTx) commit(ctx context.Context, signals []Signal) error {
+func (tx failingTx) Commit(ctx context.Context, messages []string) error {
 	if !tx.saved {
-		tx.rollback()
-	} else if err := tx.transaction.commit(ctx, signals); err != nil {
+		tx.Rollback()
+	} else if err := tx.Tx.Commit(ctx, messages); err != nil {
 		return err
 	}
 	return errors.New("the commit's answer was lost")
@@ -40,7 +42,7 @@ func (tx failingTx) commit(ctx context.Context, signals []Signal) error {
 const (
 	MaxWaiting      = maxWaiting
 	MaxWaitingBytes = maxWaitingBytes
-	MaxLogBytes     = maxLogBytes
+	MaxLogBytes     = 32 << 20
 )
 
 // SetBatchTime sets how long a batch goes on taking changes.
@@ -56,12 +58,12 @@ func (r *Reader) Count(sql string) (int, error) {
 
 // HoldRead starts a long read, and calls during at its first row.
 func (r *Reader) HoldRead(during func()) error {
-	return r.q.query(r.ctx, `SELECT seq FROM trail ORDER BY seq LIMIT 1`, nil, func(scanner) error { during(); return nil })
+	return r.q.Query(r.long(), `SELECT seq FROM trail ORDER BY seq LIMIT 1`, nil, func(scanner) error { during(); return nil })
 }
 
 // TakeAllTurns stands for other workspaces' batches that have the database, until the function that it returns is called.
 func (s *Store) TakeAllTurns() (release func()) {
-	turns, taken := s.db.shares().writes, int64(0)
+	turns, taken := s.db.WriteSlots(), int64(0)
 	for turns.TryAcquire(1) {
 		taken++
 	}

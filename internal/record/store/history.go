@@ -61,7 +61,7 @@ var errBurstFull = errors.New("the burst is full")
 func (r *Reader) historyAfter(after, last int64) ([]Past, error) {
 	const burstRows, burstBytes = 2000, 8 << 20
 	burst, size := make([]Past, 0, min(burstRows, max(last-after, 0))), 0
-	err := r.q.query(r.ctx, `SELECT t.at, t.body, p.body FROM trail t LEFT JOIN payloads p ON p.workspace = t.workspace AND p.seq = t.seq
+	err := r.q.Query(r.long(), `SELECT t.at, t.body, p.body FROM trail t LEFT JOIN payloads p ON p.workspace = t.workspace AND p.seq = t.seq
 		WHERE t.workspace = ? AND t.seq > ? AND t.seq <= ? AND t.event <> 'attempt' ORDER BY t.seq LIMIT ?`,
 		[]any{r.Workspace, after, last, burstRows}, func(row scanner) error {
 			burst = append(burst, Past{})

@@ -76,7 +76,7 @@ func (r *Reader) recallAll(entries []entry) ([]*string, error) {
 	}
 	stored := map[string]*string{}
 	for set := range inSets(r.meter, hashes) {
-		if err := r.q.query(r.ctx, `SELECT hash, value FROM ledger WHERE workspace = ? AND hash IN `+marks(len(set)),
+		if err := r.q.Query(r.ctx, `SELECT hash, value FROM ledger WHERE workspace = ? AND hash IN `+marks(len(set)),
 			append([]any{r.Workspace}, set...), func(row scanner) error {
 				var hash []byte
 				value := new(string)

@@ -12,6 +12,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/countersign-gate/countersign/internal/base/action"
+	"github.com/countersign-gate/countersign/internal/record/sqldb"
 )
 
 // smallActionColumns is [actionColumns] with its length in place of each large payload.
@@ -80,7 +81,7 @@ var UnreadableFailure = action.Failure{Code: "action.unreadable", Message: "What
 // largePayloads is the querier of a change. It leaves large payloads out of every query for actions, and fills them in
 // from what was prepared.
 type largePayloads struct {
-	querier
+	sqldb.Querier
 	reader *Reader
 	// since is the trail's last row before the change.
 	since   int64
@@ -89,12 +90,12 @@ type largePayloads struct {
 	bytes int
 }
 
-func (l *largePayloads) query(ctx context.Context, sql string, args []any, each func(scanner) error) error {
+func (l *largePayloads) Query(ctx context.Context, sql string, args []any, each func(scanner) error) error {
 	rest, forActions := strings.CutPrefix(sql, actionColumns)
 	if !forActions {
-		return l.querier.query(ctx, sql, args, each)
+		return l.Querier.Query(ctx, sql, args, each)
 	}
-	err := l.querier.query(ctx, smallActionColumns+rest, args, each)
+	err := l.Querier.Query(ctx, smallActionColumns+rest, args, each)
 	leftOut := l.leftOut
 	l.leftOut = nil
 	for _, s := range leftOut {
@@ -124,7 +125,7 @@ func fillIn[T any](l *largePayloads, id string, seq int64, s *storedPayload[T]) 
 		size = 0
 	}
 	loaded, err := Prepare(l.reader, size, payloadKey{id, seq}, func(r *Reader) (storedPayload[T], error) {
-		loaded, found, err := selectOne(r.ctx, r.q, func(row scanner) (storedPayload[T], error) {
+		loaded, found, err := selectOne(r.long(), r.q, func(row scanner) (storedPayload[T], error) {
 			p := storedPayload[T]{into: new(T)}
 			err := row.Scan(&p)
 			return p, err

@@ -4,6 +4,8 @@ import (
 	"context"
 	"database/sql"
 	"fmt"
+
+	"github.com/countersign-gate/countersign/internal/record/sqldb"
 )
 
 // Work is what is done under a workspace's lock. A statement that writes counts as one row, unless it lists more.
@@ -39,7 +41,7 @@ func (tx *AgentTx) HasWrittenEnough() bool { return tx.sql.change.reaches(stepWo
 
 // meter is a transaction that counts its work, and fails a change that passes its budget.
 type meter struct {
-	transaction
+	sqldb.Tx
 	total, change, budget Work
 	// running is false between changes, and over is kept so that a change cannot ignore it.
 	running bool
@@ -74,25 +76,25 @@ func (m *meter) count(work Work) error {
 	return m.over
 }
 
-func (m *meter) exec(ctx context.Context, sql string, args []any, mustChange bool) error {
+func (m *meter) Exec(ctx context.Context, sql string, args []any, mustChange bool) error {
 	if err := m.count(Work{1, 1, sizeOf(args...)}); err != nil {
 		return err
 	}
-	return m.transaction.exec(ctx, sql, args, mustChange)
+	return m.Tx.Exec(ctx, sql, args, mustChange)
 }
 
-func (m *meter) insert(ctx context.Context, sql string, args []any) error {
+func (m *meter) Insert(ctx context.Context, sql string, args []any) error {
 	if err := m.count(Work{1, 1, sizeOf(args...)}); err != nil {
 		return err
 	}
-	return m.transaction.insert(ctx, sql, args)
+	return m.Tx.Insert(ctx, sql, args)
 }
 
-func (m *meter) query(ctx context.Context, sql string, args []any, each func(scanner) error) error {
+func (m *meter) Query(ctx context.Context, sql string, args []any, each func(scanner) error) error {
 	if err := m.count(Work{Statements: 1}); err != nil {
 		return err
 	}
-	return m.transaction.query(ctx, sql, args, func(row scanner) error {
+	return m.Tx.Query(ctx, sql, args, func(row scanner) error {
 		m.row = row
 		return each(m)
 	})

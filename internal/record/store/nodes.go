@@ -6,10 +6,10 @@ import "context"
 func (s *Store) Node() string { return s.node }
 
 // Exclusive reports whether no other node can be running, as on SQLite, whose file a server locks.
-func (s *Store) Exclusive() bool {
-	_, is := s.db.(*sqlite)
-	return is
-}
+func (s *Store) Exclusive() bool { return s.db.Embedded() }
+
+// Alone reports whether no other node is running on the database.
+func (s *Store) Alone(ctx context.Context) (bool, error) { return s.db.Alone(ctx) }
 
 // Heartbeat shows other nodes that this one is running.
 func (s *Store) Heartbeat(ctx context.Context) error {
@@ -19,7 +19,7 @@ func (s *Store) Heartbeat(ctx context.Context) error {
 // Heartbeats returns the count of each other node that has beaten, or has a session.
 func (s *Store) Heartbeats(ctx context.Context) (map[string]int64, error) {
 	beats := map[string]int64{}
-	err := s.db.query(ctx, `SELECT id, beat FROM nodes UNION SELECT node, 0 FROM mcp_sessions WHERE node <> ''`, nil, func(row scanner) error {
+	err := s.db.Query(ctx, `SELECT id, beat FROM nodes UNION SELECT node, 0 FROM mcp_sessions WHERE node <> ''`, nil, func(row scanner) error {
 		var (
 			node string
 			beat int64

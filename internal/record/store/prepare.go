@@ -11,6 +11,7 @@ import (
 
 	"github.com/countersign-gate/countersign/internal/base/capacity"
 	"github.com/countersign-gate/countersign/internal/base/fault"
+	"github.com/countersign-gate/countersign/internal/record/sqldb"
 )
 
 const (
@@ -98,7 +99,7 @@ func (p *preparation) do(wanted preparedWork) (_ any, err error) {
 // run runs a change with what has been prepared for it.
 func (p *preparation) run(tx *Tx, apply func(*Tx) error) error {
 	q := tx.q
-	p.lacking, tx.preparation, tx.large = nil, p, largePayloads{querier: q, reader: &tx.Reader, since: tx.headSeq}
+	p.lacking, tx.preparation, tx.large = nil, p, largePayloads{Querier: q, reader: &tx.Reader, since: tx.headSeq}
 	tx.q = &tx.large
 	defer func() { tx.q, tx.preparation = q, nil }()
 	if err := apply(tx); p.lacking == nil {
@@ -131,7 +132,7 @@ func (s *Store) prepareChange(ctx context.Context, workspace string, c *change) 
 	if p.outside = s.Read(ctx, workspace); c.party.source != fromPerson {
 		p.turns = s.heavyTurns
 	}
-	dropped := &droppedWrites{querier: p.outside.q}
+	dropped := &droppedWrites{Querier: p.outside.q}
 	defer func() {
 		// The run under the lock reports a panic.
 		_ = recover()
@@ -153,19 +154,19 @@ func (s *Store) prepareChange(ctx context.Context, workspace string, c *change) 
 
 // droppedWrites is the transaction of a dry run.
 type droppedWrites struct {
-	querier
+	sqldb.Querier
 	bytes int
 }
 
-func (d *droppedWrites) exec(ctx context.Context, sql string, args []any, _ bool) error {
-	return d.insert(ctx, sql, args)
+func (d *droppedWrites) Exec(ctx context.Context, sql string, args []any, _ bool) error {
+	return d.Insert(ctx, sql, args)
 }
 
-func (d *droppedWrites) insert(_ context.Context, _ string, args []any) error {
+func (d *droppedWrites) Insert(_ context.Context, _ string, args []any) error {
 	d.bytes += sizeOf(args...)
 	return nil
 }
 
-func (d *droppedWrites) commit(context.Context, []Signal) error { return errUnprepared }
+func (d *droppedWrites) Commit(context.Context, []string) error { return errUnprepared }
 
-func (d *droppedWrites) rollback() {}
+func (d *droppedWrites) Rollback() {}

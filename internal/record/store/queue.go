@@ -32,7 +32,7 @@ type backlog struct {
 // DueQueues lists the queues that have an action ready to be tried. It also notes who has filled one, for [Reader.CheckRoom].
 func (s *Store) DueQueues(ctx context.Context) (due []Queue, err error) {
 	now, totals, parts := micros(s.Now()), map[Queue]int{}, map[backlog]int{}
-	err = s.db.query(ctx, `SELECT workspace, connector, agent, COUNT(*), MIN(due_at) FROM actions WHERE state = 'queued' GROUP BY workspace, connector, agent`,
+	err = s.db.Query(ctx, `SELECT workspace, connector, agent, COUNT(*), MIN(due_at) FROM actions WHERE state = 'queued' GROUP BY workspace, connector, agent`,
 		nil, func(row scanner) error {
 			var (
 				part   backlog

@@ -8,6 +8,7 @@ import (
 	"github.com/countersign-gate/countersign/internal/base/action"
 	"github.com/countersign-gate/countersign/internal/base/fault"
 	"github.com/countersign-gate/countersign/internal/base/identity"
+	"github.com/countersign-gate/countersign/internal/record/sqldb"
 )
 
 // This file decides who sees what. A member reaches their own delegations, and the requests that they are or were asked
@@ -32,7 +33,7 @@ func (r *Reader) Unrestricted() *Reader {
 // setViewer takes the zero account for the server itself.
 func (r *Reader) setViewer(person identity.Account) {
 	if bound, ok := r.q.(viewerQuerier); ok {
-		r.q = bound.querier
+		r.q = bound.Querier
 	}
 	if r.viewer = person; r.Restricted() {
 		r.q = viewerQuerier{r.q, person.ID}
@@ -118,25 +119,20 @@ func insightInReach() string {
 func (r *Reader) rowInReach() string {
 	return `CASE WHEN trail.trace_id <> '' THEN ` + traceInReach("trail.trace_id") +
 		` WHEN trail.event IN ('workspace.applied', 'agent.first_run_ended') OR trail.event LIKE 'campaign.%' THEN TRUE
-		WHEN trail.agent <> '' THEN ` + r.store.db.rowDelegation() + ` IN ` + ownDelegations + ` ELSE FALSE END`
+		WHEN trail.agent <> '' THEN ` + r.store.db.JSONWord("trail.body", "delegation") + ` IN ` + ownDelegations + ` ELSE FALSE END`
 }
-
-// No column holds a row's delegation. Its body is canonical JSON, in which a quote inside a value is escaped.
-func (*sqlite) rowDelegation() string { return `json_extract(trail.body, '$.delegation')` }
-
-func (*postgres) rowDelegation() string { return `substring(trail.body FROM '"delegation":"(\w+)"')` }
 
 // viewerQuerier passes the viewer's id wherever a query has [viewerID].
 type viewerQuerier struct {
-	querier
+	sqldb.Querier
 	id string
 }
 
-func (q viewerQuerier) query(ctx context.Context, sql string, args []any, each func(scanner) error) error {
+func (q viewerQuerier) Query(ctx context.Context, sql string, args []any, each func(scanner) error) error {
 	for {
 		before, after, found := strings.Cut(sql, viewerID)
 		if !found {
-			return q.querier.query(ctx, sql, args, each)
+			return q.Querier.Query(ctx, sql, args, each)
 		}
 		sql, args = before+"?"+after, slices.Insert(slices.Clip(args), strings.Count(before, "?"), any(q.id))
 	}
@@ -151,7 +147,7 @@ func (r *Reader) LastSeen() (int64, error) {
 		return head, err
 	}
 	floor := max(head/step*step-step, 1)
-	last, _, err := selectOne(r.ctx, r.q, scanValue[int64], `SELECT seq FROM trail WHERE `+r.only(r.rowInReach())+
+	last, _, err := selectOne(r.long(), r.q, scanValue[int64], `SELECT seq FROM trail WHERE `+r.only(r.rowInReach())+
 		`workspace = ? AND seq BETWEEN ? AND ? ORDER BY seq DESC LIMIT 1`, r.Workspace, floor, head)
 	return max(last, floor), err
 }

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/countersign-gate/countersign/internal/base/identity"
+	"github.com/countersign-gate/countersign/internal/record/sqldb"
 )
 
 // Reader reads one workspace. Nothing of another can be reached through it.
@@ -13,7 +14,7 @@ type Reader struct {
 	Now       time.Time
 
 	ctx   context.Context
-	q     querier
+	q     sqldb.Querier
 	store *Store
 	memo  memo
 	// loaded counts bytes. See sizes.go.
@@ -26,3 +27,6 @@ type Reader struct {
 	// viewer is the person for whom it reads. See reach.go.
 	viewer identity.Account
 }
+
+// long is the context for a query that reads payloads or walks the trail. Few of those run at once.
+func (r *Reader) long() context.Context { return sqldb.Long(r.ctx) }

@@ -36,7 +36,7 @@ type fields map[string]string
 func (r *Reader) readRegister(kind, names, query string) (register, error) {
 	reg := register{kind: kind, stored: map[string]fields{}, told: map[string]fields{}, lastRow: map[string]int64{}}
 	columns := strings.Fields(names)
-	err := r.q.query(r.ctx, query+` WHERE w.id = ?`, []any{r.Workspace}, func(row scanner) error {
+	err := r.q.Query(r.ctx, query+` WHERE w.id = ?`, []any{r.Workspace}, func(row scanner) error {
 		values := make([]*string, len(columns)+1)
 		into := []any{&reg.head}
 		for i := range values {

@@ -114,7 +114,7 @@ func (s *Store) FinishRestore(ctx context.Context, workspace string, erasures it
 	}); err != nil || restored.Erased == 0 {
 		return restored, err
 	}
-	return restored, s.Scour(ctx)
+	return restored, s.Purge(ctx)
 }
 
 func (s *Store) doubtUnfinished(ctx context.Context, workspace string) (int, error) {
@@ -151,8 +151,8 @@ func (tx *Tx) doubt(a *Action) error {
 	}})
 }
 
-// DoubtQueued hands to a person each change that would run by itself, in a database that may be an old copy.
-func (s *Store) DoubtQueued(ctx context.Context, workspace string) (doubted int, err error) {
+// MarkQueuedUnknown hands to a person each change that would run by itself, in a database that may be an old copy.
+func (s *Store) MarkQueuedUnknown(ctx context.Context, workspace string) (doubted int, err error) {
 	queued, err := selectAll(ctx, s.db, scanDue, `SELECT workspace, id FROM actions WHERE workspace = ? AND state = 'queued' ORDER BY seq`, workspace)
 	changed := map[string]bool{}
 	for batch := range slices.Chunk(queued, maxBatch) {

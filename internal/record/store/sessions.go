@@ -111,7 +111,7 @@ func (u Unfinished) Any() bool { return u != Unfinished{} }
 // UnfinishedOn returns what each delegation has under way with a connector, its lookups included.
 func (r *Reader) UnfinishedOn(connector string) (map[string]Unfinished, error) {
 	all := map[string]Unfinished{}
-	err := r.q.query(r.ctx, `SELECT a.delegation, a.state FROM requests r JOIN actions a ON a.id = r.id
+	err := r.q.Query(r.ctx, `SELECT a.delegation, a.state FROM requests r JOIN actions a ON a.id = r.id
 			WHERE r.workspace = ? AND r.settled_at = 0 AND a.connector = ?
 		UNION SELECT delegation || lookup_for, state FROM actions WHERE state = 'queued' AND workspace = ? AND connector = ?
 		UNION SELECT delegation || lookup_for, state FROM actions WHERE state = 'executing' AND workspace || '' = ? AND connector = ?`,

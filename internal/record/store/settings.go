@@ -5,8 +5,6 @@ import (
 	"errors"
 )
 
-const upsertSetting = `INSERT INTO settings (name, value) VALUES (?, ?) ON CONFLICT (name) DO UPDATE SET value = excluded.value`
-
 const (
 	publicURLSetting = "public_url"
 	listenURLSetting = "listen_url"
@@ -39,7 +37,7 @@ func (s *Store) setting(ctx context.Context, name string) (string, error) {
 }
 
 func (s *Store) setSetting(ctx context.Context, name, value string) error {
-	return s.execAlone(ctx, upsertSetting, name, value)
+	return s.execAlone(ctx, `INSERT INTO settings (name, value) VALUES (?, ?) ON CONFLICT (name) DO UPDATE SET value = excluded.value`, name, value)
 }
 
 func (s *Store) setOnce(ctx context.Context, name, value string) error {
@@ -65,15 +63,15 @@ func (s *Store) commitAlone(ctx context.Context, statements ...statement) (err e
 	}()
 	ctx, cancel := context.WithTimeout(ctx, writeTimeout)
 	defer cancel()
-	tx, err := s.db.begin(ctx, "")
+	tx, err := s.db.Begin(ctx, "")
 	if err != nil {
 		return err
 	}
 	for _, next := range statements {
-		if err := tx.exec(ctx, next.sql, next.args, false); err != nil {
-			tx.rollback()
+		if err := tx.Exec(ctx, next.sql, next.args, false); err != nil {
+			tx.Rollback()
 			return err
 		}
 	}
-	return tx.commit(ctx, nil)
+	return tx.Commit(ctx, nil)
 }

@@ -2,6 +2,7 @@ package store
 
 import (
 	"slices"
+	"strings"
 	"sync"
 )
 
@@ -66,6 +67,23 @@ func (hub *signals) send(signals ...Signal) {
 			observer(signal)
 		}
 		wake(hub.watchers[signal], nil)
+	}
+}
+
+// toMessages gives the signals that other nodes are sent.
+func toMessages(signals []Signal) (messages []string) {
+	for _, s := range signals {
+		// The node that queues work claims it. The others find what it leaves on their next sweep.
+		if s.Kind != ActionQueued && s.Kind != NoticeQueued {
+			messages = append(messages, string(s.Kind)+" "+s.Workspace+" "+s.Name)
+		}
+	}
+	return messages
+}
+
+func (hub *signals) receive(message string) {
+	if words := strings.Split(message, " "); len(words) == 3 {
+		hub.send(Signal{SignalKind(words[0]), words[1], words[2]})
 	}
 }
 

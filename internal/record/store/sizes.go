@@ -68,7 +68,7 @@ func (r *Reader) oneAction(sql string, args ...any) (*Action, bool, error) {
 			return nil, false, err
 		}
 	}
-	return selectOne(r.ctx, r.q, r.scanAction, sql, args...)
+	return selectOne(r.long(), r.q, r.scanAction, sql, args...)
 }
 
 // firstWithin returns how many of the sizes fit in room, which is at least one, and their total.
@@ -98,7 +98,7 @@ func (r *Reader) pageOfActions(page paging.Query, start int64, sql string, args 
 	}
 	// Other actions may have taken the place of those that were measured.
 	loaded := 0
-	err = r.q.query(r.ctx, sql, append(args, from, count), func(row scanner) error {
+	err = r.q.Query(r.long(), sql, append(args, from, count), func(row scanner) error {
 		if loaded > page.ByteLimit() {
 			return errPageFull
 		}

@@ -9,7 +9,6 @@ import (
 	"encoding/hex"
 	"errors"
 	"fmt"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -17,6 +16,7 @@ import (
 	"golang.org/x/sync/semaphore"
 
 	"github.com/countersign-gate/countersign/internal/base/identity"
+	"github.com/countersign-gate/countersign/internal/record/sqldb"
 	"github.com/countersign-gate/countersign/internal/record/trail"
 )
 
@@ -38,7 +38,7 @@ type Options struct {
 
 // Store is an open database.
 type Store struct {
-	db      database
+	db      sqldb.DB
 	options Options
 	node    string
 	signals signals
@@ -56,7 +56,7 @@ type Store struct {
 
 	stored storedBytes
 
-	witness Witness
+	external ExternalLog
 	// By workspace, the Point of this node's last commit, and one that the database was found to lack.
 	committed, lost sync.Map
 
@@ -91,16 +91,11 @@ func Open(ctx context.Context, location string, options Options) (*Store, error)
 func open(ctx context.Context, location string, options Options) (s *Store, err error) {
 	s = &Store{options: options, node: rand.Text(), batchTime: maxBatchTime, heavyTurns: newHeavyTurns(), writers: map[string]*writer{}}
 	s.waits, s.endWaits = context.WithCancel(context.Background())
-	switch {
-	case IsPostgres(location):
-		s.db, err = openPostgres(ctx, location, &s.signals, options.Alongside)
-	case strings.Contains(location, "://"):
-		err = errors.New("give the path of a SQLite file, or a postgres:// URL")
-	default:
-		s.db, err = openSQLite(ctx, location, options.Alongside)
-	}
+	s.db, err = sqldb.Open(ctx, location, sqldb.Options{
+		Alongside: options.Alongside, Conversions: conversions, Receive: s.signals.receive, Missed: s.signals.wakeAll,
+	})
 	if err != nil {
-		return nil, fmt.Errorf("cannot open the database %s: %w", withoutPassword(location), err)
+		return nil, err
 	}
 	if _, err := s.readGate(ctx); err != nil {
 		return nil, errors.Join(err, s.Close())
@@ -115,7 +110,7 @@ func (s *Store) Close() error {
 	s.closed = true
 	s.mu.Unlock()
 	s.writing.Wait()
-	return s.db.close()
+	return s.db.Close()
 }
 
 // Now reads the clock, to the precision that is stored.

@@ -18,7 +18,7 @@ var ErrWentBack = fault.New(fault.Unavailable, "the database has gone back in ti
 
 // Point is a moment in a workspace's history. Whoever keeps one outside the database can tell if it has gone back.
 type Point struct {
-	// Timeline grows with each restore, which settles all that was lost before it.
+	// Timeline grows with each restore, after which earlier losses no longer count.
 	Timeline int64 `json:"timeline"`
 	// Revision also counts the commits that add no row, such as the sending of a notice.
 	Revision int64 `json:"revision"`
@@ -27,29 +27,29 @@ type Point struct {
 	Hash string `json:"hash"`
 }
 
-// Witness keeps, outside the database, what going back in time must not undo.
-type Witness interface {
-	// Mark keeps a committed point, and whether a service is about to be called on its strength. It returns
+// ExternalLog keeps, outside the database, what going back in time must not undo.
+type ExternalLog interface {
+	// Mark keeps a committed point, and whether a service is about to be called because of it. It returns
 	// [ErrWentBack] if the database lacks that point or an earlier one.
 	Mark(ctx context.Context, workspace string, p Point, calling bool) error
 	// NoteErasures keeps erasures that are about to be committed.
 	NoteErasures(workspace string, erasures []Erasure) error
 }
 
-// SetWitness must be called before the store is shared.
-func (s *Store) SetWitness(w Witness) { s.witness = w }
+// SetExternalLog must be called before the store is shared.
+func (s *Store) SetExternalLog(w ExternalLog) { s.external = w }
 
-// Mark is [Witness.Mark]. Call it between a claim's commit and anything that the claim sends.
+// Mark is [ExternalLog.Mark]. Call it between a claim's commit and anything that the claim sends.
 func (s *Store) Mark(ctx context.Context, workspace string, p Point, calling bool) error {
-	if s.witness == nil {
+	if s.external == nil {
 		return nil
 	}
-	return s.witness.Mark(ctx, workspace, p, calling)
+	return s.external.Mark(ctx, workspace, p, calling)
 }
 
 func (h *header) point() Point { return Point{h.timeline, h.revision, h.headSeq, h.headHash} }
 
-// Point returns where the workspace stands.
+// Point returns the workspace's current point.
 func (r *Reader) Point() (Point, error) {
 	h, err := r.header()
 	if err != nil {
@@ -72,15 +72,15 @@ func (r *Reader) Lineage() (string, error) {
 	return hex.EncodeToString(sum[:8]), nil
 }
 
-// plainlyLacks reports whether a workspace at p cannot have passed earlier, as far as that shows without reading rows.
-func (p Point) plainlyLacks(earlier Point) bool {
+// certainlyLacks reports whether a workspace at p cannot have passed earlier, as far as that shows without reading rows.
+func (p Point) certainlyLacks(earlier Point) bool {
 	if p.Timeline != earlier.Timeline {
 		return p.Timeline < earlier.Timeline
 	}
 	return p.Revision < earlier.Revision || p.Seq < earlier.Seq || p.Seq == earlier.Seq && p.Seq > 0 && p.Hash != earlier.Hash
 }
 
-// Expect returns where a workspace stands, if it has passed each point or been restored since. If not, it returns
+// Expect returns a workspace's current point, if it has passed each point or been restored since. If not, it returns
 // [ErrWentBack], and this node changes nothing more in it but to restore it.
 func (s *Store) Expect(ctx context.Context, workspace string, points ...Point) (Point, error) {
 	now, err := s.Read(ctx, workspace).Point()
@@ -88,7 +88,7 @@ func (s *Store) Expect(ctx context.Context, workspace string, points ...Point) (
 		return now, err
 	}
 	for _, p := range points {
-		lacks := now.plainlyLacks(p)
+		lacks := now.certainlyLacks(p)
 		if !lacks && now.Timeline == p.Timeline && 0 < p.Seq && p.Seq < now.Seq {
 			hash, _, err := selectOne(ctx, s.db, scanValue[[]byte], `SELECT hash FROM trail WHERE workspace = ? AND seq = ?`, workspace, p.Seq)
 			if err != nil {
@@ -113,14 +113,14 @@ func (s *Store) Lost(workspace string, timeline int64) (Point, bool) {
 
 // mustRestore reports whether a workspace is being restored, or lacks what this node has committed or found missing.
 func (s *Store) mustRestore(workspace string, h *header) bool {
-	if last, known := s.committed.Load(workspace); known && h.point().plainlyLacks(last.(Point)) {
+	if last, known := s.committed.Load(workspace); known && h.point().certainlyLacks(last.(Point)) {
 		s.lost.Store(workspace, last)
 	}
 	_, lost := s.Lost(workspace, h.timeline)
 	return lost || h.restoring
 }
 
-// markCommit has the witness keep what a person or a token has changed, before they are told that it is done.
+// markCommit has the external log keep what a person or a token has changed, before they are told that it is done.
 func (tx *Tx) markCommit(reached Point) error {
 	byPerson := func(row trail.Row) bool {
 		return strings.HasPrefix(row.Actor, "person:") || strings.HasPrefix(row.Actor, "token:")
@@ -128,24 +128,24 @@ func (tx *Tx) markCommit(reached Point) error {
 	if !slices.ContainsFunc(tx.rows, byPerson) {
 		return nil
 	}
-	// Any other failure leaves the commit standing, and the signer's record follows shortly.
+	// Any other failure does not undo the commit, and the signer's record follows shortly.
 	if err := tx.store.Mark(tx.ctx, tx.Workspace, reached, false); errors.Is(err, ErrWentBack) {
 		return err
 	}
 	return nil
 }
 
-// Standing is where one workspace stands.
-type Standing struct {
+// Status is the state of one workspace.
+type Status struct {
 	Workspace string
 	Point
 	// Restoring says that a restore has begun and not ended, and Unconfirmed that its people have yet to be confirmed.
 	Restoring, Unconfirmed bool
 }
 
-// Standings returns every workspace's.
-func (s *Store) Standings(ctx context.Context) ([]Standing, error) {
-	return selectAll(ctx, s.db, func(row scanner) (w Standing, err error) {
+// Statuses returns every workspace's.
+func (s *Store) Statuses(ctx context.Context) ([]Status, error) {
+	return selectAll(ctx, s.db, func(row scanner) (w Status, err error) {
 		err = row.Scan(&w.Workspace, &w.Timeline, &w.Revision, &w.Seq, &w.Hash, &w.Restoring, &w.Unconfirmed)
 		return w, err
 	}, `SELECT id, timeline, revision, head_seq, head_hash, restoring, unconfirmed FROM workspaces WHERE version > 0 ORDER BY id`)

@@ -55,7 +55,7 @@ func (r *Reader) Head() (seq int64, hash string, err error) {
 // bursts, so that it holds nothing up.
 func (r *Reader) WalkTrail(first, last int64, visit func(TrailRow) bool) error {
 	for next := first; ; {
-		rows, err := selectAll(r.ctx, r.q, scanTrailRow,
+		rows, err := selectAll(r.long(), r.q, scanTrailRow,
 			`SELECT seq, hash, body, trace_id FROM trail WHERE `+r.only(r.rowInReach())+`workspace = ? AND seq BETWEEN ? AND ? ORDER BY seq LIMIT 2000`,
 			r.Workspace, next, last)
 		if err != nil || len(rows) == 0 {
@@ -73,12 +73,12 @@ func (r *Reader) WalkTrail(first, last int64, visit func(TrailRow) bool) error {
 // Span returns the first row at or after from, and the last before to. A zero time leaves that end open.
 func (r *Reader) Span(from, to time.Time) (first, last int64, err error) {
 	if last, _, err = r.Head(); err == nil && !to.IsZero() {
-		last, _, err = selectOne(r.ctx, r.q, scanValue[int64], `SELECT seq FROM trail WHERE workspace = ? AND at < ? ORDER BY seq DESC LIMIT 1`, r.Workspace, micros(to))
+		last, _, err = selectOne(r.long(), r.q, scanValue[int64], `SELECT seq FROM trail WHERE workspace = ? AND at < ? ORDER BY seq DESC LIMIT 1`, r.Workspace, micros(to))
 	}
 	if err != nil || from.IsZero() {
 		return 1, last, err
 	}
-	first, found, err := selectOne(r.ctx, r.q, scanValue[int64], `SELECT seq FROM trail WHERE workspace = ? AND at >= ? ORDER BY seq LIMIT 1`, r.Workspace, micros(from))
+	first, found, err := selectOne(r.long(), r.q, scanValue[int64], `SELECT seq FROM trail WHERE workspace = ? AND at >= ? ORDER BY seq LIMIT 1`, r.Workspace, micros(from))
 	if !found {
 		first = last + 1
 	}
@@ -116,7 +116,7 @@ func (r *Reader) SearchTrail(filter TrailFilter, page paging.Query) (paging.List
 	}
 	where, filterArgs := filter.where()
 	args = append(append(append(args, r.Workspace, low, high), filterArgs...), page.Size()+1)
-	rows, err := selectAll(r.ctx, r.q, scanTrailRow,
+	rows, err := selectAll(r.long(), r.q, scanTrailRow,
 		`SELECT seq, hash, body, trace_id FROM `+source+` WHERE `+r.only(r.rowInReach())+`workspace = ? AND seq BETWEEN ? AND ?`+where+order, args...)
 	list := paging.Cut(rows, page, func(t TrailRow) int64 { return t.Seq })
 	if list.Next == nil && edge > 1 && edge < head {

@@ -5,6 +5,7 @@ import (
 	"encoding/hex"
 	"time"
 
+	"github.com/countersign-gate/countersign/internal/record/sqldb"
 	"github.com/countersign-gate/countersign/internal/record/trail"
 )
 
@@ -43,14 +44,14 @@ func (s *Store) begin(ctx context.Context, workspace string, last handover) (*Tx
 	if _, compiled := s.compiledAs(workspace, tx.memo.header); compiled {
 		return tx, nil
 	}
-	tx.sql.rollback()
+	tx.sql.Rollback()
 	// A change that needs the file reports its failure.
 	_, _ = s.Read(ctx, workspace).Policy()
 	return s.lock(ctx, workspace, last)
 }
 
 func (s *Store) lock(ctx context.Context, workspace string, last handover) (*Tx, error) {
-	begun, err := s.db.begin(ctx, workspace)
+	begun, err := s.db.Begin(ctx, workspace)
 	if err != nil {
 		return nil, err
 	}
@@ -62,12 +63,12 @@ func (s *Store) lock(ctx context.Context, workspace string, last handover) (*Tx,
 	return tx, err
 }
 
-func (s *Store) newTx(ctx context.Context, workspace string, begun transaction, last handover) (*Tx, error) {
-	sql := &meter{transaction: begun}
+func (s *Store) newTx(ctx context.Context, workspace string, begun sqldb.Tx, last handover) (*Tx, error) {
+	sql := &meter{Tx: begun}
 	tx := &Tx{AgentTx{Reader: Reader{ctx: ctx, q: sql, meter: sql, store: s, Workspace: workspace}, sql: sql}}
 	header, err := tx.header()
 	if err != nil {
-		sql.rollback()
+		sql.Rollback()
 		return nil, err
 	}
 	tx.Now, tx.headSeq, tx.head, tx.revision = s.Now(), header.headSeq, header.headHash, header.revision
@@ -88,10 +89,10 @@ func (tx *Tx) finish() error {
 			tx.headSeq, tx.head, tx.revision, tx.Workspace, tx.headSeq-int64(len(tx.rows)))
 	}
 	if err != nil {
-		tx.sql.rollback()
-		return rolledBack{err}
+		tx.sql.Rollback()
+		return sqldb.RolledBack{Cause: err}
 	}
-	if err := tx.sql.commit(tx.ctx, tx.signals); err != nil {
+	if err := tx.sql.Commit(tx.ctx, toMessages(tx.signals)); err != nil {
 		return err
 	}
 	reached := Point{tx.timeline, tx.revision, tx.headSeq, tx.head}
@@ -107,19 +108,19 @@ func (tx *Tx) finish() error {
 
 func (tx *AgentTx) exec(sql string, args ...any) error {
 	tx.writes++
-	return tx.sql.exec(tx.ctx, sql, args, false)
+	return tx.sql.Exec(tx.ctx, sql, args, false)
 }
 
 // insert is exec for a plain INSERT of one row.
 func (tx *AgentTx) insert(sql string, args ...any) error {
 	tx.writes++
-	return tx.sql.insert(tx.ctx, sql, args)
+	return tx.sql.Insert(tx.ctx, sql, args)
 }
 
 // update runs a conditional update, and fails the transaction if its condition did not hold.
 func (tx *AgentTx) update(sql string, args ...any) error {
 	tx.writes++
-	return tx.sql.exec(tx.ctx, sql, args, true)
+	return tx.sql.Exec(tx.ctx, sql, args, true)
 }
 
 // record appends a row to the trail. Its place is tx.headSeq afterwards.

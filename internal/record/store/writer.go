@@ -190,7 +190,7 @@ func (s *Store) drain(workspace string, w *writer) {
 // commitInTurn commits a batch of agents' and the server's changes once the workspaces ahead have had their turn. It
 // gives up its place if a person's change arrives first.
 func (s *Store) commitInTurn(workspace string, w *writer) {
-	turns := s.db.shares().writes
+	turns := s.db.WriteSlots()
 	if !turns.TryAcquire(1) {
 		ctx, cancel := context.WithTimeout(context.Background(), writeTimeout)
 		defer cancel()

@@ -11,6 +11,7 @@ import (
 
 	"github.com/countersign-gate/countersign/internal/base/action"
 	"github.com/countersign-gate/countersign/internal/base/identity"
+	"github.com/countersign-gate/countersign/internal/record/sqldb"
 	"github.com/countersign-gate/countersign/internal/record/store"
 	. "github.com/countersign-gate/countersign/internal/test/testbed"
 )
@@ -36,7 +37,7 @@ func TestTheUpgradeEndsAccessThatTheFirstReleaseLeft(t *testing.T) {
 				_, id, _ := strings.Cut(w.Values(`SELECT body FROM trail WHERE event = 'invite.issued'`)[0], `"subject":"`)
 				invite, hash := identity.NewCredential(identity.Invite)
 				bytes := fmt.Sprintf(`x'%x'`, hash)
-				if store.IsPostgres(db) {
+				if sqldb.IsPostgres(db) {
 					bytes = fmt.Sprintf(`decode('%x', 'hex')`, hash)
 				}
 				w.SQL(fmt.Sprintf(`INSERT INTO people SELECT 'ann', workspace, 'ann@acme.example', role, operator, password FROM people WHERE role = 'auditor';
@@ -62,7 +63,7 @@ func TestTheUpgradeEndsAccessThatTheFirstReleaseLeft(t *testing.T) {
 // firstRelease loads the first release's database, and starts no server.
 func firstRelease(t *testing.T, db string) (w *World, m memory) {
 	w, folder := NewOn(t, db), t.TempDir()
-	if store.IsPostgres(db) {
+	if sqldb.IsPostgres(db) {
 		Must(t, os.CopyFS(folder, os.DirFS("testdata/v1/postgres")))
 		w.SQL(read(t, folder, "dump.sql"))
 	} else {

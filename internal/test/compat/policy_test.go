@@ -6,7 +6,7 @@ import (
 	"testing"
 
 	"github.com/countersign-gate/countersign/internal/base/action"
-	"github.com/countersign-gate/countersign/internal/record/store"
+	"github.com/countersign-gate/countersign/internal/record/sqldb"
 	. "github.com/countersign-gate/countersign/internal/test/testbed"
 )
 
@@ -32,14 +32,14 @@ func (r upgrade) changeStoredFile(oldThenNew ...string) string {
 }
 
 func (r upgrade) asText(column string) string {
-	if store.IsPostgres(r.DB) {
+	if sqldb.IsPostgres(r.DB) {
 		return "convert_from(" + column + ", 'UTF8')"
 	}
 	return "CAST(" + column + " AS TEXT)"
 }
 
 func (r upgrade) asBytes(text string) string {
-	if store.IsPostgres(r.DB) {
+	if sqldb.IsPostgres(r.DB) {
 		return fmt.Sprintf("decode('%x', 'hex')", text)
 	}
 	return fmt.Sprintf("x'%x'", text)

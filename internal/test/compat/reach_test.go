@@ -6,6 +6,7 @@ import (
 
 	"github.com/countersign-gate/countersign/internal/approve/inbox"
 	"github.com/countersign-gate/countersign/internal/base/action"
+	"github.com/countersign-gate/countersign/internal/record/sqldb"
 	"github.com/countersign-gate/countersign/internal/record/store"
 	. "github.com/countersign-gate/countersign/internal/test/testbed"
 )
@@ -38,7 +39,7 @@ func TestAMembersDelegationRunsOnIfTheUpgradeNamesThem(t *testing.T) {
 	OnBoth(t, func(t *testing.T, db string) {
 		w, m := firstRelease(t, db)
 		w.SQL(`UPDATE people SET role = 'member' WHERE email = '` + OwnerEmail + `'`)
-		file := w.Values(`SELECT ` + map[bool]string{true: `convert_from(source, 'UTF8')`, false: `CAST(source AS TEXT)`}[store.IsPostgres(db)] + ` FROM versions`)[0]
+		file := w.Values(`SELECT ` + map[bool]string{true: `convert_from(source, 'UTF8')`, false: `CAST(source AS TEXT)`}[sqldb.IsPostgres(db)] + ` FROM versions`)[0]
 		w.Node = w.Run(w.Config(Edit(t, file, "  support:\n", "  support:\n    delegators: ["+OwnerEmail+"]\n")))
 		Eventually(t, "the other agent's delegation is paused", func() bool { return len(w.Values(`SELECT id FROM delegations WHERE state = 'paused'`)) == 1 })
 		(&Agent{Client: w.Client(m.Key)}).Expect(action.Succeeded, "policy.write", "tasks.create", `{"title":"Call Ann"}`)

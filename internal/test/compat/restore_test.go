@@ -13,7 +13,7 @@ import (
 	"testing"
 
 	"github.com/countersign-gate/countersign/internal/base/action"
-	"github.com/countersign-gate/countersign/internal/record/store"
+	"github.com/countersign-gate/countersign/internal/record/sqldb"
 	. "github.com/countersign-gate/countersign/internal/test/testbed"
 )
 
@@ -25,7 +25,7 @@ func TestTheFirstReleasesDefaultKeyIsFoundHoweverTheDatabaseIsNamed(t *testing.T
 		config, err := os.UserConfigDir()
 		Must(t, err)
 		key, spellings := filepath.Join(config, "countersign", "trail-0123456789ab.key"), []string{r.DB, strings.Replace(r.DB, "postgres://", "postgresql://", 1)}
-		if !store.IsPostgres(r.DB) {
+		if !sqldb.IsPostgres(r.DB) {
 			near, far := filepath.Join(filepath.Dir(r.DB), "link.db"), SQLite(t)
 			Must(t, os.Symlink(r.DB, near))
 			Must(t, os.Symlink(r.DB, far))
@@ -60,7 +60,7 @@ func TestASnapshotOfTheFirstReleaseIsNoticed(t *testing.T) {
 		r.Owner.NewToken(`["read"]`)
 		r.Stop()
 		location := SQLite(t)
-		if store.IsPostgres(r.DB) {
+		if sqldb.IsPostgres(r.DB) {
 			location = Postgres(t)
 		}
 		snapshot, m := firstRelease(t, location)
@@ -79,7 +79,7 @@ func TestAnUpgradeCanBeTriedAgainAfterGoingBack(t *testing.T) {
 		r.Owner.Get("/v1/trail/head").Want(200)
 		r.Stop()
 		location := SQLite(t)
-		if store.IsPostgres(r.DB) {
+		if sqldb.IsPostgres(r.DB) {
 			location = Postgres(t)
 		}
 		again, m := firstRelease(t, location)

@@ -12,7 +12,7 @@ import (
 
 	"github.com/countersign-gate/countersign/internal/approve/inbox"
 	"github.com/countersign-gate/countersign/internal/base/action"
-	"github.com/countersign-gate/countersign/internal/record/store"
+	"github.com/countersign-gate/countersign/internal/record/sqldb"
 	. "github.com/countersign-gate/countersign/internal/test/testbed"
 )
 
@@ -22,7 +22,7 @@ const pathToken = "Zq9xT4mK2vB8nL6wR1cY7dHs"
 // storeFile replaces the text of the first release's only version.
 func (r upgrade) storeFile(text string) {
 	source := fmt.Sprintf(`X'%x'`, text)
-	if store.IsPostgres(r.DB) {
+	if sqldb.IsPostgres(r.DB) {
 		source = fmt.Sprintf(`'\x%x'`, text)
 	}
 	r.SQL(fmt.Sprintf(`UPDATE versions SET source = %s; UPDATE workspaces SET file_digest = '%[2]x', applied_digest = '%[2]x'`, source, sha256.Sum256([]byte(text))))

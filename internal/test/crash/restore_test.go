@@ -15,7 +15,7 @@ import (
 	"testing"
 
 	"github.com/countersign-gate/countersign/internal/base/action"
-	"github.com/countersign-gate/countersign/internal/record/store"
+	"github.com/countersign-gate/countersign/internal/record/sqldb"
 	. "github.com/countersign-gate/countersign/internal/test/testbed"
 )
 
@@ -41,7 +41,7 @@ func filesIn(t *testing.T, folder string) string {
 func snapshot(t *testing.T, location string) (putBack func()) {
 	t.Helper()
 	saved := t.TempDir()
-	if !store.IsPostgres(location) {
+	if !sqldb.IsPostgres(location) {
 		folder := filepath.Dir(location)
 		Must(t, os.CopyFS(saved, os.DirFS(folder)))
 		return func() {

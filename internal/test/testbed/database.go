@@ -11,7 +11,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/countersign-gate/countersign/internal/record/store"
+	"github.com/countersign-gate/countersign/internal/record/sqldb"
 )
 
 // SQLite returns the location of a new SQLite database.
@@ -51,7 +51,7 @@ func (w *World) open() *sql.DB {
 }
 
 func (w *World) dialect(sqlite, postgres string) string {
-	if store.IsPostgres(w.DB) {
+	if sqldb.IsPostgres(w.DB) {
 		return postgres
 	}
 	return sqlite

@@ -5,6 +5,7 @@ import (
 
 	"github.com/countersign-gate/countersign/internal/base/identity"
 	"github.com/countersign-gate/countersign/internal/manage/audit"
+	"github.com/countersign-gate/countersign/internal/record/sqldb"
 	"github.com/countersign-gate/countersign/internal/record/store"
 )
 
@@ -15,7 +16,7 @@ func (w *World) verifyAtEnd(location string) {
 		return
 	}
 	// A test may have moved on to a restored file, or reached PostgreSQL through a link that is gone.
-	if !store.IsPostgres(location) {
+	if !sqldb.IsPostgres(location) {
 		location = w.DB
 	}
 	ctx := context.Background()

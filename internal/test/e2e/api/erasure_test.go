@@ -9,7 +9,7 @@ import (
 	"testing"
 
 	"github.com/countersign-gate/countersign/internal/base/action"
-	"github.com/countersign-gate/countersign/internal/record/store"
+	"github.com/countersign-gate/countersign/internal/record/sqldb"
 	. "github.com/countersign-gate/countersign/internal/test/testbed"
 )
 
@@ -17,7 +17,7 @@ func erase(c *Client, id string) Reply { return c.Post("/v1/trail/actions/"+id+"
 
 // bytesKept returns SQLite's file and log, or PostgreSQL's tables.
 func bytesKept(w *World) string {
-	if store.IsPostgres(w.DB) {
+	if sqldb.IsPostgres(w.DB) {
 		return w.Dump()
 	}
 	// The log comes first, since its pages move to the file.
@@ -124,7 +124,7 @@ func TestErasureInAnyOrderLeavesNoCopy(t *testing.T) {
 	}
 }
 
-func TestALongReadDelaysScouringButNoWrite(t *testing.T) {
+func TestALongReadDelaysPurgingButNoWrite(t *testing.T) {
 	t.Parallel()
 	w := NewOn(t, SQLite(t)).Start(File)
 	agent := w.Owner.Delegate("trusted")

@@ -16,6 +16,7 @@ import (
 	"github.com/countersign-gate/countersign/internal/approve/inbox"
 	"github.com/countersign-gate/countersign/internal/base/action"
 	"github.com/countersign-gate/countersign/internal/config/importer"
+	"github.com/countersign-gate/countersign/internal/record/sqldb"
 	"github.com/countersign-gate/countersign/internal/record/store"
 	. "github.com/countersign-gate/countersign/internal/test/testbed"
 )
@@ -103,7 +104,7 @@ func TestAToolThatIsNoLongerReadOnlyWaitsForAPerson(t *testing.T) {
 		Equal(t, "the card's reason", w.Owner.Card(first.TraceID).Reason, toolChanged)
 		w.Restart(file)
 		elsewhere := agent
-		if store.IsPostgres(db) {
+		if sqldb.IsPostgres(db) {
 			elsewhere = agent.At(w.Run(w.Config()).URL)
 		}
 		second := elsewhere.Expect(action.Held, toolChanged, "api.peek", `{}`)

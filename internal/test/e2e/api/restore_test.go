@@ -13,6 +13,7 @@ import (
 	"github.com/countersign-gate/countersign/internal/base/action"
 	"github.com/countersign-gate/countersign/internal/manage/account"
 	"github.com/countersign-gate/countersign/internal/manage/delegation"
+	"github.com/countersign-gate/countersign/internal/record/sqldb"
 	"github.com/countersign-gate/countersign/internal/record/store"
 	. "github.com/countersign-gate/countersign/internal/test/testbed"
 )
@@ -21,7 +22,7 @@ import (
 func snapshot(w *World) (putBack func()) {
 	w.T.Helper()
 	list, lock := `SELECT name FROM sqlite_master WHERE type = 'table' AND name NOT LIKE 'sqlite%' AND name NOT LIKE 'was%'`, `BEGIN IMMEDIATE;`
-	if store.IsPostgres(w.DB) {
+	if sqldb.IsPostgres(w.DB) {
 		list, lock = `SELECT tablename FROM pg_tables WHERE schemaname = current_schema() AND tablename NOT LIKE 'was%'`, `BEGIN; UPDATE workspaces SET id = id;`
 	}
 	if len(w.Values(strings.Replace(list, "NOT LIKE 'was%'", "LIKE 'was%'", 1))) == 0 {
@@ -491,14 +492,14 @@ func TestWithoutItsRecordAnOldCopyPaysNothingAgain(t *testing.T) {
 		blind := w.Config()
 		blind.TrailKey = copyKey(w, false)
 		// A node that joins a running one doubts nothing.
-		if store.IsPostgres(location) {
+		if sqldb.IsPostgres(location) {
 			w.Run(blind).Stop()
 		}
 		w.Clock.Advance(11 * time.Minute)
 		agent.Await(id, action.Succeeded)
 		w.Stop()
 		putBack()
-		if store.IsPostgres(location) {
+		if sqldb.IsPostgres(location) {
 			Eventually(t, "the stopped node's connection goes", func() bool {
 				return len(w.Values(`SELECT pid FROM pg_locks WHERE locktype = 'advisory' AND objid::int = hashtext(current_schema())`)) == 0
 			})
@@ -569,7 +570,7 @@ func TestARestoreDoubtsAllThatWasUnfinished(t *testing.T) {
 		heldAndRun := agent.Propose("payments.refund", `{"order_id":"W2","amount":500}`).TraceID
 
 		backup, options := "", store.Options{Now: w.Clock.Now}
-		if !store.IsPostgres(location) {
+		if !sqldb.IsPostgres(location) {
 			backup, w.DB = SQLite(t), SQLite(t)
 			Must(t, store.Backup(t.Context(), location, backup))
 			Contains(t, fmt.Sprint(store.Backup(t.Context(), location, backup)), "exists")

@@ -14,7 +14,7 @@ import (
 
 	"github.com/countersign-gate/countersign/internal/app/server"
 	"github.com/countersign-gate/countersign/internal/base/action"
-	"github.com/countersign-gate/countersign/internal/record/store"
+	"github.com/countersign-gate/countersign/internal/record/sqldb"
 	. "github.com/countersign-gate/countersign/internal/test/testbed"
 )
 
@@ -146,7 +146,7 @@ func TestOurOwnCredentialsAreScrubbedAndDataIsNot(t *testing.T) {
 	OnBoth(t, func(t *testing.T, db string) {
 		w, own := NewOn(t, db), []string{}
 		w.Env["DEBUG"] = "1"
-		if store.IsPostgres(db) && store.PostgresPassword(db) == "" {
+		if sqldb.IsPostgres(db) && sqldb.PostgresPassword(db) == "" {
 			w.DB += "&password=the-database-password"
 			own = append(own, "the-database-password")
 		}
@@ -180,11 +180,11 @@ func TestAnOperatorErasesAnOldVersion(t *testing.T) {
 		for _, n := range []int{3, 1, 1, 7, 2, 5, 4} {
 			eraseVersion(w.Owner, n).Want(204)
 			w.Owner.Get(fmt.Sprint("/v1/workspace/versions/", n)).Want(404, "erased")
-			if !store.IsPostgres(db) {
+			if !sqldb.IsPostgres(db) {
 				Lacks(t, bytesKept(w), fmt.Sprintf("text-of-%d.", n))
 			}
 		}
-		if store.IsPostgres(db) {
+		if sqldb.IsPostgres(db) {
 			Contains(t, eraseVersion(w.Owner, 1).Header.Get("Countersign-Remains"), "still in the files", "versions erase 1 --yes --vacuum")
 		}
 		Equal(t, "versions with text", strings.Join(w.Values(`SELECT version FROM versions WHERE length(source) > 0 ORDER BY version`), " "), "6 8")

@@ -15,6 +15,7 @@ import (
 	"github.com/countersign-gate/countersign/internal/base/identity"
 	"github.com/countersign-gate/countersign/internal/manage/audit"
 	"github.com/countersign-gate/countersign/internal/record/signer"
+	"github.com/countersign-gate/countersign/internal/record/sqldb"
 	"github.com/countersign-gate/countersign/internal/record/store"
 	"github.com/countersign-gate/countersign/internal/record/trail"
 	. "github.com/countersign-gate/countersign/internal/test/testbed"
@@ -57,7 +58,7 @@ func startSigned(t *testing.T) (*World, trail.Head, []trail.Row) {
 func rewrite(w *World, rows []trail.Row) {
 	w.T.Helper()
 	blob := `x'%x'`
-	if store.IsPostgres(w.DB) {
+	if sqldb.IsPostgres(w.DB) {
 		blob = `'\x%x'`
 	}
 	statements, prev := `BEGIN; UPDATE workspaces SET head_seq = head_seq; DELETE FROM trail;`, trail.Genesis

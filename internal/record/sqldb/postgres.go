@@ -1,4 +1,4 @@
-package store
+package sqldb
 
 import (
 	"context"
@@ -16,6 +16,7 @@ import (
 	"github.com/jackc/pgx/v5/pgxpool"
 	"github.com/jackc/pgx/v5/stdlib"
 	"github.com/pressly/goose/v3"
+	"golang.org/x/sync/semaphore"
 )
 
 const (
@@ -68,11 +69,11 @@ type postgres struct {
 	shared   *shares
 }
 
-func openPostgres(ctx context.Context, location string, hub *signals, alongside bool) (*postgres, error) {
+func parseURL(location string) (*pgxpool.Config, error) {
 	config, err := pgxpool.ParseConfig(location)
 	if err != nil {
 		// The cause may quote the password.
-		return nil, errBadURL
+		return nil, errors.New("the URL does not parse: write postgres://USER:PASSWORD@HOST:PORT/NAME, with special characters %-escaped")
 	}
 	if !strings.Contains(location, "pool_max_conns") {
 		config.MaxConns = postgresConnections
@@ -80,7 +81,15 @@ func openPostgres(ctx context.Context, location string, hub *signals, alongside 
 	if config.ConnConfig.ConnectTimeout == 0 {
 		config.ConnConfig.ConnectTimeout = readTimeout
 	}
-	if err := migratePostgres(ctx, config.ConnConfig, alongside); err != nil {
+	return config, nil
+}
+
+func openPostgres(ctx context.Context, location string, options Options) (*postgres, error) {
+	config, err := parseURL(location)
+	if err != nil {
+		return nil, err
+	}
+	if err := migratePostgres(ctx, config.ConnConfig, options); err != nil {
 		return nil, err
 	}
 	config.AfterConnect = func(ctx context.Context, conn *pgx.Conn) error {
@@ -91,22 +100,22 @@ func openPostgres(ctx context.Context, location string, hub *signals, alongside 
 	if db.pool, err = pgxpool.NewWithConfig(context.WithoutCancel(ctx), config); err != nil {
 		return nil, err
 	}
-	db.relay = startRelay(config.ConnConfig, hub, !alongside, db.pool.Reset)
+	db.relay = startRelay(config.ConnConfig, options, db.pool.Reset)
 	return db, nil
 }
 
-func migratePostgres(ctx context.Context, config *pgx.ConnConfig, alongside bool) error {
+func migratePostgres(ctx context.Context, config *pgx.ConnConfig, options Options) error {
 	holder, err := pgx.ConnectConfig(ctx, config)
 	if err != nil {
 		return err
 	}
-	// Closing the connection lets go of the lock.
+	// Closing the connection releases the lock.
 	defer func() { _ = holder.Close(ctx) }()
 	if encoding := holder.PgConn().ParameterStatus("server_encoding"); encoding != "UTF8" {
 		return fmt.Errorf("its encoding is %s, which cannot keep every row as it was hashed: create it with ENCODING 'UTF8'", encoding)
 	}
-	if !alongside {
-		if err := showPresence(ctx, holder); err != nil {
+	if !options.Alongside {
+		if err := registerNode(ctx, holder); err != nil {
 			return err
 		}
 	}
@@ -114,7 +123,7 @@ func migratePostgres(ctx context.Context, config *pgx.ConnConfig, alongside bool
 		return err
 	}
 	db := stdlib.OpenDB(*config)
-	return errors.Join(migrate(ctx, db, goose.DialectPostgres, "postgres"), db.Close())
+	return errors.Join(migrate(ctx, db, goose.DialectPostgres, "postgres", options.Conversions), db.Close())
 }
 
 func (db *postgres) number(sql string) string {
@@ -130,8 +139,8 @@ func (db *postgres) number(sql string) string {
 	return numbered
 }
 
-func (db *postgres) query(ctx context.Context, sql string, args []any, each func(scanner) error) error {
-	return db.shared.read(ctx, sql, func() error {
+func (db *postgres) Query(ctx context.Context, sql string, args []any, each func(Row) error) error {
+	return db.shared.read(ctx, func() error {
 		ctx, cancel := context.WithTimeout(ctx, readTimeout)
 		defer cancel()
 		rows, err := db.pool.Query(ctx, db.number(sql), args...)
@@ -142,9 +151,9 @@ func (db *postgres) query(ctx context.Context, sql string, args []any, each func
 	})
 }
 
-func (db *postgres) shares() *shares { return db.shared }
+func (db *postgres) WriteSlots() *semaphore.Weighted { return db.shared.writes }
 
-func eachRow(rows pgx.Rows, each func(scanner) error) error {
+func eachRow(rows pgx.Rows, each func(Row) error) error {
 	defer rows.Close()
 	for rows.Next() {
 		if err := each(rows); err != nil {
@@ -154,7 +163,7 @@ func eachRow(rows pgx.Rows, each func(scanner) error) error {
 	return rows.Err()
 }
 
-func (db *postgres) begin(ctx context.Context, workspace string) (transaction, error) {
+func (db *postgres) Begin(ctx context.Context, workspace string) (Tx, error) {
 	conn, err := db.pool.Acquire(ctx)
 	if err != nil {
 		return nil, err
@@ -167,12 +176,19 @@ func (db *postgres) begin(ctx context.Context, workspace string) (transaction, e
 	return tx, nil
 }
 
-func (db *postgres) erasePayloads() string { return `DELETE FROM payloads` }
+func (db *postgres) ErasePayloads() string { return `DELETE FROM payloads` }
 
-// scour is left to PostgreSQL's own vacuum and the turnover of its log: forcing either would stop every node.
-func (db *postgres) scour(context.Context) error { return nil }
+// JSONWord can match the text, since in canonical JSON a quote inside a value is escaped.
+func (*postgres) JSONWord(column, member string) string {
+	return `substring(` + column + ` FROM '"` + member + `":"(\w+)"')`
+}
 
-func (db *postgres) close() error {
+func (*postgres) Embedded() bool { return false }
+
+// Purge is left to PostgreSQL's own vacuum and the turnover of its log: forcing either would stop every node.
+func (db *postgres) Purge(context.Context) error { return nil }
+
+func (db *postgres) Close() error {
 	db.relay.stop()
 	db.pool.Close()
 	return nil
@@ -187,7 +203,7 @@ type postgresTx struct {
 	rows map[string][][]any
 }
 
-func (tx *postgresTx) insert(_ context.Context, sql string, args []any) error {
+func (tx *postgresTx) Insert(_ context.Context, sql string, args []any) error {
 	if tx.rows == nil {
 		tx.rows = map[string][][]any{}
 	}
@@ -195,11 +211,12 @@ func (tx *postgresTx) insert(_ context.Context, sql string, args []any) error {
 	return nil
 }
 
-// queueRows queues the inserts into the tables that sql names, or all if it is empty. They go 16 or 4 to a statement
-// where they can, since PostgreSQL spends more on starting a statement than on a row.
-func (tx *postgresTx) queueRows(sql string) {
+// queueRows queues the inserts that the next statement could see: all of them, unless ctx is from [OnlyTable]. They go
+// 16 or 4 to a statement where they can, since PostgreSQL spends more on starting a statement than on a row.
+func (tx *postgresTx) queueRows(ctx context.Context) {
+	only, narrowed := ctx.Value(onlyTableKey{}).(string)
 	for insert, rows := range tx.rows {
-		if table, _, _ := strings.Cut(strings.TrimPrefix(insert, "INSERT INTO "), " "); sql != "" && !strings.Contains(sql, table) {
+		if table := TableWritten(insert); narrowed && table != "" && table != only {
 			continue
 		}
 		_, tuple, _ := strings.Cut(insert, "VALUES")
@@ -212,8 +229,8 @@ func (tx *postgresTx) queueRows(sql string) {
 	}
 }
 
-func (tx *postgresTx) exec(_ context.Context, sql string, args []any, mustChange bool) error {
-	tx.queueRows(sql)
+func (tx *postgresTx) Exec(ctx context.Context, sql string, args []any, mustChange bool) error {
+	tx.queueRows(ctx)
 	queued := tx.pending.Queue(tx.db.number(sql), args...)
 	if mustChange {
 		queued.Exec(func(tag pgconn.CommandTag) error {
@@ -226,8 +243,8 @@ func (tx *postgresTx) exec(_ context.Context, sql string, args []any, mustChange
 	return nil
 }
 
-func (tx *postgresTx) query(ctx context.Context, sql string, args []any, each func(scanner) error) error {
-	tx.queueRows(sql)
+func (tx *postgresTx) Query(ctx context.Context, sql string, args []any, each func(Row) error) error {
+	tx.queueRows(ctx)
 	tx.pending.Queue(tx.db.number(sql), args...).Query(func(rows pgx.Rows) error { return eachRow(rows, each) })
 	return tx.flush(ctx)
 }
@@ -241,25 +258,25 @@ func (tx *postgresTx) flush(ctx context.Context) error {
 	return tx.conn.SendBatch(ctx, &batch).Close()
 }
 
-func (tx *postgresTx) commit(ctx context.Context, signals []Signal) error {
-	tx.queueRows("")
-	for _, message := range tx.db.relay.messages(signals) {
-		tx.pending.Queue(`SELECT pg_notify($1, $2)`, relayChannel, message)
+func (tx *postgresTx) Commit(ctx context.Context, messages []string) error {
+	tx.queueRows(ctx)
+	for _, notification := range tx.db.relay.notifications(messages) {
+		tx.pending.Queue(`SELECT pg_notify($1, $2)`, relayChannel, notification)
 	}
 	// The conditional updates have to be checked before COMMIT is on its way.
 	if err := tx.flush(ctx); err != nil {
-		tx.rollback()
-		return rolledBack{err}
+		tx.Rollback()
+		return RolledBack{err}
 	}
 	defer tx.conn.Release()
 	tag, err := tx.conn.Exec(ctx, `COMMIT`)
 	if err == nil && tag.String() != "COMMIT" {
-		return rolledBack{pgx.ErrTxCommitRollback}
+		return RolledBack{pgx.ErrTxCommitRollback}
 	}
 	return err
 }
 
-func (tx *postgresTx) rollback() {
+func (tx *postgresTx) Rollback() {
 	ctx, cancel := context.WithTimeout(context.Background(), time.Second)
 	defer cancel()
 	// If this fails, the pool closes the connection, which rolls back too.

@@ -29,16 +29,16 @@ const stalledRounds = 8
 var errContradicted = fault.New(fault.Conflict, "the trail in the database is not the one whose head was last signed, so no more are signed: "+
 	"find out who changed it or put it back, then run `countersign trail rekey`")
 
-// Notary is one node's signer and witness.
-type Notary struct {
+// Signer signs one node's heads, and is its store's [store.ExternalLog].
+type Signer struct {
 	store   *store.Store
 	keyPath string
 	key     *key
 	folder  folder
-	// blind says that the folder had no record of the database at the start, so that a rollback could not be noticed.
-	blind bool
-	// occupied is held while a server uses the folder.
-	occupied *flock.Flock
+	// unrecorded says that the folder had no record of the database at the start, so that a rollback could not be noticed.
+	unrecorded bool
+	// inUse is held while a server uses the folder.
+	inUse *flock.Flock
 	// checked holds the origins whose database has been compared with what was signed since this node started.
 	checked sync.Map
 	// refused holds a refusal for each workspace that this node could not sign when it last tried.
@@ -47,7 +47,7 @@ type Notary struct {
 	marking sync.Map
 	// markFailure is what came of the last try to write a mark.
 	markFailure atomic.Pointer[error]
-	// seen is where [Notary.RestoreRolledBack] last found each workspace.
+	// seen is where [Signer.RestoreRolledBack] last found each workspace.
 	seen map[string]store.Point
 }
 
@@ -61,143 +61,143 @@ type refusal struct {
 // Location says where a database and its key are. An empty Key is the default one.
 type Location struct{ DB, Key string }
 
-func locate(ctx context.Context, s *store.Store, where Location, restoring bool) (n *Notary, era string, err error) {
+func locate(ctx context.Context, s *store.Store, where Location, restoring bool) (sg *Signer, era string, err error) {
 	if era, err = s.Era(ctx); err != nil {
 		return nil, "", err
 	}
 	if where.Key == "" {
-		standings, err := s.Standings(ctx)
+		statuses, err := s.Statuses(ctx)
 		if err != nil {
 			return nil, "", err
 		}
-		restored := slices.ContainsFunc(standings, func(w store.Standing) bool { return w.Timeline > 0 })
+		restored := slices.ContainsFunc(statuses, func(w store.Status) bool { return w.Timeline > 0 })
 		where.Key = findKey(where.DB, era, restoring || restored)
-		// An older copy that lies beside its original is no rival, but that original gone back in time.
-		if neighbour, err := newNotary(s, findKey(where.DB, era, true)); err == nil && neighbour.keyPath != where.Key && neighbour.findsLoss(ctx, standings) {
+		// An older copy that lies beside its original is not another database, but that original gone back in time.
+		if neighbour, err := newSigner(s, findKey(where.DB, era, true)); err == nil && neighbour.keyPath != where.Key && neighbour.findsLoss(ctx, statuses) {
 			return neighbour, era, nil
 		}
 	}
-	n, err = newNotary(s, where.Key)
-	return n, era, err
+	sg, err = newSigner(s, where.Key)
+	return sg, era, err
 }
 
-func newNotary(s *store.Store, keyPath string) (n *Notary, err error) {
-	n = &Notary{store: s, keyPath: keyPath, folder: folderOf(keyPath), seen: map[string]store.Point{}}
-	if n.key, err = readKey(keyPath); errors.Is(err, fs.ErrNotExist) {
+func newSigner(s *store.Store, keyPath string) (sg *Signer, err error) {
+	sg = &Signer{store: s, keyPath: keyPath, folder: folderOf(keyPath), seen: map[string]store.Point{}}
+	if sg.key, err = readKey(keyPath); errors.Is(err, fs.ErrNotExist) {
 		err = nil
 	}
-	return n, err
+	return sg, err
 }
 
-// Open reads the key, or makes it for a database that has had none, and becomes the store's witness. A node without the
+// Open reads the key, or makes it for a database that has had none, and becomes the store's external log. A node without the
 // database's key signs nothing, but still serves: verdicts do not depend on it.
-func Open(ctx context.Context, s *store.Store, where Location) (*Notary, error) {
+func Open(ctx context.Context, s *store.Store, where Location) (*Signer, error) {
 	// Read before the era, which another node sets before it makes a workspace.
 	workspaces, err := s.Workspaces(ctx)
 	if err != nil {
 		return nil, err
 	}
-	n, era, err := locate(ctx, s, where, false)
+	sg, era, err := locate(ctx, s, where, false)
 	if err != nil {
 		return nil, err
 	}
-	s.SetWitness(n)
+	s.SetExternalLog(sg)
 	if era != "" {
-		n.blind = !n.folder.knows(era)
-		return n, n.dropAbandonedMarks(ctx, era, workspaces)
+		sg.unrecorded = !sg.folder.knows(era)
+		return sg, sg.dropAbandonedMarks(ctx, era, workspaces)
 	}
-	hadKey := n.key != nil
-	if n.key, err = ensureKey(n.keyPath); err != nil {
+	hadKey := sg.key != nil
+	if sg.key, err = ensureKey(sg.keyPath); err != nil {
 		return nil, err
 	}
 	// Taking the era out of a database that has rows must not earn it a new origin.
 	if hadKey && len(workspaces) > 0 {
-		return n, s.BeginFirstEra(ctx, n.key.firstEra())
+		return sg, s.BeginFirstEra(ctx, sg.key.firstEra())
 	}
-	era = n.key.newEra()
-	if err := n.folder.begin(era); err != nil {
+	era = sg.key.newEra()
+	if err := sg.folder.begin(era); err != nil {
 		return nil, fmt.Errorf("%w: give --trail-key a path in a folder that can be written", err)
 	}
-	return n, s.BeginFirstEra(ctx, era)
+	return sg, s.BeginFirstEra(ctx, era)
 }
 
 // KeyPath is the file of the key.
-func (n *Notary) KeyPath() string { return n.keyPath }
+func (sg *Signer) KeyPath() string { return sg.keyPath }
 
 // Sign brings every trail's signed head up to date, and raises an insight where no node does.
-func (n *Notary) Sign(ctx context.Context) error {
-	era, err := n.store.Era(ctx)
+func (sg *Signer) Sign(ctx context.Context) error {
+	era, err := sg.store.Era(ctx)
 	if err != nil {
 		return err
 	}
-	heads, err := n.store.SignedHeads(ctx)
+	heads, err := sg.store.SignedHeads(ctx)
 	if err != nil {
 		return err
 	}
 	var group errgroup.Group
 	group.SetLimit(8)
-	noKey := n.loadKey(era)
+	noKey := sg.loadKey(era)
 	for _, head := range heads {
 		origin := "countersign/" + head.Workspace + "/" + era
-		if _, checked := n.checked.Load(origin); checked && noKey == nil && !head.Behind(head.Rows, era) && !head.AnnounceDue && !head.Stopped {
+		if _, checked := sg.checked.Load(origin); checked && noKey == nil && !head.Behind(head.Rows, era) && !head.AnnounceDue && !head.Stopped {
 			continue
 		}
 		group.Go(func() error {
 			cause := noKey
 			if cause == nil {
-				cause = n.publish(ctx, head, origin, era)
+				cause = sg.publish(ctx, head, origin, era)
 			}
 			if cause == nil {
-				n.checked.Store(origin, true)
+				sg.checked.Store(origin, true)
 				return nil
 			}
-			n.checked.Delete(origin)
-			return errors.Join(fmt.Errorf("workspace %s: %w", head.Workspace, cause), n.refuse(ctx, head, era, cause))
+			sg.checked.Delete(origin)
+			return errors.Join(fmt.Errorf("workspace %s: %w", head.Workspace, cause), sg.refuse(ctx, head, era, cause))
 		})
 	}
-	if failure := n.markFailure.Load(); failure != nil {
+	if failure := sg.markFailure.Load(); failure != nil {
 		return errors.Join(group.Wait(), *failure)
 	}
 	return group.Wait()
 }
 
-func (n *Notary) loadKey(era string) error {
-	if n.key == nil || !n.key.began(era) {
+func (sg *Signer) loadKey(era string) error {
+	if sg.key == nil || !sg.key.began(era) {
 		// The operator may have put the right key there since.
-		if n.key, _ = readKey(n.keyPath); n.key == nil || !n.key.began(era) {
+		if sg.key, _ = readKey(sg.keyPath); sg.key == nil || !sg.key.began(era) {
 			return fmt.Errorf("this database's key is not at %s: give --trail-key its path, or copy it from another node, "+
-				"or if it is lost, run `countersign trail rekey`", n.keyPath)
+				"or if it is lost, run `countersign trail rekey`", sg.keyPath)
 		}
 	}
 	return nil
 }
 
-func (n *Notary) publish(ctx context.Context, head store.SignedHead, origin, era string) error {
-	signer, err := n.key.as(origin)
+func (sg *Signer) publish(ctx context.Context, head store.SignedHead, origin, era string) error {
+	key, err := sg.key.as(origin)
 	if err != nil {
 		return err
 	}
-	latest, err := n.extend(n.store.Read(ctx, head.Workspace), signer, era)
+	latest, err := sg.extend(sg.store.Read(ctx, head.Workspace), key, era)
 	if err != nil {
 		return err
 	}
-	n.refused.Delete(head.Workspace)
-	head.Origin, head.Size, head.Text, head.Key = origin, latest.Tree.Size, latest.Head, signer.verifierKey
-	return n.store.Write(ctx, head.Workspace, func(tx *store.Tx) error { return tx.PublishHead(head) })
+	sg.refused.Delete(head.Workspace)
+	head.Origin, head.Size, head.Text, head.Key = origin, latest.Tree.Size, latest.Head, key.verifierKey
+	return sg.store.Write(ctx, head.Workspace, func(tx *store.Tx) error { return tx.PublishHead(head) })
 }
 
-// refuse remembers why this node cannot sign, and tells people once it is plain that no node does.
-func (n *Notary) refuse(ctx context.Context, head store.SignedHead, era string, cause error) error {
+// refuse remembers why this node cannot sign, and tells people once it is clear that no node does.
+func (sg *Signer) refuse(ctx context.Context, head store.SignedHead, era string, cause error) error {
 	now, contradicted := refusal{cause: cause, head: head.Text}, errors.Is(cause, errContradicted)
-	if before, _ := n.refused.Load(head.Workspace); before != nil && before.(refusal).head == head.Text && head.Behind(head.Rows, era) {
+	if before, _ := sg.refused.Load(head.Workspace); before != nil && before.(refusal).head == head.Text && head.Behind(head.Rows, era) {
 		now.rounds = before.(refusal).rounds + 1
 	}
-	n.refused.Store(head.Workspace, now)
+	sg.refused.Store(head.Workspace, now)
 	stalled := !head.Stopped && now.rounds >= stalledRounds
 	if !contradicted && !stalled {
 		return nil
 	}
-	return n.store.Write(ctx, head.Workspace, func(tx *store.Tx) (err error) {
+	return sg.store.Write(ctx, head.Workspace, func(tx *store.Tx) (err error) {
 		if contradicted {
 			err = tx.Raise(store.Contradiction())
 		}
@@ -209,8 +209,8 @@ func (n *Notary) refuse(ctx context.Context, head store.SignedHead, era string, 
 }
 
 // Refusal says why this node cannot sign a workspace's trail, if it cannot. A contradiction is a [fault.Conflict].
-func (n *Notary) Refusal(workspace string) error {
-	if refused, is := n.refused.Load(workspace); is {
+func (sg *Signer) Refusal(workspace string) error {
+	if refused, is := sg.refused.Load(workspace); is {
 		return refused.(refusal).cause
 	}
 	return nil
@@ -218,26 +218,26 @@ func (n *Notary) Refusal(workspace string) error {
 
 // mayBegin allows the first head of an origin only where any earlier one would be on record. What the database says of
 // that cannot allow it, since whoever forks the trail can change that too.
-func (n *Notary) mayBegin(view *store.Reader, origin, era, lineage string) error {
-	for _, other := range n.folder.eras(view.Workspace) {
+func (sg *Signer) mayBegin(view *store.Reader, origin, era, lineage string) error {
+	for _, other := range sg.folder.eras(view.Workspace) {
 		// An era that has been left has no head to contradict, so one could go back to it with any trail.
-		if state, _, _ := n.folder.readSigned(view.Workspace, other); laterEra(other, era) && (state.Lineage == lineage || !n.folder.began(era)) {
+		if state, _, _ := sg.folder.readSigned(view.Workspace, other); laterEra(other, era) && (state.Lineage == lineage || !sg.folder.began(era)) {
 			return errContradicted
 		}
 	}
 	head, err := view.SignedHead()
-	if err == nil && (head.Origin == origin || !n.folder.knows(era)) {
+	if err == nil && (head.Origin == origin || !sg.folder.knows(era)) {
 		return fmt.Errorf("%s has no record of what was signed, so this node signs nothing: share that folder with the node that has it, "+
-			"or put it back, or if it is lost, run `countersign trail rekey`", n.folder)
+			"or put it back, or if it is lost, run `countersign trail rekey`", sg.folder)
 	}
 	return err
 }
 
 // extend signs the rows that have come since the last head, if they go on from it. The new head is on disk before
 // anyone sees it.
-func (n *Notary) extend(view *store.Reader, signer signer, era string) (state signed, err error) {
-	path := n.folder.path(view.Workspace, era, "json")
-	unlock, err := n.folder.lock(path)
+func (sg *Signer) extend(view *store.Reader, key originKey, era string) (state signed, err error) {
+	path := sg.folder.path(view.Workspace, era, "json")
+	unlock, err := sg.folder.lock(path)
 	if err != nil {
 		return state, err
 	}
@@ -250,9 +250,9 @@ func (n *Notary) extend(view *store.Reader, signer signer, era string) (state si
 	if err != nil {
 		return state, err
 	}
-	state, found, err := n.folder.readSigned(view.Workspace, era)
+	state, found, err := sg.folder.readSigned(view.Workspace, era)
 	if err == nil && !found {
-		err = n.mayBegin(view, signer.Name(), era, lineage)
+		err = sg.mayBegin(view, key.Name(), era, lineage)
 	} else if err == nil && state.Timeline != now.Timeline {
 		// Later heads of this origin may have been lost, though this record is too old to show it.
 		err = errContradicted
@@ -261,10 +261,10 @@ func (n *Notary) extend(view *store.Reader, signer signer, era string) (state si
 		return state, err
 	}
 	before := state
-	if err := n.takeInRows(view, &state); err != nil || state.Tree.Size == before.Tree.Size && state.Lineage != "" {
+	if err := sg.addRows(view, &state); err != nil || state.Tree.Size == before.Tree.Size && state.Lineage != "" {
 		return state, err
 	}
-	head, err := note.Sign(&note.Note{Text: trail.Head{Origin: signer.Name(), Size: state.Tree.Size, Root: state.Tree.Root()}.Text()}, signer)
+	head, err := note.Sign(&note.Note{Text: trail.Head{Origin: key.Name(), Size: state.Tree.Size, Root: state.Tree.Root()}.Text()}, key)
 	if err != nil {
 		return state, err
 	}
@@ -276,8 +276,8 @@ func (n *Notary) extend(view *store.Reader, signer signer, era string) (state si
 	return state, writeDurably(path, text, os.Rename)
 }
 
-// takeInRows adds the new rows to a tree, and notes their erasures, which a node with another folder may have made.
-func (n *Notary) takeInRows(view *store.Reader, state *signed) error {
+// addRows adds the new rows to a tree, and notes their erasures, which a node with another folder may have made.
+func (sg *Signer) addRows(view *store.Reader, state *signed) error {
 	var erasures []store.Erasure
 	before := state.Tree.Size
 	verifier, joined := trail.Resume(state.Tree, state.Last), before == 0
@@ -304,5 +304,5 @@ func (n *Notary) takeInRows(view *store.Reader, state *signed) error {
 		}
 	}
 	state.Tree, state.Last = verifier.Tree()
-	return n.NoteErasures(view.Workspace, erasures)
+	return sg.NoteErasures(view.Workspace, erasures)
 }

@@ -2,7 +2,6 @@ package store
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"strings"
 	"time"
@@ -12,48 +11,13 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/countersign-gate/countersign/internal/base/paging"
+	"github.com/countersign-gate/countersign/internal/record/sqldb"
 )
 
-// database is all that differs between the dialects. The SQL is shared, with ? for each argument.
-type database interface {
-	querier
-	// begin starts a transaction that holds the workspace's lock until it ends.
-	begin(ctx context.Context, workspace string) (transaction, error)
-	shares() *shares
-	// erasePayloads is the statement that does away with payloads, up to its WHERE.
-	erasePayloads() string
-	// rowDelegation is an expression for the delegation that a row of the trail names.
-	rowDelegation() string
-	// scour drops what copies of deleted rows it can.
-	scour(ctx context.Context) error
-	close() error
-}
-
-type querier interface {
-	// query calls each for every row. It must not run another statement.
-	query(ctx context.Context, sql string, args []any, each func(scanner) error) error
-}
-
-type transaction interface {
-	querier
-	// exec runs a statement. With mustChange it fails unless a row changed. A dialect may put it off until the next
-	// query or the commit, and report its failure there.
-	exec(ctx context.Context, sql string, args []any, mustChange bool) error
-	// insert is exec for a plain INSERT of one row, which a dialect may join with others of the same text.
-	insert(ctx context.Context, sql string, args []any) error
-	// commit also tells other nodes of the signals. Its error is a [rolledBack] where that is certain.
-	commit(ctx context.Context, signals []Signal) error
-	rollback()
-}
-
-type scanner interface {
-	Scan(dest ...any) error
-}
-
-var errNoChange = errors.New("a conditional update found its row in another state")
+type scanner = sqldb.Row
 
 // selectAll reads every row of a query with scan.
-func selectAll[T any](ctx context.Context, q querier, scan func(scanner) (T, error), sql string, args ...any) ([]T, error) {
+func selectAll[T any](ctx context.Context, q sqldb.Querier, scan func(scanner) (T, error), sql string, args ...any) ([]T, error) {
 	for _, arg := range args {
 		// No stored text is like this, and PostgreSQL would fail rather than find nothing.
 		if text, ok := arg.(string); ok && (strings.ContainsRune(text, 0) || !utf8.ValidString(text)) {
@@ -61,7 +25,7 @@ func selectAll[T any](ctx context.Context, q querier, scan func(scanner) (T, err
 		}
 	}
 	var items []T
-	err := q.query(ctx, sql, args, func(row scanner) error {
+	err := q.Query(ctx, sql, args, func(row scanner) error {
 		item, err := scan(row)
 		items = append(items, item)
 		return err
@@ -70,7 +34,7 @@ func selectAll[T any](ctx context.Context, q querier, scan func(scanner) (T, err
 }
 
 // selectOne reads a query's first row, if it has one.
-func selectOne[T any](ctx context.Context, q querier, scan func(scanner) (T, error), sql string, args ...any) (item T, found bool, err error) {
+func selectOne[T any](ctx context.Context, q sqldb.Querier, scan func(scanner) (T, error), sql string, args ...any) (item T, found bool, err error) {
 	items, err := selectAll(ctx, q, scan, sql, args...)
 	if err != nil || len(items) == 0 {
 		return item, false, err

@@ -1,5 +1,5 @@
 //go:build !unix
 
-package store
+package sqldb
 
 func refuseOtherName(string) error { return nil }

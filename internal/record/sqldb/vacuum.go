@@ -1,4 +1,4 @@
-package store
+package sqldb
 
 import (
 	"context"
@@ -11,16 +11,13 @@ import (
 )
 
 const (
-	// vacuumPatience is how long a vacuum waits for older transactions, looking every vacuumPoll.
-	vacuumPatience = 10 * time.Second
-	vacuumPoll     = 50 * time.Millisecond
+	// vacuumTimeout is how long a vacuum waits for older transactions, looking every vacuumPoll.
+	vacuumTimeout = 10 * time.Second
+	vacuumPoll    = 50 * time.Millisecond
 	// A vacuum that waits for its lock holds up all who come after it, so it soon gives up.
 	vacuumSettings   = `SET lock_timeout = '1s'; SET statement_timeout = 0`
 	lockNotAvailable = "55P03"
 )
-
-// erasableTables hold what an erasure deletes.
-var erasableTables = []string{"payloads", "forms", "versions"}
 
 // olderReader finds what could still see rows that were deleted before the transaction $1. A rewrite would copy them.
 const olderReader = `SELECT what FROM (
@@ -31,19 +28,9 @@ const olderReader = `SELECT what FROM (
 	UNION ALL SELECT 'the prepared transaction ' || gid, transaction FROM pg_prepared_xacts
 	) AS readers (what, since) WHERE age(since) > age($1::text::xid) LIMIT 1`
 
-// DeletesInPlace reports whether [Store.Scour] leaves no erased bytes in the database's files. If not, [Store.Vacuum] does.
-func (s *Store) DeletesInPlace() bool {
-	_, isPostgres := s.db.(*postgres)
-	return !isPostgres
-}
-
-// Vacuum has PostgreSQL rewrite the tables that things are erased from, without their deleted rows. Every workspace
+// Vacuum has PostgreSQL rewrite the tables without their deleted rows. Every workspace
 // waits while it does. It returns nil only if no row that was deleted before the call has been copied.
-func (s *Store) Vacuum(ctx context.Context) error {
-	db, isPostgres := s.db.(*postgres)
-	if !isPostgres {
-		return nil
-	}
+func (db *postgres) Vacuum(ctx context.Context, tables ...string) error {
 	conn, err := pgx.ConnectConfig(ctx, db.pool.Config().ConnConfig)
 	if err != nil {
 		return err
@@ -60,7 +47,7 @@ func (s *Store) Vacuum(ctx context.Context) error {
 	if err := awaitOlderReaders(ctx, conn, mark); err != nil {
 		return err
 	}
-	for _, table := range erasableTables {
+	for _, table := range tables {
 		if err := rewrite(ctx, conn, table, mark); err != nil {
 			return err
 		}
@@ -69,7 +56,7 @@ func (s *Store) Vacuum(ctx context.Context) error {
 }
 
 func awaitOlderReaders(ctx context.Context, conn *pgx.Conn, mark string) error {
-	for deadline := time.Now().Add(vacuumPatience); ; {
+	for deadline := time.Now().Add(vacuumTimeout); ; {
 		var what string
 		switch err := conn.QueryRow(ctx, olderReader, mark).Scan(&what); {
 		case errors.Is(err, pgx.ErrNoRows):

@@ -1,4 +1,4 @@
-package store
+package sqldb
 
 import (
 	"context"
@@ -20,8 +20,8 @@ import (
 )
 
 const (
-	sqliteReaders  = 12
-	sqlitePatience = "busy_timeout(5000)"
+	sqliteReaders     = 12
+	sqliteBusyTimeout = "busy_timeout(5000)"
 )
 
 // sqlite has one connection that writes, and a pool that reads.
@@ -31,10 +31,10 @@ type sqlite struct {
 	writers *sql.DB
 	conn    *sql.Conn
 	writer  sqliteSession
-	// turn is held for the length of a transaction. Only one batch that is not people's waits for it: see shared.
-	turn   chan struct{}
-	shared *shares
-	lock   *flock.Flock
+	// writing is held for the length of a transaction. Only one batch that is not people's waits for it: see shared.
+	writing chan struct{}
+	shared  *shares
+	lock    *flock.Flock
 
 	path          string
 	logFull       chan struct{}
@@ -43,13 +43,13 @@ type sqlite struct {
 	stopCheckpoints func()
 }
 
-func openSQLite(ctx context.Context, path string, alongside bool) (_ *sqlite, err error) {
+func openSQLite(ctx context.Context, path string, options Options) (_ *sqlite, err error) {
 	if path, err = createPrivate(path); err != nil {
 		return nil, err
 	}
-	db := &sqlite{path: path, turn: make(chan struct{}, 1), logFull: make(chan struct{}, 1), shared: newShares(sqliteReaders)}
+	db := &sqlite{path: path, writing: make(chan struct{}, 1), logFull: make(chan struct{}, 1), shared: newShares(sqliteReaders)}
 	db.shared.writes = semaphore.NewWeighted(1)
-	if db.lock = flock.New(path + ".lock"); !alongside {
+	if db.lock = flock.New(path + ".lock"); !options.Alongside {
 		if got, err := db.lock.TryLock(); err != nil {
 			return nil, err
 		} else if !got {
@@ -58,7 +58,7 @@ func openSQLite(ctx context.Context, path string, alongside bool) (_ *sqlite, er
 	}
 	defer func() {
 		if err != nil {
-			_ = db.close()
+			_ = db.Close()
 		}
 	}()
 	if err = refuseOtherName(path); err != nil {
@@ -68,7 +68,7 @@ func openSQLite(ctx context.Context, path string, alongside bool) (_ *sqlite, er
 		"wal_autocheckpoint(0)", fmt.Sprintf("journal_size_limit(%d)", maxLogBytes), "cache_size(-16000)", "temp_store(MEMORY)")); err != nil {
 		return nil, err
 	}
-	if err = migrate(ctx, db.writers, goose.DialectSQLite3, "sqlite"); err != nil {
+	if err = migrate(ctx, db.writers, goose.DialectSQLite3, "sqlite", options.Conversions); err != nil {
 		return nil, err
 	}
 	if db.conn, err = db.writers.Conn(ctx); err != nil {
@@ -88,7 +88,7 @@ func openSQLite(ctx context.Context, path string, alongside bool) (_ *sqlite, er
 	return db, nil
 }
 
-// createPrivate makes the file for its owner's eyes alone, which SQLite copies to its log, and returns its real path.
+// createPrivate makes the file with a mode that only its owner can read, which SQLite copies to its log, and returns its real path.
 func createPrivate(path string) (string, error) {
 	file, err := os.OpenFile(path, os.O_RDONLY|os.O_CREATE|os.O_EXCL, 0o600)
 	if err == nil {
@@ -108,35 +108,45 @@ func sqliteDSN(path string, pragmas ...string) string {
 	if !strings.HasPrefix(path, "/") {
 		path = "/" + path
 	}
-	query := url.Values{"_pragma": append([]string{sqlitePatience}, pragmas...)}
+	query := url.Values{"_pragma": append([]string{sqliteBusyTimeout}, pragmas...)}
 	return (&url.URL{Scheme: "file", Path: path, RawQuery: query.Encode()}).String()
 }
 
-func (db *sqlite) begin(ctx context.Context, _ string) (transaction, error) {
+func (db *sqlite) Begin(ctx context.Context, _ string) (Tx, error) {
 	select {
-	case db.turn <- struct{}{}:
+	case db.writing <- struct{}{}:
 	case <-ctx.Done():
 		return nil, ctx.Err()
 	}
 	tx := sqliteTx{&db.writer, db}
-	if err := tx.exec(ctx, "BEGIN IMMEDIATE", nil, false); err != nil {
-		tx.rollback()
+	if err := tx.Exec(ctx, "BEGIN IMMEDIATE", nil, false); err != nil {
+		tx.Rollback()
 		return nil, err
 	}
 	return tx, nil
 }
 
-// erasePayloads zeroes rows where they lie, at the same size, and files them under a seq that no row has. A DELETE would
+// ErasePayloads zeroes rows where they lie, at the same size, and files them under a seq that no row has. A DELETE would
 // move their neighbours between pages, and leave copies of those that even secure_delete does not reach.
-func (db *sqlite) erasePayloads() string {
+func (db *sqlite) ErasePayloads() string {
 	return `UPDATE payloads SET seq = ~seq, body = zeroblob(octet_length(body)), masked = zeroblob(octet_length(masked))`
 }
 
-func (db *sqlite) shares() *shares { return db.shared }
+func (*sqlite) JSONWord(column, member string) string {
+	return `json_extract(` + column + `, '$.` + member + `')`
+}
 
-func (db *sqlite) query(ctx context.Context, text string, args []any, each func(scanner) error) error {
-	return db.shared.read(ctx, text, func() error {
-		return onOwnStack(func() error { return db.sqliteSession.query(ctx, text, args, each) })
+func (*sqlite) Embedded() bool { return true }
+
+func (*sqlite) Alone(context.Context) (bool, error) { return true, nil }
+
+func (*sqlite) Vacuum(context.Context, ...string) error { return nil }
+
+func (db *sqlite) WriteSlots() *semaphore.Weighted { return db.shared.writes }
+
+func (db *sqlite) Query(ctx context.Context, text string, args []any, each func(Row) error) error {
+	return db.shared.read(ctx, func() error {
+		return onOwnStack(func() error { return db.sqliteSession.Query(ctx, text, args, each) })
 	})
 }
 
@@ -157,7 +167,7 @@ func onOwnStack(work func() error) (err error) {
 	return err
 }
 
-func (db *sqlite) close() error {
+func (db *sqlite) Close() error {
 	if db.stopCheckpoints != nil {
 		db.stopCheckpoints()
 	}
@@ -200,7 +210,7 @@ func (s *sqliteSession) statement(ctx context.Context, text string) (*sql.Stmt, 
 	return statement, nil
 }
 
-func (s *sqliteSession) query(ctx context.Context, text string, args []any, each func(scanner) error) error {
+func (s *sqliteSession) Query(ctx context.Context, text string, args []any, each func(Row) error) error {
 	if err := ctx.Err(); err != nil {
 		return err
 	}
@@ -228,7 +238,7 @@ type sqliteTx struct {
 	db *sqlite
 }
 
-func (tx sqliteTx) exec(ctx context.Context, text string, args []any, mustChange bool) error {
+func (tx sqliteTx) Exec(ctx context.Context, text string, args []any, mustChange bool) error {
 	ctx = context.WithoutCancel(ctx)
 	statement, err := tx.statement(ctx, text)
 	if err != nil {
@@ -245,26 +255,26 @@ func (tx sqliteTx) exec(ctx context.Context, text string, args []any, mustChange
 	return err
 }
 
-func (tx sqliteTx) insert(ctx context.Context, text string, args []any) error {
-	return tx.exec(ctx, text, args, false)
+func (tx sqliteTx) Insert(ctx context.Context, text string, args []any) error {
+	return tx.Exec(ctx, text, args, false)
 }
 
-func (tx sqliteTx) commit(ctx context.Context, _ []Signal) error {
-	if err := tx.exec(ctx, "COMMIT", nil, false); err != nil {
-		tx.rollback()
+func (tx sqliteTx) Commit(ctx context.Context, _ []string) error {
+	if err := tx.Exec(ctx, "COMMIT", nil, false); err != nil {
+		tx.Rollback()
 		// After any other failure, such as that of a sync, the commit may be in the log.
 		if failure, ok := errors.AsType[*driver.Error](err); ok && (failure.Code() == codes.SQLITE_FULL || failure.Code() == codes.SQLITE_IOERR_WRITE) {
-			return rolledBack{err}
+			return RolledBack{err}
 		}
 		return err
 	}
-	<-tx.db.turn
+	<-tx.db.writing
 	tx.db.noteLogSize()
 	return nil
 }
 
-func (tx sqliteTx) rollback() {
+func (tx sqliteTx) Rollback() {
 	// This fails only where SQLite has already rolled back, as it does on a full disk.
-	_ = tx.exec(context.Background(), "ROLLBACK", nil, false)
-	<-tx.db.turn
+	_ = tx.Exec(context.Background(), "ROLLBACK", nil, false)
+	<-tx.db.writing
 }

@@ -1,4 +1,4 @@
-package store
+package sqldb
 
 import (
 	"context"
@@ -15,9 +15,9 @@ const (
 	maxLogBytes = 32 << 20
 	// maxPagesUnderLock is how many pages a checkpoint may have left to copy when it takes the writing connection.
 	maxPagesUnderLock = 4000
-	// readerPatience is how long a checkpoint waits for this node's long reads, and how long it rests after a failure.
-	readerPatience = 2 * time.Second
-	// restartTries is how often a checkpoint waits 50 ms for short reads. People's changes take their turn in between.
+	// readerTimeout is how long a checkpoint waits for this node's long reads, and how long it pauses after a failure.
+	readerTimeout = 2 * time.Second
+	// restartTries is how often a checkpoint waits 50 ms for short reads. People's changes run in between.
 	restartTries = 4
 )
 
@@ -46,14 +46,14 @@ func (db *sqlite) keepLogShort(ctx context.Context) {
 		if errors.Is(err, errLogInUse) {
 			err = db.checkpointBetweenLongReads(ctx)
 		}
-		// What was committed meanwhile is no news. After a failure, which a write would report, the next commit asks again.
+		// Commits during the checkpoint need no second one. After a failure, which a write would report, the next commit asks again.
 		select {
 		case <-db.logFull:
 		default:
 		}
 		if err != nil {
 			select {
-			case <-time.After(readerPatience):
+			case <-time.After(readerTimeout):
 			case <-ctx.Done():
 			}
 		}
@@ -62,10 +62,10 @@ func (db *sqlite) keepLogShort(ctx context.Context) {
 
 // checkpointBetweenLongReads lets the long reads that are under way end, and has new ones wait.
 func (db *sqlite) checkpointBetweenLongReads(ctx context.Context) error {
-	patience, cancel := context.WithTimeout(ctx, readerPatience)
+	waiting, cancel := context.WithTimeout(ctx, readerTimeout)
 	defer cancel()
 	for _, share := range []*semaphore.Weighted{db.shared.longForOthers, db.shared.longForAgents} {
-		if err := share.Acquire(patience, db.shared.longReads); err != nil {
+		if err := share.Acquire(waiting, db.shared.longReads); err != nil {
 			return err
 		}
 		defer share.Release(db.shared.longReads)
@@ -73,8 +73,8 @@ func (db *sqlite) checkpointBetweenLongReads(ctx context.Context) error {
 	return db.checkpoint(ctx, "RESTART", restartTries)
 }
 
-// scour empties the log, whose older pages hold what has been zeroed in the newer ones.
-func (db *sqlite) scour(ctx context.Context) error {
+// Purge empties the log, whose older pages hold what has been zeroed in the newer ones.
+func (db *sqlite) Purge(ctx context.Context) error {
 	return db.checkpoint(context.WithoutCancel(ctx), "TRUNCATE", 1)
 }
 
@@ -111,14 +111,14 @@ func (db *sqlite) copyLog(ctx context.Context) (left int, err error) {
 }
 
 func (db *sqlite) finishCheckpoint(ctx context.Context, mode string) (err error) {
-	db.turn <- struct{}{}
-	defer func() { <-db.turn }()
+	db.writing <- struct{}{}
+	defer func() { <-db.writing }()
 	// Every write waits while this waits for readers, so it gives up soon.
 	if _, err := db.conn.ExecContext(ctx, `PRAGMA busy_timeout(50)`); err != nil {
 		return err
 	}
 	defer func() {
-		_, failure := db.conn.ExecContext(ctx, `PRAGMA `+sqlitePatience)
+		_, failure := db.conn.ExecContext(ctx, `PRAGMA `+sqliteBusyTimeout)
 		err = errors.Join(err, failure)
 	}()
 	var busy, pages, moved int

@@ -1,22 +1,21 @@
-package store
+package sqldb
 
 import (
 	"context"
-	"strings"
 	"time"
 
 	"golang.org/x/sync/semaphore"
 )
 
-// sharePatience is how long a read waits for its share, so that a burst is served and a database that hangs is an error.
-const sharePatience = 30 * time.Second
+// shareTimeout is how long a read waits for its share, so that a burst is served and a database that hangs is an error.
+const shareTimeout = 30 * time.Second
 
 // shares keep some of a pool's connections free for people's changes and for short reads that are not an agent's,
 // such as the check of a session. Those take no share.
 type shares struct {
 	// writes is taken by a batch that is not people's, and reads by every long read and every read for an agent.
 	writes, reads *semaphore.Weighted
-	// A long read first takes one of these, so that long reads leave room for short ones.
+	// A long read first takes one of these, so that long reads leave connections for short ones.
 	longForAgents, longForOthers *semaphore.Weighted
 	longReads                    int64
 }
@@ -28,25 +27,22 @@ func newShares(connections int) *shares {
 	return &shares{common, common, semaphore.NewWeighted(quarter), semaphore.NewWeighted(quarter), quarter}
 }
 
-type forAgentKey struct{}
+type (
+	forAgentKey struct{}
+	longKey     struct{}
+)
 
-// forAgent marks the reads of a context as an agent's.
-func forAgent(ctx context.Context) context.Context {
+// ForAgent marks the reads of a context as an agent's.
+func ForAgent(ctx context.Context) context.Context {
 	return context.WithValue(ctx, forAgentKey{}, true)
 }
 
-// isLong reports whether a query reads one of the tables whose rows can be large, or very many. Their sizes are
-// quick to read.
-func isLong(sql string) bool {
-	if strings.Contains(sql, "octet_length(") {
-		return false
-	}
-	return strings.Contains(sql, " payloads") || strings.Contains(sql, "FROM trail") && strings.Contains(sql, "ORDER BY")
-}
+// Long marks the reads of a context as ones whose rows can be large, or very many.
+func Long(ctx context.Context) context.Context { return context.WithValue(ctx, longKey{}, true) }
 
 // read runs a query once it has the shares that it needs.
-func (s *shares) read(ctx context.Context, sql string, query func() error) error {
-	byAgent, long := ctx.Value(forAgentKey{}) != nil, isLong(sql)
+func (s *shares) read(ctx context.Context, query func() error) error {
+	byAgent, long := ctx.Value(forAgentKey{}) != nil, ctx.Value(longKey{}) != nil
 	if long {
 		first := s.longForOthers
 		if byAgent {
@@ -70,7 +66,7 @@ func acquire(ctx context.Context, share *semaphore.Weighted) error {
 	if share.TryAcquire(1) {
 		return nil
 	}
-	ctx, cancel := context.WithTimeout(ctx, sharePatience)
+	ctx, cancel := context.WithTimeout(ctx, shareTimeout)
 	defer cancel()
 	return share.Acquire(ctx, 1)
 }
