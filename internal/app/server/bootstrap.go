@@ -72,6 +72,9 @@ func (s *Server) bootstrap(ctx context.Context) (err error) {
 		if err != nil {
 			return err
 		}
+		if current.Unreadable != nil {
+			return fmt.Errorf("the stored file of %s does not load, so start with --apply and a corrected copy:\n%w", id, current.Unreadable)
+		}
 		if err := s.store.NoteUnsafe(ctx, id); err != nil {
 			return err
 		}

@@ -28,9 +28,15 @@ const (
 	backslash = string(standIn + 8)
 	// spaced comes before a colon that was given a space.
 	spaced = string(standIn + 9)
+	// escaped comes before any other character, which is moved to a plane for private use.
+	escaped      = string(standIn + 10)
+	privatePlane = 0xf0000
 )
 
-func isStandIn(c rune) bool { return c >= standIn && c <= standIn+9 }
+func isStandIn(c rune) bool { return c >= standIn && c <= standIn+10 }
+
+// escape hides one character from the parser.
+func escape(character string) string { return escaped + string([]rune(character)[0]+privatePlane) }
 
 var (
 	hide = strings.NewReplacer("?", "\ufdd0", "\u2028", "\ufdd1", "\u2029", "\ufdd2", "\ufffe", "\ufdd3", "\uffff", "\ufdd4", "%", "\ufdd5",
@@ -40,12 +46,13 @@ var (
 	leadingColon = regexp.MustCompile(`(?:[\[{,]\s*|: +):[^\s,\[\]{}]`)
 	anchorName   = regexp.MustCompile(`[&*][^\s,\[\]{}"'\\]+`)
 	oddAnchor    = regexp.MustCompile(`&([\w-]*[^\w\s,\[\]{}"'\\&-][^\s,\[\]{}"'\\]*)\s`)
-	maskedText   = regexp.MustCompile(backslash + `(?:/|u[dD][89abAB]\w\w` + backslash + `u\w{4}|u\w{4}|U\w{8})|[\x{fdd0}-\x{fdd8}]`)
+	maskedText   = regexp.MustCompile(backslash + `(?:/|u[dD][89abAB]\w\w` + backslash + `u\w{4}|u\w{4}|U\w{8})|[\x{fdd0}-\x{fdd8}]|` + escaped + `.`)
+	standIns     = regexp.MustCompile(`[\x{fdd0}-\x{fdda}]`)
 
-	tightKey   = regexp.MustCompile(`([{,]\s*[\w.$-]+):([\[{"'])`)
+	tightKey   = regexp.MustCompile(`([{,]\s*(?:[^\s"',:\[\]{}]|:+[^\s"',:\[\]{}])+:*):([\[{"'])`)
 	plainValue = regexp.MustCompile(`([{,]\s*[\w.$-]+: +)([^\s"'\[{&*#,}][^,{}\[\]#\n]*)`)
 	spareTabs  = regexp.MustCompile(`(?m)^[ \t]+(?:#|$)|^ *(?:-[ \t]+)+`)
-	firstTab   = regexp.MustCompile(`( \|[-+]?\n+ +)\t`)
+	firstTab   = regexp.MustCompile(`( \|[-+]?\n+ +)\t( *)`)
 )
 
 // loosen rewrites what the parser refuses though its meaning is plain: {a:[b]}, {if: a ? b : c}, and tabs on an empty
@@ -59,7 +66,7 @@ func loosen(text string) string {
 	for range 2 {
 		text = tightKey.ReplaceAllString(text, "${1}"+spaced+": $2")
 	}
-	return spareTabs.ReplaceAllStringFunc(firstTab.ReplaceAllString(text, "${1}"+tab), strings.NewReplacer("\t", " ").Replace)
+	return spareTabs.ReplaceAllStringFunc(firstTab.ReplaceAllString(text, "${1} ${2}"+tab), strings.NewReplacer("\t", " ").Replace)
 }
 
 func newMask(text string) (string, *mask) {
@@ -67,7 +74,8 @@ func newMask(text string) (string, *mask) {
 	// An anchor stands where a value can start.
 	odd := slices.DeleteFunc(oddAnchor.FindAllStringSubmatchIndex(text, 2*MaxMarks), func(at []int) bool {
 		before := strings.TrimRight(text[:at[0]], " \t")
-		return before != "" && !strings.ContainsAny(before[len(before)-1:], ":-[{,\n")
+		return before != "" && !strings.ContainsAny(before[len(before)-1:], "[{,\n") &&
+			(len(before) == at[0] || !strings.ContainsAny(before[len(before)-1:], ":-"))
 	})
 	if len(odd) > 0 {
 		names, taken, count := map[string]string{}, map[string]bool{}, int64(0)
@@ -106,7 +114,9 @@ func (m *mask) remove(value string, escapes bool) (text string, ok bool) {
 	}
 	return maskedText.ReplaceAllStringFunc(unspace.Replace(value), func(found string) string {
 		first, _ := utf8.DecodeRuneInString(found)
-		if !strings.HasPrefix(found, backslash) {
+		if strings.HasPrefix(found, escaped) {
+			return string([]rune(found)[1] - privatePlane)
+		} else if !strings.HasPrefix(found, backslash) {
 			return string([]rune(hidden)[first-standIn])
 		}
 		if found = strings.ReplaceAll(found, backslash, `\`); !escapes {

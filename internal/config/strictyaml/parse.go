@@ -29,12 +29,7 @@ func (r *Reader) Parse(file, text string) []*Node {
 		if strings.Trim(document, " \t\n") == "" {
 			continue
 		}
-		b := r.parse(Position{file, offset + 1, 1}, document, false)
-		if b.unreadable {
-			if again := r.parse(b.start, document, true); !again.unreadable {
-				b = again
-			}
-		}
+		b := r.parseLeniently(Position{file, offset + 1, 1}, document)
 		for _, p := range b.problems {
 			r.Add(p)
 		}
@@ -46,6 +41,39 @@ func (r *Reader) Parse(file, text string) []*Node {
 		}
 	}
 	return roots
+}
+
+// parseLeniently tries one document as it is, then without the slips that [loosen] knows, and, if it is stored, repaired.
+func (r *Reader) parseLeniently(start Position, text string) *builder {
+	if r.Stored && strings.ContainsFunc(text, isStandIn) {
+		text = standIns.ReplaceAllStringFunc(text, escape)
+	}
+	b := r.parse(start, text)
+	if !b.failed {
+		return b
+	}
+	if b.unreadable {
+		if loose := loosen(text); loose != text {
+			if again := r.parse(start, loose); !again.unreadable {
+				b = again
+			}
+		}
+	}
+	if !r.Stored || !b.failed {
+		return b
+	}
+	repaired := r.parse(start, repair(text))
+	if repaired.failed || repaired.root == nil {
+		return b
+	}
+	first := Repair{Problem: b.problems[0]}
+	for _, field := range repaired.root.Fields {
+		if field.Key.Line <= first.Line || first.Key == "" {
+			first.Key = field.Key.Text
+		}
+	}
+	r.Repaired = append(r.Repaired, first)
+	return repaired
 }
 
 // builder turns one document into nodes.
@@ -80,15 +108,8 @@ func (b *builder) step() {
 	}
 }
 
-// parse reads one document. If it is loose, the slips that [loosen] knows are let pass.
-func (r *Reader) parse(start Position, text string, loose bool) *builder {
-	b := &builder{Reader: Reader{weight: r.weight}, start: start, at: start, anchors: map[string]*Node{}}
-	if loose {
-		if b.text, text = text, loosen(text); text == b.text {
-			return &builder{unreadable: true}
-		}
-	}
-	b.text, b.rest = text, text
+func (r *Reader) parse(start Position, text string) *builder {
+	b := &builder{Reader: Reader{weight: r.weight}, text: text, rest: text, start: start, at: start, anchors: map[string]*Node{}}
 	text, b.mask = newMask(text)
 	if source, decoder, err := decode(text); err != nil {
 		b.unreadable = true
@@ -257,7 +278,7 @@ func (b *builder) scalar(n *Node, source *yaml.Node) {
 		b.fail(b.at, "a space must follow this key's colon", "add one")
 	case strings.Contains(text, "\t"):
 		b.fail(b.at, "this value holds a tab", "use spaces, or put quotes around the value")
-	case strings.HasPrefix(text, "? "):
+	case strings.HasPrefix(source.Value, string(standIn)+" "):
 		b.fail(b.at, `YAML gives "?" a special meaning here`, "put quotes around the value")
 	case strings.IndexAny(text, "“”‘’„") == 0:
 		b.fail(b.at, "this value starts with a curly quote, which YAML takes for text", `use straight quotes: " or '`)

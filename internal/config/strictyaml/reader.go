@@ -86,8 +86,18 @@ func (n *Node) Get(key string) *Node {
 // Reader reads nodes as declared types and collects the problems, so that one run reports them all. Its methods take
 // a nil node for an absent value, and return the zero value for it and after a problem. The zero Reader is ready.
 type Reader struct {
+	// Stored makes it read what the first release accepted, valid or not. Repaired then lists each document's first mistake.
+	Stored   bool
+	Repaired []Repair
+
 	problems      Problems
 	weight, marks int
+}
+
+// Repair is a mistake that was let pass, under one of its document's top-level keys.
+type Repair struct {
+	Problem
+	Key string
 }
 
 const maxProblems = 100

@@ -23,9 +23,9 @@ type Replacement struct {
 	Spelling string
 }
 
-// ParseText parses one file.
+// ParseText parses one file, which may be a stored one.
 func ParseText(file string, data []byte) (*Text, error) {
-	var r Reader
+	r := Reader{Stored: true}
 	t := &Text{Source: r.Decode(file, data)}
 	t.Documents = r.Parse(file, t.Source)
 	start := 0
@@ -62,7 +62,7 @@ func (t *Text) Replace(changes map[*Node]Replacement) string {
 
 // ReadsAs reports whether decoded text has the values of these documents.
 func ReadsAs(text string, documents []*Node) bool {
-	var r Reader
+	r := Reader{Stored: true}
 	return slices.EqualFunc(r.Parse("", text), documents, sameValue) && r.Err() == nil
 }
 

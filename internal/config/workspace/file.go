@@ -55,6 +55,8 @@ type File struct {
 	Place string
 	// Unsafe is empty unless the file is from [LoadAsIs].
 	Unsafe []Unsafe
+	// Unreadable is nil unless the file is from [LoadStored]. No server starts with such a file in force.
+	Unreadable error
 
 	text []byte
 	// sorted holds the actions in the order of their names, and sortedAgents the agents.

@@ -84,12 +84,26 @@ func LoadWithin(budget *worklimit.Budget, sources ...Source) (*File, error) {
 // [File.CheckSince].
 func LoadAsIs(sources ...Source) (*File, error) { return (&loader{}).load(sources) }
 
+// LoadStored is [LoadAsIs] for a stored version. One that does not load gives a file with nothing but its text and
+// [File.Unreadable], so that it can be replaced.
+func LoadStored(version int, text []byte) *File {
+	file, err := LoadAsIs(Source{Name: fmt.Sprint("version ", version), Data: text})
+	if err != nil {
+		return &File{text: text, Unreadable: err}
+	}
+	return file
+}
+
 // LoadSent is [LoadAsIs] for text from a caller, which is refused unread if parsing it would take too much memory.
 func LoadSent(sources ...Source) (*File, error) { return (&loader{isNew: true}).load(sources) }
 
 func (l *loader) load(sources []Source) (*File, error) {
 	l.file, l.expressions, l.parsed = &File{}, map[expressionKey]*Expression{}, map[*node]action.Pattern{}
+	l.Stored = !l.isNew
 	documents := l.parse(sources)
+	for _, repair := range l.Repaired {
+		l.file.Unsafe = append(l.file.Unsafe, Unsafe{repair.Problem, repair.Key})
+	}
 	l.spent = 30 * len(l.file.text)
 	if err := l.Err(); err != nil {
 		return nil, err

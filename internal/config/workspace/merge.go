@@ -37,7 +37,7 @@ func Merge(base Outline, stored, given *File) (merged *File, kept []Path, err er
 
 // root parses the file's text again.
 func (f *File) root() *node {
-	var l loader
+	l := loader{Reader: strictyaml.Reader{Stored: true}}
 	return l.join(l.Parse("workspace", string(f.text)))
 }
 

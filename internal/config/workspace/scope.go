@@ -23,7 +23,7 @@ func (f *File) WithScope(agent, scope string) (*File, error) {
 	if slices.Contains(a.Scopes, scope) {
 		return f, nil
 	}
-	var r strictyaml.Reader
+	r := strictyaml.Reader{Stored: true}
 	documents := r.Parse(name, string(f.text))
 	var edited string
 	for i, document := range documents {

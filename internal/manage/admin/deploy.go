@@ -62,7 +62,10 @@ func (s *Service) plan(view *store.Reader, given *workspace.File) (done deployme
 	} else if err != nil {
 		return done, err
 	}
-	done.basis = current
+	if done.basis = current; current.Unreadable != nil {
+		done.next, err = s.prepareAtStart(view, current, given)
+		return done, err
+	}
 	if unchanged, err := view.WasApplied(given); err != nil {
 		return done, err
 	} else if unchanged {

@@ -3,7 +3,6 @@ package store
 import (
 	"context"
 	"database/sql"
-	"fmt"
 	"strings"
 
 	"github.com/countersign-gate/countersign/internal/base/action"
@@ -17,11 +16,7 @@ func storedVersion(ctx context.Context, tx *sql.Tx, space string, version int) (
 	if err := tx.QueryRowContext(ctx, `SELECT source FROM versions WHERE workspace = $1 AND version = $2`, space, version).Scan(&source); err != nil {
 		return nil, err
 	}
-	file, err := workspace.LoadAsIs(workspace.Source{Name: fmt.Sprint("version ", version), Data: source})
-	if err != nil {
-		return nil, fmt.Errorf("the stored file of %s does not load: %w", space, err)
-	}
-	return file, nil
+	return workspace.LoadStored(version, source), nil
 }
 
 func convertApproversAndVersions(ctx context.Context, tx *sql.Tx) error {

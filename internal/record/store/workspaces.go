@@ -8,7 +8,6 @@ import (
 	"crypto/sha256"
 	"encoding/binary"
 	"encoding/hex"
-	"fmt"
 	"math"
 	"slices"
 	"sync"
@@ -105,7 +104,7 @@ func (r *Reader) Policy() (Policy, error) {
 			return current, nil
 		}
 	}
-	current, err := r.PolicyAt(h.version)
+	current, err := r.compile(h.version)
 	if err == nil {
 		r.store.keepCompiled(r.Workspace, compiledFile{h.fileDigest, current})
 	}
@@ -138,8 +137,16 @@ func (s *Store) keepCompiled(workspace string, file compiledFile) {
 	}
 }
 
-// PolicyAt compiles one version of the file.
+// PolicyAt compiles one version of the file. One that has been erased, or does not load, is not found.
 func (r *Reader) PolicyAt(version int) (Policy, error) {
+	then, err := r.compile(version)
+	if err == nil && then.Unreadable != nil {
+		return Policy{}, fault.New(fault.NotFound, "version %d of the workspace file does not load", version)
+	}
+	return then, err
+}
+
+func (r *Reader) compile(version int) (Policy, error) {
 	h, err := r.header()
 	if err != nil {
 		return Policy{}, err
@@ -148,11 +155,7 @@ func (r *Reader) PolicyAt(version int) (Policy, error) {
 	if err != nil {
 		return Policy{}, err
 	}
-	file, err := workspace.LoadAsIs(workspace.Source{Name: fmt.Sprintf("version %d", version), Data: source})
-	if err != nil {
-		return Policy{}, fmt.Errorf("the stored file of %s does not load: %w", r.Workspace, err)
-	}
-	return newPolicy(file, version, h.hashKey), nil
+	return newPolicy(workspace.LoadStored(version, source), version, h.hashKey), nil
 }
 
 func (s *Store) compiled(workspace string) (compiledFile, bool) {
