@@ -17,6 +17,7 @@ import (
 	"github.com/countersign-gate/countersign/internal/base/action"
 	"github.com/countersign-gate/countersign/internal/base/fault"
 	"github.com/countersign-gate/countersign/internal/base/safetext"
+	"github.com/countersign-gate/countersign/internal/evaluate/card"
 )
 
 // answering is one run of approve or reject.
@@ -172,28 +173,28 @@ func (s *answering) answer(ctx context.Context, c *apiclient.Client, i int, id s
 }
 
 // ask shows a request, and what an edit makes of it, and has the person confirm. It returns the digest of the edit.
-func (s *answering) ask(ctx context.Context, c *apiclient.Client, card inbox.Card) (editedDigest string, err error) {
-	s.stderr.card("Request", card)
+func (s *answering) ask(ctx context.Context, c *apiclient.Client, shown inbox.Card) (editedDigest string, err error) {
+	s.stderr.card("Request", shown)
 	if s.parameters != nil {
-		edited, err := apiclient.Call[inbox.Card](ctx, c, apiclient.To("POST /v1/requests/%s/preview", card.TraceID), struct {
+		edited, err := apiclient.Call[inbox.Card](ctx, c, apiclient.To("POST /v1/requests/%s/preview", shown.TraceID), struct {
 			Digest     string         `json:"digest"`
 			Parameters jsontext.Value `json:"parameters"`
-		}{card.Digest, s.parameters})
+		}{shown.Digest, s.parameters})
+		changes := card.Fields(s.parameters, shown.Parameters)
 		switch {
 		// An edit that changes nothing has no preview, and is a plain approval.
 		case fault.Is(err, fault.Invalid):
-			editedDigest = card.Digest
+			editedDigest = shown.Digest
 		case err != nil:
 			return "", err
 		default:
-			editedDigest = edited.Digest
+			// The changes come last, next to the question.
+			editedDigest, changes = edited.Digest, edited.Evidence().Parameters
+			edited.Original = nil
 			s.stderr.linef("As edited:")
-			s.stderr.field("What", edited.Summary)
-			s.stderr.field("Recipients", each(edited.To, describeRecipient)...)
-			s.stderr.record(edited)
-			s.stderr.cost(edited)
+			s.stderr.cardFields(edited)
 		}
-		s.stderr.field("Your edit", describeEdit(card.Parameters, s.parameters, false)...)
+		s.stderr.edit("Your edit", changes, edited.Masked)
 	}
 	if yes, err := s.confirm(s.question); err != nil || yes {
 		return editedDigest, err

@@ -11,9 +11,9 @@ import (
 
 	"github.com/countersign-gate/countersign/internal/app/apiclient"
 	"github.com/countersign-gate/countersign/internal/base/fault"
-	"github.com/countersign-gate/countersign/internal/config/plan"
 	"github.com/countersign-gate/countersign/internal/config/workspace"
 	"github.com/countersign-gate/countersign/internal/evaluate/backtest"
+	"github.com/countersign-gate/countersign/internal/evaluate/review"
 	"github.com/countersign-gate/countersign/internal/manage/admin"
 	"github.com/countersign-gate/countersign/internal/record/store"
 )
@@ -85,24 +85,12 @@ func (a *app) plan(ctx context.Context, c *apiclient.Client, current apiclient.W
 	} else if err != nil {
 		return err
 	}
-	// A file is compared with placeholders in both, if either has them.
-	hidden := old.HasPlaceholders() || file.HasPlaceholders()
-	if hidden {
-		if old, err = old.Redacted(); err == nil {
-			file, err = file.Redacted()
-		}
-		if err != nil {
-			return err
-		}
-	}
 	result := struct {
-		Version       int               `json:"version"`
-		Changes       []plan.Change     `json:"changes"`
-		NeedsOperator bool              `json:"needs_operator"`
-		Backtest      *backtest.Summary `json:"backtest"`
-	}{current.Version, plan.Compare(old, file), !old.SameOperatorPart(file) || summary != nil && summary.NeedsOperator, summary}
-	if result.NeedsOperator && old.SameOperatorPart(file) {
-		result.Changes = append(result.Changes, plan.Change{Direction: plan.Other, Text: "A value that only an operator can read is changed."})
+		Version int `json:"version"`
+		review.Review
+	}{Version: current.Version}
+	if result.Review, err = review.Build(old, file, summary); err != nil {
+		return err
 	}
 	return a.show(result, func(p *printer) {
 		if len(result.Changes) == 0 {
@@ -113,11 +101,8 @@ func (a *app) plan(ctx context.Context, c *apiclient.Client, current apiclient.W
 		for _, change := range result.Changes {
 			p.field(capital(string(change.Direction)), change.Text)
 		}
-		if hidden && summary == nil {
-			p.linef("The values that only an operator can read were not compared.")
-		}
-		if result.NeedsOperator {
-			p.linef("It changes the operator's part, so only a signed-in operator or serve --apply can apply it.")
+		for _, warning := range result.Warnings {
+			p.linef("%s", warning)
 		}
 		if p.linef(""); summary != nil {
 			p.backtest(summary)

@@ -103,7 +103,7 @@ func describeShift(was, now backtest.Ruling) string {
 }
 
 func (p *printer) backtest(s *backtest.Summary) {
-	switch inShadow := s.Changed - s.Looser - s.Tighter; {
+	switch inShadow := s.OnlyInShadow(); {
 	case s.Changed == 0:
 		p.linef("Replayed %s: none would change.", count(s.Replayed, "verdict"))
 	case inShadow > 0:
@@ -120,6 +120,9 @@ func (p *printer) backtest(s *backtest.Summary) {
 	}
 	for _, f := range s.Failures {
 		p.linef("%s fails to evaluate on %s, such as %s. A failure counts as a deny.", f.Rule, count(f.Count, "proposal"), f.Example)
+	}
+	if caveat := s.Caveat(); caveat != "" {
+		p.linef("%s", caveat)
 	}
 	for _, cause := range slices.Sorted(maps.Keys(s.NotReplayed)) {
 		p.linef("Could not replay %s: %s.", count(s.NotReplayed[cause], "verdict"), cause)

@@ -4,9 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"fmt"
-	"maps"
 	"regexp"
-	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -17,6 +15,7 @@ import (
 	"github.com/countersign-gate/countersign/internal/approve/inbox"
 	"github.com/countersign-gate/countersign/internal/base/action"
 	"github.com/countersign-gate/countersign/internal/base/safetext"
+	"github.com/countersign-gate/countersign/internal/evaluate/card"
 	"github.com/countersign-gate/countersign/internal/evaluate/decide"
 )
 
@@ -26,6 +25,11 @@ const digestDigits = 12
 // card prints all that a person needs in order to answer.
 func (p *printer) card(heading string, c inbox.Card) {
 	p.linef("%s %s: %s", heading, c.TraceID, c.State)
+	p.cardFields(c)
+}
+
+func (p *printer) cardFields(c inbox.Card) {
+	evidence := c.Evidence()
 	p.field("What", c.Summary)
 	p.field("Action", fmt.Sprintf("%s (%s)", c.Action, join(c.Risks)))
 	p.field("Goes to", c.Target)
@@ -35,28 +39,23 @@ func (p *printer) card(heading string, c inbox.Card) {
 	p.field("Changes", each(c.Changes, describeRecord)...)
 	p.field("Parameters", describeJSON(c.Parameters)...)
 	if c.Original != nil {
-		p.field("Edited", describeEdit(c.Original, c.Parameters, c.Masked)...)
+		p.edit("Edited", evidence.Parameters, c.Masked)
 	}
-	p.record(c)
+	p.field("Looked up", describeFields(evidence.Record)...)
+	p.field("Before", each(evidence.Overwrites, func(f card.Field) string { return describeMember(f.Name, f.Was.Value) })...)
+	p.field("After", describeFields(evidence.Overwrites)...)
 	p.cost(c)
 	p.field("Similar", each(c.Similar, describeSimilar)...)
-	if c.SimilarHidden {
-		p.field("Similar", c.SimilarWarning())
-	}
+	p.field("Similar", evidence.HiddenSimilar)
 	p.field("Matched", each(c.Matched, describeMatch)...)
-	if claims := describeJSON(c.Context); len(claims) > 0 {
+	if claims := describeFields(evidence.Claims); len(claims) > 0 {
 		p.field("Context", append([]string{"(the agent's own claim, which nobody has checked)"}, claims...)...)
 	}
 	p.field("Answers", each(c.Answers, func(a action.Answer) string { return fmt.Sprintf("%s, by %s at %s", a.Answer, a.By, moment(a.At)) })...)
 	p.field("Notes", each(c.Notes, describeNote)...)
 	p.field("Note", c.Remark())
 	p.field("Error", describeFailure(c.Error, c.Attempts))
-	if c.MayHaveRun && c.State == action.Held {
-		p.field("Warning", "An earlier try may have worked, so approving could do this twice.")
-	} else if c.MayHaveRun {
-		p.field("Warning", "Some or all of this may have happened. Check with the service.")
-	}
-	p.field("Warning", c.ConnectorWarnings()...)
+	p.field("Warning", each(evidence.Warnings, card.Warning.String)...)
 	p.field("Result", describeJSON(c.Result)...)
 	if c.Masked && (c.State == action.Held || c.DeadLetter) {
 		p.field("Masked", "Whoever can decide sees the values with: "+safetext.Shell("countersign", "inbox", c.TraceID, "--reveal"))
@@ -64,10 +63,7 @@ func (p *printer) card(heading string, c inbox.Card) {
 	if c.State != action.Held {
 		return
 	}
-	if deny, blocked := (action.Verdict{Matched: c.Matched}).Blocker(); blocked {
-		p.field("Blocked", "It cannot be approved while "+deny.Name()+" denies it.")
-	}
-	p.field("Can approve", cmp.Or(c.UnapprovableWarning(), join(c.Approvers)))
+	p.field("Can approve", cmp.Or(join(c.Approvers), "Nobody"))
 	p.field("Rules ask", each(c.Needs, inbox.Need.Words)...)
 	if c.Quorum > 1 {
 		p.field("Quorum", describeQuorum(c))
@@ -83,21 +79,8 @@ func describeRecord(r action.Record) string {
 	return fmt.Sprintf("%s %q in %s", r.Kind, r.ID, r.Connector)
 }
 
-// record shows what the lookup found and, for an overwrite, each field that a parameter of the same name would change.
-func (p *printer) record(c inbox.Card) {
-	p.field("Looked up", describeJSON(c.Record)...)
-	if len(c.Record) == 0 || !slices.Contains(c.Risks, action.Destructive) {
-		return
-	}
-	was, is := action.Members(c.Record), action.Members(c.Parameters)
-	var before, after []string
-	for _, name := range slices.Sorted(maps.Keys(is)) {
-		if was[name] != nil && !bytes.Equal(was[name], is[name]) {
-			before, after = append(before, describeMember(name, was[name])), append(after, describeMember(name, is[name]))
-		}
-	}
-	p.field("Before", before...)
-	p.field("After", after...)
+func describeFields(fields []card.Field) []string {
+	return each(fields, func(f card.Field) string { return describeMember(f.Name, f.Value) })
 }
 
 func describeSimilar(s inbox.Similar) string {
@@ -117,47 +100,49 @@ func describeNote(n action.Note) string {
 	return fmt.Sprintf("%s %s at %s: %q", n.By, n.Step.Past(), moment(n.At), n.Text)
 }
 
-// describeEdit gives an entry for each parameter that differs, with the old value and the new.
-func describeEdit(before, after jsontext.Value, masked bool) (entries []string) {
-	was, is := action.Members(before), action.Members(after)
-	names := slices.AppendSeq(slices.Collect(maps.Keys(was)), maps.Keys(is))
-	slices.Sort(names)
-	for _, name := range slices.Compact(names) {
-		if bytes.Equal(was[name], is[name]) {
-			continue
+// edit shows the old and the new value of each parameter that differs.
+func (p *printer) edit(label string, parameters []card.Field, masked bool) {
+	var entries, money []string
+	add := func(sign string, f card.Field) {
+		if f.Value != nil {
+			entries = append(entries, sign+describeMember(f.Name, f.Value))
 		}
-		if was[name] != nil {
-			entries = append(entries, "- "+describeMember(name, was[name]))
+		if f.Money != nil {
+			money = append(money, sign+f.Money.String())
 		}
-		if is[name] != nil {
-			entries = append(entries, "+ "+describeMember(name, is[name]))
+	}
+	for _, f := range parameters {
+		if f.Was != nil {
+			add("- ", *f.Was)
+			add("+ ", f)
 		}
 	}
 	if masked {
-		return append(entries, "(a change to a masked value may not show here)")
+		entries = append(entries, "(a change to a masked value may not show here)")
 	} else if entries == nil {
-		return []string{"(nothing differs)"}
+		entries = []string{"(nothing differs)"}
 	}
-	return entries
+	p.field("Cost edit", money...)
+	p.field(label, entries...)
 }
 
 func shortDigest(c inbox.Card) string { return c.Digest[:min(digestDigits, len(c.Digest))] }
 
 func (p *printer) cost(c inbox.Card) {
-	switch {
-	case c.Cost != nil:
+	in := c.Input()
+	if c.Cost != nil {
 		p.field("Cost", c.Cost.String())
-	case slices.Contains(c.Risks, action.Spend):
+	} else if in.UnknownCost() {
 		p.field("Cost", "unknown")
-	default:
+	}
+	if !in.ShowsBudgets() {
 		return
 	}
 	p.field("Budget", each(c.Budgets, func(b decide.Budget) string {
-		if c.Cost == nil || c.Cost.Currency != b.Cap.Currency {
-			return describeBudget(b) + "; this cannot be counted against it"
+		if after := card.SpendWith(b.Spent, c.Cost); after != nil {
+			return fmt.Sprintf("%s; %s with this", describeBudget(b), after)
 		}
-		after := action.Money{Amount: b.Spent.Amount.Add(c.Cost.Amount), Currency: b.Cap.Currency}
-		return fmt.Sprintf("%s; %s with this", describeBudget(b), after)
+		return describeBudget(b) + "; this cannot be counted against it"
 	})...)
 }
 

@@ -13,6 +13,7 @@ import (
 	"github.com/countersign-gate/countersign/internal/base/action"
 	"github.com/countersign-gate/countersign/internal/base/identity"
 	"github.com/countersign-gate/countersign/internal/config/workspace"
+	"github.com/countersign-gate/countersign/internal/evaluate/card"
 	"github.com/countersign-gate/countersign/internal/evaluate/decide"
 	"github.com/countersign-gate/countersign/internal/record/store"
 )
@@ -41,8 +42,9 @@ type Card struct {
 	To         []Recipient     `json:"to" nullable:"false"`
 	Changes    []action.Record `json:"changes" nullable:"false"`
 	// Cost is absent for an action that is free, and for a spend of unknown size.
-	Cost    *action.Money   `json:"cost,omitzero"`
-	Budgets []decide.Budget `json:"budgets" nullable:"false"`
+	Cost     *action.Money   `json:"cost,omitzero"`
+	CostEdit *card.CostEdit  `json:"cost_edit,omitzero" doc:"After an edit, the parameter that is the cost, as money. Given where it is written in another unit, such as cents."`
+	Budgets  []decide.Budget `json:"budgets" nullable:"false"`
 
 	Similar       []Similar `json:"similar,omitempty" doc:"Open and recent actions of the same name on the same record, recipient or amount. Given where a person can still release this one, but not in a timeline."`
 	SimilarHidden bool      `json:"similar_hidden,omitzero" doc:"Its delegation has such an action, which this member cannot see."`
@@ -87,6 +89,26 @@ type Card struct {
 	result jsontext.Value
 }
 
+// Evidence is what the pages and the command line show of the card.
+func (c Card) Evidence() card.Evidence { return card.Build(c.Input()) }
+
+// Input uses only fields that the API sends, so that a client gets the same evidence as the server.
+func (c Card) Input() card.Input {
+	in := card.Input{
+		State: c.State, Parameters: c.Parameters, Original: c.Original, Context: c.Context, Record: c.Record, Masked: c.Masked,
+		Target: c.Target, Risks: c.Risks, Changes: c.Changes, Cost: c.Cost, CostEdit: c.CostEdit, Matched: c.Matched,
+		Attempts: c.Attempts, MayHaveRun: c.MayHaveRun, Approvers: len(c.Approvers), Quorum: c.Quorum, Unapprovable: c.Unapprovable,
+		SimilarHidden: c.SimilarHidden, ConnectorChanged: c.ConnectorChanged, SessionShared: c.SessionShared, SessionUsed: c.SessionUsed,
+	}
+	if c.SessionLost != "" {
+		in.SessionLost = c.SessionLost.Words()
+	}
+	if isLookup := c.Delegation == ""; isLookup {
+		in.Record = c.Result
+	}
+	return in
+}
+
 // Size is about how many stored bytes the card was made from.
 func (c Card) Size() int { return c.action.Size() }
 
@@ -117,14 +139,6 @@ func (n Need) Words() string {
 		who = "and names " + strings.Join(n.Names, ", ")
 	}
 	return fmt.Sprintf("%s has %d of %d, %s", n.Rule, min(n.Approvals, n.Quorum), n.Quorum, who)
-}
-
-// UnapprovableWarning words Unapprovable.
-func (c Card) UnapprovableWarning() string {
-	if !c.Unapprovable {
-		return ""
-	}
-	return "Nobody could approve this: too few of the people that its rules ask for are in this workspace. An admin can invite them, correct the rule, or reject it."
 }
 
 // Remark returns Note unless it is among Notes: it is then Countersign's own, as on a result that it could not keep.
@@ -184,6 +198,7 @@ func (b *cardBuilder) cardWith(a *store.Action, mask action.Mask) (Card, error) 
 		MayHaveRun: a.Uncertain && a.State != action.Succeeded && !content.Facts.OnlyReads(), Attempts: a.Attempts, Error: outcome.Error, Note: outcome.Note, Notes: outcome.Notes, DeadLetter: a.DeadLetter, Erased: a.Erased,
 		OthersDelegation: !b.view.Reaches(d), action: a, mask: mask, result: shown.Result,
 	}
+	card.CostEdit = card.Input().CostEditOf(current.Actions[a.Name])
 	// An approver's note must not pass for the reason of a rejection.
 	if card.Note == "" && len(card.Notes) > 0 && a.State != action.Rejected {
 		card.Note = card.Notes[len(card.Notes)-1].Text

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"cmp"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 
@@ -13,6 +12,7 @@ import (
 	"github.com/countersign-gate/countersign/internal/base/action"
 	"github.com/countersign-gate/countersign/internal/base/safetext"
 	"github.com/countersign-gate/countersign/internal/config/workspace"
+	"github.com/countersign-gate/countersign/internal/evaluate/card"
 	"github.com/countersign-gate/countersign/internal/record/store"
 )
 
@@ -67,16 +67,13 @@ func describeAsItStands(a *store.Action, current store.Policy) string {
 }
 
 func memberChanges(prefix string, before, after jsontext.Value, mask action.Mask) (changes []string) {
-	was, is := action.Members(before), action.Members(after)
-	names := slices.AppendSeq(slices.Collect(maps.Keys(was)), maps.Keys(is))
-	slices.Sort(names)
-	names = slices.DeleteFunc(slices.Compact(names), func(name string) bool { return bytes.Equal(was[name], is[name]) })
+	changed := slices.DeleteFunc(card.Fields(after, before), func(f card.Field) bool { return f.Was == nil })
 	shownWas, shownIs := action.Members(mask.Parameters(before)), action.Members(mask.Parameters(after))
-	for _, name := range names[:min(len(names), maxMembers)] {
-		label := prefix + safetext.Clip(mask.Text(name), maxValueBytes)
-		changes = append(changes, valueChange(label, string(mask.JSON(shownWas[name])), string(mask.JSON(shownIs[name]))))
+	for _, f := range changed[:min(len(changed), maxMembers)] {
+		label := prefix + safetext.Clip(mask.Text(f.Name), maxValueBytes)
+		changes = append(changes, valueChange(label, string(mask.JSON(shownWas[f.Name])), string(mask.JSON(shownIs[f.Name]))))
 	}
-	if more := len(names) - maxMembers; more > 0 {
+	if more := len(changed) - maxMembers; more > 0 {
 		changes = append(changes, fmt.Sprintf("%d more changed", more))
 	}
 	return changes

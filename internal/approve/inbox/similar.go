@@ -61,14 +61,6 @@ func (b *cardBuilder) addSimilar(card *Card, a *store.Action) (err error) {
 	return err
 }
 
-// SimilarWarning words SimilarHidden.
-func (c Card) SimilarWarning() string {
-	if !c.SimilarHidden {
-		return ""
-	}
-	return "The same delegation has an open or recent action like this one, which you cannot see. Ask an admin whether this is a repeat."
-}
-
 func (b *cardBuilder) similar(a *store.Action) (list []Similar, err error) {
 	if a.State != action.Held && !a.DeadLetter {
 		return nil, nil

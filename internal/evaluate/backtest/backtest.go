@@ -85,6 +85,17 @@ type Summary struct {
 	NeedsOperator bool             `json:"needs_operator,omitzero" doc:"The candidate changes the operator's part."`
 }
 
+// OnlyInShadow counts the changes that leave the enforced verdict as it was.
+func (s Summary) OnlyInShadow() int64 { return s.Changed - s.Looser - s.Tighter }
+
+// Caveat says how to read the changes. It is empty if there are none.
+func (s Summary) Caveat() string {
+	if s.Changed == 0 {
+		return ""
+	}
+	return "The whole file is tried, so an older verdict may differ because of a change that is already in force."
+}
+
 // Event is one line of a run's stream. Exactly one field is set, and the summary comes last.
 type Event struct {
 	Progress *Progress `json:"progress,omitzero"`

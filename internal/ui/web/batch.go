@@ -36,7 +36,7 @@ func (p batchPage) Total() string {
 	for _, card := range p.Cards {
 		if card.Cost != nil {
 			sums[card.Cost.Currency] = sums[card.Cost.Currency].Add(card.Cost.Amount)
-		} else if slices.Contains(card.Risks, action.Spend) {
+		} else if card.Input().UnknownCost() {
 			unknown++
 		}
 	}

@@ -11,6 +11,7 @@ import (
 	"github.com/countersign-gate/countersign/internal/base/action"
 	"github.com/countersign-gate/countersign/internal/base/fault"
 	"github.com/countersign-gate/countersign/internal/base/safetext"
+	"github.com/countersign-gate/countersign/internal/evaluate/card"
 )
 
 // boxKind says how a value is typed.
@@ -61,13 +62,6 @@ func (b box) Label() string {
 // Rows is the height of its box.
 func (b box) Rows() int { return min(strings.Count(b.Value, "\n")+1+len(b.Value)/70, 16) }
 
-func valueAt(value jsontext.Value, path []string) jsontext.Value {
-	for _, name := range path {
-		value = action.Members(value)[name]
-	}
-	return value
-}
-
 func withValueAt(object jsontext.Value, path []string, value jsontext.Value) (_ jsontext.Value, err error) {
 	if len(path) == 0 {
 		return value, nil
@@ -80,23 +74,23 @@ func withValueAt(object jsontext.Value, path []string, value jsontext.Value) (_ 
 }
 
 // boxesFor gives each parameter a box. It opens the objects on the way to the amount, so that this has one of its own.
-func boxesFor(object jsontext.Value, path []string, p price) (list []box) {
+func boxesFor(object jsontext.Value, path []string, p card.Price) (list []box) {
 	members := action.Members(object)
 	for _, name := range slices.Sorted(maps.Keys(members)) {
 		value := members[name]
 		b := box{Kind: textBox, Value: fieldOf(name, value).Text, path: append(slices.Clone(path), name)}
-		amount, isMoney := p.read(value)
+		amount, isMoney := p.Read(value)
 		switch {
-		case slices.Equal(b.path, p.amount) && isMoney:
+		case slices.Equal(b.path, p.Amount) && isMoney:
 			b.Kind, b.Value, b.Unit = moneyBox, action.Money{Amount: amount, Currency: p.Currency}.Digits(), p.Currency
-		case len(b.path) < len(p.amount) && slices.Equal(p.amount[:len(b.path)], b.path) && len(action.Members(value)) > 0:
+		case len(b.path) < len(p.Amount) && slices.Equal(p.Amount[:len(b.path)], b.path) && len(action.Members(value)) > 0:
 			list = append(list, boxesFor(value, b.path, p)...)
 			continue
 		// A text box would hide some characters and change others, so such a string is edited with its escapes.
 		case value.Kind() != '"' || strings.ContainsFunc(b.Value, func(r rune) bool { return r != '\n' && safetext.Hidden(r) }):
-			b.Kind, b.Value, b.Unit = jsonBox, indented(value), p.hint(b.path)
+			b.Kind, b.Value, b.Unit = jsonBox, indented(value), p.Hint(b.path)
 		default:
-			b.Unit = p.hint(b.path)
+			b.Unit = p.Hint(b.path)
 		}
 		list = append(list, b)
 	}
@@ -105,7 +99,7 @@ func boxesFor(object jsontext.Value, path []string, p price) (list []box) {
 
 // readBoxes returns the parameters that the posted boxes make. priceOf is asked once the others are read, since one of
 // them may change the currency.
-func readBoxes(v *Visit, before jsontext.Value, priceOf func(jsontext.Value) price) (typed jsontext.Value, err error) {
+func readBoxes(v *Visit, before jsontext.Value, priceOf func(jsontext.Value) card.Price) (typed jsontext.Value, err error) {
 	members, money := map[string]jsontext.Value{}, box{}
 	for _, name := range slices.Sorted(maps.Keys(v.Request.PostForm)) {
 		b, isBox := parseBoxName(name)
@@ -117,7 +111,7 @@ func readBoxes(v *Visit, before jsontext.Value, priceOf func(jsontext.Value) pri
 		case textBox:
 			value, _ = jsontext.AppendQuote(nil, b.Value)
 		case moneyBox:
-			money, value = b, valueAt(before, b.path)
+			money, value = b, card.ValueAt(before, b.path)
 		}
 		if b.path == nil {
 			return frozen(value, nil)
@@ -132,7 +126,7 @@ func readBoxes(v *Visit, before jsontext.Value, priceOf func(jsontext.Value) pri
 	if typed, err = frozen(action.Object(members)); err != nil || money.path == nil {
 		return typed, err
 	}
-	value, err := priceOf(typed).write(money.Value, valueAt(before, money.path))
+	value, err := priceOf(typed).Write(money.Value, card.ValueAt(before, money.path))
 	if err != nil {
 		return nil, fault.New(fault.Invalid, "the value of %q cannot be read: %v", money.Label(), err)
 	}

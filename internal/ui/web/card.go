@@ -2,7 +2,6 @@ package web
 
 import (
 	"fmt"
-	"maps"
 	"slices"
 	"strconv"
 	"strings"
@@ -14,9 +13,10 @@ import (
 	"github.com/countersign-gate/countersign/internal/base/action"
 	"github.com/countersign-gate/countersign/internal/base/safetext"
 	"github.com/countersign-gate/countersign/internal/config/workspace"
+	"github.com/countersign-gate/countersign/internal/evaluate/card"
 )
 
-// cardView is a card with what its template works out.
+// cardView lays out a card for its template.
 type cardView struct {
 	inbox.Card
 	Frame *frame
@@ -57,8 +57,8 @@ func (c cardView) Version() string {
 	return fmt.Sprintf("%s-%s-%d-%.12s", c.TraceID, c.State, c.Attempts, c.Digest)
 }
 
-// UnknownCost reports whether it spends an amount that nobody knows.
-func (c cardView) UnknownCost() bool { return c.Cost == nil && slices.Contains(c.Risks, action.Spend) }
+// IsLookup reports whether the gateway made this read for itself.
+func (c cardView) IsLookup() bool { return c.Delegation == "" }
 
 // Description says what the action does, in the operator's words.
 func (c cardView) Description() string {
@@ -72,7 +72,7 @@ func (c cardView) Description() string {
 type field struct {
 	Name, Text, JSON string
 	// Money is what the value stands for, where that is the action's cost in another unit.
-	Money string
+	Money *action.Money
 	// Was is its value before an edit, where that differs.
 	Was *field
 }
@@ -87,17 +87,15 @@ func fieldOf(name string, value jsontext.Value) field {
 	return f
 }
 
-// fields lists an object's members, compared with an earlier version unless that is nil.
-func fields(object, earlier jsontext.Value) (list []field) {
-	now, was := action.Members(object), action.Members(earlier)
-	all := maps.Clone(was)
-	maps.Copy(all, now)
-	for _, name := range slices.Sorted(maps.Keys(all)) {
-		f := fieldOf(name, now[name])
-		if earlier != nil && string(was[name]) != string(now[name]) {
-			f.Was = new(fieldOf(name, was[name]))
+// fields lays out fields as text or JSON.
+func fields(from []card.Field) (list []field) {
+	for _, f := range from {
+		shown := fieldOf(f.Name, f.Value)
+		if shown.Money = f.Money; f.Was != nil {
+			shown.Was = new(fieldOf(f.Name, f.Was.Value))
+			shown.Was.Money = f.Was.Money
 		}
-		list = append(list, f)
+		list = append(list, shown)
 	}
 	return folded(list)
 }
@@ -127,33 +125,26 @@ func (f field) literal() string {
 	return strconv.Quote(f.Text)
 }
 
-// Fields lists the parameters.
-func (c cardView) Fields() []field {
-	list := fields(c.Parameters, c.Original)
-	if c.Original == nil {
-		return list
-	}
-	name, money := c.moneyIn(c.Parameters)
-	nameBefore, moneyBefore := c.moneyIn(c.Original)
-	for i, f := range list {
-		// The amount was typed in the card's unit, so the change is shown in that too.
-		if f.Was != nil && f.Name == name {
-			list[i].Money = money
-		}
-		if f.Was != nil && f.Name == nameBefore {
-			f.Was.Money = moneyBefore
-		}
+// overwriteFields is fields for a list in which each must have an earlier value, also the folded one.
+func overwriteFields(from []card.Field) []field {
+	list := fields(from)
+	if len(list) > mostFields {
+		list[mostFields].Was = &field{Text: "Each line says what it was."}
 	}
 	return list
 }
 
-// moneyIn returns the parameter that is the cost in another unit, if there is one.
-func (c cardView) moneyIn(parameters jsontext.Value) (name, money string) {
-	p := priceOf(c.Frame.Policy, c.Card, parameters)
-	if amount, isMoney := p.read(valueAt(parameters, p.amount)); isMoney && p.Decimals > 0 && len(p.amount) == 1 {
-		return p.amount[0], action.Money{Amount: amount, Currency: p.Currency}.String()
+// recordFields is fields with each list of strings laid out as lines.
+func recordFields(from []card.Field) (list []field) {
+	for _, f := range from {
+		var lines []string
+		if json.Unmarshal(f.Value, &lines) == nil && len(lines) > 0 && !slices.Contains(lines, "") {
+			list = append(list, field{Name: f.Name, Text: strings.Join(lines, "\n")})
+		} else {
+			list = append(list, fieldOf(f.Name, f.Value))
+		}
 	}
-	return "", ""
+	return folded(list)
 }
 
 // mostResultBytes is how much of a result a page shows. Its receipt has all of it.
@@ -169,9 +160,6 @@ func (c cardView) ResultText() string {
 	}
 	return indented(c.Result)
 }
-
-// Claims lists the agent's context.
-func (c cardView) Claims() []field { return fields(c.Context, nil) }
 
 // mailView is a message as its readers will see it.
 type mailView struct {

@@ -11,6 +11,7 @@ import (
 	"github.com/countersign-gate/countersign/internal/approve/inbox"
 	"github.com/countersign-gate/countersign/internal/base/action"
 	"github.com/countersign-gate/countersign/internal/base/fault"
+	"github.com/countersign-gate/countersign/internal/evaluate/card"
 	"github.com/countersign-gate/countersign/internal/record/store"
 )
 
@@ -89,15 +90,15 @@ func (e *editor) closed() string {
 	return ""
 }
 
-func (e *editor) priceOf(parameters jsontext.Value) price {
-	return priceOf(e.policy, e.card, parameters)
+func (e *editor) priceOf(parameters jsontext.Value) card.Price {
+	return e.card.Input().PriceOf(e.policy.Actions[e.card.Action], parameters)
 }
 
 func (e *editor) pageOf(parameters jsontext.Value) editPage {
 	p := e.priceOf(parameters)
 	page := editPage{Card: e.card, Boxes: boxesFor(parameters, nil, p), Note: e.Form("note"), List: e.listQuery()}
 	if len(page.Boxes) == 0 || len(page.Boxes) > mostFields || e.hereURL().Query().Get("as") == "json" {
-		page.Boxes = []box{{Kind: jsonBox, Value: indented(parameters), Unit: p.hint(nil)}}
+		page.Boxes = []box{{Kind: jsonBox, Value: indented(parameters), Unit: p.Hint(nil)}}
 	}
 	return page
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/countersign-gate/countersign/internal/config/plan"
 	"github.com/countersign-gate/countersign/internal/config/workspace"
 	"github.com/countersign-gate/countersign/internal/evaluate/backtest"
+	"github.com/countersign-gate/countersign/internal/evaluate/review"
 	"github.com/countersign-gate/countersign/internal/manage/admin"
 	"github.com/countersign-gate/countersign/internal/record/store"
 )
@@ -23,16 +24,10 @@ type editorPage struct {
 	// Version is the one in force, which the text would replace.
 	Version            int
 	Problems, Warnings []workspace.Problem
-	Review             *policyReview
+	Review             *review.Review
 	Failing            []store.RuleErrors
 	// ForOperator says that this person may not apply the text.
 	ForOperator bool
-}
-
-// policyReview is what a text would change.
-type policyReview struct {
-	Groups   []changeGroup
-	Backtest *backtest.Summary
 }
 
 type changeGroup struct {
@@ -104,28 +99,28 @@ func (s *Site) reviewPolicy(v *Visit, page *editorPage) error {
 		return err
 	}
 	page.Warnings = candidate.Warnings
-	overtaken := page.Version != current.Version
+	stale := page.Version != current.Version
 	if page.Source == sourceOf(current.Text()) {
 		page.Version = current.Version
 		return fault.New(fault.Invalid, "this is the same as version %d, which is in force, so there is nothing to apply", current.Version)
 	}
-	summary, err := s.Admin.Backtest(v.Context(), v.Person, []byte(page.Source), func(backtest.Event) error { return nil })
-	if fault.Is(err, fault.Forbidden) {
-		return err
+	summary, backtestErr := s.Admin.Backtest(v.Context(), v.Person, []byte(page.Source), func(backtest.Event) error { return nil })
+	if fault.Is(backtestErr, fault.Forbidden) {
+		return backtestErr
 	}
 	page.ForOperator = !v.Person.Operator && candidate.NeedsOperator
-	page.Version, page.Review = current.Version, &policyReview{Groups: groupChanges(plan.Compare(current.File, candidate.File))}
-	if err == nil {
-		page.Review.Backtest = &summary
+	reviewed, err := review.Build(current.File, candidate.File, given(backtestErr == nil, summary))
+	if err != nil {
+		return err
 	}
-	if overtaken {
-		return s.overtaken(v)
+	if page.Version, page.Review = current.Version, &reviewed; stale {
+		return s.staleVersion(v)
 	}
-	return err
+	return backtestErr
 }
 
-// overtaken says who has applied a version since the editor was opened.
-func (s *Site) overtaken(v *Visit) error {
+// staleVersion says who has applied a version since the editor was opened.
+func (s *Site) staleVersion(v *Visit) error {
 	versions, err := s.Admin.Versions(v.Context(), v.Person, paging.Query{Limit: 1})
 	if err != nil {
 		return err
@@ -135,9 +130,10 @@ func (s *Site) overtaken(v *Visit) error {
 		"The review compares it with that version, so it also lists what you would undo", identity.ActorName(latest.Author), latest.Number)
 }
 
-func groupChanges(changes []plan.Change) []changeGroup {
+// Groups sorts the review's changes under headings.
+func (p editorPage) Groups() []changeGroup {
 	going := func(direction plan.Direction) []plan.Change {
-		return slices.DeleteFunc(slices.Clone(changes), func(c plan.Change) bool { return c.Direction != direction })
+		return slices.DeleteFunc(slices.Clone(p.Review.Changes), func(c plan.Change) bool { return c.Direction != direction })
 	}
 	groups := []changeGroup{{"Looser", "warn", going(plan.Looser)}, {"Tighter", "good", going(plan.Tighter)}, {"Other changes", "quiet", going(plan.Other)}}
 	return slices.DeleteFunc(groups, func(g changeGroup) bool { return len(g.Changes) == 0 })

@@ -9,6 +9,7 @@ import (
 	"github.com/countersign-gate/countersign/internal/base/action"
 	"github.com/countersign-gate/countersign/internal/base/fault"
 	"github.com/countersign-gate/countersign/internal/base/paging"
+	"github.com/countersign-gate/countersign/internal/evaluate/card"
 	"github.com/countersign-gate/countersign/internal/evaluate/policy"
 	"github.com/countersign-gate/countersign/internal/manage/admin"
 	"github.com/countersign-gate/countersign/internal/manage/delegation"
@@ -41,7 +42,7 @@ func (explainPage) Layer(layer action.Layer) layerName { return layerNames[layer
 func (p explainPage) IsLookup() bool { return p.Answer.Reason == policy.LookupPermit }
 
 // Fields lists the parameters that were judged.
-func (p explainPage) Fields() []field { return fields(p.Answer.Parameters, nil) }
+func (p explainPage) Fields() []field { return fields(card.Fields(p.Answer.Parameters, nil)) }
 
 func (s *Site) explainPages() {
 	page := s.page("explain")

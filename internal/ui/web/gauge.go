@@ -1,10 +1,11 @@
 package web
 
 import (
-	"slices"
+	"cmp"
 
 	"github.com/countersign-gate/countersign/internal/approve/inbox"
 	"github.com/countersign-gate/countersign/internal/base/action"
+	"github.com/countersign-gate/countersign/internal/evaluate/card"
 	"github.com/countersign-gate/countersign/internal/evaluate/decide"
 )
 
@@ -35,13 +36,7 @@ func (g gauge) Added() float64 {
 func (g gauge) Over() bool { return g.After != nil && g.After.Amount > g.Cap.Amount }
 
 func (g *gauge) add(cost *action.Money) {
-	if cost == nil || cost.Currency != g.Cap.Currency {
-		return
-	}
-	if g.After == nil {
-		g.After = new(g.Spent)
-	}
-	g.After.Amount = g.After.Amount.Add(cost.Amount)
+	g.After = cmp.Or(card.SpendWith(*cmp.Or(g.After, &g.Spent), cost), g.After)
 }
 
 // Gauges draws budgets as they stand.
@@ -64,8 +59,7 @@ func (c cardView) Gauges() []gauge {
 func gaugesOf(cards []inbox.Card) (list []gauge) {
 	places := map[[2]string]int{}
 	for _, card := range cards {
-		spends := card.Cost != nil || slices.Contains(card.Risks, action.Spend)
-		if !spends && !slices.ContainsFunc(card.Matched, func(m action.Match) bool { return m.Layer == action.LayerBudget }) {
+		if !card.Input().ShowsBudgets() {
 			continue
 		}
 		for _, budget := range card.Budgets {

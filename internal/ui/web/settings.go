@@ -86,8 +86,9 @@ func (v *Visit) saveSettings() error {
 	return v.finish(err, "Saved.")
 }
 
-func given[T any](changed bool, value T) *T {
-	if !changed {
+// given returns nil unless the value is present.
+func given[T any](present bool, value T) *T {
+	if !present {
 		return nil
 	}
 	return &value

@@ -34,10 +34,13 @@ func (s *Site) functions() template.FuncMap {
 		"opens": func(dialog string) template.HTMLAttr {
 			return template.HTMLAttr(`type="button" command="show-modal" commandfor="` + template.HTMLEscapeString(dialog) + `"`)
 		},
-		"agentsOf": agentsOf,
-		"setting":  func(name string) string { return settingLabels[name] },
-		"word":     word,
-		"tone":     tone,
+		"agentsOf":        agentsOf,
+		"fields":          fields,
+		"overwriteFields": overwriteFields,
+		"recordFields":    recordFields,
+		"setting":         func(name string) string { return settingLabels[name] },
+		"word":            word,
+		"tone":            tone,
 	}
 }
 

@@ -52,7 +52,7 @@ func TestSessionsKeepDelegationsApart(t *testing.T) {
 		b := workingIn(w, "b")
 		Contains(t, string(succeed(b, "git.pwd", `{}`).Result), "in b")
 		card := w.Owner.Card(push)
-		Equal(t, "warnings", len(card.ConnectorWarnings()), 0)
+		Equal(t, "warnings", len(card.Evidence().Warnings), 0)
 		w.Owner.Approve(push)
 		a.Await(push, action.Succeeded)
 		Equal(t, "pushes", u.pushes(), "a")

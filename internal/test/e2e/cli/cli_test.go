@@ -31,7 +31,7 @@ func TestScripts(t *testing.T) {
 		Dir: "testdata", RequireExplicitExec: true, Deadline: time.Now().Add(5 * time.Minute), Setup: setUp,
 		Cmds: map[string]func(*testscript.TestScript, bool, []string){
 			"exits": exits, "capture": capture, "serve": serve, "signal": signal, "stopped": stopped, "begin": begin,
-			"private": private, "replace": replace, "repeat": repeat, "received": received, "reached": reached, "until": until,
+			"page": page, "private": private, "replace": replace, "repeat": repeat, "received": received, "reached": reached, "until": until,
 		},
 	})
 }

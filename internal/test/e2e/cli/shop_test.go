@@ -39,6 +39,10 @@ func (s *shop) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		http.Error(w, "no such order\x1b[2J\nAction 0: succeeded", http.StatusNotFound)
 	case "/orders/A":
 		_, _ = io.WriteString(w, `{"id":"A","total":1999,"address":"1 Old Road","request_id":"r1"}`)
+	case "/orders/nested":
+		_, _ = io.WriteString(w, `{"customer":{"id":"C-1"},"pin":"731904","shipping":{"address":"3 Quay Street"},"status":"packed"}`)
+	case "/orders/list":
+		_, _ = io.WriteString(w, `[{"line":"two mugs"}]`)
 	case "/v1/backtest":
 		_, _ = io.WriteString(w, `{"change":{"trace_id":"first"}}`+"\n")
 	case "/crash":

@@ -1,0 +1,73 @@
+// Package card works out the evidence that a person is shown about an action. The pages and the command line only lay
+// it out, so that every approver decides on the same facts. It does no I/O.
+package card
+
+import (
+	"slices"
+
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/countersign-gate/countersign/internal/base/action"
+)
+
+// Input is what the evidence is worked out from. Sensitive values are already masked.
+type Input struct {
+	State action.State
+	// Original holds the parameters before an edit. Record is what the lookup found.
+	Parameters, Original, Context, Record jsontext.Value
+	Masked                                bool
+	Target                                string
+	Risks                                 []action.Risk
+	Changes                               []action.Record
+	Cost                                  *action.Money
+	CostEdit                              *CostEdit
+	Matched                               []action.Match
+
+	Attempts   int
+	MayHaveRun bool
+	// Approvers counts those who can approve now.
+	Approvers, Quorum           int
+	Unapprovable, SimilarHidden bool
+	// ConnectorChanged and SessionLost are in words, and empty if that has not happened.
+	ConnectorChanged, SessionLost string
+	SessionShared, SessionUsed    bool
+}
+
+// Evidence is what every view of a card must show.
+type Evidence struct {
+	// Parameters includes those that an edit removed.
+	Parameters []Field
+	// Overwrites lists the fields of the record that the action changes.
+	Overwrites     []Field
+	Record, Claims []Field
+	Warnings       []Warning
+	// HiddenSimilar is apart from Warnings because a page keeps it up to date.
+	HiddenSimilar string
+}
+
+// Build works out the evidence.
+func Build(in Input) Evidence {
+	e := Evidence{
+		Parameters: in.parameters(), Overwrites: in.overwrites(), Record: recordFields(in.Record), Claims: Fields(in.Context, nil), Warnings: in.warnings(),
+	}
+	if in.SimilarHidden {
+		e.HiddenSimilar = "The same delegation has an open or recent action like this one, which you cannot see. Ask an admin whether this is a repeat."
+	}
+	return e
+}
+
+// UnknownCost reports whether the action spends an amount that nobody knows.
+func (in Input) UnknownCost() bool { return in.Cost == nil && slices.Contains(in.Risks, action.Spend) }
+
+// ShowsBudgets reports whether the action spends, or a budget objected to it.
+func (in Input) ShowsBudgets() bool {
+	return in.Cost != nil || in.UnknownCost() || slices.ContainsFunc(in.Matched, func(m action.Match) bool { return m.Layer == action.LayerBudget })
+}
+
+// SpendWith adds a cost to a budget's spend. It returns nil for a cost that is unknown or in another currency.
+func SpendWith(spent action.Money, cost *action.Money) *action.Money {
+	if cost == nil || cost.Currency != spent.Currency {
+		return nil
+	}
+	return &action.Money{Amount: spent.Amount.Add(cost.Amount), Currency: spent.Currency}
+}
