@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/countersign-gate/countersign/internal/config/workspace"
+	schemas "github.com/countersign-gate/countersign/internal/config/schema"
 )
 
 const maxParameterName = 64
@@ -48,7 +48,7 @@ func (taken parameterNames) invent(in, original string) string {
 
 // memberNames lists the members that an object's schema speaks of.
 func memberNames(schema *node) (names []string) {
-	for _, s := range workspace.TopLevel(schema) {
+	for _, s := range schemas.TopLevel(schema) {
 		names = append(names, keysOf(s.Get("properties"))...)
 		for _, name := range itemsOf(s.Get("required")) {
 			names = append(names, name.Text)
@@ -68,7 +68,7 @@ func (o *offer) renameArguments() {
 	if o.send = nil; len(names) == 0 {
 		return
 	}
-	if renamed, exact := workspace.RenameProperties(o.schema, names); exact {
+	if renamed, exact := schemas.RenameProperties(o.schema, names); exact {
 		o.schema, o.send = renamed, send
 	} else {
 		o.warnings = append(o.warnings, "some MCP clients refuse its parameters' names, which its schema does not let import change")

@@ -9,8 +9,8 @@ import (
 	"strings"
 
 	"github.com/countersign-gate/countersign/internal/config/param"
+	schemas "github.com/countersign-gate/countersign/internal/config/schema"
 	"github.com/countersign-gate/countersign/internal/config/strictyaml"
-	"github.com/countersign-gate/countersign/internal/config/workspace"
 )
 
 // request builds the one object from which the http connector fills a path, a query, headers and a JSON body.
@@ -53,7 +53,7 @@ func (r *request) build(path string, described []*node, requestBody *node) (sche
 		}
 		nameAll(parameters)
 	}
-	r.budget.SpendEach(len(parameters), 4*(len(members)+len(workspace.TopLevel(schema))*(len(parameters)+10)))
+	r.budget.SpendEach(len(parameters), 4*(len(members)+len(schemas.TopLevel(schema))*(len(parameters)+10)))
 	for _, p := range parameters {
 		converted, err := r.convert(p.schema)
 		if err != nil {
@@ -193,7 +193,7 @@ func (r *request) spreadBody(body *parameter, parameters []*parameter) (schema *
 			names[m.Name] = m.own
 		}
 	}
-	schema, exact := workspace.RenameProperties(schema, names)
+	schema, exact := schemas.RenameProperties(schema, names)
 	if !exact && len(names)+len(parameters) > 0 {
 		return nil, nil, nil
 	}
@@ -204,7 +204,7 @@ func (r *request) spreadBody(body *parameter, parameters []*parameter) (schema *
 
 // readOnly reports whether a member belongs only in replies.
 func (r *request) readOnly(schema *node, name string) bool {
-	return slices.ContainsFunc(workspace.TopLevel(schema), func(s *node) bool {
+	return slices.ContainsFunc(schemas.TopLevel(schema), func(s *node) bool {
 		property := s.Get("properties").Get(name)
 		target := r.definitions.Get(strings.TrimPrefix(textOf(property.Get("$ref")), "#/$defs/"))
 		return isTrue(property.Get("readOnly")) || isTrue(target.Get("readOnly"))
@@ -223,12 +223,12 @@ func onlyObjects(s *node) bool {
 
 // toleratesOthers reports whether a body's schema means the same with other parameters beside its members.
 func toleratesOthers(schema *node) bool {
-	return !slices.ContainsFunc(workspace.TopLevel(schema), func(s *node) bool { return cmp.Or(s.Get("minProperties"), s.Get("maxProperties")) != nil })
+	return !slices.ContainsFunc(schemas.TopLevel(schema), func(s *node) bool { return cmp.Or(s.Get("minProperties"), s.Get("maxProperties")) != nil })
 }
 
 // admit makes each schema of the body's top level allow a parameter that goes elsewhere.
 func admit(schema *node, name string) {
-	for _, s := range workspace.TopLevel(schema) {
+	for _, s := range schemas.TopLevel(schema) {
 		if cmp.Or(s.Get("properties").Get(name), s.Get("additionalProperties"), s.Get("unevaluatedProperties")) != nil {
 			put(member(s, "properties", strictyaml.Mapping), name, mapping())
 		}

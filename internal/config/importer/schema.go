@@ -6,8 +6,8 @@ import (
 	"slices"
 	"strings"
 
+	schemas "github.com/countersign-gate/countersign/internal/config/schema"
 	"github.com/countersign-gate/countersign/internal/config/strictyaml"
-	"github.com/countersign-gate/countersign/internal/config/workspace"
 )
 
 // walk visits a schema and then, as the visit left them, the schemas within it.
@@ -20,7 +20,7 @@ func walk(schema *node, visit func(*node)) {
 	}
 	visit(schema)
 	for _, f := range schema.Fields {
-		switch _, holdsSchemas, namesSchemas := workspace.Keyword(f.Key.Text); {
+		switch _, holdsSchemas, namesSchemas := schemas.Keyword(f.Key.Text); {
 		case holdsSchemas:
 			walk(f.Value, visit)
 		case namesSchemas:
@@ -58,7 +58,7 @@ func adapt(original *node, keepDefaults bool) (schema *node, notes []string) {
 		modernise(s, !strings.Contains(draft, "draft-07"))
 		for _, f := range slices.Clone(s.Fields) {
 			key := f.Key.Text
-			switch known, _, _ := workspace.Keyword(key); {
+			switch known, _, _ := schemas.Keyword(key); {
 			case !known:
 				unknown[quote(key)] = true
 			case key == "default" && !keepDefaults:
@@ -97,7 +97,7 @@ func moveStrayDefinitions(schema *node) {
 	visit = func(n *node) {
 		if ref := n.Get("$ref"); strings.HasPrefix(textOf(ref), "#/") {
 			first, _, _ := strings.Cut(ref.Text[2:], "/")
-			if known, _, _ := workspace.Keyword(first); !known && schema.Get(first) != nil && schema.Get("x-"+first) == nil {
+			if known, _, _ := schemas.Keyword(first); !known && schema.Get(first) != nil && schema.Get("x-"+first) == nil {
 				ref.Text = "#/x-" + ref.Text[2:]
 			}
 		}

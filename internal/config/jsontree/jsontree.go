@@ -10,6 +10,8 @@ import (
 	"strings"
 
 	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/countersign-gate/countersign/internal/base/worklimit"
 )
 
 // MaxValues is how many values one text may hold.
@@ -111,11 +113,20 @@ func (v Value) Get(name string) (member Value, found bool) {
 // Marks returns the bits that [Value.Mark] has set.
 func (v Value) Marks() uint8 { return v.node().marks }
 
-// Mark sets bits whose meaning is the caller's. It is the only change that a tree allows.
+// The marks. The first two say which types a number's schemas name. The last says that the value is or holds a number
+// that an expression cannot read exactly.
+const (
+	MarkInteger = 1 << iota
+	MarkDouble
+	MarkInexact
+)
+
+// Mark adds marks to a value. It is the only change that a tree allows.
 func (v Value) Mark(bits uint8) { v.node().marks |= bits }
 
-// Parse reads one JSON value.
-func Parse(text []byte) (Value, error) {
+// Parse reads one JSON value. It spends from the budget, which may be nil.
+func Parse(budget *worklimit.Budget, text []byte) (Value, error) {
+	budget.Spend(len(text) / 2)
 	count := countValues(text)
 	if count > MaxValues {
 		return Value{}, ErrTooLarge

@@ -30,7 +30,7 @@ func FuzzParse(f *testing.F) {
 		f.Add([]byte(seed))
 	}
 	f.Fuzz(func(t *testing.T, text []byte) {
-		got, err := jsontree.Parse(text)
+		got, err := jsontree.Parse(nil, text)
 		if (err == nil) != jsontext.Value(text).IsValid() {
 			t.Fatalf("got %v", err)
 		}
@@ -44,7 +44,7 @@ func FuzzParse(f *testing.F) {
 
 func TestTheLimitOnValuesIsExact(t *testing.T) {
 	for items, want := range map[int]error{jsontree.MaxValues - 1: nil, jsontree.MaxValues: jsontree.ErrTooLarge} {
-		if _, err := jsontree.Parse([]byte("[" + strings.Repeat("0,", items-1) + "[]]")); !errors.Is(err, want) {
+		if _, err := jsontree.Parse(nil, []byte("["+strings.Repeat("0,", items-1)+"[]]")); !errors.Is(err, want) {
 			t.Errorf("%d items: got %v", items, err)
 		}
 	}

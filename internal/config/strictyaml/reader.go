@@ -270,3 +270,6 @@ func OneOf[T ~string](r *Reader, n *Node, options ...T) T {
 
 // Clip shortens text that a message quotes.
 func Clip(text string) string { return safetext.Clip(text, 200) }
+
+// Quote clips text and puts it in quotes, for a message.
+func Quote(text string) string { return strconv.Quote(Clip(text)) }

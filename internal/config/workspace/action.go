@@ -5,11 +5,12 @@ import (
 	"fmt"
 	"slices"
 
-	"cel.dev/cel-go/cel"
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/countersign-gate/countersign/internal/base/action"
+	"github.com/countersign-gate/countersign/internal/config/expr"
 	"github.com/countersign-gate/countersign/internal/config/param"
+	"github.com/countersign-gate/countersign/internal/config/schema"
 	"github.com/countersign-gate/countersign/internal/config/strictyaml"
 )
 
@@ -19,7 +20,7 @@ type Action struct {
 	// Schema is the JSON Schema of the parameters. It is never empty.
 	Schema jsontext.Value
 	// Tool is Schema as MCP clients are given it.
-	Tool ToolSchema
+	Tool schema.Tool
 	// Send places the parameters that do not go the connector's usual way.
 	Send param.Placements
 	// Sensitive holds the names and paths of the values to mask.
@@ -34,7 +35,7 @@ type Action struct {
 	rules func() []*Rule
 	// overLimit says why a stored file's schema was not compiled. No parameters are valid then.
 	overLimit       error
-	schema          *schema
+	schema          *schema.Schema
 	renamedSchema   jsontext.Value
 	describesItself bool
 	method          string
@@ -42,7 +43,7 @@ type Action struct {
 	pathParameters, addressParameters []string
 	// destinationParameter holds a destination of any kind.
 	destinationParameter string
-	summary, to          *Expression
+	summary, to          *expr.Expression
 	cost                 *cost
 	// effects holds the action's own risk, floor, changes and creates, then each entry of its `when`.
 	effects      []effect
@@ -56,7 +57,7 @@ type Lookup struct {
 	Optional bool
 
 	target *Action
-	with   map[string]*Expression
+	with   map[string]*expr.Expression
 	// show names the fields for the card. It is nil for all.
 	show []string
 	// barred marks a lookup of a stored file that would change something, and so is never made.
@@ -64,14 +65,14 @@ type Lookup struct {
 }
 
 type cost struct {
-	amount, currency *Expression
+	amount, currency *expr.Expression
 	// stripe says that the minor unit is Stripe's.
 	minor, stripe bool
 }
 
 // effect is what an action does where its condition, if it has one, holds.
 type effect struct {
-	condition        *Expression
+	condition        *expr.Expression
 	risks            []action.Risk
 	floor            []action.Floor
 	changes, creates *records
@@ -79,7 +80,7 @@ type effect struct {
 
 type records struct {
 	kind string
-	id   *Expression
+	id   *expr.Expression
 }
 
 func floors() []action.Floor {
@@ -140,8 +141,8 @@ func (l *loader) action(a *Action, n *node) {
 	} else if n.Get("lookup") != nil {
 		a.Lookup = &Lookup{}
 	}
-	a.summary = cmp.Or(l.fact(a, n.Get("summary"), forFacts), a.summary)
-	a.to = l.fact(a, n.Get("to"), forFacts)
+	a.summary = cmp.Or(l.fact(a, n.Get("summary"), expr.ForFacts), a.summary)
+	a.to = l.fact(a, n.Get("to"), expr.ForFacts)
 	if a.cost != nil && n.Get("cost") != nil {
 		l.Fail(n.Get("cost"), "this operation knows its own cost", "remove cost")
 	}
@@ -182,7 +183,7 @@ func (l *loader) operation(a *Action, n *node) bool {
 }
 
 func (l *loader) effect(a *Action, n *node) effect {
-	e := effect{changes: l.records(a, n.Get("changes"), forFacts), creates: l.records(a, n.Get("creates"), forResults)}
+	e := effect{changes: l.records(a, n.Get("changes"), expr.ForFacts), creates: l.records(a, n.Get("creates"), expr.ForResults)}
 	risk := n.Get("risk")
 	if risk != nil && risk.Kind == strictyaml.List {
 		l.nonEmpty(risk, "name at least one risk")
@@ -205,23 +206,23 @@ func (l *loader) effect(a *Action, n *node) effect {
 
 func (l *loader) when(a *Action, n *node) effect {
 	e := l.effect(a, n)
-	e.condition = l.fact(a, l.Require(n, "if"), forFacts)
+	e.condition = l.fact(a, l.Require(n, "if"), expr.ForFacts)
 	if e.condition == nil {
 		return e
 	}
-	switch err := e.condition.checkCondition(); {
+	switch err := e.condition.CheckCondition(); {
 	case err != nil:
 		l.FailWith(n.Get("if"), err)
 	case len(n.Fields) == 1:
 		l.Fail(n, "this entry adds nothing", "give it a risk, floor, changes or creates")
-	case e.creates != nil && e.condition.ReadsLookup():
+	case e.creates != nil && e.condition.Uses(expr.Lookup):
 		l.Fail(n.Get("if"), "creates is worked out after the action ran, when lookup is gone",
 			"move creates to an entry whose condition reads only params")
 	}
 	return e
 }
 
-func (l *loader) records(a *Action, n *node, use purpose) *records {
+func (l *loader) records(a *Action, n *node, use expr.Purpose) *records {
 	if !l.Object(n, "kind", "id") {
 		return nil
 	}
@@ -233,36 +234,36 @@ func (l *loader) cost(a *Action, n *node) *cost {
 		return nil
 	}
 	return &cost{
-		amount:   l.fact(a, l.Require(n, "amount"), forFacts),
-		currency: l.fact(a, n.Get("currency"), forFacts),
+		amount:   l.fact(a, l.Require(n, "amount"), expr.ForFacts),
+		currency: l.fact(a, n.Get("currency"), expr.ForFacts),
 		minor:    strictyaml.OneOf(&l.Reader, l.Require(n, "unit"), "minor", "major") == "minor",
 	}
 }
 
 // fact compiles one of an action's own expressions.
-func (l *loader) fact(a *Action, n *node, use purpose) *Expression {
+func (l *loader) fact(a *Action, n *node, use expr.Purpose) *expr.Expression {
 	e := l.expression(n, use)
 	if e != nil {
-		l.check(n, func() error { return e.checkAgainst(l.budget, []*Action{a}) })
+		l.check(n, func() error { return checkAgainst(l.budget, e, []*Action{a}) })
 	}
 	return e
 }
 
-func (l *loader) expression(n *node, use purpose) *Expression {
+func (l *loader) expression(n *node, use expr.Purpose) *expr.Expression {
 	if !l.Is(n, strictyaml.Scalar) {
 		return nil
 	}
-	key := expressionKey{use, n.Text}
+	key := expressionKey{use: use, source: n.Text}
 	e := l.expressions[key]
 	if limit := l.within(n, func() {
 		var err error
 		if e != nil {
 			return
-		} else if e, err = compile(&l.regexps, use, n.Text); err != nil {
+		} else if e, err = expr.Compile(&l.regexps, use, n.Text); err != nil {
 			l.FailWith(n, err)
 		}
 	}); limit != nil {
-		e = &Expression{Source: n.Text, normal: n.Text, output: cel.DynType, overLimit: limit}
+		e = expr.OverLimit(n.Text, limit)
 	}
 	l.expressions[key] = e
 	return e
@@ -316,7 +317,7 @@ func (l *loader) lookup(a *Action, n *node) {
 	}
 	// A lookup runs with no verdict of its own, so it must be something that no layer has to weigh.
 	const advice = "look up with a read that has no floor, when, to, cost or lookup"
-	*a.Lookup = Lookup{Action: name.Text, Optional: l.Bool(n.Get("optional")), target: target, with: map[string]*Expression{}}
+	*a.Lookup = Lookup{Action: name.Text, Optional: l.Bool(n.Get("optional")), target: target, with: map[string]*expr.Expression{}}
 	if c := l.file.Connectors[target.Connector]; c != nil && target.overwrites(c) {
 		l.refuse(name, name.Text+" is more than a plain read", advice)
 		a.Lookup.barred = true
@@ -332,10 +333,10 @@ func (l *loader) lookup(a *Action, n *node) {
 	}
 	for _, field := range l.Fields(n.Get("with")) {
 		l.checkParameter(target, field.Key, field.Key.Text)
-		a.Lookup.with[field.Key.Text] = l.fact(a, field.Value, forLookups)
+		a.Lookup.with[field.Key.Text] = l.fact(a, field.Value, expr.ForLookups)
 	}
 	_ = l.within(n, func() {
-		for _, needed := range target.neededParameters(l.budget) {
+		for _, needed := range target.schema.Required(l.budget, target.pathParameters) {
 			if _, given := a.Lookup.with[needed]; !given {
 				l.Fail(n, fmt.Sprintf("%s needs the parameter %q", name.Text, needed), `add it to "with"`)
 			}

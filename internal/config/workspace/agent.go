@@ -74,7 +74,7 @@ func (f *File) Match(scope string) ([]*Action, error) {
 	}
 	if len(matched) == 0 {
 		return nil, lazyError(func() string {
-			return fmt.Sprintf("%s matches no action: %s", quote(scope), strictyaml.Suggest(scope, names(f.Actions)))
+			return fmt.Sprintf("%s matches no action: %s", strictyaml.Quote(scope), strictyaml.Suggest(scope, names(f.Actions)))
 		})
 	}
 	return matched, nil
@@ -236,7 +236,7 @@ func (l *loader) risks(n *node) map[action.Risk]action.Decision {
 	for _, field := range l.Fields(n) {
 		risk := strictyaml.OneOf(&l.Reader, field.Key, action.Risks()...)
 		if _, twice := risks[risk]; twice && risk != "" {
-			l.Fail(field.Key, quote(field.Key.Text)+" is set twice", "keep one")
+			l.Fail(field.Key, strictyaml.Quote(field.Key.Text)+" is set twice", "keep one")
 		}
 		risks[risk] = l.decision(field.Value)
 	}

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/countersign-gate/countersign/internal/base/action"
+	"github.com/countersign-gate/countersign/internal/config/expr"
 	"github.com/countersign-gate/countersign/internal/config/strictyaml"
 )
 
@@ -59,7 +60,7 @@ func (l *loader) ruleApprovers(r *Rule, n *node) {
 	case key == nil:
 	case r.Then != action.Hold && r.Then != "":
 		l.Fail(key, "only a rule that holds has approvers or a quorum", "write then: hold, or remove this key")
-	case r.If != nil && r.If.ReadsContext():
+	case r.If.Uses(expr.Context):
 		l.Fail(key, "a rule that reads context cannot name approvers or a quorum, because the agent writes the context",
 			"test params instead, or remove this key")
 	}

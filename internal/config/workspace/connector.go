@@ -111,7 +111,7 @@ func (l *loader) httpConnector(c *Connector, n *node) {
 		name := textproto.CanonicalMIMEHeaderKey(field.Key.Text)
 		switch _, twice := c.Headers[name]; {
 		case !headerName.MatchString(name):
-			l.Fail(field.Key, quote(name)+" cannot name a header", "use letters, digits and -")
+			l.Fail(field.Key, strictyaml.Quote(name)+" cannot name a header", "use letters, digits and -")
 		case slices.Contains(reserved, name):
 			l.Fail(field.Key, "the connector sets the header "+name+" itself", "remove it")
 		case twice:

@@ -6,6 +6,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/countersign-gate/countersign/internal/base/action"
+	"github.com/countersign-gate/countersign/internal/config/expr"
 )
 
 // CostInput says how an action's parameters state its cost.
@@ -23,13 +24,13 @@ func (a *Action) CostInput(parameters jsontext.Value, currency string) (input Co
 	if input.Currency = currency; c == nil {
 		return input
 	}
-	for _, r := range c.amount.reads {
-		if r.variable == varParams && len(r.path) > 0 && !slices.ContainsFunc(input.Paths, func(p []string) bool { return slices.Equal(p, r.path) }) {
-			input.Paths = append(input.Paths, r.path)
+	for _, r := range c.amount.Reads {
+		if r.Variable == expr.Params && len(r.Path) > 0 && !slices.ContainsFunc(input.Paths, func(p []string) bool { return slices.Equal(p, r.Path) }) {
+			input.Paths = append(input.Paths, r.Path)
 		}
 	}
-	if _, document, err := a.Accept(parameters); err == nil && c.currency != nil && !c.currency.ReadsLookup() {
-		text, _ := c.currency.text(&Variables{Params: document})
+	if _, document, err := a.Accept(parameters); err == nil && c.currency != nil && !c.currency.Uses(expr.Lookup) {
+		text, _ := c.currency.Text(&expr.Variables{Params: document})
 		if code, err := action.ParseCurrency(text); err == nil {
 			input.Currency = code
 		}

@@ -74,7 +74,7 @@ func parseDelegator(text string) (string, error) {
 		return lower, nil
 	}
 	if !strings.Contains(text, "@") {
-		return "", fmt.Errorf("%s is neither a mail address nor a role that can delegate: %s", quote(text), strictyaml.Suggest(text, groups))
+		return "", fmt.Errorf("%s is neither a mail address nor a role that can delegate: %s", strictyaml.Quote(text), strictyaml.Suggest(text, groups))
 	}
 	return parseOneAddress(text)
 }

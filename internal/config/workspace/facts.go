@@ -1,7 +1,6 @@
 package workspace
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"math"
@@ -9,29 +8,15 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/go-json-experiment/json/jsontext"
-
 	"github.com/countersign-gate/countersign/internal/base/action"
-	"github.com/countersign-gate/countersign/internal/base/worklimit"
+	"github.com/countersign-gate/countersign/internal/config/expr"
 	"github.com/countersign-gate/countersign/internal/config/jsontree"
 	"github.com/countersign-gate/countersign/internal/config/strictyaml"
 )
 
-// Facts works out the facts of one use of an action from v.Params and v.Lookup. It also returns the destinations
-// behind Facts.Outside. Where v.Lookup is nil, the facts that need it are left out.
-func (f *File) Facts(a *Action, v *Variables) (facts action.Facts, outside []action.Destination, err error) {
-	if v.Budget == nil {
-		v = new(*v)
-		v.Budget = BudgetFor(v.size())
-	}
-	err = worklimit.Do(func() (err error) {
-		facts, outside, err = f.facts(a, v)
-		return err
-	})
-	return facts, outside, err
-}
-
-func (f *File) facts(a *Action, v *Variables) (facts action.Facts, outside []action.Destination, err error) {
+// facts works out the facts from v.Params and v.Lookup. It also returns the destinations behind Facts.Outside. Where
+// v.Lookup is nil, the facts that need it are left out.
+func (f *File) facts(a *Action, v *expr.Variables) (facts action.Facts, outside []action.Destination, err error) {
 	if err := a.checkRequirements(v); err != nil {
 		return action.Facts{}, nil, err
 	}
@@ -44,15 +29,15 @@ func (f *File) facts(a *Action, v *Variables) (facts action.Facts, outside []act
 	if outside, err = f.addDestinations(&facts, a, v); err != nil {
 		return action.Facts{}, nil, err
 	}
-	if c := a.cost; c != nil && v.suffice(c.amount) && (c.currency == nil || v.suffice(c.currency)) {
+	if c := a.cost; c != nil && canEvaluate(c.amount, v) && (c.currency == nil || canEvaluate(c.currency, v)) {
 		if facts.Cost, err = c.evaluate(v, f.Currency); err != nil {
 			return action.Facts{}, nil, err
 		}
 	}
-	if v.suffice(a.summary) {
-		summary, err := a.summary.text(v)
+	if canEvaluate(a.summary, v) {
+		summary, err := a.summary.Text(v)
 		if err != nil {
-			return action.Facts{}, nil, a.summary.failed("the summary", err)
+			return action.Facts{}, nil, a.summary.Failed("the summary", err)
 		}
 		facts.Summary = strings.Clone(strings.Join(strings.Fields(strictyaml.Clip(summary)), " "))
 	}
@@ -66,30 +51,26 @@ func (f *File) facts(a *Action, v *Variables) (facts action.Facts, outside []act
 	return facts, outside, nil
 }
 
-// suffice reports whether there is an expression, and the variables hold all that it reads.
-func (v *Variables) suffice(e *Expression) bool {
-	return e != nil && (v.Lookup != nil || !e.ReadsLookup())
+// canEvaluate reports whether there is an expression, and the variables hold all that it reads.
+func canEvaluate(e *expr.Expression, v *expr.Variables) bool {
+	return e != nil && (v.Lookup != nil || !e.Uses(expr.Lookup))
 }
 
-func (e *Expression) failed(what string, err error) error {
-	return fmt.Errorf("%s (%s) cannot be worked out: %w", what, strictyaml.Clip(e.Source), err)
-}
-
-func (a *Action) addEffect(facts *action.Facts, e effect, v *Variables) error {
+func (a *Action) addEffect(facts *action.Facts, e effect, v *expr.Variables) error {
 	if e.condition != nil {
-		if !v.suffice(e.condition) {
+		if !canEvaluate(e.condition, v) {
 			return nil
 		}
 		holds, err := e.condition.Holds(v)
 		if err != nil {
-			return e.condition.failed("a condition", err)
+			return e.condition.Failed("a condition", err)
 		}
 		if !holds {
 			return nil
 		}
 		facts.Risks, facts.Floor = append(facts.Risks, e.risks...), append(facts.Floor, e.floor...)
 	}
-	if e.changes == nil || !v.suffice(e.changes.id) {
+	if e.changes == nil || !canEvaluate(e.changes.id, v) {
 		return nil
 	}
 	changed, err := e.changes.evaluate(a.Connector, v)
@@ -102,7 +83,7 @@ func (a *Action) addEffect(facts *action.Facts, e effect, v *Variables) error {
 	return checkRecords(facts.Changes)
 }
 
-func (f *File) addDestinations(facts *action.Facts, a *Action, v *Variables) (outside []action.Destination, err error) {
+func (f *File) addDestinations(facts *action.Facts, a *Action, v *expr.Variables) (outside []action.Destination, err error) {
 	all, err := a.destinations(v)
 	if err != nil {
 		return nil, err
@@ -122,7 +103,7 @@ func (f *File) addDestinations(facts *action.Facts, a *Action, v *Variables) (ou
 			listedOutside[d.Normal], facts.Outside = true, append(facts.Outside, d.Normal)
 		}
 	}
-	if !facts.Has(action.ExternalSend) || a.to != nil && !v.suffice(a.to) {
+	if !facts.Has(action.ExternalSend) || a.to != nil && !canEvaluate(a.to, v) {
 		return outside, nil
 	}
 	if len(all) == 0 {
@@ -139,7 +120,7 @@ func (f *File) addDestinations(facts *action.Facts, a *Action, v *Variables) (ou
 // stepsPerEntry is for a destination or a record, which is also looked up in a ledger.
 const stepsPerEntry = 100
 
-func (a *Action) destinations(v *Variables) ([]action.Destination, error) {
+func (a *Action) destinations(v *expr.Variables) ([]action.Destination, error) {
 	var all []action.Destination
 	bytes := 0
 	add := func(parse func(string) ([]action.Destination, error)) func(string) error {
@@ -157,7 +138,7 @@ func (a *Action) destinations(v *Variables) ([]action.Destination, error) {
 		}
 	}
 	for _, name := range a.addressParameters {
-		if value, found := v.Params.root.Get(name); found {
+		if value, found := v.Params.Root.Get(name); found {
 			if err := eachWrittenText(value, add(parseMailDestinations)); err != nil {
 				return nil, fmt.Errorf("%q: %w", name, err)
 			}
@@ -168,15 +149,15 @@ func (a *Action) destinations(v *Variables) ([]action.Destination, error) {
 			return nil, fmt.Errorf("%q: %w", name, err)
 		}
 	}
-	if !v.suffice(a.to) {
+	if !canEvaluate(a.to, v) {
 		return all, nil
 	}
-	value, err := a.to.json(v)
+	value, err := a.to.JSON(v)
 	if err == nil {
 		err = eachText(value, add(action.ParseDestinations))
 	}
 	if err != nil {
-		return nil, a.to.failed("the destination", err)
+		return nil, a.to.Failed("the destination", err)
 	}
 	return all, nil
 }
@@ -227,21 +208,21 @@ func eachText(value any, visit func(string) error) error {
 	return errNotText
 }
 
-func (c *cost) evaluate(v *Variables, currency string) (*action.Money, error) {
+func (c *cost) evaluate(v *expr.Variables, currency string) (*action.Money, error) {
 	if c.currency != nil {
-		text, err := c.currency.text(v)
+		text, err := c.currency.Text(v)
 		if err == nil {
 			currency, err = action.ParseCurrency(text)
 		}
 		if err != nil {
-			return nil, c.currency.failed("the currency", err)
+			return nil, c.currency.Failed("the currency", err)
 		}
 	}
 	decimals, step, err := c.unit(currency)
 	if err != nil {
 		return nil, err
 	}
-	value, err := c.amount.json(v)
+	value, err := c.amount.JSON(v)
 	var amount action.Amount
 	if err == nil {
 		amount, err = toAmount(value, decimals)
@@ -253,7 +234,7 @@ func (c *cost) evaluate(v *Variables, currency string) (*action.Money, error) {
 		err = fmt.Errorf("it must be a multiple of %s %s", step, currency)
 	}
 	if err != nil {
-		return nil, c.amount.failed("the cost", err)
+		return nil, c.amount.Failed("the cost", err)
 	}
 	return &action.Money{Amount: amount, Currency: currency}, nil
 }
@@ -264,7 +245,7 @@ const amountDecimals = 6
 // toAmount reads a number, or a decimal string, of units that have the given number of decimals.
 func toAmount(value any, decimals int) (action.Amount, error) {
 	text, isText := value.(string)
-	if written, isNumber := value.(number); isNumber {
+	if written, isNumber := value.(jsontree.RawNumber); isNumber {
 		text = string(written)
 	}
 	amount, err := action.ParseAmount(text)
@@ -279,39 +260,4 @@ func toAmount(value any, decimals int) (action.Amount, error) {
 		return 0, errors.New("it must be a number")
 	}
 	return action.RoundAmount(major)
-}
-
-const maxLookupBytes = action.MaxProposalBytes
-
-var errLookupTooLarge = fmt.Errorf("the lookup's parameters would be over the limit of %d bytes", maxLookupBytes)
-
-// Parameters returns the frozen and checked parameters of the read, for the given parameters of the action.
-func (l *Lookup) Parameters(v *Variables) (jsontext.Value, error) {
-	if l.barred {
-		return nil, fmt.Errorf("they would be looked up with %s, which overwrites or deletes a record: the operator must correct the lookup", l.Action)
-	}
-	object, bytes := make(map[string]any, len(l.with)), 0
-	for _, name := range names(l.with) {
-		value, err := l.with[name].json(v)
-		if err != nil {
-			return nil, l.with[name].failed("the lookup's "+name, err)
-		}
-		if value != nil {
-			object[name] = value
-		}
-		if bytes += 8 * sizeOf(value); bytes > 4*maxLookupBytes {
-			return nil, errLookupTooLarge
-		}
-	}
-	frozen, err := freeze(object)
-	if len(frozen) > maxLookupBytes {
-		err = errLookupTooLarge
-	}
-	if err == nil {
-		frozen, _, err = l.target.AcceptWithin(cmp.Or(v.Budget, BudgetFor(len(frozen))), frozen)
-	}
-	if err != nil {
-		return nil, fmt.Errorf("they cannot be looked up with %s: %w", l.Action, err)
-	}
-	return frozen, nil
 }

@@ -8,6 +8,7 @@ import (
 	_ "time/tzdata" // Working hours must not depend on the host having a zone database.
 
 	"github.com/countersign-gate/countersign/internal/base/action"
+	"github.com/countersign-gate/countersign/internal/base/worklimit"
 	"github.com/countersign-gate/countersign/internal/config/strictyaml"
 )
 
@@ -84,7 +85,7 @@ type Boundaries struct {
 // KeepInside is a kind of text that may not leave the workspace.
 type KeepInside struct {
 	Name    string
-	Pattern *Regexp
+	Pattern *worklimit.Regexp
 }
 
 // Text returns the sources as one UTF-8 YAML stream, with their comments, that loads to the same File.

@@ -6,28 +6,13 @@ import (
 	"github.com/countersign-gate/countersign/internal/base/worklimit"
 )
 
-// The limits on evaluating one proposal. Each grows with the bytes of its parameters, context and lookup.
-const (
-	baseSteps, stepsPerByte, maxSteps = 1_000_000, 20, 30_000_000
-	// One expression may build this much text and this many lists.
-	baseBytes, bytesPerByte = 1 << 20, 8
-	// maxFactBytes bounds the destinations together, and the ids of the records together.
-	maxFactBytes = 1 << 20
-)
-
-// BudgetFor returns the budget of a proposal of so many bytes, for its schema, facts and rules together.
-func BudgetFor(bytes int) *worklimit.Budget {
-	return worklimit.NewBudget(min(baseSteps+stepsPerByte*int64(bytes), maxSteps))
-}
+// maxFactBytes bounds the destinations together, and the ids of the records together.
+const maxFactBytes = 1 << 20
 
 // The limits on loading a file. Each section has a budget of its own, so that it fails only if it is changed itself.
 const (
 	baseLoadSteps, loadStepsPerByte = 40_000_000, 100
 	lintSteps, campaignSteps        = 20_000_000, 10_000_000
-	maxSubschemas                   = 10_000
-	maxExpressionBytes              = 32 << 10
-	// maxTypeSize stops x.map(a, {a: a}).map(a, {a: a})…, whose type doubles with each call.
-	maxTypeSize = 64
 )
 
 // within runs a part of loading whose work can outgrow its text. If that meets a limit, it refuses the node and

@@ -42,10 +42,7 @@ func TestAFileThatIsTooMuchToCompileIsRefusedAndFailsClosed(t *testing.T) {
 		if err := file.CheckSince(file); err != nil {
 			t.Errorf("%s, unchanged: %v", name, err)
 		}
-		_, params, err := file.Actions["x"].Accept([]byte(`{"a":""}`))
-		if err == nil {
-			_, _, err = file.Facts(file.Actions["x"], &workspace.Variables{Params: params})
-		}
+		_, err := check(file, "x", `{"a":""}`)
 		wantError(t, name, err, "limit of")
 	}
 }

@@ -3,15 +3,14 @@ package workspace
 import (
 	"slices"
 
-	"cel.dev/cel-go/common/types"
-
 	"github.com/countersign-gate/countersign/internal/base/action"
 	"github.com/countersign-gate/countersign/internal/base/worklimit"
+	"github.com/countersign-gate/countersign/internal/config/expr"
 )
 
 // lint warns of a rule that is certain to do nothing, or that rests on the agent's word. The file must have no problem.
 func (l *loader) lint(budget *worklimit.Budget, r *Rule, n *node) {
-	if r.If != nil && r.If.neverHolds(budget) {
+	if r.If != nil && r.If.NeverHolds(budget) {
 		l.warn(n.Get("if"), "the rule "+r.Name+" can never match, because its condition is always false",
 			"correct the condition, or remove the rule")
 		return
@@ -20,22 +19,16 @@ func (l *loader) lint(budget *worklimit.Budget, r *Rule, n *node) {
 		l.warn(n.Get("name"), "the rule "+r.Name+" can never change a verdict, because "+why, hint+", or remove the rule")
 		return
 	}
-	if r.If == nil || !r.If.ReadsContext() {
+	if !r.If.Uses(expr.Context) {
 		return
 	}
-	if holds, _ := r.If.Holds(&Variables{Budget: budget}); holds {
+	if holds, _ := r.If.Holds(&expr.Variables{Budget: budget}); holds {
 		l.warn(n.Get("if"), "this is true without any context, and a context can never lift an objection",
 			"write the condition so that the context adds the hold or deny")
 		return
 	}
 	l.warn(n.Get("if"), "the rule "+r.Name+" rests on context, which the agent writes, so the agent can avoid it",
 		"to bind the agent, test params or lookup instead")
-}
-
-// neverHolds evaluates with every variable missing, which gives an error unless none of them matters.
-func (e *Expression) neverHolds(budget *worklimit.Budget) bool {
-	value, err := e.evaluate(&Variables{Budget: budget, Unknown: forRules.variables()})
-	return err == nil && value == types.False
 }
 
 // idle says why a rule does nothing whatever its condition, or returns "".

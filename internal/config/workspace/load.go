@@ -11,6 +11,7 @@ import (
 
 	"github.com/countersign-gate/countersign/internal/base/action"
 	"github.com/countersign-gate/countersign/internal/base/worklimit"
+	"github.com/countersign-gate/countersign/internal/config/expr"
 	"github.com/countersign-gate/countersign/internal/config/strictyaml"
 )
 
@@ -24,8 +25,8 @@ type loader struct {
 	section string
 	// budget is the section's.
 	budget      *worklimit.Budget
-	regexps     regexps
-	expressions map[expressionKey]*Expression
+	regexps     worklimit.Regexps
+	expressions map[expressionKey]*expr.Expression
 	// parsed holds the patterns that have been read, which an alias may repeat.
 	parsed map[*node]action.Pattern
 	// spent is about the steps of the whole file.
@@ -35,8 +36,9 @@ type loader struct {
 }
 
 type expressionKey struct {
-	use    purpose
-	source string
+	use     expr.Purpose
+	source  string
+	builtIn bool
 }
 
 // section is a top-level key. Lists join across documents, and mappings merge one level down.
@@ -98,7 +100,7 @@ func LoadStored(version int, text []byte) *File {
 func LoadSent(sources ...Source) (*File, error) { return (&loader{isNew: true}).load(sources) }
 
 func (l *loader) load(sources []Source) (*File, error) {
-	l.file, l.expressions, l.parsed = &File{}, map[expressionKey]*Expression{}, map[*node]action.Pattern{}
+	l.file, l.expressions, l.parsed = &File{}, map[expressionKey]*expr.Expression{}, map[*node]action.Pattern{}
 	l.Stored = !l.isNew
 	documents := l.parse(sources)
 	for _, repair := range l.Repaired {
@@ -116,7 +118,7 @@ func (l *loader) load(sources []Source) (*File, error) {
 	root := l.join(documents)
 	for _, s := range sections() {
 		l.section, l.budget = s.key, worklimit.NewBudget(baseLoadSteps+loadStepsPerByte*int64(root.Get(s.key).Written()))
-		l.regexps.budget = l.budget
+		l.regexps.Budget = l.budget
 		before := l.budget.Left()
 		if n := root.Get(s.key); n.Line == 0 {
 			s.load(l, nil)
@@ -175,7 +177,7 @@ func (l *loader) checkDocuments(documents []*node, start strictyaml.Position) {
 	for _, document := range documents {
 		l.Object(document, keys...)
 		if version := document.Get("version"); l.Is(version, strictyaml.Scalar) && version.Text != "1" {
-			l.Fail(version, fmt.Sprintf("version %s is not one that this program reads", quote(version.Text)), "write version: 1")
+			l.Fail(version, fmt.Sprintf("version %s is not one that this program reads", strictyaml.Quote(version.Text)), "write version: 1")
 		}
 	}
 	for _, required := range [][2]string{{"version", "version: 1"}, {"workspace", "workspace: {id: NAME}"}} {
@@ -246,13 +248,13 @@ func (l *loader) boundaries(n *node) {
 		}
 		// A block scalar's final line feed would have to be in the text for the pattern to match.
 		var (
-			pattern *Regexp
+			pattern *worklimit.Regexp
 			err     error
 		)
 		switch {
-		case l.within(field.Value, func() { pattern, err = l.regexps.compile(strings.TrimRight(field.Value.Text, "\n")) }) != nil:
+		case l.within(field.Value, func() { pattern, err = l.regexps.Compile(strings.TrimRight(field.Value.Text, "\n")) }) != nil:
 			// The empty pattern matches every text.
-			b.KeepInside = append(b.KeepInside, KeepInside{field.Key.Text, &Regexp{Regexp: regexp.MustCompile("")}})
+			b.KeepInside = append(b.KeepInside, KeepInside{field.Key.Text, &worklimit.Regexp{Regexp: regexp.MustCompile("")}})
 		case err != nil:
 			l.Fail(field.Value, strictyaml.Clip(err.Error()), "write an RE2 regular expression, in single quotes")
 		case strings.Contains(field.Value.Text, "\b"):
@@ -292,7 +294,7 @@ func names[T any](m map[string]T) []string { return slices.Sorted(maps.Keys(m)) 
 // unknown is the error for a name that the file does not define.
 func unknown[T any](what, name string, known map[string]T) error {
 	return lazyError(func() string {
-		return fmt.Sprintf("there is no %s %s: %s", what, quote(name), strictyaml.Suggest(name, names(known)))
+		return fmt.Sprintf("there is no %s %s: %s", what, strictyaml.Quote(name), strictyaml.Suggest(name, names(known)))
 	})
 }
 
@@ -300,5 +302,3 @@ func unknown[T any](what, name string, known map[string]T) error {
 type lazyError func() string
 
 func (e lazyError) Error() string { return e() }
-
-func quote(text string) string { return fmt.Sprintf("%q", strictyaml.Clip(text)) }

@@ -3,6 +3,7 @@ package workspace
 import (
 	"bytes"
 	"errors"
+	"fmt"
 	"maps"
 	"regexp"
 	"slices"
@@ -11,21 +12,24 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/countersign-gate/countersign/internal/base/action"
+	"github.com/countersign-gate/countersign/internal/base/worklimit"
+	"github.com/countersign-gate/countersign/internal/config/expr"
+	"github.com/countersign-gate/countersign/internal/config/jsontree"
 )
 
 // requirement is something that an operation needs to be true of what was looked up.
 type requirement struct {
-	condition *Expression
+	condition *expr.Expression
 	otherwise string
 }
 
-func (a *Action) checkRequirements(v *Variables) error {
+func (a *Action) checkRequirements(v *expr.Variables) error {
 	for _, r := range a.requirements {
-		if !v.suffice(r.condition) {
+		if !canEvaluate(r.condition, v) {
 			continue
 		}
 		if holds, err := r.condition.Holds(v); err != nil {
-			return r.condition.failed("a check", err)
+			return r.condition.Failed("a check", err)
 		} else if !holds {
 			return errors.New(r.otherwise)
 		}
@@ -50,7 +54,7 @@ func (l *loader) lookUpPayment(refund *Action, n *node) {
 		l.file.ownReads = map[string]*Action{}
 	}
 	l.file.ownReads[read.Name] = read
-	refund.Lookup = &Lookup{Action: read.Name, target: read, with: map[string]*Expression{"payment": l.builtinExpression(n, "params.payment")}}
+	refund.Lookup = &Lookup{Action: read.Name, target: read, with: map[string]*expr.Expression{"payment": l.builtinExpression(n, "params.payment")}}
 	refund.requirements = []requirement{
 		{l.builtinExpression(n, "lookup.currency.lowerAscii() == params.currency.lowerAscii()"), `"currency": the payment is in another currency`},
 		{l.builtinExpression(n, "params.amount <= lookup.refundable"), `"amount": that is more than is left to refund`},
@@ -83,4 +87,63 @@ func (f *File) Record(lookup *Lookup, result jsontext.Value) jsontext.Value {
 		return nil
 	}
 	return record
+}
+
+const maxLookupBytes = action.MaxProposalBytes
+
+var errLookupTooLarge = fmt.Errorf("the lookup's parameters would be over the limit of %d bytes", maxLookupBytes)
+
+// parameters returns the frozen and checked parameters of the read, for the given parameters of the action.
+func (l *Lookup) parameters(v *expr.Variables) (jsontext.Value, error) {
+	if l.barred {
+		return nil, fmt.Errorf("they would be looked up with %s, which overwrites or deletes a record: the operator must correct the lookup", l.Action)
+	}
+	object, bytes := make(map[string]any, len(l.with)), 0
+	for _, name := range names(l.with) {
+		value, err := l.with[name].JSON(v)
+		if err != nil {
+			return nil, l.with[name].Failed("the lookup's "+name, err)
+		}
+		if value != nil {
+			object[name] = value
+		}
+		if bytes += 8 * jsontree.Steps(value); bytes > 4*maxLookupBytes {
+			return nil, errLookupTooLarge
+		}
+	}
+	frozen, err := freeze(object)
+	if len(frozen) > maxLookupBytes {
+		err = errLookupTooLarge
+	}
+	if err == nil {
+		err = worklimit.Do(func() (err error) {
+			frozen, _, err = l.target.accept(v.Budget, frozen)
+			return err
+		})
+	}
+	if err != nil {
+		return nil, fmt.Errorf("they cannot be looked up with %s: %w", l.Action, err)
+	}
+	return frozen, nil
+}
+
+// unknownBeforeLookup lists the variables of a rule that cannot be known until the action's lookup has been made.
+func (a *Action) unknownBeforeLookup() []string {
+	variables := []string{expr.Lookup}
+	if a.to.Uses(expr.Lookup) {
+		variables = append(variables, expr.To)
+	}
+	if a.to.Uses(expr.Lookup) || slices.ContainsFunc(a.effects, func(e effect) bool { return e.condition.Uses(expr.Lookup) }) {
+		variables = append(variables, expr.Risks)
+	}
+	if c := a.cost; c != nil && (c.amount.Uses(expr.Lookup) || c.currency.Uses(expr.Lookup)) {
+		variables = append(variables, expr.Cost)
+	}
+	return variables
+}
+
+// FactsNeedLookup reports whether the lookup can change any of the action's facts.
+func (a *Action) FactsNeedLookup() bool {
+	return len(a.unknownBeforeLookup()) > 1 || a.summary.Uses(expr.Lookup) ||
+		slices.ContainsFunc(a.effects, func(e effect) bool { return e.changes != nil && e.changes.id.Uses(expr.Lookup) })
 }

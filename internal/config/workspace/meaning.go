@@ -116,11 +116,3 @@ func (r *records) describe() string {
 	}
 	return r.kind + " " + r.id.Normal()
 }
-
-// Normal returns the expression as CEL prints it, so that layout makes no difference. It is "" for nil.
-func (e *Expression) Normal() string {
-	if e == nil {
-		return ""
-	}
-	return e.normal
-}

@@ -10,6 +10,8 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/countersign-gate/countersign/internal/base/action"
+	"github.com/countersign-gate/countersign/internal/base/worklimit"
+	"github.com/countersign-gate/countersign/internal/config/expr"
 	"github.com/countersign-gate/countersign/internal/config/strictyaml"
 )
 
@@ -89,11 +91,12 @@ func (l *loader) builtinActions() {
 	}
 }
 
-func (l *loader) builtinExpression(at *node, source string) *Expression {
-	key := expressionKey{forFacts, source}
-	if l.expressions[key] == nil || l.expressions[key].overLimit != nil {
+// builtinExpression spends from no budget, and so is compiled even where the file is over its limits.
+func (l *loader) builtinExpression(at *node, source string) *expr.Expression {
+	key := expressionKey{source: source, builtIn: true}
+	if l.expressions[key] == nil {
 		var err error
-		if l.expressions[key], err = compile(&regexps{}, forFacts, source); err != nil {
+		if l.expressions[key], err = expr.Compile(&worklimit.Regexps{}, expr.ForFacts, source); err != nil {
 			l.Fail(at, fmt.Sprintf("the built-in expression %s does not compile: %v", source, err), "report this as a bug")
 		}
 	}

@@ -4,18 +4,19 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/countersign-gate/countersign/internal/base/action"
 	"github.com/countersign-gate/countersign/internal/base/worklimit"
+	"github.com/countersign-gate/countersign/internal/config/expr"
+	"github.com/countersign-gate/countersign/internal/config/jsontree"
 )
 
-func (r *records) evaluate(connector string, v *Variables) ([]action.Record, error) {
+func (r *records) evaluate(connector string, v *expr.Variables) ([]action.Record, error) {
 	ids, err := r.ids(v)
 	if err != nil {
-		return nil, r.id.failed("the id of the "+r.kind, err)
+		return nil, r.id.Failed("the id of the "+r.kind, err)
 	}
 	all := make([]action.Record, len(ids))
 	for i, id := range ids {
@@ -24,11 +25,11 @@ func (r *records) evaluate(connector string, v *Variables) ([]action.Record, err
 	return all, nil
 }
 
-func (r *records) ids(v *Variables) ([]string, error) {
+func (r *records) ids(v *expr.Variables) ([]string, error) {
 	// 7.0 is the number 7 here, but a service that is sent 7.0 may take it for another record. Such numbers become
 	// errors, so that the expression fails if it uses one and not if it passes by one, such as an item's price.
-	plain := &Variables{Params: v.Params, Lookup: v.Lookup, Budget: v.Budget, result: v.result, forIDs: true}
-	value, err := r.id.json(plain)
+	plain := &expr.Variables{Params: v.Params, Lookup: v.Lookup, Budget: v.Budget, Result: v.Result, ForIDs: true}
+	value, err := r.id.JSON(plain)
 	if err != nil {
 		return nil, err
 	}
@@ -42,7 +43,7 @@ func (r *records) ids(v *Variables) ([]string, error) {
 	ids := make([]string, len(list))
 	for i, item := range list {
 		ids[i], _ = item.(string)
-		if written, ok := item.(number); ok && !isRespelt(string(written)) {
+		if written, ok := item.(jsontree.RawNumber); ok && expr.IsPlainInteger(string(written)) {
 			ids[i] = string(written)
 		}
 		if ids[i] == "" {
@@ -51,8 +52,6 @@ func (r *records) ids(v *Variables) ([]string, error) {
 	}
 	return ids, nil
 }
-
-func isRespelt(number string) bool { return strings.ContainsAny(number, ".eE") || number == "-0" }
 
 // checkRecords bounds what one action changes or creates.
 func checkRecords(all []action.Record) error {
@@ -74,20 +73,21 @@ func (a *Action) Created(parameters, result jsontext.Value, facts action.Facts) 
 		return nil, nil
 	}
 	err = worklimit.Do(func() (err error) {
-		all, err = a.created(BudgetFor(len(parameters)+len(result)), parameters, result)
+		all, err = a.created(expr.BudgetFor(len(parameters)+len(result)), parameters, result)
 		return err
 	})
 	return all, err
 }
 
 func (a *Action) created(budget *worklimit.Budget, parameters, result jsontext.Value) ([]action.Record, error) {
-	object, err := parse(budget, parameters)
+	object, err := jsontree.Parse(budget, parameters)
 	if err != nil {
 		return nil, fmt.Errorf("the parameters cannot be read: %w", err)
 	}
-	v := &Variables{Params: newDocument(budget, object, len(parameters), a.schema), Budget: budget}
+	a.schema.MarkNumbers(budget, object)
+	v := &expr.Variables{Params: expr.NewDocument(budget, object, len(parameters)), Budget: budget}
 	if len(result) > 0 {
-		if v.result, err = NewDocument(budget, result); err != nil {
+		if v.Result, err = expr.ParseDocument(budget, result); err != nil {
 			return nil, fmt.Errorf("the result cannot be read: %w", err)
 		}
 	}
@@ -96,7 +96,7 @@ func (a *Action) created(budget *worklimit.Budget, parameters, result jsontext.V
 		holds := e.creates != nil
 		if holds && e.condition != nil {
 			if holds, err = e.condition.Holds(v); err != nil {
-				return nil, e.condition.failed("a condition", err)
+				return nil, e.condition.Failed("a condition", err)
 			}
 		}
 		if holds {

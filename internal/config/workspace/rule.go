@@ -5,10 +5,13 @@ import (
 	"encoding/hex"
 	"errors"
 	"fmt"
+	"slices"
+	"strings"
 	"sync"
 
 	"github.com/countersign-gate/countersign/internal/base/action"
 	"github.com/countersign-gate/countersign/internal/base/worklimit"
+	"github.com/countersign-gate/countersign/internal/config/expr"
 	"github.com/countersign-gate/countersign/internal/config/strictyaml"
 )
 
@@ -17,7 +20,7 @@ type Rule struct {
 	Name string
 	Then action.Decision
 	// If is nil where the rule has no condition.
-	If              *Expression
+	If              *expr.Expression
 	Actions, Agents []string
 	Shadow          bool
 	// Approvers and Quorum, where set, apply to the requests that the rule holds.
@@ -70,7 +73,7 @@ func (l *loader) rule(n *node) *Rule {
 	r := &Rule{
 		Name:   strictyaml.Read(&l.Reader, l.Require(n, "name"), parseName),
 		Then:   l.decision(l.Require(n, "then")),
-		If:     l.expression(n.Get("if"), forRules),
+		If:     l.expression(n.Get("if"), expr.ForRules),
 		Shadow: l.Bool(n.Get("shadow")),
 	}
 	l.ruleApprovers(r, n)
@@ -92,7 +95,7 @@ func (l *loader) rule(n *node) *Rule {
 	switch {
 	case err != nil:
 		l.FailWith(n.Get("if"), err)
-	case r.If.ReadsContext() && r.Then == action.Permit:
+	case r.If.Uses(expr.Context) && r.Then == action.Permit:
 		l.Fail(n.Get("if"), "a rule that reads context cannot permit, because the agent writes the context",
 			"make it hold or deny, or test params instead")
 	}
@@ -122,48 +125,48 @@ func (f *File) covered(budget *worklimit.Budget, scopes []string) []*Action {
 }
 
 // checkCondition finds the mistakes that would make a rule always fail, or silently never match.
-func (f *File) checkCondition(budget *worklimit.Budget, e *Expression, scopes []string) error {
-	if err := e.checkCondition(); err != nil {
+func (f *File) checkCondition(budget *worklimit.Budget, e *expr.Expression, scopes []string) error {
+	if err := e.CheckCondition(); err != nil {
 		return err
 	}
-	for _, c := range e.comparisons {
-		budget.Spend(20 + len(c.text))
+	for _, c := range e.Comparisons {
+		budget.Spend(20 + len(c.Text))
 		if err := f.checkComparison(c); err != nil {
 			return err
 		}
 	}
-	return e.checkAgainst(budget, f.covered(budget, scopes))
+	return checkAgainst(budget, e, f.covered(budget, scopes))
 }
 
 // checkComparison refuses a constant that the variable can never hold.
-func (f *File) checkComparison(c comparison) error {
-	switch c.variable {
-	case varAction:
-		if f.Actions[c.text] == nil {
-			return unknown("action", c.text, f.Actions)
+func (f *File) checkComparison(c expr.Comparison) error {
+	switch c.Variable {
+	case expr.Action:
+		if f.Actions[c.Text] == nil {
+			return unknown("action", c.Text, f.Actions)
 		}
-	case varAgent:
-		if f.Agents[c.text] == nil {
-			return unknown("agent", c.text, f.Agents)
+	case expr.Agent:
+		if f.Agents[c.Text] == nil {
+			return unknown("agent", c.Text, f.Agents)
 		}
-	case varRisks:
+	case expr.Risks:
 		risks := map[string]bool{}
 		for _, risk := range action.Risks() {
 			risks[string(risk)] = true
 		}
-		if !risks[c.text] {
-			return unknown("risk", c.text, risks)
+		if !risks[c.Text] {
+			return unknown("risk", c.Text, risks)
 		}
-	case varCost + ".currency":
-		code, err := action.ParseCurrency(c.text)
-		if err == nil && code != c.text {
-			return fmt.Errorf("cost.currency is in capitals, so it is never %s: write %s", quote(c.text), quote(code))
+	case expr.Cost + ".currency":
+		code, err := action.ParseCurrency(c.Text)
+		if err == nil && code != c.Text {
+			return fmt.Errorf("cost.currency is in capitals, so it is never %s: write %s", strictyaml.Quote(c.Text), strictyaml.Quote(code))
 		}
 		return err
-	case varTo:
-		if parsed, _ := action.ParseDestinations(c.text); len(parsed) == 1 && parsed[0].Normal != c.text {
+	case expr.To:
+		if parsed, _ := action.ParseDestinations(c.Text); len(parsed) == 1 && parsed[0].Normal != c.Text {
 			return fmt.Errorf("to holds addresses in lower case and URLs as their hosts, so it never holds %s: write %s",
-				quote(c.text), quote(parsed[0].Normal))
+				strictyaml.Quote(c.Text), strictyaml.Quote(parsed[0].Normal))
 		}
 	}
 	return nil
@@ -214,7 +217,7 @@ type expressionCache struct {
 }
 
 type compiled struct {
-	expression *Expression
+	expression *expr.Expression
 	err        error
 }
 
@@ -227,7 +230,7 @@ func (f *File) CompilesQuickly(c action.Campaign) bool {
 }
 
 // Condition returns a campaign's compiled condition, or nil if it has none.
-func (f *File) Condition(c action.Campaign) (*Expression, error) {
+func (f *File) Condition(c action.Campaign) (*expr.Expression, error) {
 	const mostCached = 1024
 	if c.If == "" {
 		return nil, nil
@@ -238,7 +241,7 @@ func (f *File) Condition(c action.Campaign) (*Expression, error) {
 	cache.mu.RUnlock()
 	if !found {
 		entry.err = worklimit.Do(func() (err error) {
-			entry.expression, err = compile(&regexps{budget: worklimit.NewBudget(campaignSteps)}, forRules, c.If)
+			entry.expression, err = expr.Compile(&worklimit.Regexps{Budget: worklimit.NewBudget(campaignSteps)}, expr.ForRules, c.If)
 			return err
 		})
 		cache.mu.Lock()
@@ -249,4 +252,42 @@ func (f *File) Condition(c action.Campaign) (*Expression, error) {
 		cache.compiled[c.If] = entry
 	}
 	return entry.expression, entry.err
+}
+
+// checkAgainst refuses what the covered actions cannot supply. A parameter whose absence the expression allows for
+// need be in only one of their schemas.
+func checkAgainst(budget *worklimit.Budget, e *expr.Expression, covered []*Action) error {
+	if len(covered) == 0 {
+		return nil
+	}
+	budget.SpendEach(len(e.Reads), 1+len(e.Reads)/8)
+	if e.Uses(expr.Lookup) && !slices.ContainsFunc(covered, func(a *Action) bool { budget.Spend(1); return a.Lookup != nil }) {
+		return fmt.Errorf("the expression reads lookup, and %s has none: add a lookup to the action", covered[0].Name)
+	}
+	for _, r := range e.Reads {
+		if fields := []string{"amount", "currency"}; r.Variable == expr.Cost && len(r.Path) > 0 && !slices.Contains(fields, r.Path[0]) {
+			return fmt.Errorf("cost has no field %s: %s", strictyaml.Quote(r.Path[0]), strictyaml.Suggest(r.Path[0], fields))
+		}
+		if r.Variable != expr.Params {
+			continue
+		}
+		var failure error
+		guarded, supplied := e.Guards(r.Path), false
+		for i := 0; i < len(covered) && (!supplied || !guarded && failure == nil); i++ {
+			budget.Spend(1)
+			if err := covered[i].schema.CheckPath(budget, covered[i].Name, r.Path); err == nil {
+				supplied = true
+			} else if failure == nil {
+				failure = err
+			}
+		}
+		switch {
+		case !supplied:
+			return failure
+		case failure != nil && !guarded:
+			cause, _, _ := strings.Cut(failure.Error(), ": ")
+			return fmt.Errorf(`%s: narrow the rule's "actions", or test for it with has()`, cause)
+		}
+	}
+	return nil
 }

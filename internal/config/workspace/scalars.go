@@ -29,7 +29,7 @@ var (
 func parseName(text string) (string, error) {
 	if !nameForm.MatchString(text) {
 		return "", fmt.Errorf("%s cannot be a name: use up to 64 letters, digits, _, - and ., "+
-			"starting with a letter or digit", quote(text))
+			"starting with a letter or digit", strictyaml.Quote(text))
 	}
 	return text, nil
 }
@@ -38,7 +38,7 @@ func parseActionName(text string) (string, error) {
 	const most = 128
 	if len(text) > most || !actionNameForm.MatchString(text) {
 		return "", fmt.Errorf("%s cannot name an action: use up to %d letters, digits, _ and -, "+
-			"with dots between the parts, as in orders.get", quote(text), most)
+			"with dots between the parts, as in orders.get", strictyaml.Quote(text), most)
 	}
 	return text, nil
 }
@@ -52,7 +52,7 @@ func ParseDuration(text string) (time.Duration, error) {
 	for rest := text; ; {
 		part := durationPart.FindStringSubmatch(rest)
 		if part == nil {
-			return 0, fmt.Errorf("%s is not a duration: write a number and one of ms, s, m, h, d, as in 30s or 7d", quote(text))
+			return 0, fmt.Errorf("%s is not a duration: write a number and one of ms, s, m, h, d, as in 30s or 7d", strictyaml.Quote(text))
 		}
 		unit, scale := part[2], time.Duration(1)
 		if unit == "d" {
@@ -60,7 +60,7 @@ func ParseDuration(text string) (time.Duration, error) {
 		}
 		length, err := time.ParseDuration(part[1] + unit)
 		if err != nil || length > (maxDuration-total)/scale {
-			return 0, fmt.Errorf("%s is too long: keep it within 3650d", quote(text))
+			return 0, fmt.Errorf("%s is too long: keep it within 3650d", strictyaml.Quote(text))
 		}
 		total += length * scale
 		if rest = rest[len(part[0]):]; rest == "" {
@@ -72,7 +72,7 @@ func ParseDuration(text string) (time.Duration, error) {
 func parsePositiveDuration(text string) (time.Duration, error) {
 	length, err := ParseDuration(text)
 	if err == nil && length == 0 {
-		return 0, fmt.Errorf("%s leaves no time at all: write a longer duration, or leave the key out", quote(text))
+		return 0, fmt.Errorf("%s leaves no time at all: write a longer duration, or leave the key out", strictyaml.Quote(text))
 	}
 	return length, err
 }
@@ -85,7 +85,7 @@ func parseLocation(text string) (*time.Location, error) {
 	location, err := time.LoadLocation(text)
 	if err != nil || text == "" || text == "Local" || text == "localtime" {
 		return nil, fmt.Errorf("%s is not a time zone: write an IANA name with its capitals, "+
-			"such as America/New_York or UTC", quote(text))
+			"such as America/New_York or UTC", strictyaml.Quote(text))
 	}
 	return location, nil
 }
@@ -99,7 +99,7 @@ func parseClock(text string) (int, error) {
 			return total, nil
 		}
 	}
-	return 0, fmt.Errorf("%s is not a time of day: use the 24-hour clock, as in 09:00 or 17:30", quote(text))
+	return 0, fmt.Errorf("%s is not a time of day: use the 24-hour clock, as in 09:00 or 17:30", strictyaml.Quote(text))
 }
 
 func parseWeekday(text string) (time.Weekday, error) {
@@ -108,7 +108,7 @@ func parseWeekday(text string) (time.Weekday, error) {
 			return weekday, nil
 		}
 	}
-	return 0, fmt.Errorf("%s is not a day: list each of mon, tue, wed, thu, fri, sat, sun that applies", quote(text))
+	return 0, fmt.Errorf("%s is not a day: list each of mon, tue, wed, thu, fri, sat, sun that applies", strictyaml.Quote(text))
 }
 
 func parseApprover(text string) (string, error) {
@@ -118,7 +118,7 @@ func parseApprover(text string) (string, error) {
 	}
 	if !strings.Contains(text, "@") {
 		return "", fmt.Errorf("%s is neither a mail address nor a group that can approve: %s",
-			quote(text), strictyaml.Suggest(text, groups))
+			strictyaml.Quote(text), strictyaml.Suggest(text, groups))
 	}
 	return parseOneAddress(text)
 }
@@ -129,7 +129,7 @@ func parseOneAddress(text string) (string, error) {
 		return "", err
 	}
 	if len(addresses) != 1 {
-		return "", fmt.Errorf("%s is not one mail address: write exactly one here", quote(text))
+		return "", fmt.Errorf("%s is not one mail address: write exactly one here", strictyaml.Quote(text))
 	}
 	return addresses[0].Normal, nil
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/countersign-gate/countersign/internal/base/worklimit"
 	"github.com/countersign-gate/countersign/internal/config/jsontree"
 	"github.com/countersign-gate/countersign/internal/config/param"
+	"github.com/countersign-gate/countersign/internal/config/schema"
 	"github.com/countersign-gate/countersign/internal/config/strictyaml"
 )
 
@@ -39,7 +40,7 @@ func (l *loader) send(a *Action, definition *node) {
 		for i, field := range fields {
 			for _, earlier := range fields[:i] {
 				if clash(a.Send[field.Key.Text], a.Send[earlier.Key.Text]) {
-					l.Fail(field.Key, quote(field.Key.Text)+" and "+quote(earlier.Key.Text)+" would be sent in the same place",
+					l.Fail(field.Key, strictyaml.Quote(field.Key.Text)+" and "+strictyaml.Quote(earlier.Key.Text)+" would be sent in the same place",
 						"give one of them another name or place")
 				}
 			}
@@ -120,7 +121,7 @@ func (l *loader) style(p *param.Placement, n *node) {
 
 func (l *loader) checkHeader(c *Connector, name string, n *node) {
 	if !headerName.MatchString(name) {
-		l.Fail(n, quote(name)+" cannot name a header", "use letters, digits and -")
+		l.Fail(n, strictyaml.Quote(name)+" cannot name a header", "use letters, digits and -")
 	} else if why := param.ReservedHeader(name); why != "" {
 		l.Fail(n, "an agent cannot fill the header "+name+", because "+why, "remove it, or set it in the connector's headers")
 	} else if slices.ContainsFunc(names(c.Headers), func(fixed string) bool { return param.SameHeader(fixed, name) }) {
@@ -137,7 +138,7 @@ func (l *loader) serviceSchema(a *Action, definition *node) {
 		back[name] = p.Name
 	}
 	// Where this is not exact, the worst that follows is an insight.
-	renamed, _ := RenameProperties(definition.Get("schema"), back)
+	renamed, _ := schema.RenameProperties(definition.Get("schema"), back)
 	if frozen, err := action.Freeze(l.JSON(renamed)); err == nil {
 		a.renamedSchema = frozen
 	}

@@ -2,16 +2,11 @@ package workspace
 
 import (
 	"fmt"
-	"maps"
 	"regexp"
 	"slices"
-	"strconv"
 	"strings"
 
-	"github.com/santhosh-tekuri/jsonschema/v6"
-
 	"github.com/countersign-gate/countersign/internal/base/action"
-	"github.com/countersign-gate/countersign/internal/base/worklimit"
 	"github.com/countersign-gate/countersign/internal/config/param"
 	"github.com/countersign-gate/countersign/internal/config/strictyaml"
 )
@@ -29,21 +24,20 @@ func (l *loader) sensitive(a *Action, n *node) {
 		}
 		first, _, _ := strings.Cut(name, ".")
 		switch start := otherNotation.FindString(name); {
-		case a.declares(name):
-		case start != "" && !a.declares(first):
+		case a.schema.Declares(name):
+		case start != "" && !a.schema.Declares(first):
 			meant := name[len(start):]
 			if start == "/" {
 				meant = strings.ReplaceAll(meant, "/", ".")
 			}
-			l.refuse(item, quote(name)+" would mask nothing", "write "+quote(meant))
+			l.refuse(item, strictyaml.Quote(name)+" would mask nothing", "write "+strictyaml.Quote(meant))
 			a.Sensitive = append(a.Sensitive, meant)
 		case !action.IsPath(name):
 			l.checkParameter(a, item, name)
 		case a.schema != nil:
 			_ = l.within(item, func() {
-				s := a.schema.within(l.budget)
-				if hint := s.lacks(s.possible.of[s.root], strings.Split(action.Dotted(name), ".")); hint != "" {
-					l.refuse(item, fmt.Sprintf("the schema of %s has no parameter %s", a.Name, quote(name)), hint)
+				if hint := a.schema.PathHint(l.budget, strings.Split(action.Dotted(name), ".")); hint != "" {
+					l.refuse(item, fmt.Sprintf("the schema of %s has no parameter %s", a.Name, strictyaml.Quote(name)), hint)
 				}
 			})
 		}
@@ -83,111 +77,10 @@ func (f *File) SensitiveIn(p action.Proposal) (names []string) {
 	listed := len(names)
 	names = slices.Clip(names)
 	for member := range param.Members(p.Parameters) {
-		if name := member.Name; roots[looseRoot(name)] && !exact[name] && (spec == nil || !spec.declares(name)) {
+		if name := member.Name; roots[looseRoot(name)] && !exact[name] && (spec == nil || !spec.schema.Declares(name)) {
 			names = append(names, name)
 		}
 	}
 	slices.Sort(names[listed:])
 	return names
-}
-
-// declares reports whether the schema names a parameter, which is then no slip for another.
-func (a *Action) declares(name string) bool {
-	if a.schema == nil {
-		return false
-	}
-	_, found := slices.BinarySearch(a.schema.parameters, name)
-	return found
-}
-
-// membersOf returns the members that some schemas name, and whether they leave room for others.
-func membersOf(budget *worklimit.Budget, of shape) (known []string, others bool) {
-	for _, part := range of {
-		budget.SpendEach(1+len(part.Required)+len(part.Properties), 8)
-		known = slices.AppendSeq(append(known, part.Required...), maps.Keys(part.Properties))
-	}
-	slices.Sort(known)
-	return slices.Compact(known), allowsOthers(of)
-}
-
-func allowsOthers(of shape) bool {
-	open, closed := false, false
-	for _, part := range of {
-		open = open || part.AdditionalProperties == true
-		closed = closed || part.AdditionalProperties == false || len(part.Properties) > 0
-	}
-	return open || !closed
-}
-
-// lacks says how to mend a path that leads nowhere in a value of this shape, and is empty if it may lead somewhere.
-func (s *schema) lacks(of shape, path []string) (hint string) {
-	if s.budget.Spend(1 + len(path)); slices.Contains(path, "") {
-		return "write names with one dot between them, as in payment.card"
-	}
-	if len(path) == 0 || of == nil {
-		return ""
-	}
-	var types []string
-	for _, part := range of {
-		if part.Types != nil {
-			types = append(types, part.Types.ToStrings()...)
-		}
-	}
-	items := s.itemsOf(of)
-	known, others := membersOf(s.budget, of)
-	s.budget.SpendEach(1+len(known), 20+len(path[0]))
-	hint = "what comes before " + quote(path[0]) + " is neither an object nor a list"
-	if items != nil || slices.Contains(types, "array") {
-		inItems := path
-		if _, err := strconv.Atoi(path[0]); err == nil || path[0] == action.AnyStep {
-			inItems = path[1:]
-		}
-		if hint = s.lacksInItems(items, inItems, len(inItems) == len(path)); hint == "" {
-			return ""
-		}
-	}
-	if len(known) == 0 && !slices.Contains(types, "object") && (types != nil || items != nil) {
-		return hint
-	}
-	hint = strictyaml.Suggest(path[0], known)
-	if path[0] == action.AnyStep {
-		if others || slices.ContainsFunc(known, func(name string) bool { return s.lacks(s.possible.member(of, name), path[1:]) == "" }) {
-			return ""
-		}
-	}
-	// A member's name may itself hold dots.
-	for i := range path {
-		name := strings.Join(path[:i+1], ".")
-		s.budget.Spend(1 + i + len(name)/bytesPerStep + len(known)/8)
-		if member := s.possible.member(of, name); member != nil || slices.Contains(known, name) || others && i == 0 {
-			if hint = s.lacks(member, path[i+1:]); hint == "" {
-				return ""
-			}
-		}
-	}
-	return hint
-}
-
-// lacksInItems is lacks for a list's items. A path that took no step into them must find an object there, since a list
-// of lists of itself has no end.
-func (s *schema) lacksInItems(items shape, path []string, sameStep bool) string {
-	if sameStep {
-		for i := 0; i < len(items); i++ {
-			for _, deeper := range s.itemsOf(items[i : i+1]) {
-				items = s.possible.add(items, deeper)
-			}
-		}
-		items = slices.DeleteFunc(slices.Clone(items), func(part *jsonschema.Schema) bool { return s.itemsOf(shape{part}) != nil })
-	}
-	return s.lacks(items, path)
-}
-
-func (s *schema) itemsOf(of shape) (items shape) {
-	for _, part := range of {
-		leading, rest := itemParts(part)
-		for _, item := range append(slices.Clip(leading), rest) {
-			items = s.possible.add(items, item)
-		}
-	}
-	return items
 }

@@ -5,6 +5,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/countersign-gate/countersign/internal/base/action"
+	"github.com/countersign-gate/countersign/internal/config/expr"
 	"github.com/countersign-gate/countersign/internal/config/workspace"
 )
 
@@ -32,7 +34,7 @@ func TestWhatOverwritesIsDestructiveAndNeverARead(t *testing.T) {
 		} {
 			text := oneConnector + "actions: {x: {" + call + ", " + keys + "}}"
 			file := loadAsIs(t, text)
-			facts, _, err := file.Facts(file.Actions["x"], paramsOf(t, file, "x", `{}`))
+			facts, err := check(file, "x", `{}`)
 			if got := fmt.Sprint(facts.Risks, len(file.Unsafe)); got != want || facts.Draft || err != nil {
 				t.Errorf("%s, %s: got %s, draft %t, %v", call, keys, got, facts.Draft, err)
 			}
@@ -43,22 +45,17 @@ func TestWhatOverwritesIsDestructiveAndNeverARead(t *testing.T) {
 	}
 }
 
-func paramsOf(t *testing.T, file *workspace.File, name, parameters string) *workspace.Variables {
-	t.Helper()
-	_, params, err := file.Actions[name].Accept([]byte(parameters))
-	if err != nil {
-		t.Fatal(err)
-	}
-	return &workspace.Variables{Params: params}
+func check(file *workspace.File, name, parameters string) (action.Facts, error) {
+	checked, err := file.Check(expr.BudgetFor(len(parameters)), file.Actions[name], []byte(parameters), nil, true)
+	return checked.Facts, err
 }
 
 func TestAStoredLookupThatOverwritesIsNeverMade(t *testing.T) {
 	file := loadAsIs(t, oneConnector+`actions:
   touch: {connector: c, operation: PUT /x, risk: read}
   x: {connector: c, operation: POST /x, risk: write, lookup: {action: touch}}`)
-	if _, err := file.Actions["x"].Lookup.Parameters(paramsOf(t, file, "x", `{}`)); err == nil {
-		t.Error("it would be made")
-	}
+	_, err := check(file, "x", `{}`)
+	wantError(t, "the lookup", err, "overwrites or deletes a record")
 }
 
 func TestOnlyAChangedSectionMustBeSafe(t *testing.T) {
@@ -82,7 +79,7 @@ func TestAMinorUnitHasNoFraction(t *testing.T) {
 		{"x", `19.99,"c":"USD"`, "whole number"}, {"x", `"19.99","c":"USD"`, "whole number"}, {"x", `0.5,"c":"JPY"`, "whole number"},
 		{"x", `1.5,"c":"KWD"`, "whole number"}, {"x", `1999.0,"c":"USD"`, "19.99"}, {"x", `2e3,"c":"USD"`, "20.00"}, {"sum", `19.99`, "19.99"},
 	} {
-		facts, _, err := file.Facts(file.Actions[c[0]], paramsOf(t, file, c[0], `{"n":`+c[1]+`}`))
+		facts, err := check(file, c[0], `{"n":`+c[1]+`}`)
 		if got := fmt.Sprint(facts.Cost, err); !strings.Contains(got, c[2]) {
 			t.Errorf("%s: got %s, want %s", c[1], got, c[2])
 		}

@@ -119,7 +119,7 @@ func ParseURL(text string, schemes ...string) (*url.URL, error) {
 }
 
 func credentialInQuery(query url.Values) string {
-	return "the query's " + quote(credentialParameter(query)) + " looks like a credential, and the file is stored in the database"
+	return "the query's " + strictyaml.Quote(credentialParameter(query)) + " looks like a credential, and the file is stored in the database"
 }
 
 // checkQuery is for the fixed query of an operation, which cannot be a secret.

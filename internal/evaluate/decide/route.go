@@ -6,6 +6,7 @@ import (
 
 	"github.com/countersign-gate/countersign/internal/base/action"
 	"github.com/countersign-gate/countersign/internal/base/identity"
+	"github.com/countersign-gate/countersign/internal/config/expr"
 	"github.com/countersign-gate/countersign/internal/config/workspace"
 	"github.com/countersign-gate/countersign/internal/evaluate/approval"
 	"github.com/countersign-gate/countersign/internal/evaluate/policy"
@@ -105,7 +106,7 @@ func Deciders(r *store.Reader, a *store.Action) ([]string, error) {
 // ApproversVaryWithTime reports whether the time alone can change who must approve an action.
 func ApproversVaryWithTime(spec *workspace.Action) bool {
 	return spec != nil && slices.ContainsFunc(spec.Rules(), func(rule *workspace.Rule) bool {
-		return (rule.Approvers != nil || rule.Quorum > 0) && rule.If != nil && rule.If.ReadsNow()
+		return (rule.Approvers != nil || rule.Quorum > 0) && rule.If.Uses(expr.Now)
 	})
 }
 

@@ -7,7 +7,7 @@ import (
 
 	"github.com/countersign-gate/countersign/internal/base/action"
 	"github.com/countersign-gate/countersign/internal/base/worklimit"
-	"github.com/countersign-gate/countersign/internal/config/workspace"
+	"github.com/countersign-gate/countersign/internal/config/expr"
 )
 
 // Effort says how large a budget an evaluation gets.
@@ -27,7 +27,7 @@ func (e Effort) budget(bytes int) *worklimit.Budget {
 	if e == Quick {
 		return worklimit.NewBudget(quickSteps)
 	}
-	return workspace.BudgetFor(bytes)
+	return expr.BudgetFor(bytes)
 }
 
 // Unfinished reports whether a quick effort was not enough. The proposal is denied as it stands.
@@ -58,7 +58,7 @@ func (p *Prepared) Foresee(campaigns []action.Campaign, now time.Time) *Prepared
 	}
 	seen, _ := p.runLate(Full, campaigns, now)
 	ahead := *p
-	ahead.foreseen, ahead.variables = &seen, workspace.Variables{}
+	ahead.foreseen, ahead.Variables = &seen, nil
 	return &ahead
 }
 

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/countersign-gate/countersign/internal/base/action"
+	"github.com/countersign-gate/countersign/internal/config/expr"
 )
 
 func (e *evaluation) declares(floor action.Floor) bool { return slices.Contains(e.Facts.Floor, floor) }
@@ -77,8 +78,12 @@ func (e *evaluation) denies() {
 	if e.refused != "" {
 		e.object(action.Match{Layer: layer, Rule: DenyDestination, Effect: action.Deny, Shadow: e.shadowed, Detail: e.refused})
 	}
-	if e.leaked != "" {
-		e.deny(layer, DenyBoundary, e.leaked)
+	if e.Leak != nil {
+		field := "The field " + quote(e.Leak.Field)
+		if e.Leak.InName {
+			field = "A field's name"
+		}
+		e.deny(layer, DenyBoundary, fmt.Sprintf("%s holds what looks like %s, which must stay inside the workspace.", field, e.Leak.Pattern))
 	}
 	for agent := e.Agent; agent != nil && !e.state.Answering; agent = agent.Within {
 		if agent.Hours != nil && !agent.Hours.Contains(e.now) {
@@ -112,7 +117,7 @@ func (e *evaluation) policy() {
 	}
 	for _, risk := range e.Facts.Risks {
 		// A message whose recipients all turn out to be inside is only a write.
-		if risk != action.ExternalSend || !e.NeedsLookup() || !e.Action.RecipientsNeedLookup() {
+		if risk != action.ExternalSend || !slices.Contains(e.Unknown, expr.To) {
 			e.weigh(risk)
 		}
 	}

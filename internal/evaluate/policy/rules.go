@@ -9,6 +9,7 @@ import (
 	"github.com/countersign-gate/countersign/internal/base/action"
 	"github.com/countersign-gate/countersign/internal/base/safetext"
 	"github.com/countersign-gate/countersign/internal/base/worklimit"
+	"github.com/countersign-gate/countersign/internal/config/expr"
 	"github.com/countersign-gate/countersign/internal/config/workspace"
 )
 
@@ -45,9 +46,9 @@ type ruleRun struct {
 	effort Effort
 	// budget is that of the enforced rules. The shadowed ones have their own, so that they can change nothing.
 	budget, shadowBudget *worklimit.Budget
-	variables            workspace.Variables
+	variables            *expr.Variables
 	// context is parsed only for a rule that reads it.
-	context *workspace.Document
+	context *expr.Document
 }
 
 func (r *ruleRun) finished() bool {
@@ -61,7 +62,7 @@ func (r *ruleRun) runEarly() []finding {
 		if !r.Agent.NamedBy(rule.Agents) {
 			continue
 		}
-		f := finding{rule: rule, waits: rule.If != nil && rule.If.ReadsNow()}
+		f := finding{rule: rule, waits: rule.If.Uses(expr.Now)}
 		if !f.waits {
 			f = r.run(rule)
 		}
@@ -75,7 +76,7 @@ func (r *ruleRun) runEarly() []finding {
 // run tries a rule that covers the agent. For an assistant it also tries it as the agent that the assistant is within,
 // so that a condition on that agent's name binds both.
 func (r *ruleRun) run(rule *workspace.Rule) finding {
-	f, v := finding{rule: rule}, &r.variables
+	f, v := finding{rule: rule}, r.variables
 	if v.Budget = r.budget; rule.Shadow {
 		if r.shadowBudget == nil {
 			r.shadowBudget = r.effort.budget(r.bytes)
@@ -83,35 +84,35 @@ func (r *ruleRun) run(rule *workspace.Rule) finding {
 		v.Budget = r.shadowBudget
 	}
 	// The rule that used up a budget has failed, which is a deny. Those after it are not to blame.
-	if rule.If != nil && (v.Budget.Exhausted() || r.Action.Lookup != nil && !r.inScope && rule.If.ReadsLookup()) {
+	if rule.If != nil && (v.Budget.Exhausted() || r.Action.Lookup != nil && !r.inScope && rule.If.Uses(expr.Lookup)) {
 		return f
 	}
 	f.own, f.err = r.holds(rule.If, v)
 	if within := r.Agent.Within; within != nil && f.err == nil && within.NamedBy(rule.Agents) {
 		f.within = f.own
-		if rule.If != nil && rule.If.ReadsAgent() {
+		if rule.If.Uses(expr.Agent) {
 			as := *v
 			as.Agent = within.Name
 			f.within, f.err = r.holds(rule.If, &as)
 		}
 	}
 	// Before the lookup, a rule counts only if it is settled whatever the lookup finds.
-	if f.err != nil && !f.ranOut() && rule.If.ReadsUnknown(v) {
+	if f.err != nil && !f.ranOut() && slices.ContainsFunc(v.Unknown, rule.If.Uses) {
 		return finding{rule: rule}
 	}
 	return f
 }
 
 // holds keeps a context from lifting an objection: a condition that is true without the context stays true.
-func (r *ruleRun) holds(condition *workspace.Expression, without *workspace.Variables) (matches bool, err error) {
+func (r *ruleRun) holds(condition *expr.Expression, without *expr.Variables) (matches bool, err error) {
 	if condition == nil {
 		return true, nil
 	}
-	if len(r.contextText) == 0 || !condition.ReadsContext() {
+	if len(r.contextText) == 0 || !condition.Uses(expr.Context) {
 		return condition.Holds(without)
 	}
 	if r.context == nil {
-		if r.context, err = workspace.NewDocument(without.Budget, r.contextText); err != nil {
+		if r.context, err = expr.ParseDocument(without.Budget, r.contextText); err != nil {
 			return false, fmt.Errorf("the context cannot be read: %w", err)
 		}
 	}
@@ -132,7 +133,7 @@ func (p *Prepared) runLate(effort Effort, campaigns []action.Campaign, now time.
 	if len(campaigns) == 0 && !slices.ContainsFunc(p.findings, func(f finding) bool { return f.waits }) {
 		return foresight{ofRules: p.findings}, true
 	}
-	r := &ruleRun{Prepared: p, effort: effort, budget: effort.budget(p.bytes), variables: p.variables}
+	r := &ruleRun{Prepared: p, effort: effort, budget: effort.budget(p.bytes), variables: new(*p.Variables)}
 	r.variables.Now, seen.campaigns = now, campaigns
 	for _, c := range campaigns {
 		if effort == Quick && !p.file.CompilesQuickly(c) {

@@ -1,4 +1,4 @@
-package workspace_test
+package schema_test
 
 import (
 	"encoding/json"
@@ -9,7 +9,6 @@ import (
 
 	"github.com/santhosh-tekuri/jsonschema/v6"
 
-	"github.com/countersign-gate/countersign/internal/config/workspace"
 )
 
 // maker makes up schemas and values from a few names and numbers, so that they often meet.
@@ -111,10 +110,7 @@ func (m maker) schema(depth int) any {
 // compareWithLibrary returns how many of the values were valid.
 func compareWithLibrary(t *testing.T, schema string, values ...string) (valid int) {
 	t.Helper()
-	file, err := workspace.Load(workspace.Source{Name: "w", Data: []byte(oneConnector + "actions: {x: {connector: c, operation: POST /x, risk: write, schema: " + schema + "}}")})
-	if err != nil {
-		t.Fatalf("%s: %v", schema, err)
-	}
+	ours := compile(t, schema)
 	parse := func(text string) any {
 		value, err := jsonschema.UnmarshalJSON(strings.NewReader(text))
 		if err != nil {
@@ -128,7 +124,7 @@ func compareWithLibrary(t *testing.T, schema string, values ...string) (valid in
 	}
 	reference := compiler.MustCompile("test:///schema.json")
 	for _, value := range values {
-		_, _, got := file.Actions["x"].Accept([]byte(value))
+		got := check(ours, value)
 		if want := reference.Validate(parse(value)); (got == nil) != (want == nil) || got != nil && got.Error() == "" {
 			t.Fatalf("%s against %s: got %v, want %v", value, schema, got, want)
 		} else if got == nil {

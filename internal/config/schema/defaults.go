@@ -1,4 +1,4 @@
-package workspace
+package schema
 
 import (
 	"fmt"
@@ -15,14 +15,14 @@ const maxDefaults, maxDefaultBytes = 10_000, 1 << 20
 
 // filler writes a value out again, with the defaults of its absent members.
 type filler struct {
-	*schema
+	*Schema
 	out          []byte
 	filled, most int
 }
 
 // fill returns the parameters with their defaults, frozen, or nil if none is missing. Filling again changes nothing.
-func (s *schema) fill(parameters jsontree.Value, size int) (jsontext.Value, error) {
-	f := filler{schema: s, out: make([]byte, 0, size+64), most: size + maxDefaultBytes}
+func (s *Schema) fill(parameters jsontree.Value, size int) (jsontext.Value, error) {
+	f := filler{Schema: s, out: make([]byte, 0, size+64), most: size + maxDefaultBytes}
 	err := worklimit.Do(func() error { f.write(parameters, s.certain.of[s.root]); return nil })
 	if err != nil || f.filled == 0 {
 		return nil, err

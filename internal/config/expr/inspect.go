@@ -1,4 +1,4 @@
-package workspace
+package expr
 
 import (
 	"errors"
@@ -11,48 +11,37 @@ import (
 	"cel.dev/cel-go/common/operators"
 	"cel.dev/cel-go/common/overloads"
 	"cel.dev/cel-go/common/types"
-
-	"github.com/countersign-gate/countersign/internal/base/worklimit"
-	"github.com/countersign-gate/countersign/internal/config/strictyaml"
 )
 
 // inspection is what can be told of an expression without running it.
 type inspection struct {
-	reads       []read
-	comparisons []comparison
+	Reads       []Read
+	Comparisons []Comparison
 }
 
-// read is one use of a variable, as far down as its keys are constant.
-type read struct {
-	variable string
-	path     []string
+// Read is one use of a variable, as far down as its keys are constant.
+type Read struct {
+	Variable string
+	Path     []string
 	// guarded is the index of the first key whose absence the use allows for, or else the length of the path.
 	guarded int
 }
 
-// comparison is a variable, or a field such as cost.currency, that is compared with, or searched for, a constant string.
-type comparison struct{ variable, text string }
+// Comparison is a variable, or a field such as cost.currency, that is compared with, or searched for, a constant string.
+type Comparison struct{ Variable, Text string }
 
-func (i *inspection) uses(variable string) bool {
-	for _, r := range i.reads {
-		if r.variable == variable {
+// Uses reports whether the expression reads a variable. A nil one reads none.
+func (e *Expression) Uses(variable string) bool {
+	if e == nil {
+		return false
+	}
+	for _, r := range e.Reads {
+		if r.Variable == variable {
 			return true
 		}
 	}
 	return false
 }
-
-// ReadsContext reports whether the expression depends on what the agent claims.
-func (e *Expression) ReadsContext() bool { return e.uses(varContext) }
-
-// ReadsLookup reports whether the expression depends on the action's lookup.
-func (e *Expression) ReadsLookup() bool { return e.uses(varLookup) }
-
-// ReadsAgent reports whether the expression depends on the agent's name.
-func (e *Expression) ReadsAgent() bool { return e.uses(varAgent) }
-
-// ReadsNow reports whether the expression depends on the time.
-func (e *Expression) ReadsNow() bool { return e.uses(varNow) }
 
 func inspect(tree *ast.AST, variables []string) (inspection, error) {
 	var found inspection
@@ -61,7 +50,7 @@ func inspect(tree *ast.AST, variables []string) (inspection, error) {
 		case ast.IdentKind:
 			// A loop variable of the same name counts too, which errs on the safe side.
 			if name := strings.TrimPrefix(e.AsIdent(), "."); slices.Contains(variables, name) {
-				found.reads = append(found.reads, follow(e, name))
+				found.Reads = append(found.Reads, follow(e, name))
 			}
 		case ast.LiteralKind:
 			if d, ok := e.AsLiteral().(types.Double); ok && math.Abs(float64(d)) >= largestDouble {
@@ -91,7 +80,7 @@ func (i *inspection) call(call ast.CallExpr) error {
 			}
 			for _, other := range others {
 				if text, constant := constantText(other); constant {
-					i.comparisons = append(i.comparisons, comparison{dotted(arg), text})
+					i.Comparisons = append(i.Comparisons, Comparison{dotted(arg), text})
 				}
 			}
 		}
@@ -122,8 +111,8 @@ func constantText(e ast.Expr) (string, bool) {
 }
 
 // follow climbs from a variable through the selections that are made on it.
-func follow(e ast.NavigableExpr, variable string) read {
-	r := read{variable: variable, guarded: math.MaxInt}
+func follow(e ast.NavigableExpr, variable string) Read {
+	r := Read{Variable: variable, guarded: math.MaxInt}
 	for {
 		parent, ok := e.Parent()
 		if !ok {
@@ -134,11 +123,11 @@ func follow(e ast.NavigableExpr, variable string) read {
 			break
 		}
 		if guarded {
-			r.guarded = min(r.guarded, len(r.path))
+			r.guarded = min(r.guarded, len(r.Path))
 		}
-		r.path, e = append(r.path, key), parent
+		r.Path, e = append(r.Path, key), parent
 	}
-	r.guarded = min(r.guarded, len(r.path))
+	r.guarded = min(r.guarded, len(r.Path))
 	return r
 }
 
@@ -160,48 +149,10 @@ func selection(parent, operand ast.Expr) (key string, guarded, selects bool) {
 	return "", false, false
 }
 
-// checkAgainst refuses what the covered actions cannot supply. A parameter whose absence the expression allows for
-// need be in only one of their schemas.
-func (e *Expression) checkAgainst(budget *worklimit.Budget, covered []*Action) error {
-	if len(covered) == 0 {
-		return nil
-	}
-	budget.SpendEach(len(e.reads), 1+len(e.reads)/8)
-	if e.ReadsLookup() && !slices.ContainsFunc(covered, func(a *Action) bool { budget.Spend(1); return a.Lookup != nil }) {
-		return fmt.Errorf("the expression reads lookup, and %s has none: add a lookup to the action", covered[0].Name)
-	}
-	for _, r := range e.reads {
-		if fields := []string{"amount", "currency"}; r.variable == varCost && len(r.path) > 0 && !slices.Contains(fields, r.path[0]) {
-			return fmt.Errorf("cost has no field %s: %s", quote(r.path[0]), strictyaml.Suggest(r.path[0], fields))
-		}
-		if r.variable != varParams {
-			continue
-		}
-		var failure error
-		guarded, supplied := e.guards(r.path), false
-		for i := 0; i < len(covered) && (!supplied || !guarded && failure == nil); i++ {
-			budget.Spend(1)
-			if err := covered[i].checkParameter(budget, r.path); err == nil {
-				supplied = true
-			} else if failure == nil {
-				failure = err
-			}
-		}
-		switch {
-		case !supplied:
-			return failure
-		case failure != nil && !guarded:
-			cause, _, _ := strings.Cut(failure.Error(), ": ")
-			return fmt.Errorf(`%s: narrow the rule's "actions", or test for it with has()`, cause)
-		}
-	}
-	return nil
-}
-
-// guards reports whether the expression allows for the absence of a parameter, or of one that holds it.
-func (e *Expression) guards(path []string) bool {
-	return slices.ContainsFunc(e.reads, func(r read) bool {
+// Guards reports whether the expression allows for the absence of a parameter, or of one that holds it.
+func (e *Expression) Guards(path []string) bool {
+	return slices.ContainsFunc(e.Reads, func(r Read) bool {
 		end := r.guarded + 1
-		return r.variable == varParams && end <= len(r.path) && end <= len(path) && slices.Equal(r.path[:end], path[:end])
+		return r.Variable == Params && end <= len(r.Path) && end <= len(path) && slices.Equal(r.Path[:end], path[:end])
 	})
 }

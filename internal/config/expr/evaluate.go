@@ -1,4 +1,4 @@
-package workspace
+package expr
 
 import (
 	"errors"
@@ -17,39 +17,38 @@ import (
 
 	"github.com/countersign-gate/countersign/internal/base/action"
 	"github.com/countersign-gate/countersign/internal/base/worklimit"
+	"github.com/countersign-gate/countersign/internal/config/jsontree"
 	"github.com/countersign-gate/countersign/internal/config/strictyaml"
 )
 
 // Variables are what an expression sees. Without a document, params and context are empty and lookup is null.
 type Variables struct {
-	Params, Lookup, Context *Document
-	Action, Agent           string
-	Facts                   action.Facts
-	Now                     time.Time
+	Params, Lookup, Context, Result *Document
+	Action, Agent                   string
+	Facts                           action.Facts
+	Now                             time.Time
 	// Unknown names variables that have no value yet. An expression that needs one fails.
 	Unknown []string
 	// Budget is shared by all that is evaluated with these variables. Without one, each expression gets its own.
 	Budget *worklimit.Budget
-
-	result *Document
-	// forIDs is that of [jsonValue].
-	forIDs bool
+	// ForIDs makes an error of each number that is not written in digits alone.
+	ForIDs bool
 }
 
 func (v *Variables) document(variable string) *Document {
 	switch variable {
-	case varParams:
+	case Params:
 		return v.Params
-	case varLookup:
+	case Lookup:
 		return v.Lookup
-	case varContext:
+	case Context:
 		return v.Context
-	case varResult:
-		return v.result
-	case varCost:
+	case Result:
+		return v.Result
+	case Cost:
 		if c := v.Facts.Cost; c != nil {
 			// The exponent makes the amount a double even where it is whole.
-			d, _ := NewDocument(nil, fmt.Appendf(nil, `{"amount":%se0,"currency":%q}`, c.Amount, c.Currency))
+			d, _ := ParseDocument(nil, fmt.Appendf(nil, `{"amount":%se0,"currency":%q}`, c.Amount, c.Currency))
 			return d
 		}
 	}
@@ -58,7 +57,7 @@ func (v *Variables) document(variable string) *Document {
 
 // size is the bytes of the documents.
 func (v *Variables) size() (bytes int) {
-	for _, d := range [...]*Document{v.Params, v.Lookup, v.Context, v.result} {
+	for _, d := range [...]*Document{v.Params, v.Lookup, v.Context, v.Result} {
 		if d != nil {
 			bytes += d.size
 		}
@@ -82,7 +81,7 @@ func (r *run) mostBytes() int { return baseBytes + bytesPerByte*r.size() }
 func (r *run) Parent() cel.Activation { return nil }
 
 func (r *run) document(name string) *Document {
-	if name != varCost {
+	if name != Cost {
 		return r.Variables.document(name)
 	}
 	if r.cost == nil {
@@ -98,25 +97,25 @@ func (r *run) ResolveName(name string) (any, bool) {
 	if slices.Contains(r.Unknown, name) {
 		return nil, false
 	}
-	if d := r.document(name); d != nil && r.forIDs {
-		return jsonValue{document: d, forIDs: true}.wrap(d.root), true
+	if d := r.document(name); d != nil && r.ForIDs {
+		return jsonValue{document: d, forIDs: true}.wrap(d.Root), true
 	} else if d != nil {
 		return d.value, true
 	}
 	switch name {
-	case varParams, varContext:
+	case Params, Context:
 		return map[string]any{}, true
-	case varLookup, varResult, varCost:
+	case Lookup, Result, Cost:
 		return types.NullValue, true
-	case varAction:
+	case Action:
 		return types.String(r.Action), true
-	case varAgent:
+	case Agent:
 		return types.String(r.Agent), true
-	case varTo:
+	case To:
 		return types.NewStringList(types.DefaultTypeAdapter, r.Facts.To), true
-	case varNow:
+	case Now:
 		return types.Timestamp{Time: r.Now.UTC()}, true
-	case varRisks:
+	case Risks:
 		risks := make([]string, len(r.Facts.Risks))
 		for i, risk := range r.Facts.Risks {
 			risks[i] = string(risk)
@@ -126,25 +125,24 @@ func (r *run) ResolveName(name string) (any, bool) {
 	return nil, false
 }
 
-func (r read) String() string { return strings.Join(append([]string{r.variable}, r.path...), ".") }
+// String writes the read as an expression would.
+func (r Read) String() string { return strings.Join(append([]string{r.Variable}, r.Path...), ".") }
 
 // checkExact looks for inexact numbers beforehand, because CEL's `in` and `==` pass over an error inside a list.
 func (e *Expression) checkExact(r *run) error {
-	for _, read := range e.reads {
-		if d := r.document(read.variable); d != nil && d.root.Marks()&markInexact != 0 && d.inexactAt(read.path) {
+	for _, read := range e.Reads {
+		if d := r.document(read.Variable); d != nil && d.Root.Marks()&jsontree.MarkInexact != 0 && d.inexactAt(read.Path) {
 			return fmt.Errorf("%s holds a number that is too large or has too many digits to check exactly", read)
 		}
 	}
 	return nil
 }
 
-func (e *Expression) evaluate(v *Variables) (ref.Val, error) { return e.evaluateThen(v, nil) }
-
 // runs saves an allocation for each rule.
 var runs = sync.Pool{New: func() any { return &run{} }}
 
-// evaluateThen is the only place where an expression runs. then, if it is set, pays for what will be done with the value.
-func (e *Expression) evaluateThen(v *Variables, then func(*run, ref.Val)) (value ref.Val, err error) {
+// evaluate is the only place where an expression runs. then, if it is set, pays for what will be done with the value.
+func (e *Expression) evaluate(v *Variables, then func(*run, ref.Val)) (value ref.Val, err error) {
 	if e.overLimit != nil {
 		return nil, e.overLimit
 	}
@@ -178,7 +176,7 @@ func (e *Expression) evaluateThen(v *Variables, then func(*run, ref.Val)) (value
 
 // Holds evaluates a condition. Anything but true or false is an error.
 func (e *Expression) Holds(v *Variables) (bool, error) {
-	value, err := e.evaluate(v)
+	value, err := e.evaluate(v, nil)
 	if err != nil {
 		return false, err
 	}
@@ -189,17 +187,18 @@ func (e *Expression) Holds(v *Variables) (bool, error) {
 	return bool(holds), nil
 }
 
-// json evaluates to the form that [decode] returns.
-func (e *Expression) json(v *Variables) (any, error) {
-	value, err := e.evaluateThen(v, func(r *run, value ref.Val) { r.make(1, r.weighAsTree(value)) })
+// JSON evaluates to what [jsontree.Encode] takes.
+func (e *Expression) JSON(v *Variables) (any, error) {
+	value, err := e.evaluate(v, func(r *run, value ref.Val) { r.make(1, r.weighAsTree(value)) })
 	if err != nil {
 		return nil, err
 	}
 	return toTree(value)
 }
 
-func (e *Expression) text(v *Variables) (string, error) {
-	value, err := e.evaluate(v)
+// Text evaluates to a string. Anything else is an error.
+func (e *Expression) Text(v *Variables) (string, error) {
+	value, err := e.evaluate(v, nil)
 	if err != nil {
 		return "", err
 	}
@@ -222,14 +221,14 @@ func toTree(value ref.Val) (_ any, err error) {
 		// A fact must not keep the whole of a document in memory.
 		return strings.Clone(string(value)), nil
 	case types.Int:
-		return number(strconv.FormatInt(int64(value), 10)), nil
+		return jsontree.RawNumber(strconv.FormatInt(int64(value), 10)), nil
 	case types.Uint:
-		return number(strconv.FormatUint(uint64(value), 10)), nil
+		return jsontree.RawNumber(strconv.FormatUint(uint64(value), 10)), nil
 	case types.Double:
 		if math.IsNaN(float64(value)) || math.IsInf(float64(value), 0) {
 			return nil, errors.New("it gives a number that is not finite")
 		}
-		return number(strconv.FormatFloat(float64(value), 'f', -1, 64)), nil
+		return jsontree.RawNumber(strconv.FormatFloat(float64(value), 'f', -1, 64)), nil
 	case *types.Optional:
 		if !value.HasValue() {
 			return nil, nil
@@ -259,4 +258,15 @@ func toTree(value ref.Val) (_ any, err error) {
 		return object, nil
 	}
 	return nil, fmt.Errorf("it gives %s, which JSON cannot hold", value.Type().TypeName())
+}
+
+// Failed wraps an error of evaluating, for an expression that gives what is named, such as "the cost".
+func (e *Expression) Failed(what string, err error) error {
+	return fmt.Errorf("%s (%s) cannot be worked out: %w", what, strictyaml.Clip(e.Source), err)
+}
+
+// NeverHolds evaluates with every variable missing, which gives an error unless none of them matters.
+func (e *Expression) NeverHolds(budget *worklimit.Budget) bool {
+	value, err := e.evaluate(&Variables{Budget: budget, Unknown: ForRules.variables()}, nil)
+	return err == nil && value == types.False
 }

@@ -1,4 +1,4 @@
-package workspace
+package schema
 
 import (
 	"cmp"
@@ -14,11 +14,11 @@ import (
 
 // schemaPart is what is worked out once about a subschema.
 type schemaPart struct {
-	types           []string
-	integer, double bool
-	constant, enum  *valueSet
-	pattern         *Regexp
-	patterns        []patternProperty
+	types          []string
+	numberMarks    uint8
+	constant, enum *valueSet
+	pattern        *worklimit.Regexp
+	patterns       []patternProperty
 	// preset is the default, and presets holds the properties that have one. Both are in order.
 	preset  *jsontree.Value
 	presets []preset
@@ -28,7 +28,7 @@ type schemaPart struct {
 }
 
 type patternProperty struct {
-	name   *Regexp
+	name   *worklimit.Regexp
 	schema *jsonschema.Schema
 }
 
@@ -37,11 +37,15 @@ type preset struct {
 	value jsontree.Value
 }
 
+var numberMarks = map[string]uint8{"integer": jsontree.MarkInteger, "number": jsontree.MarkDouble}
+
 func newSchemaPart(budget *worklimit.Budget, s *jsonschema.Schema) *schemaPart {
 	p := &schemaPart{}
 	if s.Types != nil {
 		p.types = s.Types.ToStrings()
-		p.integer, p.double = slices.Contains(p.types, "integer"), slices.Contains(p.types, "number")
+	}
+	for _, name := range p.types {
+		p.numberMarks |= numberMarks[name]
 	}
 	if s.Const != nil {
 		p.constant = newValueSet(budget, *s.Const)
@@ -62,10 +66,10 @@ func newSchemaPart(budget *worklimit.Budget, s *jsonschema.Schema) *schemaPart {
 }
 
 // regexpOf also takes the patterns of the drafts' own schemas, which the library has compiled itself.
-func regexpOf(compiled jsonschema.Regexp) *Regexp {
-	own, is := compiled.(*Regexp)
+func regexpOf(compiled jsonschema.Regexp) *worklimit.Regexp {
+	own, is := compiled.(*worklimit.Regexp)
 	if !is && compiled != nil {
-		own, _ = compileRegexp(nil, compiled.String())
+		own, _ = worklimit.CompileRegexp(nil, compiled.String())
 	}
 	return own
 }
@@ -84,8 +88,8 @@ func dynamicScope(s *jsonschema.Schema) (resource *jsonschema.Schema, anchors ma
 
 // treeOf takes a value from a schema, which has been valid JSON within the limits.
 func treeOf(value any) jsontree.Value {
-	text, _ := encode(value)
-	tree, _ := jsontree.Parse(text)
+	text, _ := jsontree.Encode(value)
+	tree, _ := jsontree.Parse(nil, text)
 	return tree
 }
 

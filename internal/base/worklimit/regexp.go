@@ -1,11 +1,9 @@
-package workspace
+package worklimit
 
 import (
 	"regexp"
 	"regexp/syntax"
 	"strings"
-
-	"github.com/countersign-gate/countersign/internal/base/worklimit"
 )
 
 // maxPatternBytes bounds what parsing a regular expression allocates, since each \pL stands for 5 KB of ranges.
@@ -21,12 +19,13 @@ type Regexp struct {
 }
 
 // Matches is MatchString within a budget.
-func (r *Regexp) Matches(budget *worklimit.Budget, text string) bool {
-	r.spend(budget, text)
+func (r *Regexp) Matches(budget *Budget, text string) bool {
+	r.SpendFor(budget, text)
 	return r.MatchString(text)
 }
 
-func (r *Regexp) spend(budget *worklimit.Budget, text string) {
+// SpendFor pays for matching a text, for a caller that then matches it by other means.
+func (r *Regexp) SpendFor(budget *Budget, text string) {
 	const usual = 32
 	live := r.width
 	if !strings.Contains(text, r.start) {
@@ -36,13 +35,13 @@ func (r *Regexp) spend(budget *worklimit.Budget, text string) {
 	budget.SpendEach(1+len(text)/32, 8+live+4*max(live-usual, 0))
 }
 
-// compileRegexp spends for a program before it is built: x{1000} is a thousand copies of x.
-func compileRegexp(budget *worklimit.Budget, text string) (*Regexp, error) {
-	tree, err := parseRegexp(budget, text)
+// CompileRegexp spends for a program before it is built: x{1000} is a thousand copies of x.
+func CompileRegexp(budget *Budget, text string) (*Regexp, error) {
+	tree, err := ParseRegexp(budget, text)
 	if err != nil {
 		return nil, err
 	}
-	budget.SpendEach(programSize(tree), 20)
+	budget.SpendEach(ProgramSize(tree), 20)
 	compiled, err := regexp.Compile(text)
 	return &Regexp{compiled, width(tree), firstWord(tree)}, err
 }
@@ -61,21 +60,23 @@ func firstWord(re *syntax.Regexp) string {
 
 var unicodeClass = regexp.MustCompile(`\\[pP]`)
 
-func parseRegexp(budget *worklimit.Budget, text string) (*syntax.Regexp, error) {
+// ParseRegexp is [syntax.Parse] within a budget.
+func ParseRegexp(budget *Budget, text string) (*syntax.Regexp, error) {
 	if len(text) > maxPatternBytes {
-		worklimit.Stop("a regular expression is longer than the limit of %d bytes", maxPatternBytes)
+		Stop("a regular expression is longer than the limit of %d bytes", maxPatternBytes)
 	}
 	budget.Spend(10*len(text) + 2000*len(unicodeClass.FindAllStringIndex(text, -1)))
 	return syntax.Parse(text, syntax.Perl)
 }
 
-func programSize(re *syntax.Regexp) int {
+// ProgramSize is about how many instructions a pattern compiles to.
+func ProgramSize(re *syntax.Regexp) int {
 	size := 1
 	if re.Op == syntax.OpLiteral {
 		size = len(re.Rune)
 	}
 	for _, sub := range re.Sub {
-		size += programSize(sub)
+		size += ProgramSize(sub)
 	}
 	if re.Op == syntax.OpRepeat {
 		size = 1 + (size-1)*max(re.Min, re.Max, 1)
@@ -101,7 +102,7 @@ func width(re *syntax.Regexp) int {
 	}
 	total, pinned := 1, false
 	for i, sub := range re.Sub {
-		if pinned && sub.Op == syntax.OpRepeat && programSize(sub.Sub[0]) == 1 {
+		if pinned && sub.Op == syntax.OpRepeat && ProgramSize(sub.Sub[0]) == 1 {
 			total, pinned = total+2, sub.Min == sub.Max
 			continue
 		}
@@ -111,17 +112,18 @@ func width(re *syntax.Regexp) int {
 	return total
 }
 
-// regexps compiles each pattern of a file once.
-type regexps struct {
-	budget   *worklimit.Budget
+// Regexps compiles each pattern once.
+type Regexps struct {
+	Budget   *Budget
 	compiled map[string]*Regexp
 }
 
-func (r *regexps) compile(text string) (*Regexp, error) {
+// Compile returns the pattern, and spends from Budget if it is new.
+func (r *Regexps) Compile(text string) (*Regexp, error) {
 	if known := r.compiled[text]; known != nil {
 		return known, nil
 	}
-	pattern, err := compileRegexp(r.budget, text)
+	pattern, err := CompileRegexp(r.Budget, text)
 	if err != nil {
 		return nil, err
 	}

@@ -1,6 +1,7 @@
-package workspace
+package schema
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"slices"
@@ -13,10 +14,16 @@ import (
 
 	"github.com/countersign-gate/countersign/internal/base/action"
 	"github.com/countersign-gate/countersign/internal/base/worklimit"
+	"github.com/countersign-gate/countersign/internal/config/jsontree"
 	"github.com/countersign-gate/countersign/internal/config/strictyaml"
 )
 
-const schemaURL = "countersign:///schema.json"
+const (
+	schemaURL     = "countersign:///schema.json"
+	maxSubschemas = 10_000
+)
+
+type node = strictyaml.Node
 
 // The keywords of 2020-12 and draft-07, by what they hold.
 var (
@@ -30,53 +37,22 @@ var (
 		readOnly writeOnly examples`))
 )
 
-// schema gives the action the file's schema, on top of the one that its operation brings.
-func (l *loader) schema(a *Action, definition *node) {
-	n := definition.Get("schema")
-	if !l.Is(n, strictyaml.Mapping) {
-		if a.Schema == nil {
-			a.Schema, a.Tool.JSON = jsontext.Value(`{"type":"object"}`), jsontext.Value(openToolSchema)
-		} else {
-			l.compileSchema(a, definition)
-		}
-		return
-	}
-	if a.overLimit = l.within(n, func() { l.measureSchema(n) }); a.overLimit != nil {
-		a.Schema, a.Tool.JSON = jsontext.Value(`{"not":{},"type":"object"}`), jsontext.Value(openToolSchema)
-		return
-	}
-	l.checkKeywords(n)
-	if kind := n.Get("type"); kind != nil && kind.Text != "object" {
-		l.Fail(kind, "the parameters are always an object", "write type: object")
-	}
-	written, err := action.Freeze(l.JSON(n))
-	if err == nil && a.Schema != nil {
-		written, err = combine(written, a.Schema)
-	}
-	if err != nil {
-		l.FailWith(n, err)
-		return
-	}
-	a.Schema = written
-	l.compileSchema(a, n)
-}
-
-// measureSchema pays for compiling a schema. The library finds each subschema by searching a list of them all, and a
+// Measure pays for compiling a schema. The library finds each subschema by searching a list of them all, and a
 // $ref can make one of any mapping or boolean.
-func (l *loader) measureSchema(root *node) {
+func Measure(budget *worklimit.Budget, root *strictyaml.Node) {
 	subschemas := 0
 	var measure func(n *node, path int)
 	measure = func(n *node, path int) {
-		l.budget.Spend(30 + len(n.Text)/2)
+		budget.Spend(30 + len(n.Text)/2)
 		if n.Kind == strictyaml.Mapping || n.Kind == strictyaml.List && path < 0 || !n.Quoted && (strings.EqualFold(n.Text, "true") || strings.EqualFold(n.Text, "false")) {
 			if subschemas++; subschemas > maxSubschemas {
 				worklimit.Stop("this schema has more than the limit of %d subschemas, with its aliases expanded", maxSubschemas)
 			}
 			// Each is known by its path, and resolving a reference may copy the table of them all.
-			l.budget.Spend(600 + 4*max(path, -path) + subschemas/4)
+			budget.Spend(600 + 4*max(path, -path) + subschemas/4)
 		}
 		if n.Get("$id") != nil || n.Get("$dynamicAnchor") != nil || !isOrdinaryReference(n.Get("$ref")) {
-			l.budget.Spend(2 * maxSubschemas)
+			budget.Spend(2 * maxSubschemas)
 		}
 		for _, item := range n.Items {
 			// Lists in a list count, since the library compares them in pairs where they must be unique.
@@ -98,13 +74,13 @@ func isOrdinaryReference(ref *node) bool {
 	return ref == nil || ref.Text == "#" || strings.Count(ref.Text, "/") == 2 && (strings.HasPrefix(ref.Text, "#/$defs/") || strings.HasPrefix(ref.Text, "#/definitions/"))
 }
 
-// combine keeps the written schema as the root, so that its references still resolve.
-func combine(written, brought jsontext.Value) (jsontext.Value, error) {
+// Combine returns a schema that requires both. The written one stays the root, so that its references still resolve.
+func Combine(written, builtIn jsontext.Value) (jsontext.Value, error) {
 	root, err := decodeObject(written)
 	if err != nil {
 		return nil, err
 	}
-	base, err := decodeObject(brought)
+	base, err := decodeObject(builtIn)
 	if err != nil {
 		return nil, err
 	}
@@ -113,24 +89,24 @@ func combine(written, brought jsontext.Value) (jsontext.Value, error) {
 		return nil, errors.New("this cannot be added to the operation's own schema: make allOf a list, and move $ref into it")
 	}
 	root["type"], root["allOf"] = "object", append(others, base)
-	return encode(root)
+	return jsontree.Encode(root)
 }
 
-// checkKeywords refuses the misspelt keywords that JSON Schema would ignore.
-func (l *loader) checkKeywords(n *node) {
+// CheckKeywords refuses the misspelt keywords that JSON Schema would ignore.
+func CheckKeywords(r *strictyaml.Reader, n *strictyaml.Node) {
 	for _, item := range n.Items {
-		l.checkKeywords(item)
+		CheckKeywords(r, item)
 	}
 	for _, field := range n.Fields {
 		switch key := field.Key.Text; {
 		case slices.Contains(schemaMapKeywords, key):
 			for _, named := range field.Value.Fields {
-				l.checkKeywords(named.Value)
+				CheckKeywords(r, named.Value)
 			}
 		case slices.Contains(subschemaKeywords, key):
-			l.checkKeywords(field.Value)
-		case !slices.Contains(schemaKeywords, key) && !strings.HasPrefix(key, "x-") && !l.Full():
-			l.Fail(field.Key, "unknown schema keyword "+quote(key),
+			CheckKeywords(r, field.Value)
+		case !slices.Contains(schemaKeywords, key) && !strings.HasPrefix(key, "x-") && !r.Full():
+			r.Fail(field.Key, "unknown schema keyword "+strictyaml.Quote(key),
 				"start a keyword of your own with x-; else "+strictyaml.Suggest(key, schemaKeywords))
 		}
 	}
@@ -143,61 +119,67 @@ func (noLoader) Load(string) (any, error) {
 	return nil, errors.New("a schema can refer only to itself")
 }
 
-func (l *loader) compileSchema(a *Action, n *node) {
-	if a.overLimit = l.within(n, func() { l.buildSchema(a, n) }); a.overLimit != nil {
-		a.schema, a.Tool = nil, ToolSchema{JSON: jsontext.Value(openToolSchema)}
-	}
-}
-
-func (l *loader) buildSchema(a *Action, n *node) {
-	// An operation's own schema has not been measured, and a compiler has to be set up.
-	l.budget.Spend(1000 + 10*min(len(a.Schema), 1000))
+// Compile compiles a schema, and spends from the patterns' budget. It reports the schema's mistakes to r, at or below
+// the node at which it is written, and may then return nil.
+func Compile(r *strictyaml.Reader, at *strictyaml.Node, patterns *worklimit.Regexps, text jsontext.Value) *Schema {
+	// A built-in schema has not been measured, and a compiler has to be set up.
+	patterns.Budget.Spend(1000 + 10*min(len(text), 1000))
 	compiler := jsonschema.NewCompiler()
-	compiler.UseRegexpEngine(func(text string) (jsonschema.Regexp, error) { return l.regexps.compile(text) })
-	root, err := compileSchema(a, compiler)
+	compiler.UseRegexpEngine(func(text string) (jsonschema.Regexp, error) { return patterns.Compile(text) })
+	text, root, err := compileRoot(compiler, text)
 	var invalid *jsonschema.SchemaValidationError
 	var cause *jsonschema.ValidationError
 	switch {
 	case errors.As(err, &invalid) && errors.As(invalid.Err, &cause):
 		first := causes(cause)[0]
-		l.Fail(descend(n, first.InstanceLocation), "the schema is not valid: "+explain(first), "see JSON Schema 2020-12")
+		r.Fail(descend(at, first.InstanceLocation), "the schema is not valid: "+explain(first), "see JSON Schema 2020-12")
 	case err != nil:
-		l.Fail(n, "the schema is not valid: "+strictyaml.Clip(strings.ReplaceAll(err.Error(), schemaURL, "")),
+		r.Fail(at, "the schema is not valid: "+strictyaml.Clip(strings.ReplaceAll(err.Error(), schemaURL, "")),
 			"write JSON Schema 2020-12 or draft-07, with references only within it")
 	case root.DraftVersion != 2020 && root.DraftVersion != 7:
-		l.Fail(n, "this draft of JSON Schema is not supported", "use 2020-12 or draft-07")
+		r.Fail(at, "this draft of JSON Schema is not supported", "use 2020-12 or draft-07")
 	default:
-		a.schema = newSchema(l.budget, root)
-		l.checkDefaults(a.schema.within(l.budget), n)
-		l.toolSchema(a, compiler, n)
+		s := newSchema(patterns.Budget, text, root)
+		s.within(patterns.Budget).checkDefaults(r, at)
+		if s.Tool, err = s.within(patterns.Budget).tool(compiler); err != nil {
+			r.FailWith(at, err)
+		}
+		return s
 	}
+	return nil
 }
 
-func compileSchema(a *Action, compiler *jsonschema.Compiler) (root *jsonschema.Schema, err error) {
-	if a.Schema, err = action.Freeze(a.Schema); err != nil {
-		return nil, err
+func compileRoot(compiler *jsonschema.Compiler, text jsontext.Value) (frozen jsontext.Value, root *jsonschema.Schema, err error) {
+	if frozen, err = action.Freeze(text); err != nil {
+		return nil, nil, err
 	}
-	tree, err := decodeObject(a.Schema)
+	tree, err := decodeObject(frozen)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	compiler.DefaultDraft(jsonschema.Draft2020)
 	compiler.UseLoader(noLoader{})
 	if err := compiler.AddResource(schemaURL, tree); err != nil {
-		return nil, err
+		return nil, nil, err
 	}
-	return compiler.Compile(schemaURL)
+	root, err = compiler.Compile(schemaURL)
+	return frozen, root, err
 }
 
-func (l *loader) checkDefaults(s *schema, n *node) {
+func decodeObject(text jsontext.Value) (keywords, error) {
+	value, err := jsonschema.UnmarshalJSON(bytes.NewReader(text))
+	return asKeywords(value), err
+}
+
+func (s *Schema) checkDefaults(r *strictyaml.Reader, at *node) {
 	for part := range s.certain.of {
-		if part.Default == nil || l.Full() {
+		if part.Default == nil || r.Full() {
 			continue
 		}
 		if err := s.validate(part, *s.parts[part].preset); err != nil {
 			_, pointer, _ := strings.Cut(part.Location, "#")
 			path := append(slices.Collect(jsontext.Pointer(pointer).Tokens()), "default")
-			l.Fail(descend(n, path), "the default does not fit its own schema: "+err.Error(),
+			r.Fail(descend(at, path), "the default does not fit its own schema: "+err.Error(),
 				"correct it, with quotes if it is text, or remove it")
 		}
 	}
@@ -234,10 +216,10 @@ func explain(err *jsonschema.ValidationError) string {
 	if len(err.InstanceLocation) == 0 {
 		return text
 	}
-	return fmt.Sprintf("%s: %s", quote(strings.Join(err.InstanceLocation, ".")), text)
+	return fmt.Sprintf("%s: %s", strictyaml.Quote(strings.Join(err.InstanceLocation, ".")), text)
 }
 
-// Keyword says whether the loader takes a schema keyword, and whether its value is one or a list of schemas, or maps
+// Keyword says whether [CheckKeywords] takes a schema keyword, and whether its value is one or a list of schemas, or maps
 // names to schemas.
 func Keyword(key string) (known, holdsSchemas, namesSchemas bool) {
 	return slices.Contains(schemaKeywords, key) || strings.HasPrefix(key, "x-"),

@@ -1,4 +1,4 @@
-package workspace
+package schema
 
 import (
 	"math"
@@ -6,49 +6,28 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/go-json-experiment/json/jsontext"
-
 	"github.com/countersign-gate/countersign/internal/base/worklimit"
+	"github.com/countersign-gate/countersign/internal/config/jsontree"
 )
 
 // exampleValues bounds an example, since a schema can require itself.
 const exampleValues = 100
 
-// Example makes up the parameters that the action needs, with the given address wherever mail goes. They may still be
-// refused, for instance by a pattern.
-func (a *Action) Example(address string) jsontext.Value {
+// Example makes up the required parameters, with the given address wherever the format is email.
+func (s *Schema) Example(budget *worklimit.Budget, address string) map[string]any {
 	object := map[string]any{}
-	if s := a.schema; s != nil {
+	if s != nil {
 		// A schema that is too much to walk gives no example.
 		_ = worklimit.Do(func() error {
-			object = (&exampleMaker{s.within(BudgetFor(0)), address, exampleValues}).object(s.certain.of[s.root])
+			object = (&exampleMaker{s.within(budget), address, exampleValues}).object(s.certain.of[s.root])
 			return nil
 		})
 	}
-	for _, name := range a.pathParameters {
-		if object[name] == nil {
-			object[name] = "example"
-		}
-	}
-	for _, path := range a.CostInput(nil, "").Paths {
-		if len(path) == 1 && object[path[0]] == nil {
-			object[path[0]] = number("1")
-		}
-	}
-	for _, name := range a.addressParameters {
-		if object[name] != nil {
-			object[name] = address
-		}
-	}
-	parameters, err := freeze(object)
-	if err != nil {
-		return jsontext.Value("{}")
-	}
-	return parameters
+	return object
 }
 
 type exampleMaker struct {
-	*schema
+	*Schema
 	address string
 	left    int
 }
@@ -106,7 +85,7 @@ func (m *exampleMaker) value(parts shape) any {
 	case has("string") || types == nil:
 		return text + strings.Repeat("x", max(length-len(text), 0))
 	case has("integer") || has("number"):
-		return number(strconv.FormatFloat(least, 'f', -1, 64))
+		return jsontree.RawNumber(strconv.FormatFloat(least, 'f', -1, 64))
 	case has("object"):
 		return m.object(parts)
 	case has("array"):

@@ -1,4 +1,4 @@
-package workspace
+package schema
 
 import (
 	"errors"
@@ -10,10 +10,12 @@ import (
 
 	"github.com/go-json-experiment/json/jsontext"
 	"github.com/santhosh-tekuri/jsonschema/v6"
+
+	"github.com/countersign-gate/countersign/internal/config/strictyaml"
 )
 
 var (
-	// unlistedKeywords have no place in a portable schema. The door ignores the headers that x-mcp-header asks for, and
+	// unlistedKeywords have no place in a portable schema. The MCP server ignores the headers that x-mcp-header asks for, and
 	// clients drop a tool that misuses it.
 	unlistedKeywords = strings.Fields(`$defs definitions $id $anchor $dynamicAnchor additionalItems x-mcp-header`)
 	// laterKeywords mean nothing in draft-07.
@@ -79,7 +81,7 @@ func (p *portableSchema) convert(value any, at jsontext.Pointer) keywords {
 			}
 			to[key] = named
 		case !slices.Contains(subschemaKeywords, key), isSwitch && slices.Contains(switchKeywords, key):
-			to[key] = clone(member)
+			to[key] = member
 		case isList:
 			to[key] = p.convertAll(tuple, here)
 		default:
@@ -118,7 +120,7 @@ func (p *portableSchema) convertDependencies(dependencies keywords, at jsontext.
 func (p *portableSchema) compiled(at jsontext.Pointer) *jsonschema.Schema {
 	s, err := p.compiler.Compile(schemaURL + "#" + (&url.URL{Fragment: string(at)}).EscapedFragment())
 	if err != nil {
-		p.err = fmt.Errorf("its schema cannot be read at %s", quote(string(at)))
+		p.err = fmt.Errorf("its schema cannot be read at %s", strictyaml.Quote(string(at)))
 		return &jsonschema.Schema{}
 	}
 	return s

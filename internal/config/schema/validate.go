@@ -1,4 +1,4 @@
-package workspace
+package schema
 
 import (
 	"errors"
@@ -25,7 +25,7 @@ const (
 // validator checks a value against a compiled schema, with the library's results and words. The library's own validator
 // cannot be stopped, tries a recursive oneOf afresh at each level, and keeps every error.
 type validator struct {
-	*schema
+	*Schema
 	scope []visit
 	// remembered holds what became of references, which are the only way to meet a schema and a value twice.
 	remembered map[visit]outcome
@@ -51,9 +51,9 @@ type outcome struct {
 }
 
 // validate returns nil, or an error that names the fields. It spends from the schema's budget.
-func (s *schema) validate(part *jsonschema.Schema, value jsontree.Value) error {
+func (s *Schema) validate(part *jsonschema.Schema, value jsontree.Value) error {
 	const mostShown = 3
-	c := validator{schema: s, scope: make([]visit, 0, 8)}
+	c := validator{Schema: s, scope: make([]visit, 0, 8)}
 	if c.check(visit{schema: part, value: value}, nil) {
 		return nil
 	}

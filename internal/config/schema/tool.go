@@ -1,4 +1,4 @@
-package workspace
+package schema
 
 import (
 	"crypto/sha256"
@@ -12,41 +12,44 @@ import (
 
 	"github.com/go-json-experiment/json/jsontext"
 	"github.com/santhosh-tekuri/jsonschema/v6"
+
+	"github.com/countersign-gate/countersign/internal/config/jsontree"
 )
 
-// ToolSchema is an action's schema in the form that MCP clients and model APIs take. It allows whatever the action's
-// own schema does, and may allow more: only that one is checked.
-type ToolSchema struct {
+// Tool is a schema in the form that MCP clients and model APIs take. It allows whatever the original does, and may
+// allow more: only the original is checked.
+type Tool struct {
 	JSON jsontext.Value
 	// Aliases gives the parameter behind each property that is listed under another name.
 	Aliases map[string]string
+	// WhyOutlined is set if JSON has only the names and descriptions of the parameters.
+	WhyOutlined error
 }
 
 // keywords is a decoded schema.
 type keywords = map[string]any
 
-// openToolSchema is for an action without a schema.
-const openToolSchema = `{"additionalProperties":true,"properties":{},"type":"object"}`
-
-// toolSchema never refuses a file: a schema that cannot be rewritten is listed in outline.
-func (l *loader) toolSchema(a *Action, compiler *jsonschema.Compiler, n *node) {
-	written, err := decodeObject(a.Schema)
-	if err == nil {
-		a.Tool, err = newToolSchema(a.schema.within(l.budget), compiler, written)
-	}
-	if err == nil {
-		return
-	}
-	l.warn(n, fmt.Sprintf("MCP clients get only the names and descriptions of the parameters of %s, because %v", a.Name, err),
-		"calls are still checked against the whole schema; simplify it to show the model more")
-	root := a.schema.within(l.budget).outline()
-	a.Tool.Aliases = aliasProperties(root)
-	if a.Tool.JSON, err = encode(root); err != nil {
-		l.FailWith(n, err)
-	}
+// OpenTool allows any parameters.
+func OpenTool() Tool {
+	return Tool{JSON: jsontext.Value(`{"additionalProperties":true,"properties":{},"type":"object"}`)}
 }
 
-func newToolSchema(s *schema, compiler *jsonschema.Compiler, written keywords) (tool ToolSchema, err error) {
+// tool falls back to an outline for a schema that cannot be rewritten.
+func (s *Schema) tool(compiler *jsonschema.Compiler) (tool Tool, err error) {
+	if tool, err = s.rewrite(compiler); err == nil {
+		return tool, nil
+	}
+	root := s.outline()
+	tool = Tool{Aliases: aliasProperties(root), WhyOutlined: err}
+	tool.JSON, err = jsontree.Encode(root)
+	return tool, err
+}
+
+func (s *Schema) rewrite(compiler *jsonschema.Compiler) (tool Tool, err error) {
+	written, err := decodeObject(s.JSON)
+	if err != nil {
+		return tool, err
+	}
 	p := newPortableSchema(compiler, written, s.root.DraftVersion)
 	f := flattener{targets: p.targets, budget: s.budget}
 	flat := f.flatten(p.root)
@@ -56,10 +59,8 @@ func newToolSchema(s *schema, compiler *jsonschema.Compiler, written keywords) (
 		return tool, f.err
 	}
 	// The gate fills in defaults before it checks what is required.
-	flat.required = slices.DeleteFunc(flat.required, func(name string) bool {
-		return slices.ContainsFunc(s.certain.member(s.certain.of[s.root], name), func(part *jsonschema.Schema) bool { return part.Default != nil })
-	})
-	s.budget.SpendEach(len(flat.rules), sizeOf(flat.rules))
+	flat.required = slices.DeleteFunc(flat.required, s.hasDefault)
+	s.budget.SpendEach(len(flat.rules), jsontree.Steps(flat.rules))
 	s.budget.SpendEach(len(flat.required), len(flat.properties)/8)
 	root, err := flat.schema()
 	if err != nil {
@@ -76,12 +77,12 @@ func newToolSchema(s *schema, compiler *jsonschema.Compiler, written keywords) (
 	if !reflect.DeepEqual(root, written) {
 		delete(root, "$schema")
 	}
-	tool.JSON, err = encode(root)
+	tool.JSON, err = jsontree.Encode(root)
 	return tool, err
 }
 
 // outline names the parameters, with their descriptions.
-func (s *schema) outline() keywords {
+func (s *Schema) outline() keywords {
 	properties := keywords{}
 	for _, part := range s.possible.of[s.root] {
 		for name, property := range part.Properties {
@@ -89,7 +90,7 @@ func (s *schema) outline() keywords {
 				properties[name] = keywords{}
 			}
 			for _, described := range s.certain.of[property] {
-				s.budget.Spend(1 + (len(described.Description)+descriptionSize(asKeywords(properties[name])))/bytesPerStep)
+				s.budget.Spend(1 + (len(described.Description)+descriptionSize(asKeywords(properties[name])))/8)
 				addDescription(asKeywords(properties[name]), described.Description)
 			}
 		}

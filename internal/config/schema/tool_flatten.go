@@ -1,4 +1,4 @@
-package workspace
+package schema
 
 import (
 	"cmp"
@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/countersign-gate/countersign/internal/base/worklimit"
+	"github.com/countersign-gate/countersign/internal/config/jsontree"
 )
 
 // A few references can stand for a vast schema, so there are limits on how many are followed, and on their bytes.
@@ -90,7 +91,7 @@ func (f *flattener) follow(ref string) flatSchema {
 	if f.err != nil {
 		return flatSchema{}
 	}
-	text, err := encode(f.targets[ref])
+	text, err := jsontree.Encode(f.targets[ref])
 	if f.followed, f.bytes = f.followed+1, f.bytes+len(text); err != nil || f.followed > maxFollowed || f.bytes > maxFollowedBytes {
 		f.err = errors.New("the references at the root of its schema go round in a circle, or are too many")
 		return flatSchema{}
@@ -99,32 +100,14 @@ func (f *flattener) follow(ref string) flatSchema {
 	return f.flatten(f.targets[ref])
 }
 
-// sizeOf is about the steps that comparing or copying a decoded value takes.
-func sizeOf(value any) int {
-	size := 4
-	switch value := value.(type) {
-	case string:
-		size += len(value) / 32
-	case []any:
-		for _, item := range value {
-			size += sizeOf(item)
-		}
-	case keywords:
-		for _, member := range value {
-			size += 4 + sizeOf(member)
-		}
-	}
-	return size
-}
-
 // and adds a schema that holds as well.
 func (f *flattener) and(s *flatSchema, other flatSchema) {
-	f.budget.Spend(len(s.properties) + len(other.properties) + sizeOf(other.rest) + descriptionSize(s.rest)/32)
+	f.budget.Spend(len(s.properties) + len(other.properties) + jsontree.Steps(other.rest) + descriptionSize(s.rest)/32)
 	f.budget.SpendEach(len(s.required)+len(other.required), 2*len(other.required))
-	f.budget.SpendEach(len(s.rules)+len(other.rules), sizeOf(other.rules))
+	f.budget.SpendEach(len(s.rules)+len(other.rules), jsontree.Steps(other.rules))
 	for name, property := range other.properties {
 		if own := s.properties[name]; own != nil {
-			f.budget.Spend(sizeOf(own) + sizeOf(property))
+			f.budget.Spend(jsontree.Steps(own) + jsontree.Steps(property))
 			s.properties[name] = intersect(own, property)
 		} else if !s.closed() {
 			s.properties[name] = property
@@ -166,7 +149,7 @@ func (f *flattener) either(choice []any) flatSchema {
 		}
 		for name, property := range branch.properties {
 			// It is compared with each of the others here, and again in their union.
-			f.budget.SpendEach(1+len(forms[name]), 2*sizeOf(property))
+			f.budget.SpendEach(1+len(forms[name]), 2*jsontree.Steps(property))
 			if forms[name] = appendNew(forms[name], property); !branch.closed() {
 				namedByOpen[name]++
 			}
@@ -229,7 +212,7 @@ func intersect(a, b keywords) keywords {
 // compareNumbers may round, since either of two bounds holds.
 func compareNumbers(a, b any) int {
 	rounded := func(value any) float64 {
-		n, _ := value.(number)
+		n, _ := value.(jsontree.RawNumber)
 		f, _ := n.Float64()
 		return f
 	}
@@ -263,7 +246,7 @@ func (s flatSchema) schema() (keywords, error) {
 		root["additionalProperties"] = s.others
 	}
 	for _, rule := range s.rules {
-		text, err := encode(rule)
+		text, err := jsontree.Encode(rule)
 		if err != nil {
 			return nil, err
 		}

@@ -1,4 +1,4 @@
-package workspace_test
+package schema_test
 
 import (
 	"fmt"
@@ -11,41 +11,32 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 	"github.com/santhosh-tekuri/jsonschema/v6"
 
-	"github.com/countersign-gate/countersign/internal/config/workspace"
+	"github.com/countersign-gate/countersign/internal/base/worklimit"
+	"github.com/countersign-gate/countersign/internal/config/schema"
+	"github.com/countersign-gate/countersign/internal/config/strictyaml"
 	. "github.com/countersign-gate/countersign/internal/test/testbed"
 )
 
 const (
-	draft7    = `"$schema":"http://json-schema.org/draft-07/schema#"`
-	anyPost   = "connector: shop, operation: POST /a, risk: write"
-	alsoFits  = "The arguments must also fit this JSON Schema: "
-	toolsFile = `version: 1
-workspace: {id: acme}
-connectors:
-  shop: {type: http, url: "https://shop.example"}
-  stripe: {type: stripe, key: {env: STRIPE_KEY}}
-actions:
-  a: {%s, schema: %s}
-`
+	draft7   = `"$schema":"http://json-schema.org/draft-07/schema#"`
+	alsoFits = "The arguments must also fit this JSON Schema: "
 )
 
-func loadTool(t *testing.T, definition, schema string) (*workspace.Action, []workspace.Problem) {
+func compile(t *testing.T, text string) *schema.Schema {
 	t.Helper()
-	file, err := workspace.Load(workspace.Source{Name: "w.yaml", Data: fmt.Appendf(nil, toolsFile, definition, schema)})
-	if err != nil {
-		t.Fatalf("%v in %s", err, schema)
+	var r strictyaml.Reader
+	s := schema.Compile(&r, &strictyaml.Node{}, &worklimit.Regexps{Budget: worklimit.NewBudget(40_000_000)}, jsontext.Value(text))
+	if err := r.Err(); err != nil {
+		t.Fatalf("%v in %s", err, text)
 	}
-	return file.Actions["a"], file.Warnings
+	return s
 }
 
-func TestANarrowedBuiltInIsListedAsOneSchema(t *testing.T) {
-	a, _ := loadTool(t, "connector: stripe, operation: refund",
-		`{properties: {amount: {minimum: 50, maximum: 5000, description: At most $50.}, currency: {enum: [usd], default: usd}}}`)
-	Equal(t, "schema", string(a.Tool.JSON), `{"additionalProperties":false,"properties":{`+
-		`"amount":{"description":"At most $50.\nIn the currency's smallest unit as Stripe counts it, such as cents.","maximum":5000,"minimum":50,"type":"integer"},`+
-		`"currency":{"default":"usd","description":"The payment's currency, such as usd.","enum":["usd"],"pattern":"^[A-Za-z]{3}$","type":"string"},`+
-		`"payment":{"description":"The id of a payment intent or a charge.","pattern":"^(pi|ch|py)_\\w+$","type":"string"}},`+
-		`"required":["payment","amount"],"type":"object"}`)
+func check(s *schema.Schema, parameters string) error {
+	return worklimit.Do(func() error {
+		_, _, err := s.Check(worklimit.NewBudget(1_000_000), jsontext.Value(parameters))
+		return err
+	})
 }
 
 func TestSchemasAreListedAsClientsTakeThem(t *testing.T) {
@@ -70,18 +61,18 @@ func TestSchemasAreListedAsClientsTakeThem(t *testing.T) {
 				`\"required\":[\"id\",\"a\"]},{\"required\":[\"id\"]}]}",` +
 				`"properties":{"a":{"anyOf":[{"type":"integer"},{}],"description":"In cents"}},"required":["id"],"type":"object"}`},
 	} {
-		a, warnings := loadTool(t, anyPost, c.written)
+		a := compile(t, c.written)
 		if c.listed == "" {
 			c.listed = c.written
 		}
 		Equal(t, c.name, string(a.Tool.JSON), c.listed)
-		Equal(t, c.name+": warnings", len(warnings), 0)
+		Equal(t, c.name+": warnings", a.Tool.WhyOutlined, nil)
 	}
 }
 
 func TestAliasesAreUsableDistinctAndStable(t *testing.T) {
 	aliases := func(names ...string) map[string]string {
-		a, _ := loadTool(t, anyPost, `{"properties":{"`+strings.Join(names, `":{},"`)+`":{}}}`)
+		a := compile(t, `{"properties":{"`+strings.Join(names, `":{},"`)+`":{}}}`)
 		return a.Tool.Aliases
 	}
 	names := []string{"$top", "@top", "", "größe", "大", "小", "__proto__", strings.Repeat("a", 65), strings.Repeat("a", 66)}
@@ -94,7 +85,7 @@ func TestAliasesAreUsableDistinctAndStable(t *testing.T) {
 	}
 }
 
-func TestASchemaThatCannotBeRewrittenIsListedInOutlineWithAWarning(t *testing.T) {
+func TestASchemaThatCannotBeRewrittenIsListedInOutline(t *testing.T) {
 	var doubling []string
 	for i := range 40 {
 		doubling = append(doubling, fmt.Sprintf(`"d%d":{"anyOf":[{"$ref":"#/$defs/d%d"},{"$ref":"#/$defs/d%[2]d"}]}`, i, i+1))
@@ -105,9 +96,9 @@ func TestASchemaThatCannotBeRewrittenIsListedInOutlineWithAWarning(t *testing.T)
 		`"$dynamicAnchor":"x","additionalProperties":{"$dynamicRef":"#x"}`:           "$dynamicRef",
 		`"additionalProperties":{"$ref":"http://json-schema.org/draft-07/schema#"}`:  "refers to another",
 	} {
-		a, warnings := loadTool(t, anyPost, `{"properties":{"a":{"type":"integer","description":"In cents"}},`+more+`}`)
+		a := compile(t, `{"properties":{"a":{"type":"integer","description":"In cents"}},`+more+`}`)
 		Equal(t, why, string(a.Tool.JSON), `{"additionalProperties":true,"properties":{"a":{"description":"In cents"}},"type":"object"}`)
-		Contains(t, fmt.Sprint(warnings), "MCP clients get only", why)
+		Contains(t, fmt.Sprint(a.Tool.WhyOutlined), why)
 	}
 }
 
@@ -173,8 +164,8 @@ func TestAListedSchemaAllowsWhateverTheGateDoes(t *testing.T) {
 	accepted, refusedByBoth := 0, 0
 	for range 1000 {
 		written := strings.TrimSuffix(`{`+m.one("", draft7+",")+`"definitions":{"d":`+m.schema(2, false)+`},`+m.keywords(3, true), ",") + "}"
-		a, warnings := loadTool(t, anyPost, written)
-		Equal(t, "warnings about "+written, len(warnings), 0)
+		a := compile(t, written)
+		Equal(t, "warnings about "+written, a.Tool.WhyOutlined, nil)
 		var root map[string]any
 		Must(t, json.Unmarshal(a.Tool.JSON, &root))
 		for _, key := range strings.Fields("allOf anyOf oneOf not enum $ref") {
@@ -194,7 +185,7 @@ func TestAListedSchemaAllowsWhateverTheGateDoes(t *testing.T) {
 					delete(arguments, name)
 				}
 			}
-			_, _, refusal := a.Accept(jsontext.Value(parameters))
+			refusal := check(a, parameters)
 			switch err := listed.Validate(arguments); {
 			case refusal == nil && err != nil:
 				t.Fatalf("%s\nis listed as %s\nwhich refuses %s: %v", written, a.Tool.JSON, parameters, err)

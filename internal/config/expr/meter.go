@@ -1,4 +1,4 @@
-package workspace
+package expr
 
 import (
 	"slices"
@@ -27,7 +27,7 @@ type meters struct {
 	byID map[int64]func(*run, ref.Val)
 	// slots is how many arguments a run has to keep until the last of their call is known.
 	slots   int
-	regexps *regexps
+	regexps *worklimit.Regexps
 }
 
 // fixedCost is the steps of one pass over an expression, apart from what depends on the values, and the bytes of the
@@ -124,11 +124,11 @@ func (m *meters) insertInCall(call ast.CallExpr) (total fixedCost) {
 		}
 	case name == overloads.Matches:
 		text, _ := constantText(args[1])
-		pattern, err := m.regexps.compile(text)
+		pattern, err := m.regexps.Compile(text)
 		if err != nil {
 			break // CEL reports it.
 		}
-		m.wrap(args[0], func(r *run, v ref.Val) { pattern.spend(r.Budget, textOf(v)) })
+		m.wrap(args[0], func(r *run, v ref.Val) { pattern.SpendFor(r.Budget, textOf(v)) })
 	case len(args) == 1 && isLiteral(args[0]) && overloads.IsTypeConversionFunction(name):
 	default:
 		m.meterCall(args, priceOf(name))

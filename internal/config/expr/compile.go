@@ -1,4 +1,6 @@
-package workspace
+// Package expr compiles and evaluates CEL expressions over JSON. Every evaluation pays for its work beforehand, from a
+// budget of steps. It does no I/O and reads no clock.
+package expr
 
 import (
 	"errors"
@@ -20,45 +22,46 @@ import (
 
 // The variables of expressions.
 const (
-	varParams  = "params"
-	varLookup  = "lookup"
-	varResult  = "result"
-	varContext = "context"
-	varAction  = "action"
-	varAgent   = "agent"
-	varRisks   = "risks"
-	varTo      = "to"
-	varCost    = "cost"
-	varNow     = "now"
+	Params  = "params"
+	Lookup  = "lookup"
+	Result  = "result"
+	Context = "context"
+	Action  = "action"
+	Agent   = "agent"
+	Risks   = "risks"
+	To      = "to"
+	Cost    = "cost"
+	Now     = "now"
 )
 
-// purpose says which variables an expression sees.
-type purpose int
+// Purpose says which variables an expression sees.
+type Purpose int
 
+// The purposes.
 const (
-	forLookups purpose = iota
-	forFacts
-	forResults
-	forRules
+	ForLookups Purpose = iota
+	ForFacts
+	ForResults
+	ForRules
 )
 
-func (p purpose) variables() []string {
+func (p Purpose) variables() []string {
 	return [...][]string{
-		forLookups: {varParams},
-		forFacts:   {varParams, varLookup},
-		forResults: {varParams, varResult},
-		forRules:   {varParams, varLookup, varContext, varAction, varAgent, varRisks, varTo, varCost, varNow},
+		ForLookups: {Params},
+		ForFacts:   {Params, Lookup},
+		ForResults: {Params, Result},
+		ForRules:   {Params, Lookup, Context, Action, Agent, Risks, To, Cost, Now},
 	}[p]
 }
 
-var environments = sync.OnceValues(func() (map[purpose]*cel.Env, error) {
+var environments = sync.OnceValues(func() (map[Purpose]*cel.Env, error) {
 	object, texts := cel.MapType(cel.StringType, cel.DynType), cel.ListType(cel.StringType)
 	declared := map[string]*cel.Type{
-		varParams: object, varContext: object, varLookup: cel.DynType, varResult: cel.DynType, varCost: cel.DynType,
-		varAction: cel.StringType, varAgent: cel.StringType, varRisks: texts, varTo: texts, varNow: cel.TimestampType,
+		Params: object, Context: object, Lookup: cel.DynType, Result: cel.DynType, Cost: cel.DynType,
+		Action: cel.StringType, Agent: cel.StringType, Risks: texts, To: texts, Now: cel.TimestampType,
 	}
-	all := map[purpose]*cel.Env{}
-	for use := forLookups; use <= forRules; use++ {
+	all := map[Purpose]*cel.Env{}
+	for use := ForLookups; use <= ForRules; use++ {
 		options := []cel.EnvOption{
 			cel.OptionalTypes(), ext.Strings(), cel.CrossTypeNumericComparisons(true), cel.DefaultUTCTimeZone(true),
 			cel.EnableMacroCallTracking(),
@@ -90,7 +93,7 @@ func under(pathValue, folderValue ref.Val) ref.Val {
 	asWindows := within(slashed.Replace(string(name)), slashed.Replace(string(folder)))
 	if strings.ContainsRune(string(name), 0) ||
 		!strings.Contains(string(folder), `\`) && asWindows != within(string(name), string(folder)) {
-		return types.NewErr("the path %s holds a backslash or NUL that makes it ambiguous", quote(string(name)))
+		return types.NewErr("the path %s holds a backslash or NUL that makes it ambiguous", strictyaml.Quote(string(name)))
 	}
 	return types.Bool(asWindows)
 }
@@ -113,12 +116,12 @@ type Expression struct {
 	inspection
 	// steps and slots are what a run needs to start. See [meters].
 	steps, slots int
-	// overLimit says why a stored file's expression was not compiled. It always fails then.
+	// overLimit is set by [OverLimit].
 	overLimit error
 }
 
-// compile returns errors of the form "cause: fix". It spends from the patterns' budget.
-func compile(patterns *regexps, use purpose, source string) (*Expression, error) {
+// Compile returns errors of the form "cause: fix". It spends from the patterns' budget.
+func Compile(patterns *worklimit.Regexps, use Purpose, source string) (*Expression, error) {
 	envs, err := environments()
 	if err != nil {
 		return nil, err
@@ -129,7 +132,7 @@ func compile(patterns *regexps, use purpose, source string) (*Expression, error)
 	if len(source) > maxExpressionBytes {
 		worklimit.Stop("the expression is longer than the limit of %d bytes", maxExpressionBytes)
 	}
-	patterns.budget.Spend(1000 + 40*len(source))
+	patterns.Budget.Spend(1000 + 40*len(source))
 	tree, issues := envs[use].Parse(source)
 	if issues.Err() == nil {
 		payForChecking(patterns, tree.NativeRep())
@@ -154,23 +157,28 @@ func compile(patterns *regexps, use purpose, source string) (*Expression, error)
 	return e, nil
 }
 
+// OverLimit stands in for an expression that was too large to compile. Evaluating it always fails with that error.
+func OverLimit(source string, limit error) *Expression {
+	return &Expression{Source: source, normal: source, output: cel.DynType, overLimit: limit}
+}
+
 // payForChecking allows for the checker, which copies all that it has inferred for each call, and for CEL compiling
 // each pattern twice more.
-func payForChecking(patterns *regexps, tree *ast.AST) {
+func payForChecking(patterns *worklimit.Regexps, tree *ast.AST) {
 	calls := 0
 	typeSize(tree.Expr(), map[string]int{}, &calls)
-	patterns.budget.SpendEach(calls, 200+4*calls)
+	patterns.Budget.SpendEach(calls, 200+4*calls)
 	for _, e := range ast.MatchDescendants(ast.NavigateAST(tree), ast.FunctionMatcher(overloads.Matches)) {
 		for _, arg := range e.AsCall().Args() {
 			text, _ := constantText(arg)
-			if pattern, err := parseRegexp(patterns.budget, text); err == nil {
-				patterns.budget.SpendEach(programSize(pattern), 40)
+			if pattern, err := worklimit.ParseRegexp(patterns.Budget, text); err == nil {
+				patterns.Budget.SpendEach(worklimit.ProgramSize(pattern), 40)
 			}
 		}
 	}
 }
 
-func compileError(use purpose, cause *cel.Error) error {
+func compileError(use Purpose, cause *cel.Error) error {
 	message, _, _ := strings.Cut(cause.Message, " (in container")
 	message, _, _ = strings.Cut(message, " (did you mean")
 	hint := "write CEL, in which text has quotes of its own, as in \"'EUR'\""
@@ -182,9 +190,18 @@ func compileError(use purpose, cause *cel.Error) error {
 		cause.Location.Column()+1, strictyaml.Clip(message), hint)
 }
 
-func (e *Expression) checkCondition() error {
+// CheckCondition refuses an expression that can never give true or false.
+func (e *Expression) CheckCondition() error {
 	if kind := e.output.Kind(); kind != types.BoolKind && kind != types.DynKind {
 		return fmt.Errorf("the condition gives %s, not true or false: compare it with something", e.output)
 	}
 	return nil
+}
+
+// Normal returns the expression as CEL prints it, so that layout makes no difference. It is "" for nil.
+func (e *Expression) Normal() string {
+	if e == nil {
+		return ""
+	}
+	return e.normal
 }

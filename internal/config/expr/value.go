@@ -1,4 +1,4 @@
-package workspace
+package expr
 
 import (
 	"errors"
@@ -39,7 +39,7 @@ func (v jsonValue) wrap(value jsontree.Value) ref.Val {
 	case jsontree.Bool:
 		return types.Bool(value.Text() == "true")
 	case jsontree.Number:
-		if v.forIDs && isRespelt(value.Text()) {
+		if v.forIDs && !IsPlainInteger(value.Text()) {
 			return types.NewErr("%s has a point or an exponent, and an id must be written in digits alone", value.Text())
 		}
 		return v.number(value)
@@ -52,14 +52,14 @@ func (v jsonValue) wrap(value jsontree.Value) ref.Val {
 const shortNumber = 15
 
 func (v jsonValue) number(value jsontree.Value) ref.Val {
-	text, integer, double := value.Text(), value.Marks()&markInteger != 0, value.Marks()&markDouble != 0
+	text, integer, double := value.Text(), value.Marks()&jsontree.MarkInteger != 0, value.Marks()&jsontree.MarkDouble != 0
 	if len(text) > shortNumber {
 		if converted := v.document.long[value]; converted != nil {
 			return converted
 		}
 	} else if whole, isPlain := plainDigits(text); isPlain && (integer || !double) {
 		return types.Int(whole)
-	} else if !integer && value.Marks()&markInexact == 0 && (double || strings.ContainsAny(text, ".eE")) {
+	} else if !integer && value.Marks()&jsontree.MarkInexact == 0 && (double || strings.ContainsAny(text, ".eE")) {
 		nearest, _ := strconv.ParseFloat(text, 64)
 		return types.Double(nearest)
 	}
@@ -204,3 +204,6 @@ func (it *jsonIterator) Next() ref.Val {
 	}
 	return it.wrap(value)
 }
+
+// IsPlainInteger reports whether a number is written in the one way that every service reads as the same id.
+func IsPlainInteger(number string) bool { return !strings.ContainsAny(number, ".eE") && number != "-0" }

@@ -1,4 +1,4 @@
-package workspace_test
+package expr_test
 
 import (
 	"fmt"
@@ -8,9 +8,8 @@ import (
 	"cel.dev/cel-go/common/types"
 	"cel.dev/cel-go/ext"
 
-	"github.com/countersign-gate/countersign/internal/base/action"
 	"github.com/countersign-gate/countersign/internal/base/worklimit"
-	"github.com/countersign-gate/countersign/internal/config/workspace"
+	"github.com/countersign-gate/countersign/internal/config/expr"
 )
 
 // FuzzExpressions compares conditions, with their meters and their view of JSON, with plain CEL over Go's maps.
@@ -39,20 +38,20 @@ func FuzzExpressions(f *testing.F) {
 	if err != nil {
 		f.Fatal(err)
 	}
-	file, err := workspace.Load(workspace.Source{Name: "w", Data: []byte(oneConnector)})
-	if err != nil {
-		f.Fatal(err)
-	}
-	params, err := workspace.NewDocument(nil, []byte(parameters))
+	params, err := expr.ParseDocument(nil, []byte(parameters))
 	if err != nil {
 		f.Fatal(err)
 	}
 	f.Fuzz(func(t *testing.T, source string) {
-		e, err := file.Condition(action.Campaign{If: source})
-		if e == nil || err != nil {
+		var e *expr.Expression
+		err := worklimit.Do(func() (err error) {
+			e, err = expr.Compile(&worklimit.Regexps{Budget: worklimit.NewBudget(10_000_000)}, expr.ForRules, source)
+			return err
+		})
+		if err != nil {
 			return
 		}
-		holds, err := e.Holds(&workspace.Variables{Params: params})
+		holds, err := e.Holds(&expr.Variables{Params: params})
 		tree, issues := env.Compile(source)
 		if worklimit.IsLimit(err) || issues.Err() != nil {
 			return

@@ -1,4 +1,4 @@
-package workspace
+package schema
 
 import (
 	"math/big"
@@ -28,7 +28,7 @@ func (c *validator) checkIdentity(at visit) bool {
 	}
 	p := c.parts[s]
 	is, text := at.kindAndText()
-	if len(p.types) > 0 && !slices.Contains(p.types, is.String()) && (is != jsontree.Number || !p.integer || !c.isWhole(text)) {
+	if len(p.types) > 0 && !slices.Contains(p.types, is.String()) && (is != jsontree.Number || p.numberMarks&jsontree.MarkInteger == 0 || !c.isWhole(text)) {
 		return c.explaining() && c.fail(&kind.Type{Got: is.String(), Want: p.types})
 	}
 	if s.Const != nil && !c.isAmong(at, p.constant) {
@@ -42,7 +42,7 @@ func (c *validator) checkIdentity(at visit) bool {
 	}
 	var err error
 	if c.budget.Spend(20 + len(text)); s.Format.Name == "regex" {
-		_, err = parseRegexp(c.budget, text)
+		_, err = worklimit.ParseRegexp(c.budget, text)
 	} else {
 		err = s.Format.Validate(text)
 	}
@@ -51,7 +51,7 @@ func (c *validator) checkIdentity(at visit) bool {
 
 func (c *validator) isWhole(number string) bool {
 	c.budget.Spend(1 + len(number)/8)
-	_, exponent := significand(number)
+	_, exponent := jsontree.Significand(number)
 	return exponent >= 0
 }
 
@@ -94,7 +94,7 @@ func appendScalarKey(budget *worklimit.Budget, key []byte, is jsontree.Kind, tex
 	if key = append(key, byte(is)); is != jsontree.Number {
 		return append(append(key, text...), 0xFF)
 	}
-	digits, exponent := significand(text)
+	digits, exponent := jsontree.Significand(text)
 	return append(strconv.AppendInt(append(append(key, digits...), 'e'), int64(exponent), 10), 0xFF)
 }
 
@@ -310,7 +310,7 @@ func (c *validator) checkNumber(s *jsonschema.Schema, text string) bool {
 		c.budget.Spend(bits / 8)
 		n.SetInt64(whole)
 	} else {
-		_, exponent := significand(text)
+		_, exponent := jsontree.Significand(text)
 		c.budget.Spend(bits/8 + 2*len(text) + max(exponent, -exponent))
 		n.SetString(text)
 	}
