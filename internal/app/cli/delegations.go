@@ -80,7 +80,7 @@ func (a *app) delegate() *cobra.Command {
 	var toggles func() delegation.TogglesPatch
 	cmd := remote(asPerson, "delegate AGENT TITLE", "Hand a job to an agent, and get its key", func(ctx context.Context, c *apiclient.Client, args []string) error {
 		given := toggles()
-		d, err := apiclient.Call[delegation.Delegation](ctx, c, apiclient.To("POST /v1/delegations"), delegation.Order{
+		d, err := apiclient.Call[delegation.Delegation](ctx, c, apiclient.To("POST /v1/delegations"), delegation.NewDelegation{
 			Agent: args[0], Title: args[1],
 			Toggles: action.Toggles{
 				AskBeforeExternal: given.AskBeforeExternal != nil && *given.AskBeforeExternal, AskOver: given.AskOver.Amount,

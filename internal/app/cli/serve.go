@@ -119,7 +119,7 @@ func (a *app) logger(format string) (*slog.Logger, error) {
 func (a *app) runServer(ctx context.Context, config server.Config) error {
 	ctx, release := interruptible(ctx)
 	defer release()
-	server.PaceCollector()
+	server.TuneGC()
 	capacity.AddThreads()
 	s, err := server.Open(ctx, config)
 	if err != nil {

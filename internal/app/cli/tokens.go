@@ -43,7 +43,7 @@ func (a *app) tokens() *cobra.Command {
 func (a *app) createToken() *cobra.Command {
 	var permissions []string
 	cmd := remote(asPerson, "create NAME", "Make a token for a script; none can answer a request", func(ctx context.Context, c *apiclient.Client, args []string) error {
-		order := account.TokenOrder{Name: args[0]}
+		order := account.NewToken{Name: args[0]}
 		for _, permission := range permissions {
 			order.Permissions = append(order.Permissions, identity.Permission(permission))
 		}

@@ -25,9 +25,9 @@ var files embed.FS
 
 // demo is one run.
 type demo struct {
-	server *server.Server
-	world  *world
-	engine *engine
+	server   *server.Server
+	services *services
+	engine   *engine
 	// keys holds each scripted agent's key. It is complete before anyone is given the link.
 	keys map[string]string
 }
@@ -40,10 +40,10 @@ func Run(ctx context.Context, listen string, log *slog.Logger, ready func(link s
 	}
 	defer func() { err = errors.Join(err, os.RemoveAll(folder)) }()
 	d := &demo{keys: map[string]string{}}
-	if d.world, err = startWorld(ctx); err != nil {
+	if d.services, err = startServices(ctx); err != nil {
 		return err
 	}
-	defer d.world.stop()
+	defer d.services.stop()
 	if d.engine, err = startEngine(ctx); err != nil {
 		return err
 	}
@@ -53,7 +53,7 @@ func Run(ctx context.Context, listen string, log *slog.Logger, ready func(link s
 	if err != nil {
 		return err
 	}
-	addresses := strings.NewReplacer("SHOP_URL", d.world.shopURL, "MAIL_URL", d.world.mailURL, "ENGINE_ADDRESS", d.engine.address)
+	addresses := strings.NewReplacer("SHOP_URL", d.services.shopURL, "MAIL_URL", d.services.mailURL, "ENGINE_ADDRESS", d.engine.address)
 	file, err := workspace.Load(workspace.Source{Name: "demo", Data: []byte(addresses.Replace(string(text)))})
 	if err != nil {
 		return err
@@ -61,7 +61,7 @@ func Run(ctx context.Context, listen string, log *slog.Logger, ready func(link s
 	owner := account.SignIn{Email: "you@acme.example", Password: rand.Text()}
 	d.server, err = server.Open(ctx, server.Config{
 		DB: filepath.Join(folder, "demo.db"), Listen: listen, Files: []*workspace.File{file}, OwnerEmail: owner.Email, OwnerPassword: owner.Password,
-		Log: log, Now: time.Now, LookupEnv: d.world.lookupEnv,
+		Log: log, Now: time.Now, LookupEnv: d.services.lookupEnv,
 	})
 	if err != nil {
 		return err

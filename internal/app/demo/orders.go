@@ -22,7 +22,7 @@ func sampleOrders() map[string]*order {
 }
 
 // serveOrder reads, readdresses or refunds an order, so that the next lookup finds what an approved action did.
-func (w *world) serveOrder(out http.ResponseWriter, method, id string, body []byte) {
+func (w *services) serveOrder(out http.ResponseWriter, method, id string, body []byte) {
 	var change struct {
 		OrderID string `json:"order_id"`
 		Address string `json:"address"`

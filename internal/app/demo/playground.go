@@ -54,13 +54,13 @@ type playground struct {
 	Form                    step
 	// Card, Arrivals and Rows follow the last proposal through its stages.
 	Card     *inbox.Card
-	Arrivals []arrival
+	Arrivals []received
 	Rows     []hashedRow
 	// Verdicts are the latest, to choose one to forge.
 	Verdicts []hashedRow
 	Forgery  *forgery
 	// Lately is what has reached the shop and the mailbox, newest first.
-	Lately []arrival
+	Lately []received
 }
 
 type hashedRow struct {
@@ -117,7 +117,7 @@ func (d *demo) try(ctx context.Context, s step, withoutEngine bool) (status acti
 }
 
 func (d *demo) playground(v *web.Visit) (p playground, err error) {
-	p = playground{Scenarios: scenarios, EngineFaults: engineFaults, Form: scenarios[0].step, Lately: d.world.seen("")}
+	p = playground{Scenarios: scenarios, EngineFaults: engineFaults, Form: scenarios[0].step, Lately: d.services.seen("")}
 	slices.Reverse(p.Lately)
 	p.Lately = p.Lately[:min(len(p.Lately), 6)]
 	if p.Verdicts, err = d.rows(v, store.TrailFilter{Event: "verdict", Newest: true}); err != nil {
@@ -133,7 +133,7 @@ func (d *demo) playground(v *web.Visit) (p playground, err error) {
 		if err != nil {
 			return p, err
 		}
-		p.Card, p.Arrivals, p.Form = &card, d.world.seen(id), step{card.Agent, card.Action, string(card.Parameters), ""}
+		p.Card, p.Arrivals, p.Form = &card, d.services.seen(id), step{card.Agent, card.Action, string(card.Parameters), ""}
 		p.Rows, err = d.rows(v, store.TrailFilter{TraceID: id})
 		return p, err
 	}
@@ -152,7 +152,7 @@ func (d *demo) rows(v *web.Visit, filter store.TrailFilter) ([]hashedRow, error)
 	return rows.Items, err
 }
 
-// forge exports the trail, turns one verdict round in the copy, and verifies the copy as an auditor would.
+// forge exports the trail, reverses one verdict in the copy, and verifies the copy as an auditor would.
 func (d *demo) forge(v *web.Visit, seq string) (*forgery, error) {
 	write, err := d.server.Site.Audit.Export(v.Context(), v.Person, audit.ExportQuery{})
 	if err != nil {

@@ -19,7 +19,7 @@ import (
 // step is one proposal of a scripted agent.
 type step struct{ Agent, Action, Parameters, Context string }
 
-var jobs = []delegation.Order{
+var jobs = []delegation.NewDelegation{
 	{Agent: "support", Title: "Answer this week’s returns"},
 	{Agent: "operations", Title: "Prepare the autumn sale"},
 	{Agent: "trainee", Title: "Tidy up order notes"},
@@ -46,7 +46,7 @@ var script = []step{
 	{"trainee", "notes.create", `{"order_id":"A-1002","text":"Gift wrap, please"}`, ""},
 }
 
-// play hands out the jobs, signs off all but the trainee, and runs the script.
+// play delegates the jobs, signs off all but the trainee, and runs the script.
 func (d *demo) play(ctx context.Context, session account.Session) error {
 	site := d.server.Site
 	owner, err := site.Accounts.Person(ctx, session.Token)

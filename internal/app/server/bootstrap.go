@@ -13,7 +13,7 @@ import (
 	"github.com/countersign-gate/countersign/internal/record/store"
 )
 
-// bootstrap applies the files from the command line, or the starter to an empty database, and sees to a first owner.
+// bootstrap applies the files from the command line, or the starter to an empty database, and sets up a first owner.
 // It saves where the server is reached, for the links that the command line prints.
 func (s *Server) bootstrap(ctx context.Context) (err error) {
 	if err := s.claimGate(ctx); err != nil {
@@ -78,7 +78,7 @@ func (s *Server) bootstrap(ctx context.Context) (err error) {
 		if err := s.store.NoteUnsafe(ctx, id); err != nil {
 			return err
 		}
-		if err := s.dispatcher.NoteExposure(ctx, current.File); err != nil {
+		if err := s.dispatcher.ReportBlockedCommands(ctx, current.File); err != nil {
 			return err
 		}
 		if err := s.canRun(current.File); err != nil {
@@ -110,4 +110,15 @@ func (s *Server) claimGate(ctx context.Context) error {
 		s.config.Log.Warn("ungoverned: every valid proposal is permitted, and no person is asked")
 	}
 	return s.store.ClaimGate(ctx, gate)
+}
+
+// restoreRolledBack treats as restored any workspace whose database has been rolled back.
+func (s *Server) restoreRolledBack(ctx context.Context) error {
+	all, err := s.signer.RestoreRolledBack(ctx)
+	for _, restored := range all {
+		s.config.Log.Error("the database has gone back in time, and is treated as restored: confirm its people by the link from "+
+			"`countersign restore --link`, and once you know why it went back, run `countersign trail rekey`",
+			"workspace", restored.Workspace, "unknown_actions", restored.Unknown, "erased_again", restored.Erased)
+	}
+	return err
 }

@@ -36,8 +36,8 @@ import (
 const (
 	// tick is how often deadlines and due work are looked for.
 	tick = 250 * time.Millisecond
-	// drainPatience is how long a shutdown keeps trying to record outcomes, and to finish replies.
-	drainPatience = 40 * time.Second
+	// drainTimeout is how long a shutdown keeps trying to record outcomes, and to finish replies.
+	drainTimeout = 40 * time.Second
 )
 
 // Config is what a node is started with.
@@ -156,7 +156,7 @@ func (s *Server) canRun(file *workspace.File) error {
 func (s *Server) Run(ctx context.Context) error {
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
-	front := &http.Server{
+	httpServer := &http.Server{
 		Handler: s.routes(), ReadHeaderTimeout: 10 * time.Second, IdleTimeout: 2 * time.Minute, MaxHeaderBytes: 32 << 10,
 		ErrorLog: slog.NewLogLogger(s.callLog.Handler(), slog.LevelWarn),
 	}
@@ -167,8 +167,8 @@ func (s *Server) Run(ctx context.Context) error {
 	s.notifier.PublicURL = s.PublicURL
 	s.dispatcher.Scheduler.Start()
 	running.Go(func() { s.every(ctx, "sweep the queue", s.dispatcher.Sweep) })
-	running.Go(func() { s.every(ctx, "review the connectors", s.dispatcher.Upkeep) })
-	running.Go(func() { s.every(ctx, "tend MCP sessions", s.dispatcher.TendSessions) })
+	running.Go(func() { s.every(ctx, "review the connectors", s.dispatcher.ReviewConnectors) })
+	running.Go(func() { s.every(ctx, "tend MCP sessions", s.dispatcher.MaintainSessions) })
 	running.Go(func() { s.every(ctx, "meet deadlines", s.people.Inbox.MeetDeadlines) })
 	running.Go(func() { s.every(ctx, "tidy up what has ended", s.store.CleanUp) })
 	running.Go(func() { s.every(ctx, "record paused delegations", s.store.RecordPauses) })
@@ -182,9 +182,9 @@ func (s *Server) Run(ctx context.Context) error {
 	running.Go(func() { s.every(ctx, "watch for a rollback", s.restoreRolledBack) })
 	running.Go(func() { s.every(ctx, "erase restored versions", s.store.EraseDueVersions) })
 	running.Go(func() { s.every(ctx, "sign heads", s.signer.Sign) })
-	running.Go(func() { s.every(ctx, "erase old payloads", s.people.Audit.Retain) })
+	running.Go(func() { s.every(ctx, "erase old payloads", s.people.Audit.EraseExpired) })
 	running.Go(func() {
-		if err := capacity.New(s.config.Limits).Serve(front, s.listener); !errors.Is(err, http.ErrServerClosed) {
+		if err := capacity.New(s.config.Limits).Serve(httpServer, s.listener); !errors.Is(err, http.ErrServerClosed) {
 			serveErr = err
 			stop()
 		}
@@ -192,19 +192,19 @@ func (s *Server) Run(ctx context.Context) error {
 	<-ctx.Done()
 
 	s.draining.Store(true)
-	patience, giveUp := context.WithTimeout(context.WithoutCancel(ctx), drainPatience)
-	defer giveUp()
+	drainCtx, cancel := context.WithTimeout(context.WithoutCancel(ctx), drainTimeout)
+	defer cancel()
 	running.Go(func() {
-		if front.Shutdown(patience) != nil {
-			_ = front.Close()
+		if httpServer.Shutdown(drainCtx) != nil {
+			_ = httpServer.Close()
 		}
 	})
-	s.dispatcher.Drain(patience)
+	s.dispatcher.Drain(drainCtx)
 	s.store.EndWaits()
 	running.Wait()
-	s.people.Accounts.FlushFailures(patience)
+	s.people.Accounts.FlushFailures(drainCtx)
 	// The last rows get a head too. A failure has been logged on every tick.
-	_ = s.signer.Sign(patience)
+	_ = s.signer.Sign(drainCtx)
 	return errors.Join(serveErr, s.close())
 }
 
@@ -218,12 +218,12 @@ func (s *Server) close() error {
 	return s.store.Close()
 }
 
-// every runs a chore on each tick, and logs only when it starts or stops failing.
-func (s *Server) every(ctx context.Context, name string, chore func(context.Context) error) {
+// every runs a background job on each tick, and logs only when it starts or stops failing.
+func (s *Server) every(ctx context.Context, name string, job func(context.Context) error) {
 	ticker := time.NewTicker(tick)
 	defer ticker.Stop()
 	for failing := false; ; {
-		err := chore(ctx)
+		err := job(ctx)
 		switch {
 		case ctx.Err() != nil:
 			return

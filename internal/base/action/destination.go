@@ -68,27 +68,30 @@ var (
 
 // ParseDestinations reads one destination, or several separated by commas or semicolons. Blank text holds none.
 func ParseDestinations(text string) ([]Destination, error) {
+	return parseList(text, splitDestinations, parseDestination)
+}
+
+func parseList[T any](text string, split func(string) []string, parse func(string) (T, error)) (all []T, err error) {
 	if err := checkPrintable(text); err != nil {
 		return nil, err
 	}
-	var all []Destination
-	items := splitDestinations(strings.TrimSpace(text))
+	items := split(text)
 	if len(items) > MaxRecipients {
 		return nil, ErrTooManyRecipients
 	}
 	for _, item := range items {
-		destination, err := parseDestination(item)
+		parsed, err := parse(item)
 		if err != nil {
 			return nil, err
 		}
-		all = append(all, destination)
+		all = append(all, parsed)
 	}
 	return all, nil
 }
 
 // splitDestinations lets a URL hold separators, unless what follows one could be taken for another destination.
 func splitDestinations(text string) []string {
-	if !urlStart.MatchString(text) {
+	if text = strings.TrimSpace(text); !urlStart.MatchString(text) {
 		return splitList(text)
 	}
 	var items []string
@@ -167,24 +170,7 @@ type Mailbox struct {
 
 // ParseAddresses reads one mail address, or several separated by commas or semicolons. Blank text holds none. The
 // engine checks this list and the connector sends to it, so they cannot disagree.
-func ParseAddresses(text string) ([]*Mailbox, error) {
-	if err := checkPrintable(text); err != nil {
-		return nil, err
-	}
-	var all []*Mailbox
-	items := splitList(text)
-	if len(items) > MaxRecipients {
-		return nil, ErrTooManyRecipients
-	}
-	for _, item := range items {
-		address, err := parseAddress(item)
-		if err != nil {
-			return nil, err
-		}
-		all = append(all, address)
-	}
-	return all, nil
-}
+func ParseAddresses(text string) ([]*Mailbox, error) { return parseList(text, splitList, parseAddress) }
 
 // addressParser reads display names in any charset that a browser knows.
 var addressParser = mail.AddressParser{WordDecoder: &mime.WordDecoder{

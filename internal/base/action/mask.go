@@ -31,7 +31,7 @@ func NewMask(names []string, versions ...jsontext.Value) Mask {
 	m := Mask{paths: pathsOf(names)}
 	for _, parameters := range versions {
 		newPaths(m.paths).find(parameters, func(from, to int) {
-			eachLeaf(parameters[from:to], false, func(text []byte, _, _ int, _ bool) { m.echoes.add(string(text)) })
+			EachLeaf(parameters[from:to], false, func(text []byte, _, _ int, _ bool) { m.echoes.add(string(text)) })
 		})
 	}
 	m.echoes.index()
@@ -136,7 +136,7 @@ func RewriteText(document jsontext.Value, rewrite func(string) string) jsontext.
 func rewriteLeaves(document jsontext.Value, rewrite func([]byte) []byte, names bool) jsontext.Value {
 	var out jsontext.Value
 	kept, renamed := 0, false
-	valid := eachLeaf(document, names, func(text []byte, from, to int, isName bool) {
+	valid := EachLeaf(document, names, func(text []byte, from, to int, isName bool) {
 		if len(out) > kept+maxGrowth {
 			return
 		}
@@ -164,8 +164,8 @@ func newScanner(document jsontext.Value) *jsontext.Decoder {
 	return jsontext.NewDecoder(bytes.NewBuffer(document), jsontext.AllowDuplicateNames(true))
 }
 
-// eachLeaf visits the strings and numbers of a document, and reports whether it is JSON. The text is valid only during the visit.
-func eachLeaf(document jsontext.Value, names bool, visit func(text []byte, from, to int, isName bool)) bool {
+// EachLeaf visits the strings and numbers of a document, and reports whether it is JSON. The text is valid only during the visit.
+func EachLeaf(document jsontext.Value, names bool, visit func(text []byte, from, to int, isName bool)) bool {
 	var unquoted []byte
 	for scanner := newScanner(document); ; {
 		container, count := scanner.StackIndex(scanner.StackDepth())

@@ -1,6 +1,7 @@
 package action
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"math/big"
@@ -130,28 +131,17 @@ func (m Money) MarshalJSON() ([]byte, error) {
 // Digits writes the amount alone, with at least the currency's usual decimals.
 func (m Money) Digits() string { return m.Amount.decimal(Decimals(m.Currency)) }
 
+var currencySigns = map[string]string{"USD": "$", "EUR": "€", "GBP": "£", "JPY": "¥", "INR": "₹"}
+
 // String writes the money for people, as $19.99, ¥500 or KWD 1.500. It never rounds.
 func (m Money) String() string {
-	prefix := m.Currency + " "
-	switch m.Currency {
-	case "USD":
-		prefix = "$"
-	case "EUR":
-		prefix = "€"
-	case "GBP":
-		prefix = "£"
-	case "JPY":
-		prefix = "¥"
-	case "INR":
-		prefix = "₹"
-	}
 	// Commas keep a person from misreading a large amount by a digit.
 	digits := m.Digits()
 	whole, _, _ := strings.Cut(digits, ".")
 	for at := len(whole) - 3; at > 0; at -= 3 {
 		digits = digits[:at] + "," + digits[at:]
 	}
-	return prefix + digits
+	return cmp.Or(currencySigns[m.Currency], m.Currency+" ") + digits
 }
 
 // newerCurrencies are the ISO 4217 codes that x/text's tables may lack.

@@ -27,7 +27,7 @@ var ErrNotJSON = errors.New("it is not JSON")
 // CheckResult counts the values of a result, and says why it cannot be kept if it cannot. Its errors quote nothing. It allows
 // duplicate keys, and bytes that are not UTF-8.
 func CheckResult(result jsontext.Value) (values int, err error) {
-	scanner := newLenientScanner(result)
+	scanner := jsontext.NewDecoder(bytes.NewBuffer(result), jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
 	for keys := 0; values == 0 || scanner.StackDepth() > 0; {
 		container, count := scanner.StackIndex(scanner.StackDepth())
 		from := scanner.InputOffset()
@@ -54,8 +54,4 @@ func CheckResult(result jsontext.Value) (values int, err error) {
 		return values, ErrNotJSON
 	}
 	return values, nil
-}
-
-func newLenientScanner(document jsontext.Value) *jsontext.Decoder {
-	return jsontext.NewDecoder(bytes.NewBuffer(document), jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
 }

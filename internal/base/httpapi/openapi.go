@@ -13,12 +13,12 @@ import (
 // schemaNames gives the public name of each type whose Go name only makes sense beside its package's. Generated clients
 // take these names, so one that is released stays.
 var schemaNames = map[string]string{
-	"account.Acceptance": "InviteAcceptance", "account.Invitation": "NewPerson", "account.TokenOrder": "NewToken",
+	"account.Acceptance": "InviteAcceptance", "account.Invitation": "NewPerson",
 	"action.Campaign": "NewCampaign", "action.Status": "Action", "action.BudgetState": "GivenBudget", "action.PolicyState": "Given",
 	"admin.Applied": "AppliedVersion", "admin.Question": "ImaginedProposal", "admin.Suggestion": "InsightWithBacktest",
 	"backtest.Change": "BacktestChange", "backtest.Event": "BacktestEvent", "backtest.Progress": "BacktestProgress",
 	"backtest.Ruling": "BacktestVerdict", "backtest.Shift": "BacktestShift", "backtest.Summary": "BacktestSummary",
-	"delegation.Order": "NewDelegation", "delegation.Patch": "DelegationPatch",
+	"delegation.Patch":  "DelegationPatch",
 	"gate.UsageReceipt": "RecordedUsage", "inbox.Answer": "NewAnswer", "jsontext.Value": "Row", "peopleapi.roleChange": "PersonPatch",
 	"policy.Finding":     "LayerFinding",
 	"strictyaml.Problem": "FileProblem",

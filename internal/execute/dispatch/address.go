@@ -56,9 +56,9 @@ func (r *resolver) signIn(spec *workspace.Connector, user *url.Userinfo) (name, 
 	return user.Username(), password
 }
 
-// hideSettings takes a connector's own arguments, variables, headers and path out of a failure. Services and programs
+// scrubSettings takes a connector's own arguments, variables, headers and path out of a failure. Services and programs
 // quote them when they fail, and errors are shown on cards.
-func hideSettings(spec *workspace.Connector, call connector.Call, answer connector.Answer) connector.Answer {
+func scrubSettings(spec *workspace.Connector, call connector.Call, answer connector.Answer) connector.Answer {
 	if answer.Outcome == connector.Done {
 		return answer
 	}

@@ -22,18 +22,18 @@ func (d *Dispatcher) run(t try) {
 	defer d.keepLeaseWhileWaiting(t)()
 	started := time.Now()
 	ctx, cancel := context.WithDeadline(context.Background(), t.deadline)
-	answer := connector.Answer{Outcome: connector.NotDone, Message: t.noRoom}
+	answer := connector.Answer{Outcome: connector.NotDone, Message: t.noSessionError}
 	if t.mark != nil && t.mark() != nil {
 		answer.Message = "nothing was sent: the database could not confirm this try"
-	} else if t.noRoom == "" {
-		answer = d.call(ctx, t.lane.Workspace, t.connector, t.addresses, t.call)
+	} else if t.noSessionError == "" {
+		answer = d.call(ctx, t.queueID.Workspace, t.connector, t.addresses, t.call)
 	}
 	cancel()
 	d.telemetry.Tried(telemetry.Try{
 		TraceID: t.call.TraceID, Connector: t.connector.Name, ConnectorType: t.connector.Type, Attempt: t.attempt,
 		Answer: answer.Outcome.String(), Started: started,
 	})
-	d.record(t, d.keepable(t, answer))
+	d.record(t, d.dropUnstorable(t, answer))
 }
 
 // SendNotice makes a notice's call through one of a workspace's connectors.
@@ -50,12 +50,12 @@ func (d *Dispatcher) call(ctx context.Context, space string, spec *workspace.Con
 			answer = connector.Answer{Outcome: connector.Unknown, Message: fmt.Sprint("the connector failed: ", cause)}
 		}
 		if _, err := action.CheckResult(answer.Result); err != nil && answer.Result != nil {
-			answer = withoutResult(answer, err)
+			answer = answer.WithoutResult(err)
 		}
 		answer.Message, answer.Result = d.connectors.secrets.Scrub(answer.Message), d.connectors.secrets.ScrubJSON(answer.Result)
-		answer = hideSettings(spec, call, answer)
+		answer = scrubSettings(spec, call, answer)
 		if answer.Message = clip(answer.Message); len(answer.Result) > connector.MaxResultBytes {
-			answer = withoutResult(answer, connector.ErrTooLarge)
+			answer = answer.WithoutResult(connector.ErrTooLarge)
 		}
 	}()
 	conn, release, err := d.connectors.acquire(store.Queue{Workspace: space, Name: spec.Name}, spec, addresses)

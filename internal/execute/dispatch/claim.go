@@ -13,9 +13,9 @@ import (
 	"github.com/countersign-gate/countersign/internal/record/store"
 )
 
-// try is a committed claim: the right to make one request.
+// try is a committed claim, which allows one request.
 type try struct {
-	lane      store.Queue
+	queueID   store.Queue
 	agent     string
 	connector *workspace.Connector
 	addresses addressCheck
@@ -54,7 +54,7 @@ func (c *claimer) claim(ctx context.Context) (jobs []scheduler.Job, more bool, e
 		// at is the action that the claim is dealing with.
 		at string
 	)
-	// The claim is marked outside the database before its first call, so that going back in time cannot repeat it.
+	// The claim is marked outside the database before its first call, so that a rollback of the database cannot repeat it.
 	mark := sync.OnceValue(func() error { return c.store.Mark(ctx, id.Workspace, claimed, true) })
 	err = c.store.WriteWanting(ctx, id.Workspace, store.Want{For: id.Name}, func(tx *store.Tx) error {
 		started := time.Now()
@@ -86,7 +86,7 @@ func (c *claimer) claim(ctx context.Context) (jobs []scheduler.Job, more bool, e
 			if err != nil {
 				return err
 			}
-			if stop, err := obstacle(&tx.Reader, current, a, here.obstacle(allowed)); err != nil {
+			if stop, err := stopReason(&tx.Reader, current, a, here.stopReason(allowed)); err != nil {
 				return err
 			} else if stop != nil {
 				if err := tx.Stop(a, *stop); err != nil {
@@ -94,10 +94,10 @@ func (c *claimer) claim(ctx context.Context) (jobs []scheduler.Job, more bool, e
 				}
 				continue
 			}
-			standing, err := standingOf(tx, a)
+			status, err := toolStatusOf(tx, a)
 			if err != nil {
 				return err
-			} else if standing == store.ToolChanged {
+			} else if status == store.ToolChanged {
 				if err := holdChangedTool(tx, a); err != nil {
 					return err
 				}
@@ -113,10 +113,10 @@ func (c *claimer) claim(ctx context.Context) (jobs []scheduler.Job, more bool, e
 			if err := tx.Claim(a, spec.Timeout+scheduler.LeaseGrace); err != nil {
 				return err
 			}
-			t := try{lane: id, agent: a.Agent, connector: spec, attempt: a.Attempts, placement: placed, deadline: started.Add(spec.Timeout), call: connector.Call{
+			t := try{queueID: id, agent: a.Agent, connector: spec, attempt: a.Attempts, placement: placed, deadline: started.Add(spec.Timeout), call: connector.Call{
 				TraceID: a.ID, Operation: current.Action(a.Name).Operation, Parameters: a.Content.Parameters, To: a.Content.Facts.To,
 				Send:      current.Action(a.Name).Send,
-				Uncertain: a.Uncertain, ReadOnly: a.Content.Facts.OnlyReads(), Check: hintCheck(tx, a, standing),
+				Uncertain: a.Uncertain, ReadOnly: a.Content.Facts.OnlyReads(), Check: hintCheck(tx, a, status),
 				Session: connector.Session{ID: placed.session.ID, Resume: placed.session.LastCall != "", Lookup: a.IsLookup()},
 				Memory:  c.usage.of(a.Agent, c.connectors.memory).replies.Hold(),
 			}}
@@ -131,7 +131,7 @@ func (c *claimer) claim(ctx context.Context) (jobs []scheduler.Job, more bool, e
 		return nil
 	})
 	if err != nil {
-		return nil, c.stopIfAtFault(ctx, at), err
+		return nil, c.stopIfAlwaysFailing(ctx, at), err
 	}
 	c.failures = 0
 	c.connectors.closeSessions(id, sessions.ended)
@@ -145,15 +145,15 @@ func (c *claimer) claim(ctx context.Context) (jobs []scheduler.Job, more bool, e
 	return jobs, more, nil
 }
 
-// stopIfAtFault ends a queued action on which claims keep failing while the database works, so that its lane goes on.
-func (c *claimer) stopIfAtFault(ctx context.Context, failing string) (stopped bool) {
+// stopIfAlwaysFailing ends a queued action on which claims keep failing while the database works, so that its queue is not blocked.
+func (c *claimer) stopIfAlwaysFailing(ctx context.Context, failing string) (stopped bool) {
 	if failing != c.failing {
 		c.failing, c.failures = failing, 0
 	}
 	if c.failures++; failing == "" || !c.store.CanWrite(ctx, c.queue.ID.Workspace) {
 		c.failures = 0
 	}
-	return c.failures >= patience && c.store.Write(ctx, c.queue.ID.Workspace, func(tx *store.Tx) error {
+	return c.failures >= maxFailures && c.store.Write(ctx, c.queue.ID.Workspace, func(tx *store.Tx) error {
 		a, err := tx.Action(failing)
 		if err != nil || a.State != action.Queued {
 			return err
@@ -162,9 +162,9 @@ func (c *claimer) stopIfAtFault(ctx context.Context, failing string) (stopped bo
 	}) == nil
 }
 
-// obstacle says what, if anything, has come between an action's release and its next try. otherIdentity is nil unless
+// stopReason says why a released action must not be tried, or returns nil. otherIdentity is nil unless
 // its connector has changed.
-func obstacle(r *store.Reader, current store.Policy, a *store.Action, otherIdentity *action.Failure) (*action.Failure, error) {
+func stopReason(r *store.Reader, current store.Policy, a *store.Action, otherIdentity *action.Failure) (*action.Failure, error) {
 	delegation, err := r.DelegationOf(a)
 	if err != nil {
 		return nil, err

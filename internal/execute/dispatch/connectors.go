@@ -19,14 +19,14 @@ import (
 	"github.com/countersign-gate/countersign/internal/record/store"
 )
 
-// connectors keeps each lane's connector open for as long as its identity stays the same.
+// connectors keeps each queue's connector open for as long as its identity stays the same.
 type connectors struct {
 	secrets *secret.Keeper
 	memory  *connector.Memory
 	mu      sync.Mutex
 	open    map[store.Queue]*openConnector
 	closing sync.WaitGroup
-	// own are the files that no command may be handed.
+	// own are the files that no command may be given.
 	own []OwnFile
 }
 
@@ -87,7 +87,7 @@ func fingerprint(spec *workspace.Connector) string {
 	return fmt.Sprintf("%x", sha256.Sum256(fmt.Appendf(nil, "%q", spec.Identity())))
 }
 
-// upstream returns a lane's MCP connector, or nil if none is open.
+// upstream returns a queue's MCP connector, or nil if none is open.
 func (c *connectors) upstream(id store.Queue) (upstream *mcpconn.Upstream) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -121,7 +121,7 @@ func (c *connectors) closeSessions(id store.Queue, sessions []string) {
 	}
 }
 
-// retire closes a lane's connector once its calls have ended. The caller holds c.mu.
+// retire closes a queue's connector once its calls have ended. The caller holds c.mu.
 func (c *connectors) retire(id store.Queue) {
 	if old := c.open[id]; old != nil {
 		delete(c.open, id)
@@ -141,7 +141,7 @@ func (c *connectors) close() {
 	c.closing.Wait()
 }
 
-// build sets a connector up. It reaches nothing until its first call.
+// build sets a connector up. It connects to nothing until its first call.
 func (c *connectors) build(spec *workspace.Connector) (conn connector.Connector, addresses string, err error) {
 	for _, credential := range spec.LiteralCredentials() {
 		c.secrets.Remember(credential)

@@ -27,8 +27,8 @@ type Dispatcher struct {
 	// noticeReplies is the share of reply memory that all notices use.
 	noticeReplies *connector.Share
 	monitor       sessionMonitor
-	// exposed holds the files in force that have a command which is not started, by workspace.
-	exposed map[string]*workspace.File
+	// blocked holds the files in force that have a command which is not started, by workspace.
+	blocked map[string]*workspace.File
 	// recording ends when a shutdown gives up on an unreachable database.
 	recording context.Context
 	giveUp    context.CancelFunc
@@ -36,7 +36,7 @@ type Dispatcher struct {
 
 // New makes a dispatcher. It claims nothing until its Scheduler is started.
 func New(s *store.Store, secrets *secret.Keeper, log *slog.Logger, t *telemetry.Telemetry) *Dispatcher {
-	d := &Dispatcher{store: s, log: log, telemetry: t, connectors: newConnectors(secrets), exposed: map[string]*workspace.File{}}
+	d := &Dispatcher{store: s, log: log, telemetry: t, connectors: newConnectors(secrets), blocked: map[string]*workspace.File{}}
 	d.noticeReplies, d.monitor.nodes = d.connectors.memory.Share(), map[string]watchedNode{}
 	d.recording, d.giveUp = context.WithCancel(context.Background())
 	d.Scheduler = scheduler.New(d.recording, s, log)

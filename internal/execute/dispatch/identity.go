@@ -9,8 +9,8 @@ import (
 
 var errOtherAddress = errors.New("a secret of the connector now holds another address, so nothing was sent")
 
-// laneIdentity is the identity of a lane's connector on this node, worked out before the lock is taken.
-type laneIdentity struct {
+// localIdentity is the identity of a queue's connector on this node, worked out before the lock is taken.
+type localIdentity struct {
 	policy    store.Policy
 	connector string
 	id        store.ConnectorIdentity
@@ -18,14 +18,14 @@ type laneIdentity struct {
 	unread bool
 }
 
-func (d *Dispatcher) identify(lane store.Queue) (laneIdentity, error) {
-	likely, err := d.store.LikelyPolicy(d.recording, lane.Workspace)
-	id, unread := likely.Identify(lane.Name, d.connectors.secrets.Addresses)
-	return laneIdentity{likely, lane.Name, id, unread != nil}, err
+func (d *Dispatcher) identify(queueID store.Queue) (localIdentity, error) {
+	likely, err := d.store.LikelyPolicy(d.recording, queueID.Workspace)
+	id, unread := likely.Identify(queueID.Name, d.connectors.secrets.Addresses)
+	return localIdentity{likely, queueID.Name, id, unread != nil}, err
 }
 
-// obstacle stops an action that was shown or permitted under another identity.
-func (l laneIdentity) obstacle(allowed store.ConnectorIdentity) *action.Failure {
+// stopReason stops an action that was shown or permitted under another identity.
+func (l localIdentity) stopReason(allowed store.ConnectorIdentity) *action.Failure {
 	switch {
 	case !l.id.SameSettings(allowed):
 		return &action.Failure{Code: "catalog.changed", Message: "The connector's settings changed after this action was allowed."}
@@ -43,6 +43,6 @@ type addressCheck func(addresses string) bool
 func (check addressCheck) allows(addresses string) bool { return check == nil || check(addresses) }
 
 // only is checked at the call, since a secret can change after the claim.
-func (l laneIdentity) only(allowed store.ConnectorIdentity) addressCheck {
+func (l localIdentity) only(allowed store.ConnectorIdentity) addressCheck {
 	return func(addresses string) bool { return l.policy.Identity(l.connector, addresses) == allowed }
 }

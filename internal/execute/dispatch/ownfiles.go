@@ -17,7 +17,7 @@ import (
 	"github.com/countersign-gate/countersign/internal/record/store"
 )
 
-// OwnFile is one of Countersign's files that no MCP server may be handed. It need not exist yet.
+// OwnFile is one of Countersign's files that no MCP server may be given. It need not exist yet.
 type OwnFile struct{ What, Path string }
 
 // Protect sets the files that commands are kept from. Call it before any file is applied.
@@ -30,25 +30,25 @@ func CheckCommand(spec *workspace.Connector, lookupEnv func(string) (string, boo
 	return c.checkCommand(spec)
 }
 
-// checkCommand refuses a command that is handed one of our files, or a folder that holds one. It quotes no argument.
+// checkCommand refuses a command that is given one of our files, or a folder that holds one. It quotes no argument.
 func (c *connectors) checkCommand(spec *workspace.Connector) error {
 	if spec.Command == nil {
 		return nil
 	}
 	// A secret that cannot be read is reported when the connector is built.
 	values := c.resolver()
-	type handed struct{ setting, cwd, text string }
-	all := []handed{{"its cwd", "", spec.Cwd}}
+	type argument struct{ setting, cwd, text string }
+	all := []argument{{"its cwd", "", spec.Cwd}}
 	for i, item := range spec.Command[1:] {
-		all = append(all, handed{fmt.Sprintf("item %d of its command", i+2), spec.Cwd, values.one(item)})
+		all = append(all, argument{fmt.Sprintf("item %d of its command", i+2), spec.Cwd, values.one(item)})
 	}
 	for _, name := range slices.Sorted(maps.Keys(spec.Env)) {
-		all = append(all, handed{"its variable " + name, spec.Cwd, values.one(spec.Env[name])})
+		all = append(all, argument{"its variable " + name, spec.Cwd, values.one(spec.Env[name])})
 	}
 	for _, file := range c.own {
-		holders := holdersOf(file.Path)
+		protected := fileAndParents(file.Path)
 		for _, h := range all {
-			if slices.ContainsFunc(pathsIn(h.text), func(path string) bool { return isAmong(holders, h.cwd, path) }) {
+			if slices.ContainsFunc(pathsIn(h.text), func(path string) bool { return isAmong(protected, h.cwd, path) }) {
 				return fmt.Errorf("connector %s: %s leads to %s, which an agent could then read or change, so it is not started: "+
 					"give it a folder that holds only what agents may use", spec.Name, h.setting, file.What)
 			}
@@ -57,29 +57,29 @@ func (c *connectors) checkCommand(spec *workspace.Connector) error {
 	return nil
 }
 
-// holdersOf returns a file and the folders above it, both as it is named and as its links resolve.
-func holdersOf(path string) (holders []os.FileInfo) {
+// fileAndParents returns a file and the folders above it, both as it is named and as its links resolve.
+func fileAndParents(path string) (protected []os.FileInfo) {
 	for path, _ = filepath.Abs(path); ; path = filepath.Dir(path) {
 		// Below a link, the folders above are the target's.
 		if target, err := filepath.EvalSymlinks(path); err == nil && target != path {
-			holders = append(holders, holdersOf(target)...)
+			protected = append(protected, fileAndParents(target)...)
 		} else if info, err := os.Stat(path); err == nil {
-			holders = append(holders, info)
+			protected = append(protected, info)
 		}
 		if path == filepath.Dir(path) {
-			return holders
+			return protected
 		}
 	}
 }
 
 // isAmong compares files and not their names, which sees through links, mounts and letter case.
-func isAmong(holders []os.FileInfo, cwd, path string) bool {
+func isAmong(protected []os.FileInfo, cwd, path string) bool {
 	if cwd != "" && !filepath.IsAbs(path) {
 		// Join would take .. out before links are followed.
 		path = cwd + string(filepath.Separator) + path
 	}
 	info, err := os.Stat(path)
-	return err == nil && slices.ContainsFunc(holders, func(holder os.FileInfo) bool { return os.SameFile(holder, info) })
+	return err == nil && slices.ContainsFunc(protected, func(other os.FileInfo) bool { return os.SameFile(other, info) })
 }
 
 var (
@@ -116,7 +116,7 @@ func pathsIn(text string) []string {
 	return slices.DeleteFunc(paths, func(path string) bool { return path == "" })
 }
 
-// CheckCommands refuses the commands that next adds or changes, if they are handed one of our files. One that is stored
+// CheckCommands refuses the commands that next adds or changes, if they are given one of our files. One that is stored
 // already must not keep the server from starting. current may be nil.
 func (d *Dispatcher) CheckCommands(current, next *workspace.File) error {
 	var problems []error
@@ -129,9 +129,9 @@ func (d *Dispatcher) CheckCommands(current, next *workspace.File) error {
 	return errors.Join(problems...)
 }
 
-// NoteExposure keeps an insight for each connector of the file in force whose command is not started. Calls to it and
-// to [Dispatcher.Upkeep] must not overlap.
-func (d *Dispatcher) NoteExposure(ctx context.Context, file *workspace.File) error {
+// ReportBlockedCommands keeps an insight for each connector of the file in force whose command is not started. Calls to it and
+// to [Dispatcher.ReviewConnectors] must not overlap.
+func (d *Dispatcher) ReportBlockedCommands(ctx context.Context, file *workspace.File) error {
 	var messages []string
 	for _, name := range slices.Sorted(maps.Keys(file.Connectors)) {
 		if err := d.connectors.checkCommand(file.Connectors[name]); err != nil {
@@ -148,18 +148,18 @@ func (d *Dispatcher) NoteExposure(ctx context.Context, file *workspace.File) err
 	if err != nil {
 		return err
 	}
-	if d.exposed[file.ID] = file; messages == nil {
-		delete(d.exposed, file.ID)
+	if d.blocked[file.ID] = file; messages == nil {
+		delete(d.blocked, file.ID)
 	}
 	return nil
 }
 
-// recheckExposure takes the insights away once a new version has mended their cause.
-func (d *Dispatcher) recheckExposure(ctx context.Context) (problems error) {
-	for id, noted := range d.exposed {
+// recheckBlockedCommands resolves the insights once a new version has fixed their cause.
+func (d *Dispatcher) recheckBlockedCommands(ctx context.Context) (problems error) {
+	for id, noted := range d.blocked {
 		current, err := d.store.Read(ctx, id).Policy()
 		if err == nil && current.File != noted {
-			err = d.NoteExposure(ctx, current.File)
+			err = d.ReportBlockedCommands(ctx, current.File)
 		}
 		problems = errors.Join(problems, err)
 	}

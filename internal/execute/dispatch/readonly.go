@@ -16,9 +16,9 @@ import (
 
 const toolChangedNotice = "Its tool no longer says that it is read-only, and the operator has yet to look."
 
-// standingOf returns the standing of the tool that a released action reads with. One that a person released knowing
+// toolStatusOf returns the recorded status of the tool that a released action reads with. One that a person released knowing
 // of the change is no read, and has none.
-func standingOf(tx *store.Tx, a *store.Action) (store.ToolStatus, error) {
+func toolStatusOf(tx *store.Tx, a *store.Action) (store.ToolStatus, error) {
 	current, err := tx.Policy()
 	if err != nil || !a.Content.Facts.OnlyReads() {
 		return store.ToolUnmarked, err
@@ -27,13 +27,13 @@ func standingOf(tx *store.Tx, a *store.Action) (store.ToolStatus, error) {
 }
 
 // hintCheck returns what a try must find in the server's list before it sends a read, or nil.
-func hintCheck(tx *store.Tx, a *store.Action, standing store.ToolStatus) *connector.HintCheck {
+func hintCheck(tx *store.Tx, a *store.Action, status store.ToolStatus) *connector.HintCheck {
 	if a.Content.Via != workspace.MCP || !a.Content.Facts.OnlyReads() || tx.Ungoverned() {
 		return nil
 	}
 	return &connector.HintCheck{
-		NeedsList: standing == store.ToolReadOnly,
-		Allows:    func(hint action.ReadOnlyHint) bool { return standing.After(hint) != store.ToolChanged },
+		NeedsList: status == store.ToolReadOnly,
+		Allows:    func(hint action.ReadOnlyHint) bool { return status.After(hint) != store.ToolChanged },
 	}
 }
 
@@ -67,7 +67,7 @@ func holdChangedTool(tx *store.Tx, a *store.Action) error {
 	return tx.HoldChangedTool(a, request)
 }
 
-// requeueIfToolChanged takes in what a try saw of its tool. A read that was not sent for that, or that may have run
+// requeueIfToolChanged records what a try saw of its tool. A read that was not sent for that, or that may have run
 // and may not have been a read, goes back to the queue, where [holdChangedTool] finds it.
 func requeueIfToolChanged(tx *store.Tx, a *store.Action, answer connector.Answer) (requeued bool, err error) {
 	if a.Content.Via != workspace.MCP {
@@ -76,9 +76,9 @@ func requeueIfToolChanged(tx *store.Tx, a *store.Action, answer connector.Answer
 	if err := tx.NoteHint(a.Name, answer.Hint); err != nil || answer.Outcome == connector.Done {
 		return false, err
 	}
-	standing, err := standingOf(tx, a)
-	inDoubt := a.Uncertain || answer.Outcome == connector.Unknown
-	if err != nil || !answer.Withheld && (standing != store.ToolChanged || !inDoubt) {
+	status, err := toolStatusOf(tx, a)
+	uncertain := a.Uncertain || answer.Outcome == connector.Unknown
+	if err != nil || !answer.Withheld && (status != store.ToolChanged || !uncertain) {
 		return false, err
 	}
 	failure := action.Failure{Code: action.CodeNotDone, Message: answer.Message}
@@ -88,21 +88,21 @@ func requeueIfToolChanged(tx *store.Tx, a *store.Action, answer connector.Answer
 	return true, tx.Requeue(a, failure, 0)
 }
 
-// noteHints takes in a whole listing, so that a change is known before anyone calls the tool.
-func (d *Dispatcher) noteHints(ctx context.Context, id store.Queue, file *workspace.File, listing *mcpconn.Listing) error {
+// recordHints records a whole listing, so that a change is known before anyone calls the tool.
+func (d *Dispatcher) recordHints(ctx context.Context, id store.Queue, file *workspace.File, listing *mcpconn.Listing) error {
 	view := d.store.Read(ctx, id.Workspace)
-	var news []string
+	var changed []string
 	for _, name := range slices.Sorted(maps.Keys(file.Actions)) {
 		if tool, isRead := file.ToolOf(name); isRead && tool.Connector == id.Name && !view.Ungoverned() {
-			standing, err := view.ToolStatus(file, name)
+			status, err := view.ToolStatus(file, name)
 			if err != nil {
 				return err
-			} else if standing.After(listing.Hints[tool.Name]) != standing {
-				news = append(news, name)
+			} else if status.After(listing.Hints[tool.Name]) != status {
+				changed = append(changed, name)
 			}
 		}
 	}
-	return d.store.WriteInSteps(ctx, id.Workspace, news, func(tx *store.Tx, name string) error {
+	return d.store.WriteInSteps(ctx, id.Workspace, changed, func(tx *store.Tx, name string) error {
 		current, err := tx.Policy()
 		if err != nil {
 			return err

@@ -15,41 +15,28 @@ import (
 )
 
 const (
-	recordAgain = 250 * time.Millisecond
-	// patience is how often in a row a change may fail while the database works, before it is taken to be at fault.
-	patience = 3
-	// leaseExtension is how much longer a try may wait for its reply's turn, before it has to say so again.
+	recordRetryDelay = 250 * time.Millisecond
+	// maxFailures is how often in a row a change may fail while the database works, before the change itself is blamed.
+	maxFailures = 3
+	// leaseExtension is how much longer a try may wait for memory for its reply, before it extends the lease again.
 	leaseExtension = 10 * time.Second
 )
 
 var errUnstorable = errors.New("it could not be stored")
 
-// withoutResult drops an answer's result, and tells the agent why.
-func withoutResult(answer connector.Answer, why error) connector.Answer {
-	switch answer.Result = nil; {
-	case answer.Outcome == connector.Done && answer.Message == "":
-		answer.Message = connector.DoneUnkept(why).Message
-	case answer.Outcome == connector.Done:
-		answer.Message += " Its reply was not kept: " + why.Error()
-	default:
-		answer.Message += " (its result was not kept: " + why.Error() + ")"
-	}
-	return answer
-}
-
-// keepable drops a large result that the agent has no storage left for, or that is too large for a lookup.
-func (d *Dispatcher) keepable(t try, answer connector.Answer) connector.Answer {
+// dropUnstorable drops a large result that the agent has no storage left for, or that is too large for a lookup.
+func (d *Dispatcher) dropUnstorable(t try, answer connector.Answer) connector.Answer {
 	if len(answer.Result) <= connector.SmallReply {
 		return answer
 	}
 	if t.call.Session.Lookup {
 		if values, _ := action.CheckResult(answer.Result); len(answer.Result) > action.MaxLookupBytes || values > action.MaxEvaluatedValues {
-			return withoutResult(answer, fmt.Errorf("a lookup's may have %d MiB and %d values; look up less", action.MaxLookupBytes>>20, action.MaxEvaluatedValues))
+			return answer.WithoutResult(fmt.Errorf("a lookup's may have %d MiB and %d values; look up less", action.MaxLookupBytes>>20, action.MaxEvaluatedValues))
 		}
 	}
 	// Actions that were queued within the allowance could otherwise store thousands of times as much.
-	if err := d.store.Read(d.recording, t.lane.Workspace).CheckAllowance(t.agent); fault.Is(err, fault.RateLimited) {
-		return withoutResult(answer, errors.New("the agent has used its allowance of storage; ask for less, or later"))
+	if err := d.store.Read(d.recording, t.queueID.Workspace).CheckAllowance(t.agent); fault.Is(err, fault.RateLimited) {
+		return answer.WithoutResult(errors.New("the agent has used its allowance of storage; ask for less, or later"))
 	}
 	return answer
 }
@@ -58,80 +45,74 @@ func (d *Dispatcher) keepable(t try, answer connector.Answer) connector.Answer {
 // database works is stored without its result, or else as no more than the action's state.
 func (d *Dispatcher) record(t try, answer connector.Answer) {
 	for first, failures := true, 0; ; first = false {
-		err := d.write(t, answer, concludeIn)
+		err := d.write(t, answer, false)
 		if err != nil && first {
-			d.log.Error("cannot record an outcome yet", "workspace", t.lane.Workspace, "trace_id", t.call.TraceID,
+			d.log.Error("cannot record an outcome yet", "workspace", t.queueID.Workspace, "trace_id", t.call.TraceID,
 				"answer", answer.Outcome.String(), "error", err)
 		}
-		if err != nil && failures >= patience {
-			d.log.Error("an outcome cannot be stored whole", "workspace", t.lane.Workspace, "trace_id", t.call.TraceID, "error", err)
+		if err != nil && failures >= maxFailures {
+			d.log.Error("an outcome cannot be stored whole", "workspace", t.queueID.Workspace, "trace_id", t.call.TraceID, "error", err)
 			if answer.Result != nil {
-				err = d.write(t, withoutResult(answer, errUnstorable), concludeIn)
+				err = d.write(t, answer.WithoutResult(errUnstorable), false)
 			}
 			if failures = 0; err != nil {
-				err = d.write(t, answer, concludeBare)
+				err = d.write(t, answer, true)
 			}
 		}
 		if err == nil {
 			return
 		}
 		select {
-		case <-time.After(recordAgain):
+		case <-time.After(recordRetryDelay):
 		case <-d.recording.Done():
 			return
 		}
-		if failures++; !d.store.CanWrite(d.recording, t.lane.Workspace) {
+		if failures++; !d.store.CanWrite(d.recording, t.queueID.Workspace) {
 			failures = 0
 		}
 	}
 }
 
-type concludeFunc func(tx *store.Tx, claimed store.Session, a *store.Action, answer connector.Answer) (wait time.Duration, err error)
-
-func (d *Dispatcher) write(t try, answer connector.Answer, conclude concludeFunc) error {
+// write stores an answer if its try still counts. With bare it stores only the action's state.
+func (d *Dispatcher) write(t try, answer connector.Answer, bare bool) error {
 	var wait time.Duration
-	want := store.Want{For: t.lane.Name, Bytes: len(answer.Result), ActionID: t.call.TraceID}
-	err := d.store.WriteWanting(context.Background(), t.lane.Workspace, want, func(tx *store.Tx) error {
+	want := store.Want{For: t.queueID.Name, Bytes: len(answer.Result), ActionID: t.call.TraceID}
+	err := d.store.WriteWanting(context.Background(), t.queueID.Workspace, want, func(tx *store.Tx) error {
 		a, err := tx.Action(t.call.TraceID)
 		if wait = 0; err != nil {
 			return err
 		}
-		// After its lease only good news counts: it spares a person the doubt, and the service a second try.
+		// After its lease only a success counts: it saves a person from checking, and the service a second try.
 		late := answer.Outcome == connector.Done && (a.State == action.Queued || a.State == action.Unknown && a.DeadLetter)
-		if !t.holds(a) && !late {
+		if leased := a.State == action.Executing && a.Attempts == t.attempt; !leased && !late {
 			return nil
-		} else if a.Unreadable {
-			// Nothing says what to mask.
-			_, err = concludeBare(tx, t.session, a, answer)
-			return err
+		} else if bare || a.Unreadable {
+			// For an unreadable action, nothing says what to mask.
+			return concludeBare(tx, a, answer)
 		}
-		wait, err = conclude(tx, t.session, a, answer)
+		wait, err = concludeInSession(tx, t.session, a, answer)
 		return err
 	})
 	if err == nil && wait > 0 {
-		time.AfterFunc(wait, func() { d.Scheduler.Wake(t.lane) })
+		time.AfterFunc(wait, func() { d.Scheduler.Wake(t.queueID) })
 	}
 	return err
 }
 
-func (t try) holds(a *store.Action) bool {
-	return a.State == action.Executing && a.Attempts == t.attempt
-}
-
 // concludeBare ends an action with nothing that the service said.
-func concludeBare(tx *store.Tx, _ store.Session, a *store.Action, answer connector.Answer) (time.Duration, error) {
+func concludeBare(tx *store.Tx, a *store.Action, answer connector.Answer) error {
 	if answer.Outcome == connector.Done {
-		return 0, tx.FinishBare(a, action.Succeeded, store.Outcome{Note: strings.TrimSpace(answer.Note + " " + connector.DoneUnkept(errUnstorable).Message)})
+		return tx.FinishBare(a, action.Succeeded, store.Outcome{Note: strings.TrimSpace(answer.Note + " " + connector.Answer{Outcome: connector.Done}.WithoutResult(errUnstorable).Message)})
 	}
 	state, failure := action.Failed, action.Failure{Code: action.CodeNotDone, Message: "the service's answer could not be stored"}
 	if a.Uncertain = a.Uncertain || answer.Outcome == connector.Unknown || answer.Outcome == connector.ToolError; a.Uncertain && !a.Content.Facts.OnlyReads() {
 		state, failure.Code = action.Unknown, action.CodeUnknown
 	}
-	return 0, tx.FinishBare(a, state, store.Outcome{Error: &failure})
+	return tx.FinishBare(a, state, store.Outcome{Error: &failure})
 }
 
-// keepLeaseWhileWaiting extends the lease of a try whose large reply has come and is waiting its turn, so that no other
-// node takes it for lost. It returns what ends that.
+// keepLeaseWhileWaiting extends the lease of a try whose large reply has arrived and is waiting for memory, so that no other
+// node treats it as lost. Call stop when the try ends.
 func (d *Dispatcher) keepLeaseWhileWaiting(t try) (stop func()) {
 	var (
 		once sync.Once
@@ -155,7 +136,7 @@ func (d *Dispatcher) extendLease(ctx context.Context, t try) {
 			return
 		}
 		// If this fails, the outcome still counts when it comes.
-		_ = d.store.WriteWanting(ctx, t.lane.Workspace, store.Want{For: t.lane.Name}, func(tx *store.Tx) error {
+		_ = d.store.WriteWanting(ctx, t.queueID.Workspace, store.Want{For: t.queueID.Name}, func(tx *store.Tx) error {
 			return tx.ExtendLease(t.call.TraceID, t.attempt, leaseExtension)
 		})
 	}

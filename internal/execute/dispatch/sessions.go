@@ -13,8 +13,8 @@ import (
 )
 
 const (
-	// roomWait is how long an action stays in the queue when a session is about to become idle.
-	roomWait = 50 * time.Millisecond
+	// sessionWait is how long an action stays in the queue when a session is about to become idle.
+	sessionWait = 50 * time.Millisecond
 	// maxRenewals bounds one loss's work under the lock. Any further request is renewed when it is answered.
 	maxRenewals = 100
 
@@ -34,10 +34,10 @@ type placer struct {
 type placement struct {
 	// diverted says that the action was stopped, postponed or sent back to the Inbox, and is not to be tried now.
 	diverted bool
-	// session is as it stood at the claim.
+	// session is its row at the time of the claim.
 	session store.Session
-	// noRoom is the try's error if no session could be had.
-	noRoom string
+	// noSessionError is the try's error if no session could be had.
+	noSessionError string
 }
 
 func (p *placer) place(spec *workspace.Connector, a *store.Action) (placement, error) {
@@ -48,19 +48,19 @@ func (p *placer) place(spec *workspace.Connector, a *store.Action) (placement, e
 	if err != nil {
 		return placement{}, err
 	}
-	if why := broken(s, spec, p.upstream); why != "" {
+	if why := whyBroken(s, spec, p.upstream); why != "" {
 		if err := p.end(&s, why); err != nil {
 			return placement{}, err
 		}
 	}
-	if a.Content.Session != s.Name() && restsOnSession(a) {
-		return placement{diverted: true}, takeBack(p.tx, a, s)
+	if a.Content.Session != s.Name() && dependsOnSession(a) {
+		return placement{diverted: true}, returnToInbox(p.tx, a, s)
 	}
 	if spec.SharedSession {
 		return placement{}, nil
 	}
 	if s.ID == "" {
-		if full, err := p.makeRoom(spec, a); err != nil || full != (placement{}) {
+		if full, err := p.evictIdle(spec, a); err != nil || full != (placement{}) {
 			return full, err
 		}
 		err = p.tx.StartSession(&s, fingerprint(spec))
@@ -68,8 +68,8 @@ func (p *placer) place(spec *workspace.Connector, a *store.Action) (placement, e
 	return placement{session: s}, err
 }
 
-// broken says why one of this node's sessions cannot go on, if it cannot.
-func broken(s store.Session, spec *workspace.Connector, upstream *mcpconn.Upstream) store.SessionEnd {
+// whyBroken says why one of this node's sessions cannot go on, if it cannot.
+func whyBroken(s store.Session, spec *workspace.Connector, upstream *mcpconn.Upstream) store.SessionEnd {
 	switch {
 	case s.ID == "":
 		return ""
@@ -81,13 +81,13 @@ func broken(s store.Session, spec *workspace.Connector, upstream *mcpconn.Upstre
 	return ""
 }
 
-// restsOnSession reports whether the action was released on what a person or a lookup saw of its session.
-func restsOnSession(a *store.Action) bool {
+// dependsOnSession reports whether the action was released on what a person or a lookup saw of its session.
+func dependsOnSession(a *store.Action) bool {
 	return a.Approved || a.Content.LookedUp != "" && !a.Content.Facts.OnlyReads()
 }
 
-// takeBack deals with a queued action whose session is gone.
-func takeBack(tx *store.Tx, a *store.Action, s store.Session) error {
+// returnToInbox deals with a queued action whose session is gone.
+func returnToInbox(tx *store.Tx, a *store.Action, s store.Session) error {
 	if a.Request == nil {
 		return tx.Stop(a, action.Failure{Code: codeSessionLost, Message: lossNotice(s)})
 	}
@@ -122,8 +122,8 @@ func lossNotice(s store.Session) string {
 		"such as a working directory.", s.LostBecause.Words())
 }
 
-// makeRoom evicts the longest idle sessions until another fits. It returns the zero placement if one does.
-func (p *placer) makeRoom(spec *workspace.Connector, a *store.Action) (placement, error) {
+// evictIdle evicts the longest idle sessions until another fits. It returns the zero placement if one does.
+func (p *placer) evictIdle(spec *workspace.Connector, a *store.Action) (placement, error) {
 	sessions, err := p.tx.OwnSessions(spec.Name)
 	if err != nil || len(sessions) < spec.MaxSessions {
 		return placement{}, err
@@ -150,9 +150,9 @@ func (p *placer) makeRoom(spec *workspace.Connector, a *store.Action) (placement
 	case excess == 0 || stateless:
 		return placement{}, nil
 	case soon:
-		return placement{diverted: true}, p.tx.Postpone(a, roomWait)
+		return placement{diverted: true}, p.tx.Postpone(a, sessionWait)
 	}
-	return placement{noRoom: fmt.Sprintf("nothing was sent: the connector %s is at its limit of sessions (max_sessions: %d), and each has "+
+	return placement{noSessionError: fmt.Sprintf("nothing was sent: the connector %s is at its limit of sessions (max_sessions: %d), and each has "+
 		"an open request or a call to make: answer the requests, raise max_sessions, or set session: shared if the server keeps no state",
 		spec.Name, spec.MaxSessions)}, nil
 }
@@ -187,9 +187,9 @@ func renewRequests(tx *store.Tx, s store.Session) error {
 	return nil
 }
 
-// concludeIn is [conclude] for a try that was claimed in a session. The agent hears of a call only once the session's
-// row has it, so nothing can rest on state that the database does not know of.
-func concludeIn(tx *store.Tx, claimed store.Session, a *store.Action, answer connector.Answer) (time.Duration, error) {
+// concludeInSession is [conclude] for a try that was claimed in a session. The agent learns of a call only once the session's
+// row has it, so nothing can depend on state that the database does not know of.
+func concludeInSession(tx *store.Tx, claimed store.Session, a *store.Action, answer connector.Answer) (time.Duration, error) {
 	if claimed.ID == "" {
 		return conclude(tx, a, answer)
 	}

@@ -6,35 +6,28 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/go-json-experiment/json"
-
 	"github.com/countersign-gate/countersign/internal/base/safetext"
 	"github.com/countersign-gate/countersign/internal/evaluate/decide"
 	"github.com/countersign-gate/countersign/internal/execute/internal/connector"
 	"github.com/countersign-gate/countersign/internal/record/store"
 )
 
-// sendMail tells one person of an action, unless that no longer concerns them.
+// sendMail mails one person about an action, unless that no longer concerns them.
 func (n *Notifier) sendMail(ctx context.Context, view *store.Reader, current store.Policy, _ string, notice store.Notice) (delivery, error) {
 	spec := current.Connectors[current.Notify.Email]
 	m, err := n.loadMessage(view, current, notice, func(a *store.Action) (bool, error) { return isForRecipient(view, notice, a) })
 	if err != nil || spec == nil || m.headline == "" {
 		return delivery{}, err
 	}
-	headline, lines := m.headline, m.lines
 	invitation := "Read it and answer here:"
 	if notice.News.Kind == store.ActionStopped {
 		invitation = "Read it here:"
 	}
-	parameters, err := json.Marshal(map[string]string{
+	return n.sendThrough(ctx, view.Workspace, spec, connector.Call{TraceID: notice.ID, Operation: "send", To: []string{notice.To}}, map[string]string{
 		"to":      notice.To,
-		"subject": fmt.Sprintf("[%s] %s", safetext.Escape(current.Name), headline),
-		"body":    headline + "\n\n" + strings.Join(lines, "\n") + "\n\n" + invitation + "\n" + notice.News.URL + "\n",
+		"subject": fmt.Sprintf("[%s] %s", safetext.Escape(current.Name), m.headline),
+		"body":    m.headline + "\n\n" + strings.Join(m.lines, "\n") + "\n\n" + invitation + "\n" + notice.News.URL + "\n",
 	})
-	if err != nil {
-		return delivery{}, err
-	}
-	return n.sendThrough(ctx, view.Workspace, spec, connector.Call{TraceID: notice.ID, Operation: "send", Parameters: parameters, To: []string{notice.To}}), nil
 }
 
 // isForRecipient reports whether a mail's recipient can still see the action, and for a request whether it waits for their answer.

@@ -15,7 +15,7 @@ const (
 	maxLineBytes = 4 << 10
 )
 
-// outdated reports whether a notice tells of a request that has been settled, or a stopped action that has moved on.
+// outdated reports whether a notice is about a request that has been settled, or a stopped action that has moved on.
 func outdated(notice store.Notice, a *store.Action) bool {
 	if notice.News.Kind == store.ActionStopped {
 		return a.State != notice.News.State
@@ -31,7 +31,7 @@ type message struct {
 	lines    []string
 }
 
-// loadMessage reads a notice's action, and words the notice if it is still news and wanted says so. One is read at a time, since
+// loadMessage reads a notice's action, and composes the notice if it is still current and wanted says so. One is read at a time, since
 // an action can be large.
 func (n *Notifier) loadMessage(view *store.Reader, current store.Policy, notice store.Notice, wanted func(*store.Action) (bool, error)) (m message, err error) {
 	n.composing.Lock()

@@ -8,6 +8,8 @@ import (
 	"sync"
 	"time"
 
+	"github.com/go-json-experiment/json"
+
 	"github.com/countersign-gate/countersign/internal/config/workspace"
 	"github.com/countersign-gate/countersign/internal/execute/internal/connector"
 	"github.com/countersign-gate/countersign/internal/execute/internal/scheduler"
@@ -28,7 +30,7 @@ var retrySchedule = []time.Duration{
 	5 * time.Second, 5 * time.Minute, 30 * time.Minute, 2 * time.Hour, 5 * time.Hour, 10 * time.Hour, 14 * time.Hour, 20 * time.Hour, 24 * time.Hour,
 }
 
-// delivery is what came of sending a notice. The zero value means that nothing is left to do.
+// delivery is the result of sending a notice. The zero value means that nothing is left to do.
 type delivery struct {
 	connector.Answer
 	failed bool
@@ -166,7 +168,10 @@ func (n *Notifier) deliver(recording context.Context, queue store.Queue, notice 
 }
 
 // sendThrough sends a notice through one of the workspace's connectors.
-func (n *Notifier) sendThrough(ctx context.Context, space string, spec *workspace.Connector, call connector.Call) delivery {
+func (n *Notifier) sendThrough(ctx context.Context, space string, spec *workspace.Connector, call connector.Call, parameters map[string]string) (_ delivery, err error) {
+	if call.Parameters, err = json.Marshal(parameters); err != nil {
+		return delivery{}, err
+	}
 	answer := n.send(ctx, space, spec, call)
-	return delivery{Answer: answer, failed: answer.Outcome != connector.Done, final: answer.Outcome == connector.Refused || answer.Last}
+	return delivery{Answer: answer, failed: answer.Outcome != connector.Done, final: answer.Outcome == connector.Refused || answer.Last}, nil
 }

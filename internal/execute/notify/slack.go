@@ -5,8 +5,6 @@ import (
 	"strings"
 	"unicode/utf8"
 
-	"github.com/go-json-experiment/json"
-
 	"github.com/countersign-gate/countersign/internal/execute/internal/connector"
 	"github.com/countersign-gate/countersign/internal/record/store"
 )
@@ -14,7 +12,7 @@ import (
 // slackPreviewRunes is the most that Slack shows of one text.
 const slackPreviewRunes = 3000
 
-// sendSlack tells a channel of a request or a stopped action.
+// sendSlack posts to a channel about a request or a stopped action.
 func (n *Notifier) sendSlack(ctx context.Context, view *store.Reader, current store.Policy, _ string, notice store.Notice) (delivery, error) {
 	to := current.Notify.Slack
 	spec := current.Connectors[to.Connector]
@@ -27,9 +25,6 @@ func (n *Notifier) sendSlack(ctx context.Context, view *store.Reader, current st
 	if limit := max(slackPreviewRunes-utf8.RuneCountInString(link+mark), 0); len(preview) > limit {
 		preview = append(preview[:limit], []rune(mark)...)
 	}
-	parameters, err := json.Marshal(map[string]string{"channel": to.Channel, "text": string(preview) + link})
-	if err != nil {
-		return delivery{}, err
-	}
-	return n.sendThrough(ctx, view.Workspace, spec, connector.Call{TraceID: notice.ID, Operation: "post", Parameters: parameters, To: []string{to.Channel}}), nil
+	call := connector.Call{TraceID: notice.ID, Operation: "post", To: []string{to.Channel}}
+	return n.sendThrough(ctx, view.Workspace, spec, call, map[string]string{"channel": to.Channel, "text": string(preview) + link})
 }

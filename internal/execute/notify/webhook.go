@@ -66,7 +66,7 @@ func describeWebhook(current store.Policy, channel string) string {
 	return name
 }
 
-// sendWebhook signs each try afresh, under the same id.
+// sendWebhook signs each try anew, under the same id.
 func (n *Notifier) sendWebhook(ctx context.Context, view *store.Reader, current store.Policy, channel string, notice store.Notice) (delivery, error) {
 	i := webhookOn(current, channel)
 	if i < 0 {

@@ -62,7 +62,7 @@ const (
 	quotedValue   = `'(?:\\.|''|[^'\\])*'|"(?:""|[^"])*"|\{(?:\}\}|[^}])*\}`
 )
 
-// Stored identities rest on these patterns: a change to them renews requests and ends ownership.
+// Stored identities depend on these patterns: a change to them renews requests and ends ownership.
 var (
 	// urlParts is the scheme, the user, the password and the rest. A password may hold an unescaped / or @.
 	urlParts = regexp.MustCompile(`(?s)^([a-zA-Z][\w+.:-]*://)(?:([^:/?@;]*)(:[^?;]*|:[^/]*)?@)?(.*)$`)

@@ -5,6 +5,8 @@ import (
 	"fmt"
 
 	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/countersign-gate/countersign/internal/base/action"
 )
 
 // minWholeBytes is the length from which a secret that spans tokens is taken to be one, not to be punctuation.
@@ -44,50 +46,23 @@ func scrubTokens(needles needles, value jsontext.Value) jsontext.Value {
 	keys := keyNames{value: value}
 	var out []byte
 	kept := 0
-	eachScalar(value, func(at span, text []byte, isKey bool) {
+	action.EachLeaf(value, true, func(text []byte, from, to int, isKey bool) {
 		scrubbed, changed := scrub(needles, text)
 		// A short secret is taken for one only as a string's value, and a long one in a number only as all of it.
-		isNumber := value[at.start] != '"'
+		isNumber := value[from] != '"'
 		if !changed || (isKey || isNumber) && needles.isShort(text) || isNumber && string(scrubbed) != redacted {
 			return
 		}
 		if isKey {
 			scrubbed = []byte(keys.rename(string(text), string(scrubbed)))
 		}
-		out = append(append(out, value[kept:at.start]...), quote(scrubbed)...)
-		kept = at.end
+		out = append(append(out, value[kept:from]...), quote(scrubbed)...)
+		kept = to
 	})
 	if out == nil {
 		return value
 	}
 	return append(out, value[kept:]...)
-}
-
-// eachScalar visits the keys, strings and numbers of a valid value. The text is good only during the visit.
-func eachScalar(value jsontext.Value, visit func(at span, text []byte, isKey bool)) {
-	decoder := jsontext.NewDecoder(bytes.NewReader(value))
-	var text []byte
-	for {
-		kind := decoder.PeekKind()
-		if kind != '"' && kind != '0' {
-			if _, err := decoder.ReadToken(); err != nil {
-				return
-			}
-			continue
-		}
-		raw, err := decoder.ReadValue()
-		if err != nil {
-			return
-		}
-		if kind == '0' {
-			text = append(text[:0], raw...)
-		} else if text, err = jsontext.AppendUnquote(text[:0], raw); err != nil {
-			return
-		}
-		end := int(decoder.InputOffset())
-		parent, count := decoder.StackIndex(decoder.StackDepth())
-		visit(span{end - len(raw), end}, text, parent == '{' && count%2 == 1)
-	}
 }
 
 // keyNames keeps keys distinct that scrubbing would make equal.
@@ -100,7 +75,7 @@ type keyNames struct {
 func (k *keyNames) rename(key, scrubbed string) string {
 	if k.taken == nil {
 		k.taken, k.renamed = map[string]bool{}, map[string]string{}
-		eachScalar(k.value, func(_ span, text []byte, isKey bool) {
+		action.EachLeaf(k.value, true, func(text []byte, _, _ int, isKey bool) {
 			if isKey {
 				k.taken[string(text)] = true
 			}

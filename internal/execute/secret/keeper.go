@@ -25,7 +25,7 @@ type Keeper struct {
 	known map[string]bool
 	// last holds each secret as it was last read.
 	last map[workspace.Value]string
-	// needles is only appended to, so a copy of the slice stays good without the lock.
+	// needles is only appended to, so a copy of the slice stays valid without the lock.
 	needles needles
 }
 

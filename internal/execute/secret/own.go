@@ -7,8 +7,8 @@ import (
 	"github.com/countersign-gate/countersign/internal/base/identity"
 )
 
-// drawnBytes is the length of a credential of ours after its kind and the underscore.
-const drawnBytes = 26
+// randomBytes is the length of a credential of ours after its kind and the underscore.
+const randomBytes = 26
 
 var ownKinds = [...]identity.Kind{identity.AgentKey, identity.APIToken, identity.Session, identity.Invite, identity.Confirmation}
 
@@ -17,12 +17,12 @@ func appendOwnCredentials(spans []span, text []byte) []span {
 	const kindBytes = len(identity.AgentKey)
 	for at := 0; ; at++ {
 		next := bytes.IndexByte(text[at:], '_')
-		if at += next; next < 0 || at+1+drawnBytes > len(text) {
+		if at += next; next < 0 || at+1+randomBytes > len(text) {
 			return spans
 		}
 		for _, kind := range ownKinds {
-			if at >= kindBytes && string(text[at-kindBytes:at]) == string(kind) && isBase32(text[at+1:at+1+drawnBytes]) {
-				spans = append(spans, span{at - kindBytes, at + 1 + drawnBytes})
+			if at >= kindBytes && string(text[at-kindBytes:at]) == string(kind) && isBase32(text[at+1:at+1+randomBytes]) {
+				spans = append(spans, span{at - kindBytes, at + 1 + randomBytes})
 			}
 		}
 	}

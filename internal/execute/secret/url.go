@@ -21,7 +21,7 @@ func (k *Keeper) URL(address workspace.Value, insecure bool) (*url.URL, error) {
 	return CheckURL(address, text, insecure, "http", "https")
 }
 
-// CheckURL holds the text of a secret URL to the rules that the file's own URLs are held to when it loads.
+// CheckURL checks the text of a secret URL by the same rules as the URLs in the file.
 func CheckURL(source workspace.Value, text string, insecure bool, schemes ...string) (*url.URL, error) {
 	u, err := workspace.ParseURL(strings.TrimSpace(text), schemes...)
 	if err == nil && !insecure && workspace.Unencrypted(u) {

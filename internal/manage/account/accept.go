@@ -10,7 +10,7 @@ import (
 	"github.com/countersign-gate/countersign/internal/record/store"
 )
 
-var errDeadLink = fault.New(fault.Unauthenticated, "this link is unknown, used or withdrawn: "+
+var errInvalidLink = fault.New(fault.Unauthenticated, "this link is unknown, used or withdrawn: "+
 	"if you have set your password already, sign in; if not, ask for a new link")
 
 // Invitee is whom an invitation or a reset link is for. It has no address if it is the set-up invitation.
@@ -21,7 +21,7 @@ type Invitee struct {
 	Reset bool
 }
 
-// Acceptance takes up an invitation or a reset link.
+// Acceptance accepts an invitation or a reset link.
 type Acceptance struct {
 	Invite   string `json:"invite"`
 	Password string `json:"password"`
@@ -32,7 +32,7 @@ type Acceptance struct {
 func (s *Service) Invitee(ctx context.Context, invite string) (Invitee, error) {
 	link, found, err := s.store.Invite(ctx, invite)
 	if err != nil || !found {
-		return Invitee{}, cmp.Or[error](err, errDeadLink)
+		return Invitee{}, cmp.Or[error](err, errInvalidLink)
 	}
 	return inviteeOf(s.store.Read(ctx, link.Workspace), link)
 }
@@ -72,7 +72,7 @@ func errExpired(r *store.Reader, link store.Credential, invitee Invitee) error {
 	return fault.New(fault.Unauthenticated, "this %s %s has expired: ask %s to send a new one", what, invitee.WorkspaceName, whom)
 }
 
-// Accept uses a link up, sets the person's password and signs them in.
+// Accept consumes a link, sets the person's password and signs them in.
 func (s *Service) Accept(ctx context.Context, acceptance Acceptance) (session Session, err error) {
 	invitee, err := s.Invitee(ctx, acceptance.Invite)
 	if err != nil {
@@ -84,7 +84,7 @@ func (s *Service) Accept(ctx context.Context, acceptance Acceptance) (session Se
 			return session, err
 		}
 	}
-	if err := s.inTurn(ctx, func() (err error) {
+	if err := s.inSlot(ctx, func() (err error) {
 		person.Password, err = s.hasher.hash(acceptance.Password)
 		return err
 	}); err != nil {
@@ -93,7 +93,7 @@ func (s *Service) Accept(ctx context.Context, acceptance Acceptance) (session Se
 	err = s.store.WriteForPerson(ctx, invitee.Workspace, func(tx *store.Tx) error {
 		link, found, err := tx.Invite(acceptance.Invite)
 		if err != nil || !found {
-			return cmp.Or[error](err, errDeadLink)
+			return cmp.Or[error](err, errInvalidLink)
 		}
 		if invitee, err = inviteeOf(&tx.Reader, link); err != nil {
 			return err
@@ -124,7 +124,7 @@ func (s *Service) Accept(ctx context.Context, acceptance Acceptance) (session Se
 	return session, err
 }
 
-// join saves a person with their new password, and ends their link and whatever was opened with an earlier password.
+// join saves a person with their new password, and ends their link and the sessions from an earlier password.
 func join(tx *store.Tx, person store.Login, reset bool) error {
 	for _, kind := range []identity.Kind{identity.Invite, identity.Session} {
 		if err := tx.RevokeAll(person.ID, kind); err != nil {

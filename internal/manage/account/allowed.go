@@ -64,18 +64,18 @@ func (r rules) setRole(role identity.Role) error {
 		return fault.New(fault.Conflict, "%s has not accepted yet, and whoever invited them may still hold the invitation: "+
 			"invite them again with the new role", r.target.Email)
 	}
-	return r.stepDown(role)
+	return r.checkDemotion(role)
 }
 
 func (r rules) remove() error {
 	if err := r.manage(r.target.Role); err != nil {
 		return err
 	}
-	return r.stepDown(identity.Auditor)
+	return r.checkDemotion(identity.Auditor)
 }
 
-// stepDown keeps an owner and an operator in the workspace when the target is left with no more than role.
-func (r rules) stepDown(role identity.Role) error {
+// checkDemotion keeps an owner and an operator in the workspace when the target is left with no more than role.
+func (r rules) checkDemotion(role identity.Role) error {
 	if role != identity.Owner && r.isLast(func(a identity.Account) bool { return a.Role == identity.Owner }) {
 		return fault.New(fault.Conflict, "%s is the last owner: make someone else an owner first", r.target.Email)
 	}
@@ -86,7 +86,7 @@ func (r rules) stepDown(role identity.Role) error {
 }
 
 func (r rules) keepOperator() error {
-	if r.isLast(operates) {
+	if r.isLast(isOperator) {
 		return fault.New(fault.Conflict, "%s is the last operator, and only an operator can change actions and connectors: "+
 			"they must first make another owner or admin an operator. If they cannot, run `countersign recover --operator EMAIL` on the server", r.target.Email)
 	}
@@ -97,8 +97,8 @@ func (r rules) isLast(is func(identity.Account) bool) bool {
 	return is(r.target.Account) && !slices.ContainsFunc(r.everyone, func(p Person) bool { return p.ID != r.target.ID && !p.Invited && is(p.Account) })
 }
 
-// operates reports whether the account can apply the operator's part of the file.
-func operates(a identity.Account) bool { return a.Operator && a.Role.AtLeast(identity.Admin) }
+// isOperator reports whether the account can apply the operator's part of the file.
+func isOperator(a identity.Account) bool { return a.Operator && a.Role.AtLeast(identity.Admin) }
 
 // reset is strict because whoever issues a link can use it, and so become the target.
 func (r rules) reset() error {
@@ -127,17 +127,17 @@ func (r rules) issueLink() error {
 
 func (r rules) setOperator(operator bool) error {
 	switch {
-	case !operates(r.by):
+	case !isOperator(r.by):
 		return fault.New(fault.Forbidden, "only an operator changes who is an operator: ask one, or run `countersign recover --operator EMAIL` on the server")
 	case operator:
-		return checkFitToOperate(r.target)
+		return checkCanBeOperator(r.target)
 	case r.target.ID != r.by.ID && r.by.Role != identity.Owner:
 		return fault.New(fault.Forbidden, "only %s themselves, or an operator who is an owner, can end their being an operator", r.target.Email)
 	}
 	return r.keepOperator()
 }
 
-func checkFitToOperate(p Person) error {
+func checkCanBeOperator(p Person) error {
 	if p.Invited || !p.Role.AtLeast(identity.Admin) {
 		return fault.New(fault.Conflict, "an operator is an owner or admin who has accepted their invitation, and %s is not: "+
 			"see to that first, or choose someone else", p.Email)

@@ -28,7 +28,7 @@ func (s *Service) ChangePassword(ctx context.Context, by identity.Person, change
 		return err
 	}
 	var hash string
-	if err := s.inTurn(ctx, func() (err error) {
+	if err := s.inSlot(ctx, func() (err error) {
 		if err = s.checkCurrent(by, before, change.Current); err == nil {
 			hash, err = s.hasher.hash(change.New)
 		}
@@ -55,7 +55,7 @@ func (s *Service) ChangePassword(ctx context.Context, by identity.Person, change
 }
 
 func (s *Service) checkCurrent(by identity.Person, stored, typed string) error {
-	// Tries count by account, not address, so that a stranger's guesses at signing in cannot hold up the change.
+	// Tries count by account, not address, so that someone else's guesses at signing in cannot delay the change.
 	if err := s.throttle.begin(by.ID, s.store.Now()); err != nil {
 		s.failures.count(store.SignInFailure{Workspace: by.Workspace, Email: by.Email, Cause: causeThrottled}, s.store.Now())
 		return err

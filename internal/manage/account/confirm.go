@@ -11,9 +11,9 @@ import (
 	"github.com/countersign-gate/countersign/internal/record/store"
 )
 
-const confirmationLife = 24 * time.Hour
+const confirmationTTL = 24 * time.Hour
 
-var errDeadConfirmation = fault.New(fault.Unauthenticated, "this link is unknown, expired or used: `countersign restore --link` on the server "+
+var errInvalidConfirmation = fault.New(fault.Unauthenticated, "this link is unknown, expired or used: `countersign restore --link` on the server "+
 	"prints a new one, and once the people are confirmed, `countersign recover EMAIL` lets one of them in")
 
 // ConfirmationLink lets the operator say who belongs in a workspace that was restored.
@@ -51,7 +51,7 @@ func (s *Service) ConfirmationLinks(ctx context.Context) (links []ConfirmationLi
 	for _, w := range slices.DeleteFunc(statuses, func(w store.Status) bool { return !w.Unconfirmed }) {
 		link := ConfirmationLink{Workspace: w.Workspace}
 		if err := s.store.WriteForPerson(ctx, w.Workspace, func(tx *store.Tx) (err error) {
-			_, link.Code, err = tx.Issue(identity.Operator, "invite.issued", store.Credential{Kind: identity.Confirmation, ExpiresAt: tx.Now.Add(confirmationLife)})
+			_, link.Code, err = tx.Issue(identity.Operator, "invite.issued", store.Credential{Kind: identity.Confirmation, ExpiresAt: tx.Now.Add(confirmationTTL)})
 			return err
 		}); err != nil {
 			return nil, err
@@ -64,7 +64,7 @@ func (s *Service) ConfirmationLinks(ctx context.Context) (links []ConfirmationLi
 func (s *Service) confirmationLink(ctx context.Context, code string) (store.Credential, error) {
 	link, err := s.store.Credential(ctx, code)
 	if fault.Is(err, fault.Unauthenticated) || err == nil && link.Kind != identity.Confirmation {
-		return link, errDeadConfirmation
+		return link, errInvalidConfirmation
 	}
 	return link, err
 }
@@ -89,7 +89,7 @@ func (s *Service) Confirm(ctx context.Context, confirmation Confirmation) (roste
 	err = s.store.WriteForPerson(ctx, link.Workspace, func(tx *store.Tx) error {
 		roster = Roster{Workspace: tx.Workspace}
 		if _, found, err := tx.ConfirmationLink(confirmation.Code); err != nil || !found {
-			return cmp.Or[error](err, errDeadConfirmation)
+			return cmp.Or[error](err, errInvalidConfirmation)
 		}
 		stored, err := tx.People()
 		if err != nil {
@@ -103,7 +103,7 @@ func (s *Service) Confirm(ctx context.Context, confirmation Confirmation) (roste
 			return err
 		}
 		for _, person := range kept {
-			issued, err := issueLink(tx, nil, "person.confirmed", person, inviteLife)
+			issued, err := issueLink(tx, nil, "person.confirmed", person, inviteTTL)
 			if err != nil {
 				return err
 			}

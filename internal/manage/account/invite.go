@@ -11,8 +11,8 @@ import (
 )
 
 const (
-	inviteLife = 7 * 24 * time.Hour
-	resetLife  = time.Hour
+	inviteTTL = 7 * 24 * time.Hour
+	resetTTL  = time.Hour
 )
 
 // Invitation asks for a person to be added.
@@ -42,7 +42,7 @@ func (s *Service) Invite(ctx context.Context, by identity.Person, invitation Inv
 			return err
 		}
 		person.Role = invitation.Role
-		invited, err = issueLink(tx, &by, "person.invited", person, inviteLife)
+		invited, err = issueLink(tx, &by, "person.invited", person, inviteTTL)
 		return err
 	})
 	invited.PublicURL = publicURL
@@ -60,7 +60,7 @@ func (s *Service) IssueReset(ctx context.Context, by identity.Person, id string)
 		if err := may.reset(); err != nil {
 			return err
 		}
-		reset, err = issueLink(tx, &by, "person.reset_issued", person, resetLife)
+		reset, err = issueLink(tx, &by, "person.reset_issued", person, resetTTL)
 		return err
 	})
 	reset.PublicURL = publicURL
@@ -68,8 +68,8 @@ func (s *Service) IssueReset(ctx context.Context, by identity.Person, id string)
 }
 
 // issueLink saves a person under the given event, and replaces their link. by is nil for the server's command line.
-func issueLink(tx *store.Tx, by *identity.Person, event string, person store.PersonRecord, life time.Duration) (issued Person, err error) {
-	actor, link := identity.Operator, store.Credential{Kind: identity.Invite, Owner: person.ID, ExpiresAt: tx.Now.Add(life)}
+func issueLink(tx *store.Tx, by *identity.Person, event string, person store.PersonRecord, ttl time.Duration) (issued Person, err error) {
+	actor, link := identity.Operator, store.Credential{Kind: identity.Invite, Owner: person.ID, ExpiresAt: tx.Now.Add(ttl)}
 	if by != nil {
 		actor, link.Issuer = by.Actor(), by.ID
 	}
@@ -86,7 +86,7 @@ func issueLink(tx *store.Tx, by *identity.Person, event string, person store.Per
 }
 
 // endStaleLinks ends each invitation and reset link that its issuer, who may still hold it, could not issue now. Call it
-// after any change to who is here or what they may do: the issuer may have gone down, or the link's person up.
+// after any change to who is here or what they may do: the issuer may have been demoted, or the link's person promoted.
 func endStaleLinks(tx *store.Tx, actor string) error {
 	stored, err := tx.People()
 	if err != nil {

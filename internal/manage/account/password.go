@@ -1,7 +1,7 @@
 package account
 
 import (
-	"cmp"
+	"context"
 	"crypto/rand"
 	"crypto/subtle"
 	"encoding/base64"
@@ -12,6 +12,7 @@ import (
 	"golang.org/x/crypto/argon2"
 	"golang.org/x/text/unicode/norm"
 
+	"github.com/countersign-gate/countersign/internal/base/capacity"
 	"github.com/countersign-gate/countersign/internal/base/fault"
 )
 
@@ -26,10 +27,8 @@ const (
 	argonSettings  = "m=%d,t=%d,p=1"
 )
 
-// hasher runs argon2id. For a caller it must do so within [Service.inTurn].
+// hasher runs argon2id. For a caller it must do so within [Service.inSlot].
 type hasher struct{ memoryKiB uint32 }
-
-func newHasher(memoryKiB uint32) hasher { return hasher{cmp.Or(memoryKiB, argonMemoryKiB)} }
 
 func (h hasher) derive(password string, salt []byte, memory, passes uint32) []byte {
 	// Keyboards compose the same accented letter in different ways.
@@ -67,4 +66,17 @@ func (h hasher) matches(stored, password string) bool {
 	key, keyErr := base64.RawStdEncoding.DecodeString(parts[5])
 	return settingsErr == nil && saltErr == nil && keyErr == nil &&
 		subtle.ConstantTimeCompare(key, h.derive(password, salt, memory, passes)) == 1
+}
+
+// inSlot runs work that hashes passwords, unless the caller has hung up by the time that it gets a slot.
+func (s *Service) inSlot(ctx context.Context, work func() error) error {
+	source := capacity.Source(ctx)
+	if err := s.slots.Acquire(ctx, source, 1); err != nil {
+		return err
+	}
+	defer s.slots.Release(source, 1)
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	return work()
 }

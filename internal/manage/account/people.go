@@ -67,17 +67,8 @@ type PersonChange struct {
 	Operator *bool
 }
 
-// SetRole changes a person's role. Below admin they stop being an operator, and the delegations that they could no longer make pause.
-func (s *Service) SetRole(ctx context.Context, by identity.Person, id string, role identity.Role) (Person, error) {
-	return s.Change(ctx, by, id, PersonChange{Role: role})
-}
-
-// SetOperator makes a person an operator, or ends that.
-func (s *Service) SetOperator(ctx context.Context, by identity.Person, id string, operator bool) (Person, error) {
-	return s.Change(ctx, by, id, PersonChange{Operator: &operator})
-}
-
-// Change is [Service.SetRole] and then [Service.SetOperator], both or neither.
+// Change sets a person's role and then whether they are an operator, both or neither. Below admin they stop being an operator,
+// and the delegations that they could no longer make pause.
 func (s *Service) Change(ctx context.Context, by identity.Person, id string, change PersonChange) (changed Person, err error) {
 	if change == (PersonChange{}) {
 		return changed, fault.New(fault.Invalid, "there is nothing to change: give a role among %q, or operator", identity.Roles())
@@ -136,7 +127,7 @@ func (s *Service) Remove(ctx context.Context, by identity.Person, id string) err
 	})
 }
 
-// manage takes a step on a person under the lock, with the rules as they then stand.
+// manage changes a person under the lock, with the rules as they are then.
 func (s *Service) manage(ctx context.Context, by identity.Person, id string, step func(*store.Tx, store.PersonRecord, rules) error) error {
 	return s.store.WriteAs(ctx, by, identity.Admin, func(tx *store.Tx) error {
 		person, err := tx.Person(id)

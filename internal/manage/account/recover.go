@@ -13,7 +13,7 @@ import (
 // for no credential. space may be empty if they have only one workspace.
 func (s *Service) Recover(ctx context.Context, email, space string) (invite string, err error) {
 	err = s.writeUnchecked(ctx, email, space, func(tx *store.Tx, person store.PersonRecord) error {
-		issued, err := issueLink(tx, nil, "person.recovery_started", person, resetLife)
+		issued, err := issueLink(tx, nil, "person.recovery_started", person, resetTTL)
 		invite = issued.Invite
 		return err
 	})
@@ -23,7 +23,7 @@ func (s *Service) Recover(ctx context.Context, email, space string) (invite stri
 // RecoverOperator makes an owner or admin an operator. As [Service.Recover], it is for whoever has the database.
 func (s *Service) RecoverOperator(ctx context.Context, email, space string) (operator Person, err error) {
 	err = s.writeUnchecked(ctx, email, space, func(tx *store.Tx, person store.PersonRecord) error {
-		if err := checkFitToOperate(describePerson(person)); err != nil {
+		if err := checkCanBeOperator(describePerson(person)); err != nil {
 			return err
 		}
 		if err := saveOperator(tx, identity.Operator, &person, true); err != nil {
@@ -35,7 +35,7 @@ func (s *Service) RecoverOperator(ctx context.Context, email, space string) (ope
 	return operator, err
 }
 
-// writeUnchecked takes a step on the one account that an address has, with no caller to check.
+// writeUnchecked changes the one account that an address has, with no caller to check.
 func (s *Service) writeUnchecked(ctx context.Context, email, space string, step func(*store.Tx, store.PersonRecord) error) error {
 	email, err := parseEmail(email)
 	if err != nil {

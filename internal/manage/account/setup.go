@@ -8,7 +8,7 @@ import (
 	"github.com/countersign-gate/countersign/internal/record/store"
 )
 
-const setupLife = 24 * time.Hour
+const setupTTL = 24 * time.Hour
 
 // Bootstrap gives an owner to each workspace that has nobody: the operator if there is one, or else the person named
 // here. With neither, it returns a one-time invitation that makes the first owner.
@@ -25,7 +25,7 @@ func (s *Service) Bootstrap(ctx context.Context, email, password string) (invite
 	case email == "" && password == "":
 		err = s.store.WriteForPerson(ctx, empty[0], func(tx *store.Tx) (err error) {
 			// Each node prints a set-up invitation of its own, and must not end the others'.
-			_, invite, err = tx.Issue(identity.Operator, "invite.issued", store.Credential{Kind: identity.Invite, ExpiresAt: tx.Now.Add(setupLife)})
+			_, invite, err = tx.Issue(identity.Operator, "invite.issued", store.Credential{Kind: identity.Invite, ExpiresAt: tx.Now.Add(setupTTL)})
 			return err
 		})
 		return invite, err

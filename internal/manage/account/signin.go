@@ -1,4 +1,4 @@
-// Package account knows people: how they sign in, their roles, their invitations and their API tokens.
+// Package account manages people: how they sign in, their roles, their invitations and their API tokens.
 package account
 
 import (
@@ -16,20 +16,22 @@ import (
 	"github.com/countersign-gate/countersign/internal/record/store"
 )
 
-const sessionLife = 12 * time.Hour
+const sessionTTL = 12 * time.Hour
 
 // Service manages accounts.
 type Service struct {
 	store    *store.Store
 	hasher   hasher
-	turns    *capacity.Pool
+	slots    *capacity.Pool
 	throttle *throttle
 	failures *failureLog
 }
 
 // New makes the service. passwordKiB is the memory that hashing a new password takes, or 0 for the recommended.
 func New(s *store.Store, passwordKiB uint32, log *slog.Logger) *Service {
-	return &Service{store: s, hasher: newHasher(passwordKiB), turns: newTurns(), throttle: newThrottle(maxThrottled), failures: newFailureLog(log)}
+	// Two passwords are checked at a time, since each takes argon2id's memory, and one for each source.
+	slots := &capacity.Pool{What: "turns at checking passwords", Total: 2, Share: 1, Queue: 1024}
+	return &Service{store: s, hasher: hasher{cmp.Or(passwordKiB, argonMemoryKiB)}, slots: slots, throttle: newThrottle(maxThrottled), failures: newFailureLog(log)}
 }
 
 // SignIn asks for a session.
@@ -52,26 +54,26 @@ var errWrongPassword = fault.New(fault.Unauthenticated, "the address or the pass
 
 // SignIn checks a password and starts a session.
 func (s *Service) SignIn(ctx context.Context, try SignIn) (session Session, err error) {
-	var opened []store.Login
-	if err := s.inTurn(ctx, func() (err error) {
-		opened, err = s.tryPassword(ctx, try)
+	var matched []store.Login
+	if err := s.inSlot(ctx, func() (err error) {
+		matched, err = s.tryPassword(ctx, try)
 		return err
 	}); err != nil {
 		return session, err
 	}
-	if len(opened) > 1 {
+	if len(matched) > 1 {
 		var workspaces []string
-		for _, person := range opened {
+		for _, person := range matched {
 			workspaces = append(workspaces, person.Workspace)
 		}
 		return session, fault.New(fault.Invalid, "you have several workspaces (%s): name one as workspace", strings.Join(workspaces, ", "))
 	}
-	err = s.store.WriteForPerson(ctx, opened[0].Workspace, func(tx *store.Tx) error {
+	err = s.store.WriteForPerson(ctx, matched[0].Workspace, func(tx *store.Tx) error {
 		// The password may have been changed, or the person removed, while it was being checked.
-		if current, err := tx.Password(opened[0].ID); err != nil || current != opened[0].Password {
+		if current, err := tx.Password(matched[0].ID); err != nil || current != matched[0].Password {
 			return cmp.Or[error](err, errWrongPassword)
 		}
-		person, err := tx.Person(opened[0].ID)
+		person, err := tx.Person(matched[0].ID)
 		if err != nil {
 			return err
 		}
@@ -79,12 +81,12 @@ func (s *Service) SignIn(ctx context.Context, try SignIn) (session Session, err 
 		return err
 	})
 	if fault.Is(err, fault.Unauthenticated) {
-		return session, s.failSignIn(ctx, try.Workspace, opened, err)
+		return session, s.failSignIn(ctx, try.Workspace, matched, err)
 	}
 	return session, err
 }
 
-// tryPassword returns the accounts that a sign-in opens, of which there is at least one.
+// tryPassword returns the accounts that a sign-in matches, of which there is at least one.
 func (s *Service) tryPassword(ctx context.Context, try SignIn) ([]store.Login, error) {
 	email, err := parseEmail(try.Email)
 	if err != nil {
@@ -98,8 +100,8 @@ func (s *Service) tryPassword(ctx context.Context, try SignIn) ([]store.Login, e
 	if err := s.throttle.begin(email, s.store.Now()); err != nil {
 		return nil, s.failSignIn(ctx, try.Workspace, tried, err)
 	}
-	opened := s.openedBy(try.Password, tried)
-	switch len(opened) {
+	matched := s.withPassword(try.Password, tried)
+	switch len(matched) {
 	case 0:
 		return nil, s.failSignIn(ctx, try.Workspace, tried, s.explainWrongPassword(ctx, try.Workspace))
 	case len(accounts):
@@ -107,12 +109,12 @@ func (s *Service) tryPassword(ctx context.Context, try SignIn) ([]store.Login, e
 	default:
 		s.throttle.succeeded(email)
 	}
-	return opened, nil
+	return matched, nil
 }
 
-// openedBy returns the accounts that have the password. It takes as long for no account as for one, or for the
+// withPassword returns the accounts that have the password. It takes as long for no account as for one, or for the
 // operator's copies of one.
-func (s *Service) openedBy(password string, accounts []store.Login) (opened []store.Login) {
+func (s *Service) withPassword(password string, accounts []store.Login) (matched []store.Login) {
 	if len(accounts) == 0 {
 		s.hasher.matches("", password)
 	}
@@ -122,15 +124,15 @@ func (s *Service) openedBy(password string, accounts []store.Login) (opened []st
 			matches[account.Password] = s.hasher.matches(account.Password, password)
 		}
 		if matches[account.Password] {
-			opened = append(opened, account)
+			matched = append(matched, account)
 		}
 	}
-	return opened
+	return matched
 }
 
 func startSession(tx *store.Tx, account identity.Account) (Session, error) {
 	credential, token, err := tx.Issue(identity.Person{Account: account}.Actor(), "person.signed_in",
-		store.Credential{Kind: identity.Session, Owner: account.ID, ExpiresAt: tx.Now.Add(sessionLife)})
+		store.Credential{Kind: identity.Session, Owner: account.ID, ExpiresAt: tx.Now.Add(sessionTTL)})
 	return Session{Token: token, ExpiresAt: credential.ExpiresAt, Person: account}, err
 }
 

@@ -13,7 +13,7 @@ import (
 
 const (
 	freeTries   = 5
-	longestWait = 5 * time.Minute
+	maxWait     = 5 * time.Minute
 	forgetAfter = time.Hour
 	// maxThrottled is how many addresses are remembered.
 	maxThrottled = 50_000
@@ -21,15 +21,17 @@ const (
 
 // throttle slows failed sign-ins for each address on this node, whether or not anyone has that address.
 type throttle struct {
-	most int
-	mu   sync.Mutex
+	limit int
+	mu    sync.Mutex
 	// failures is keyed by digest, since what is typed as an address may be a password.
 	failures map[digest]failures
 }
 
 type digest = [sha256.Size]byte
 
-func newThrottle(most int) *throttle { return &throttle{most: most, failures: map[digest]failures{}} }
+func newThrottle(limit int) *throttle {
+	return &throttle{limit: limit, failures: map[digest]failures{}}
+}
 
 type failures struct {
 	count int
@@ -44,14 +46,14 @@ func (t *throttle) begin(email string, now time.Time) error {
 	defer t.mu.Unlock()
 	key := sha256.Sum256([]byte(email))
 	f, known := t.failures[key]
-	if !known && len(t.failures) >= t.most {
-		t.makeRoom(now)
+	if !known && len(t.failures) >= t.limit {
+		t.evict(now)
 	}
 	if f.stale(now) {
 		f = failures{}
 	}
 	if f.count >= freeTries {
-		pause := min(time.Second<<min(f.count-freeTries, 10), longestWait)
+		pause := min(time.Second<<min(f.count-freeTries, 10), maxWait)
 		if left := min(f.last.Add(pause).Sub(now), pause); left > 0 {
 			return fault.New(fault.RateLimited, "too many wrong passwords for this address: try again in %v",
 				(left + time.Second - 1).Truncate(time.Second)).After(left)
@@ -61,14 +63,14 @@ func (t *throttle) begin(email string, now time.Time) error {
 	return nil
 }
 
-// makeRoom keeps the half with the most failures, so that a flood of new addresses does not end the pause of one that
+// evict keeps the half with the most failures, so that a flood of new addresses does not end the pause of one that
 // is being guessed at.
-func (t *throttle) makeRoom(now time.Time) {
+func (t *throttle) evict(now time.Time) {
 	maps.DeleteFunc(t.failures, func(_ digest, f failures) bool { return f.stale(now) })
 	keys := slices.SortedFunc(maps.Keys(t.failures), func(a, b digest) int {
 		return cmp.Or(cmp.Compare(t.failures[b].count, t.failures[a].count), t.failures[b].last.Compare(t.failures[a].last))
 	})
-	for _, key := range keys[min(t.most/2, len(keys)):] {
+	for _, key := range keys[min(t.limit/2, len(keys)):] {
 		delete(t.failures, key)
 	}
 }
@@ -84,7 +86,7 @@ func (t *throttle) succeeded(email string) {
 	}
 }
 
-// clear forgets an address's failures, for someone who has opened every account that it has.
+// clear forgets an address's failures, for someone who has signed in to every account that it has.
 func (t *throttle) clear(email string) {
 	t.mu.Lock()
 	defer t.mu.Unlock()

@@ -7,15 +7,15 @@ import (
 )
 
 func TestAFloodOfAddressesNeitherGrowsTheThrottleNorEndsAPause(t *testing.T) {
-	const most = 100
-	throttle, now := newThrottle(most), time.Unix(1e9, 0)
+	const limit = 100
+	throttle, now := newThrottle(limit), time.Unix(1e9, 0)
 	for range freeTries {
 		if err := throttle.begin("ann@example.com", now); err != nil {
 			t.Fatal(err)
 		}
 	}
-	for i := range 50 * most {
-		if err := throttle.begin(strconv.Itoa(i)+"@example.com", now.Add(time.Duration(i))); err != nil || len(throttle.failures) > most {
+	for i := range 50 * limit {
+		if err := throttle.begin(strconv.Itoa(i)+"@example.com", now.Add(time.Duration(i))); err != nil || len(throttle.failures) > limit {
 			t.Fatalf("address %d: %v, with %d remembered", i, err, len(throttle.failures))
 		}
 	}

@@ -21,8 +21,8 @@ type Token struct {
 	CreatedAt   time.Time             `json:"created_at"`
 }
 
-// TokenOrder asks for a token.
-type TokenOrder struct {
+// NewToken asks for a token.
+type NewToken struct {
 	Name        string                `json:"name"`
 	Permissions []identity.Permission `json:"permissions" enum:"read,delegate,apply" nullable:"false"`
 }
@@ -45,22 +45,22 @@ func tokensOf(r *store.Reader) (tokens []Token, err error) {
 }
 
 // CreateToken makes a token whose permissions lie within its maker's role.
-func (s *Service) CreateToken(ctx context.Context, by identity.Person, order TokenOrder) (token Token, err error) {
-	if err := fault.CheckLine("name", order.Name, 100); err != nil {
+func (s *Service) CreateToken(ctx context.Context, by identity.Person, spec NewToken) (token Token, err error) {
+	if err := fault.CheckLine("name", spec.Name, 100); err != nil {
 		return token, err
 	}
 	unknown := func(p identity.Permission) bool { return !slices.Contains(identity.Permissions(), p) }
-	if len(order.Permissions) == 0 || slices.ContainsFunc(order.Permissions, unknown) {
+	if len(spec.Permissions) == 0 || slices.ContainsFunc(spec.Permissions, unknown) {
 		return token, fault.New(fault.Invalid, "permissions is one or more of %q", identity.Permissions())
 	}
-	for _, permission := range order.Permissions {
+	for _, permission := range spec.Permissions {
 		if err := by.May(permission); err != nil {
 			return token, err
 		}
 	}
 	err = s.store.WriteAs(ctx, by, identity.Auditor, func(tx *store.Tx) error {
 		credential, secret, err := tx.Issue(by.Actor(), "token.created", store.Credential{
-			Kind: identity.APIToken, Owner: by.ID, Name: order.Name, Permissions: slices.Compact(slices.Sorted(slices.Values(order.Permissions))),
+			Kind: identity.APIToken, Owner: by.ID, Name: spec.Name, Permissions: slices.Compact(slices.Sorted(slices.Values(spec.Permissions))),
 		})
 		if err != nil {
 			return err

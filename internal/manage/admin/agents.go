@@ -13,7 +13,7 @@ import (
 	"github.com/countersign-gate/countersign/internal/record/store"
 )
 
-// Agent is an agent of the file, with how far it has come.
+// Agent is an agent of the file, with its status.
 type Agent struct {
 	Name       string          `json:"name"`
 	Within     string          `json:"within,omitempty"`
@@ -52,11 +52,7 @@ func describeAgent(r *store.Reader, file *workspace.File, name string) (Agent, e
 
 // Agents lists the agents by name.
 func (s *Service) Agents(ctx context.Context, caller identity.Caller, page paging.Query) (paging.List[Agent], error) {
-	view, err := s.Store.ReadAs(ctx, caller)
-	if err != nil {
-		return paging.List[Agent]{}, err
-	}
-	current, err := view.Policy()
+	view, current, err := s.readWithPolicy(ctx, caller)
 	if err != nil {
 		return paging.List[Agent]{}, err
 	}
@@ -69,11 +65,7 @@ func (s *Service) Agents(ctx context.Context, caller identity.Caller, page pagin
 
 // Agent returns one agent.
 func (s *Service) Agent(ctx context.Context, caller identity.Caller, name string) (Agent, error) {
-	view, err := s.Store.ReadAs(ctx, caller)
-	if err != nil {
-		return Agent{}, err
-	}
-	current, err := view.Policy()
+	view, current, err := s.readWithPolicy(ctx, caller)
 	if err != nil {
 		return Agent{}, err
 	}

@@ -23,7 +23,7 @@ type Service struct {
 	Log     *slog.Logger
 	// CanRun refuses a file that this server could not carry out, such as one whose secrets it cannot read.
 	CanRun func(*workspace.File) error
-	// CheckCommands refuses a new command that is handed the server's own files. current may be nil.
+	// CheckCommands refuses a new command that is given the server's own files. current may be nil.
 	CheckCommands func(current, next *workspace.File) error
 
 	backtests atomic.Int32
@@ -48,6 +48,23 @@ func (s *Service) File(ctx context.Context, caller identity.Caller) (store.Polic
 		current.File, err = fileFor(caller, current.File)
 	}
 	return current, err
+}
+
+// read runs a query on the caller's view of their workspace.
+func read[T any](ctx context.Context, s *Service, caller identity.Caller, query func(*store.Reader) (T, error)) (result T, err error) {
+	view, err := s.Store.ReadAs(ctx, caller)
+	if err != nil {
+		return result, err
+	}
+	return query(view)
+}
+
+// readWithPolicy returns the caller's view of their workspace, and the file in force.
+func (s *Service) readWithPolicy(ctx context.Context, caller identity.Caller) (view *store.Reader, current store.Policy, err error) {
+	if view, err = s.Store.ReadAs(ctx, caller); err == nil {
+		current, err = view.Policy()
+	}
+	return view, current, err
 }
 
 // Basis says what a file may replace.
@@ -110,10 +127,13 @@ func (s *Service) Apply(ctx context.Context, caller identity.Caller, source []by
 		if err == nil && next != nil {
 			applied.Version, err = tx.StoreVersion(caller.Actor(), next)
 		}
-		if err != nil {
+		if err != nil || !deploys {
 			return err
 		}
-		return noteDeployed(tx, file, deploys)
+		if err := tx.MarkApplied(file); err != nil {
+			return err
+		}
+		return tx.ResolveAllBut(store.FileConflict)
 	})
 	return applied, err
 }
@@ -154,11 +174,7 @@ func (s *Service) load(ctx context.Context, caller identity.Caller, source []byt
 
 // Versions lists the latest versions of the file, newest first.
 func (s *Service) Versions(ctx context.Context, caller identity.Caller, page paging.Query) (paging.List[store.Version], error) {
-	view, err := s.Store.ReadAs(ctx, caller)
-	if err != nil {
-		return paging.List[store.Version]{}, err
-	}
-	return view.Versions(page)
+	return read(ctx, s, caller, func(view *store.Reader) (paging.List[store.Version], error) { return view.Versions(page) })
 }
 
 // Source returns the text of one version of the file, with placeholders for anyone but an operator.

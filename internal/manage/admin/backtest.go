@@ -11,8 +11,8 @@ import (
 	"github.com/countersign-gate/countersign/internal/record/store"
 )
 
-// mostBacktests is how many run at once on one node, since each reads a whole trail.
-const mostBacktests = 2
+// maxBacktests is how many run at once on one node, since each reads a whole trail.
+const maxBacktests = 2
 
 // Backtest replays the history under a candidate. It is for those who may both read and apply, because a rule can probe
 // any recorded parameter. emit is not called if it is refused.
@@ -33,17 +33,8 @@ func (s *Service) Backtest(ctx context.Context, caller identity.Caller, source [
 
 func (s *Service) replay(view *store.Reader, candidate *workspace.File, emit func(backtest.Event) error) (backtest.Summary, error) {
 	defer s.backtests.Add(-1)
-	if s.backtests.Add(1) > mostBacktests {
+	if s.backtests.Add(1) > maxBacktests {
 		return backtest.Summary{}, fault.New(fault.RateLimited, "other backtests are running: try again when they have finished").After(10 * time.Second)
 	}
 	return backtest.Run(view, candidate, emit)
-}
-
-// Shadows reports what each shadowed rule would have done since a time.
-func (s *Service) Shadows(ctx context.Context, caller identity.Caller, since time.Time) ([]store.ShadowFinding, error) {
-	view, err := s.Store.ReadAs(ctx, caller)
-	if err != nil {
-		return nil, err
-	}
-	return view.Shadows(since)
 }

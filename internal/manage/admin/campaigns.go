@@ -36,7 +36,7 @@ func (s *Service) Campaigns(ctx context.Context, caller identity.Caller, page pa
 	return paging.Of(campaigns, page)
 }
 
-// StartCampaign starts a standing rule. Any member can pull the kill switch; the rest need an admin.
+// StartCampaign starts a campaign. Any member can pull the kill switch; the rest need an admin.
 func (s *Service) StartCampaign(ctx context.Context, by identity.Person, campaign action.Campaign) (started store.Campaign, err error) {
 	least, killSwitch := identity.Admin, campaign.Name == action.KillSwitch
 	if killSwitch {

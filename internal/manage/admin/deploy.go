@@ -80,8 +80,8 @@ func (s *Service) plan(view *store.Reader, given *workspace.File) (done deployme
 	}
 	merged, kept, err := workspace.Merge(base, current.File, given)
 	if conflict, ok := errors.AsType[workspace.Conflict](err); ok {
-		clashes, err := withAuthors(view, conflict.Paths)
-		why := "it and people have each changed " + clashes
+		conflicts, err := withAuthors(view, conflict.Paths)
+		why := "it and people have each changed " + conflicts
 		if conflict.Paths == nil {
 			why = "it does not load together with what people have changed in " + listPaths(kept)
 		}
@@ -124,8 +124,8 @@ func (d *deployment) store(tx *store.Tx, given *workspace.File) (err error) {
 	return tx.MarkApplied(given)
 }
 
-// mostListed is how many parts of a file a message names.
-const mostListed = 10
+// maxListed is how many parts of a file a message names.
+const maxListed = 10
 
 func listPaths(paths []workspace.Path) string {
 	var texts []string
@@ -136,23 +136,13 @@ func listPaths(paths []workspace.Path) string {
 }
 
 func listSome(texts []string, separator string) string {
-	if more := len(texts) - mostListed; more > 0 {
-		texts = append(slices.Clip(texts[:mostListed]), fmt.Sprintf("and %d more", more))
+	if more := len(texts) - maxListed; more > 0 {
+		texts = append(slices.Clip(texts[:maxListed]), fmt.Sprintf("and %d more", more))
 	}
 	return strings.Join(texts, separator)
 }
 
-func noteDeployed(tx *store.Tx, file *workspace.File, deploys bool) error {
-	if !deploys {
-		return nil
-	}
-	if err := tx.MarkApplied(file); err != nil {
-		return err
-	}
-	return tx.ResolveAllBut(store.FileConflict)
-}
-
-// undoneBy words the changes by others that a file would take back. Whoever deploys it counts earlier deploys as their own.
+// undoneBy describes the changes by others that a file would take back. Whoever deploys it counts earlier deploys as their own.
 func undoneBy(view *store.Reader, caller identity.Caller, file *workspace.File, deploys bool) (undone []string, err error) {
 	current, err := view.Policy()
 	if err != nil {
@@ -184,7 +174,7 @@ func undoneBy(view *store.Reader, caller identity.Caller, file *workspace.File, 
 	return undone, nil
 }
 
-// withAuthors words parts of the file, each with whoever last changed it.
+// withAuthors lists parts of the file, each with whoever last changed it.
 func withAuthors(r *store.Reader, paths []workspace.Path) (string, error) {
 	var texts []string
 	for _, path := range paths {

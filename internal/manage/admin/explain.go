@@ -48,17 +48,13 @@ func explanationOf(a *store.Action) Explanation {
 	}
 }
 
-// Explain says what each layer said of a past proposal, from the state that it was handed then.
+// Explain says what each layer said of a past proposal, from the state that it was given then.
 func (s *Service) Explain(ctx context.Context, caller identity.Caller, id string) (Explanation, error) {
-	view, err := s.Store.ReadAs(ctx, caller)
+	view, current, err := s.readWithPolicy(ctx, caller)
 	if err != nil {
 		return Explanation{}, err
 	}
 	a, err := view.AsProposed(id)
-	if err != nil {
-		return Explanation{}, err
-	}
-	current, err := view.Policy()
 	if err != nil {
 		return Explanation{}, err
 	}
@@ -67,7 +63,7 @@ func (s *Service) Explain(ctx context.Context, caller identity.Caller, id string
 
 // Imagine says what each layer would say of a proposal now. Nothing is recorded, looked up or executed.
 func (s *Service) Imagine(ctx context.Context, caller identity.Caller, q Question) (Explanation, error) {
-	view, err := s.Store.ReadAs(ctx, caller)
+	view, current, err := s.readWithPolicy(ctx, caller)
 	if err != nil {
 		return Explanation{}, err
 	}
@@ -76,10 +72,6 @@ func (s *Service) Imagine(ctx context.Context, caller identity.Caller, q Questio
 		return Explanation{}, fault.New(fault.Invalid, "%v", err)
 	}
 	d, err := imaginedDelegation(view, q)
-	if err != nil {
-		return Explanation{}, err
-	}
-	current, err := view.Policy()
 	if err != nil {
 		return Explanation{}, err
 	}

@@ -17,11 +17,7 @@ type Lifted struct {
 
 // Pulls lists the pulls of the kill switch that are in force, oldest first.
 func (s *Service) Pulls(ctx context.Context, caller identity.Caller) ([]store.Pull, error) {
-	view, err := s.Store.ReadAs(ctx, caller)
-	if err != nil {
-		return nil, err
-	}
-	return view.Pulls()
+	return read(ctx, s, caller, (*store.Reader).Pulls)
 }
 
 // LiftPull lifts one pull of the kill switch, and returns those that are still on.

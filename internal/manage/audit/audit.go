@@ -23,10 +23,10 @@ type Service struct {
 
 	// verifying counts the trails that are being verified.
 	verifying atomic.Int64
-	// blocks remembers the roots of subtrees, for receipts.
+	// blocks caches the roots of subtrees, for receipts.
 	blocks sync.Map
-	// scoured says that no erased bytes are in the database's log. It starts false, since a crash can leave some.
-	scoured atomic.Bool
+	// purged says that no erased bytes are in the database's log. It starts false, since a crash can leave some.
+	purged atomic.Bool
 }
 
 func line(row store.TrailRow) jsontext.Value {

@@ -13,12 +13,12 @@ import (
 const (
 	// retentionBatch is how many actions one round erases.
 	retentionBatch = 200
-	// scourTries outlasts the server's own reads. Writes take their turn between the tries.
-	scourTries = 40
+	// purgeTries outlasts the server's own reads. Writes can run between the tries.
+	purgeTries = 40
 )
 
-// Erase deletes a settled action's payloads for good. Doing so twice is harmless.
-func (s *Service) Erase(ctx context.Context, by identity.Person, id string) error {
+// erase deletes a settled action's payloads for good. Doing so twice is harmless.
+func (s *Service) erase(ctx context.Context, by identity.Person, id string) error {
 	for erased := false; !erased; {
 		if err := s.Store.WriteAs(ctx, by, identity.Owner, func(tx *store.Tx) error {
 			a, err := tx.Action(id)
@@ -30,42 +30,42 @@ func (s *Service) Erase(ctx context.Context, by identity.Person, id string) erro
 		}); err != nil {
 			return err
 		}
-		s.scoured.Store(false)
+		s.purged.Store(false)
 	}
-	return s.scourNow(ctx)
+	return s.purgeNow(ctx)
 }
 
-func (s *Service) scourNow(ctx context.Context) (err error) {
-	for range scourTries {
+func (s *Service) purgeNow(ctx context.Context) (err error) {
+	for range purgeTries {
 		if err = s.Store.Purge(ctx); err == nil {
 			return nil
 		}
 	}
-	s.scoured.Store(false)
+	s.purged.Store(false)
 	return fault.New(fault.Unavailable, "it is erased, but its bytes are still in the log, which the server empties as soon as it can: %v", err).After(time.Second)
 }
 
-func (s *Service) scour(ctx context.Context) error {
-	if s.scoured.Swap(true) {
+func (s *Service) purgeIfNeeded(ctx context.Context) error {
+	if s.purged.Swap(true) {
 		return nil
 	}
 	err := s.Store.Purge(ctx)
 	if err != nil {
-		s.scoured.Store(false)
+		s.purged.Store(false)
 	}
 	return err
 }
 
-// Retain erases the payloads that have outlived their workspace's retention period.
-func (s *Service) Retain(ctx context.Context) error {
+// EraseExpired erases the payloads that have outlived their workspace's retention period.
+func (s *Service) EraseExpired(ctx context.Context) error {
 	workspaces, err := s.Store.Workspaces(ctx)
 	for _, id := range workspaces {
-		err = errors.Join(err, s.retain(ctx, id))
+		err = errors.Join(err, s.eraseExpiredIn(ctx, id))
 	}
-	return errors.Join(err, s.scour(ctx))
+	return errors.Join(err, s.purgeIfNeeded(ctx))
 }
 
-func (s *Service) retain(ctx context.Context, id string) error {
+func (s *Service) eraseExpiredIn(ctx context.Context, id string) error {
 	for {
 		view := s.Store.Read(ctx, id)
 		current, err := view.Policy()
@@ -76,7 +76,7 @@ func (s *Service) retain(ctx context.Context, id string) error {
 		if err != nil || len(due) == 0 {
 			return err
 		}
-		s.scoured.Store(false)
+		s.purged.Store(false)
 		err = s.Store.WriteEach(ctx, due, func(tx *store.Tx, a *store.Action) error { return tx.Erase(identity.Gateway, a) })
 		// A conflict is a lookup that is still under way, which the next round finds finished.
 		if fault.Is(err, fault.Conflict) {

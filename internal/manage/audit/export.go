@@ -26,7 +26,7 @@ import (
 // CSV is the format for spreadsheets. The default is JSON Lines, which can be verified.
 const CSV = "csv"
 
-// walkBytes stands for the rows that a walk through the trail holds at a time.
+// walkBytes estimates the rows that a walk through the trail holds at a time.
 const walkBytes = 256 << 10
 
 // ExportQuery says what to export. The zero value is the whole trail, without payloads.
@@ -92,12 +92,12 @@ func payloadAt(view *store.Reader, seq int64) (string, error) {
 	if err != nil || evidence.Payload == "" {
 		return "", err
 	}
-	return showable(view, evidence)
+	return visiblePayload(view, evidence)
 }
 
-// showable returns the text of a payload that may leave the server. One with a parameter that was marked sensitive
-// only after it was recorded has no masked form that its row vouches for, and is withheld.
-func showable(view *store.Reader, e store.Evidence) (string, error) {
+// visiblePayload returns the text of a payload that may leave the server. One with a parameter that was marked sensitive
+// only after it was recorded has no masked form that its row has a digest of, and is withheld.
+func visiblePayload(view *store.Reader, e store.Evidence) (string, error) {
 	if holds, err := view.HoldsAddress(e); holds || err != nil {
 		return "", err
 	}

@@ -20,7 +20,7 @@ const (
 	// signingWait is how long a caller waits for the head to catch up with the trail, looking every signingPoll.
 	signingWait = 3 * time.Second
 	signingPoll = 25 * time.Millisecond
-	// blockLevel is the height of the subtrees whose roots are remembered: 1,024 rows each.
+	// blockLevel is the height of the subtrees whose roots are cached: 1,024 rows each.
 	blockLevel = 10
 )
 
@@ -127,7 +127,7 @@ func (s *Service) Receipt(ctx context.Context, caller identity.Caller, id string
 		for _, hash := range proof {
 			proven.Proof = append(proven.Proof, hash.String())
 		}
-		if proven.Payload, err = showable(view, e); err != nil {
+		if proven.Payload, err = visiblePayload(view, e); err != nil {
 			return receipt, err
 		}
 		if e.Row.Decision != "" && proven.Payload == "" {
@@ -145,7 +145,7 @@ func (s *Service) Receipt(ctx context.Context, caller identity.Caller, id string
 		_, err = receipt.Check(opened)
 	}
 	if err != nil {
-		// What was remembered may be of rows that are put right later.
+		// The cached roots may be of rows that are repaired later.
 		s.blocks.Clear()
 		return trail.Receipt{}, fault.New(fault.Conflict, "the trail does not agree with its signed head, so verify it: %v", err)
 	}

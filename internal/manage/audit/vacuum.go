@@ -10,7 +10,7 @@ import (
 	"github.com/countersign-gate/countersign/internal/record/store"
 )
 
-// RemainsHeader carries, in the reply to an erasure, what [Service.EraseAndTell] returns.
+// RemainsHeader carries, in the reply to an erasure, what [Service.Erase] returns.
 const RemainsHeader = "Countersign-Remains"
 
 const (
@@ -25,14 +25,14 @@ const (
 	afterVacuum = "Erased, and PostgreSQL's table has been rewritten without it. Its bytes stay " + remainsInLog
 )
 
-// EraseAndTell is [Service.Erase], and says what remains. With vacuum it has PostgreSQL rewrite the table, also for an
+// Erase deletes a settled action's payloads, and says what remains. With vacuum it has PostgreSQL rewrite the table, also for an
 // action that was erased earlier.
-func (s *Service) EraseAndTell(ctx context.Context, by identity.Person, id string, vacuum bool) (remains string, err error) {
+func (s *Service) Erase(ctx context.Context, by identity.Person, id string, vacuum bool) (remains string, err error) {
 	if vacuum && !by.Operator && !s.Store.DeletesInPlace() {
 		return "", fault.New(fault.Forbidden, "every workspace waits while the table is rewritten, so only the operator can vacuum: "+
 			"nothing was erased, so erase without it and then ask them")
 	}
-	if err := s.Erase(ctx, by, id); err != nil {
+	if err := s.erase(ctx, by, id); err != nil {
 		return "", err
 	}
 	remains, err = s.clearBytes(ctx, vacuum, "trail erase TRACE_ID")
@@ -55,14 +55,14 @@ func (s *Service) clearBytes(ctx context.Context, vacuum bool, command string) (
 }
 
 // EraseVersion deletes the text of an old version of the workspace file for good, and says what remains. vacuum is as
-// for [Service.EraseAndTell]. Doing so twice is harmless.
+// for [Service.Erase]. Doing so twice is harmless.
 func (s *Service) EraseVersion(ctx context.Context, by identity.Person, version int, vacuum bool) (remains string, err error) {
 	if !by.Operator {
 		return "", fault.New(fault.Forbidden, "only an operator can erase a version")
 	}
 	err = s.Store.WriteAs(ctx, by, identity.Admin, func(tx *store.Tx) error { return tx.EraseVersion(by.Actor(), version) })
 	if err == nil {
-		err = s.scourNow(ctx)
+		err = s.purgeNow(ctx)
 	}
 	if err != nil {
 		return "", err

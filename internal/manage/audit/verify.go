@@ -20,8 +20,8 @@ import (
 // NotChecked is what verifying a chain without a signed head leaves open.
 const NotChecked = "Without a signed head that was kept somewhere else, nothing shows that the last rows were cut off, or that all were rewritten."
 
-// mostVerifying bounds the memory and the work, since each reads every payload.
-const mostVerifying = 2
+// maxVerifying bounds the memory and the work, since each reads every payload.
+const maxVerifying = 2
 
 // Verification is the result of checking a trail.
 type Verification struct {
@@ -40,8 +40,8 @@ func (s *Service) Verify(ctx context.Context, caller identity.Caller) (Verificat
 		return Verification{}, err
 	}
 	defer s.verifying.Add(-1)
-	if s.verifying.Add(1) > mostVerifying {
-		return Verification{}, fault.New(fault.RateLimited, "a node verifies %d trails at once: try again when those have finished", mostVerifying).After(10 * time.Second)
+	if s.verifying.Add(1) > maxVerifying {
+		return Verification{}, fault.New(fault.RateLimited, "a node verifies %d trails at once: try again when those have finished", maxVerifying).After(10 * time.Second)
 	}
 	registers, err := view.Registers()
 	if err != nil {

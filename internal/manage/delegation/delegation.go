@@ -1,4 +1,4 @@
-// Package delegation hands jobs to agents, and tightens, pauses and ends them.
+// Package delegation assigns jobs to agents, and tightens, pauses and ends them.
 package delegation
 
 import (
@@ -24,7 +24,7 @@ type Service struct {
 	Store *store.Store
 }
 
-// Delegation is a job that a person has handed to an agent.
+// Delegation is a job that a person has assigned to an agent.
 type Delegation struct {
 	ID               string                `json:"id"`
 	Key              string                `json:"key,omitempty" doc:"The agent's key. It is shown once, when it is made."`
@@ -41,8 +41,8 @@ type Delegation struct {
 	CreatedAt        time.Time             `json:"created_at"`
 }
 
-// Order asks for a delegation.
-type Order struct {
+// NewDelegation asks for a delegation.
+type NewDelegation struct {
 	Agent   string         `json:"agent"`
 	Title   string         `json:"title"`
 	Toggles action.Toggles `json:"toggles,omitzero"`
@@ -72,15 +72,15 @@ func describe(r *store.Reader, d store.Delegation) (Delegation, error) {
 }
 
 // Create starts a delegation, and returns it with its key.
-func (s *Service) Create(ctx context.Context, caller identity.Caller, order Order) (created Delegation, err error) {
+func (s *Service) Create(ctx context.Context, caller identity.Caller, spec NewDelegation) (created Delegation, err error) {
 	if err := caller.May(identity.Delegate); err != nil {
 		return created, err
 	}
-	if err := fault.CheckLine("title", order.Title, maxTitleRunes); err != nil {
+	if err := fault.CheckLine("title", spec.Title, maxTitleRunes); err != nil {
 		return created, err
 	}
 	err = s.Store.WriteWith(ctx, caller, identity.Delegate, func(tx *store.Tx) error {
-		agent, err := tx.Agent(order.Agent)
+		agent, err := tx.Agent(spec.Agent)
 		if fault.Is(err, fault.NotFound) {
 			return fault.New(fault.Invalid, "%v", err)
 		} else if err != nil {
@@ -89,7 +89,7 @@ func (s *Service) Create(ctx context.Context, caller identity.Caller, order Orde
 		if err := tx.CheckDelegator(caller.Principal(), agent.Name); err != nil {
 			return err
 		}
-		d, key, err := tx.CreateDelegation(caller, agent, order.Title, order.Toggles)
+		d, key, err := tx.CreateDelegation(caller, agent, spec.Title, spec.Toggles)
 		if err != nil {
 			return err
 		}

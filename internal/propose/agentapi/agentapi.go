@@ -1,4 +1,4 @@
-// Package agentapi is the agents' door over HTTP.
+// Package agentapi is the agents' HTTP API.
 package agentapi
 
 import (
@@ -32,7 +32,7 @@ func Register(api *httpapi.API, g *gate.Gate) {
 
 	propose := httpapi.Route{ID: "propose-action", Pattern: "POST /v1/actions", Summary: "Propose an action. Every verdict is a 200.", TakesBody: true}
 	proposing := group
-	proposing.Authenticate = g.Recognize
+	proposing.Authenticate = g.AuthenticateCached
 	httpapi.Handle(proposing, propose, func(ctx context.Context, agent identity.Agent, in *proposeInput) (action.Status, error) {
 		wait, err := gate.ParseWait(in.Wait)
 		if err != nil {

@@ -1,10 +1,14 @@
-// Package gate is everything that an agent can do: propose, poll, withdraw and report usage. Every door for agents
-// leads here, and nothing here can approve or execute.
+// Package gate is everything that an agent can do: propose, poll, withdraw and report usage. Every API for agents calls it,
+// and nothing here can approve or execute.
 package gate
 
 import (
+	"cmp"
 	"context"
+	"math"
 	"time"
+
+	"golang.org/x/time/rate"
 
 	"github.com/countersign-gate/countersign/internal/base/action"
 	"github.com/countersign-gate/countersign/internal/base/capacity"
@@ -20,14 +24,16 @@ type Gate struct {
 	store     store.AgentStore
 	decider   decide.Decider
 	telemetry *telemetry.Telemetry
-	keys      keys
+	keyCache  keyCache
 	rates     rates
-	turns     *capacity.Pool
+	slots     *capacity.Pool
 }
 
 // New makes a gate.
 func New(s store.AgentStore, decider decide.Decider, t *telemetry.Telemetry) *Gate {
-	return &Gate{store: s, decider: decider, telemetry: t, turns: newTurns()}
+	// One agent's proposals are evaluated on at most half the cores.
+	slots := &capacity.Pool{What: "turns at evaluating proposals", Total: math.MaxInt64, Share: capacity.HalfTheCores(), Queue: math.MaxInt}
+	return &Gate{store: s, decider: decider, telemetry: t, slots: slots, rates: rates{limiters: map[agentKey]*rate.Limiter{}}}
 }
 
 // Propose records a verdict on a normalized proposal. If the action was released it waits up to wait for the outcome.
@@ -86,6 +92,25 @@ func (g *Gate) propose(ctx context.Context, agent identity.Agent, p action.Propo
 		})
 	}
 	return g.reply(ctx, agent, a, replayed, wait)
+}
+
+// prepare evaluates a proposal in one of its agent's slots, and has whatever is evaluated later take one too.
+func (g *Gate) prepare(ctx context.Context, current store.Policy, agent identity.Agent, p action.Proposal) (c *decide.Case, err error) {
+	owner := agent.Workspace + " " + agent.Name
+	inSlot := func(evaluate func()) error {
+		if err := g.slots.Acquire(ctx, owner, 1); err != nil {
+			return err
+		}
+		defer g.slots.Release(owner, 1)
+		evaluate()
+		return nil
+	}
+	refusal := inSlot(func() { c, err = g.decider.Prepare(current, agent.Name, p) })
+	if err := cmp.Or(refusal, err); err != nil {
+		return nil, err
+	}
+	c.InTurn = inSlot
+	return c, nil
 }
 
 // gather does what takes too long for the lock, unless the proposal is a repeat, which is not judged again.

@@ -31,7 +31,7 @@ func (g *Gate) Catalog(ctx context.Context, agent identity.Agent) (inScope []*wo
 	return inScope, current.Actions, nil
 }
 
-// Call is [Gate.Propose] for a door whose protocol has no idempotency key, so that a resend looks like a new call.
+// Call is [Gate.Propose] for a protocol that has no idempotency key, so that a resend looks like a new call.
 // Reads aside, an identical call joins an unfinished action, or collects its outcome if no call has.
 func (g *Gate) Call(ctx context.Context, agent identity.Agent, name string, parameters []byte, wait time.Duration) (action.Status, error) {
 	p, err := action.Proposal{Action: name, Parameters: parameters, IdempotencyKey: rand.Text()}.Normalize()

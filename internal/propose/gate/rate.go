@@ -32,9 +32,6 @@ func (r *rates) take(current store.Policy, agent identity.Agent, now time.Time) 
 	key := agentKey{agent.Workspace, agent.Name}
 	limiter := r.limiters[key]
 	if limiter == nil || limiter.Limit() != rate.Limit(spec.Rate) {
-		if r.limiters == nil {
-			r.limiters = map[agentKey]*rate.Limiter{}
-		}
 		limiter = rate.NewLimiter(rate.Limit(spec.Rate), burstSeconds*spec.Rate)
 		r.limiters[key] = limiter
 	}

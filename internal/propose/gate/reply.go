@@ -15,7 +15,7 @@ import (
 func (g *Gate) reply(ctx context.Context, agent identity.Agent, a *store.Action, replayed bool, wait time.Duration) (_ action.Status, err error) {
 	id, state := a.ID, a.State
 	if replayed {
-		// It was read under the lock, where nothing waits for room.
+		// It was read under the lock, where nothing may wait for memory.
 		if capacity.Keep(ctx, 0); !capacity.TryLoad(ctx, a.Size()) {
 			if a, err = g.store.Read(ctx, agent.Workspace).Action(id); err != nil {
 				refusal, _ := fault.Public(err)

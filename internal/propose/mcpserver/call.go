@@ -13,13 +13,13 @@ import (
 )
 
 // callTool reads a call's name, arguments and key, and nothing else: answers to elicitations come from the agent's
-// own client, so they count for nothing.
-func (d *door) callTool(v *visit, params *sdk.CallToolParamsRaw) (sdk.Result, error) {
+// own client, so they are ignored.
+func (h *handler) callTool(x *exchange, params *sdk.CallToolParamsRaw) (sdk.Result, error) {
 	if params.Name == "" {
 		return nil, invalidParams("name is missing: send the name of a tool")
 	}
-	arguments := v.arguments
-	if v.arguments = nil; len(arguments) == 0 || arguments.Kind() == 'n' {
+	arguments := x.arguments
+	if x.arguments = nil; len(arguments) == 0 || arguments.Kind() == 'n' {
 		arguments = jsontext.Value(`{}`)
 	}
 	var (
@@ -27,26 +27,26 @@ func (d *door) callTool(v *visit, params *sdk.CallToolParamsRaw) (sdk.Result, er
 		err    error
 	)
 	if params.Name == waitTool {
-		status, err = d.wait(v, arguments)
+		status, err = h.wait(x, arguments)
 	} else {
-		status, err = d.call(v, params.Name, arguments)
+		status, err = h.call(x, params.Name, arguments)
 	}
 	switch {
 	case err != nil:
 		// A model sees a tool's error and can act on it. It may never see the protocol's.
-		return encode(toolResult{ResultType: v.complete(), IsError: true, Content: texts(httpapi.Refuse(v.present, d.Log, err).Detail)})
-	case !status.State.Final() && v.declaresTasks():
-		return encode(d.taskOf(status, "task"))
+		return encode(toolResult{ResultType: x.complete(), IsError: true, Content: texts(httpapi.Refuse(x.ctx, h.Log, err).Detail)})
+	case !status.State.Final() && x.declaresTasks():
+		return encode(h.taskOf(status, "task"))
 	}
-	result, err := d.handOver(v, status)
+	result, err := h.resultToSend(x, status)
 	if err != nil {
-		return nil, d.protocolError(v, err)
+		return nil, h.protocolError(x, err)
 	}
 	return &rawResult{text: result}, nil
 }
 
-func (d *door) call(v *visit, tool string, arguments jsontext.Value) (action.Status, error) {
-	_, all, err := d.Gate.Catalog(v.present, v.agent)
+func (h *handler) call(x *exchange, tool string, arguments jsontext.Value) (action.Status, error) {
+	_, all, err := h.Gate.Catalog(x.ctx, x.agent)
 	if err != nil {
 		return action.Status{}, err
 	}
@@ -58,21 +58,21 @@ func (d *door) call(v *visit, tool string, arguments jsontext.Value) (action.Sta
 	if err != nil {
 		return action.Status{}, err
 	}
-	status, err := d.propose(v, name, parameters)
-	if err != nil || status.State != action.Held || v.declaresTasks() {
+	status, err := h.propose(x, name, parameters)
+	if err != nil || status.State != action.Held || x.declaresTasks() {
 		return status, err
 	}
 	// The hold is stored, so the agent must get its trace_id even if it cannot be read again.
-	if later, err := d.Gate.Status(v.present, v.agent, status.TraceID, time.Until(v.answerBy)); err == nil {
+	if later, err := h.Gate.Status(x.ctx, x.agent, status.TraceID, time.Until(x.deadline)); err == nil {
 		status = later
 	}
 	return status, nil
 }
 
-func (d *door) propose(v *visit, name string, arguments jsontext.Value) (action.Status, error) {
-	key := v.common.Meta.IdempotencyKey
+func (h *handler) propose(x *exchange, name string, arguments jsontext.Value) (action.Status, error) {
+	key := x.common.Meta.IdempotencyKey
 	if key == nil {
-		return d.Gate.Call(v.present, v.agent, name, arguments, time.Until(v.answerBy))
+		return h.Gate.Call(x.ctx, x.agent, name, arguments, time.Until(x.deadline))
 	}
 	p := action.Proposal{Action: name, Parameters: arguments}
 	if json.Unmarshal(key, &p.IdempotencyKey) != nil {
@@ -82,35 +82,35 @@ func (d *door) propose(v *visit, name string, arguments jsontext.Value) (action.
 	if err != nil {
 		return action.Status{}, fault.New(fault.Invalid, "%v", err)
 	}
-	return d.Gate.Propose(v.present, v.agent, p, time.Until(v.answerBy))
+	return h.Gate.Propose(x.ctx, x.agent, p, time.Until(x.deadline))
 }
 
-func (d *door) wait(v *visit, arguments jsontext.Value) (action.Status, error) {
+func (h *handler) wait(x *exchange, arguments jsontext.Value) (action.Status, error) {
 	var given struct {
 		TraceID string `json:"trace_id"`
 	}
 	if json.Unmarshal(arguments, &given, json.RejectUnknownMembers(true)) != nil || given.TraceID == "" {
 		return action.Status{}, fault.New(fault.Invalid, "%s takes only trace_id: send the one that the unfinished call gave, as a string", waitTool)
 	}
-	return d.Gate.Status(v.present, v.agent, given.TraceID, time.Until(v.answerBy))
+	return h.Gate.Status(x.ctx, x.agent, given.TraceID, time.Until(x.deadline))
 }
 
-// handOver returns the tool result that is about to be sent.
-func (d *door) handOver(v *visit, status action.Status) (jsontext.Value, error) {
-	result, err := d.resultOf(v, status)
+// resultToSend returns the tool result that is about to be sent.
+func (h *handler) resultToSend(x *exchange, status action.Status) (jsontext.Value, error) {
+	result, err := h.resultOf(x, status)
 	if err == nil {
-		d.collect(v, status)
+		h.collect(x, status)
 	}
 	return result, err
 }
 
 // collect comes before the answer is sent, or the client's next call could join an action that it knows to be over.
 // If it fails, one more identical call gets the same outcome, and nothing happens twice.
-func (d *door) collect(v *visit, status action.Status) {
-	if v.present.Err() != nil {
+func (h *handler) collect(x *exchange, status action.Status) {
+	if x.ctx.Err() != nil {
 		return
 	}
-	if err := d.Gate.Collected(v.present, v.agent, status); err != nil && v.present.Err() == nil {
-		d.Log.Error("cannot note that an outcome was collected", "workspace", v.agent.Workspace, "trace_id", status.TraceID, "error", err)
+	if err := h.Gate.Collected(x.ctx, x.agent, status); err != nil && x.ctx.Err() == nil {
+		h.Log.Error("cannot note that an outcome was collected", "workspace", x.agent.Workspace, "trace_id", status.TraceID, "error", err)
 	}
 }

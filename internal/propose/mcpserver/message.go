@@ -16,7 +16,7 @@ import (
 // firstModern is the first revision without a handshake. Revisions are dates, so they compare as text.
 const firstModern = "2026-07-28"
 
-// message is what the door reads of a JSON-RPC message before the SDK does.
+// message is what the handler reads of a JSON-RPC message before the SDK does.
 type message struct {
 	ID     jsontext.Value `json:"id"`
 	Method string         `json:"method"`
@@ -41,7 +41,7 @@ type commonParams struct {
 	} `json:"_meta"`
 }
 
-// parseMessage holds a message to the limits of a proposal, which the SDK would not.
+// parseMessage checks a message against the limits of a proposal, which the SDK would not.
 func parseMessage(body []byte) (m message, invalid *jsonrpc.Error) {
 	// The lenient reading finds the id that a refusal must carry.
 	if json.Unmarshal(body, &m, jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true)) != nil {
@@ -112,8 +112,8 @@ func invalidParams(text string) *jsonrpc.Error {
 }
 
 // protocolError tells as much of an error as a caller may know.
-func (d *door) protocolError(v *visit, err error) error {
-	detail := httpapi.Refuse(v.present, d.Log, err).Detail
+func (h *handler) protocolError(x *exchange, err error) error {
+	detail := httpapi.Refuse(x.ctx, h.Log, err).Detail
 	if fault.Is(err, fault.NotFound) {
 		return invalidParams(detail)
 	}

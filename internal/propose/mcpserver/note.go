@@ -33,21 +33,21 @@ type note struct {
 	Outcome string `json:"outcome,omitempty"`
 }
 
-func (d *door) noteOn(status action.Status, imitated bool) note {
+func (h *handler) noteOn(status action.Status, imitated bool) note {
 	n := note{Explanation: status.Explanation, Parameters: status.Parameters}
 	if imitated {
 		n.Explanation += imitationWarning
 	}
 	if status.State != action.Succeeded {
-		n.Outcome = d.outcome(status)
+		n.Outcome = h.outcome(status)
 	}
 	return n
 }
 
 // needsNote reports whether the service's result would mislead by itself.
 func needsNote(status action.Status) bool {
-	inDoubt := status.State == action.Unknown || status.Error != nil && status.Error.Code == action.CodeToolError
-	return inDoubt || status.Edited || status.Remark != "" || len(status.Notes) > 0
+	uncertain := status.State == action.Unknown || status.Error != nil && status.Error.Code == action.CodeToolError
+	return uncertain || status.Edited || status.Remark != "" || len(status.Notes) > 0
 }
 
 func (n note) text() string {

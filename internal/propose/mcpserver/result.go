@@ -30,14 +30,14 @@ func encode[T toolList | toolResult | task | acknowledgement](result T) (sdk.Res
 }
 
 // complete is the resultType of an ordinary result, which a legacy client does not get.
-func (v *visit) complete() string {
-	if v.modern() {
+func (x *exchange) complete() string {
+	if x.modern() {
 		return "complete"
 	}
 	return ""
 }
 
-// toolResult is a result in Countersign's own words.
+// toolResult is a result that Countersign writes itself.
 type toolResult struct {
 	ResultType string         `json:"resultType,omitempty"`
 	Content    []textContent  `json:"content"`
@@ -67,18 +67,18 @@ func texts(parts ...string) (content []textContent) {
 	return content
 }
 
-func (d *door) resultOf(v *visit, status action.Status) (jsontext.Value, error) {
+func (h *handler) resultOf(x *exchange, status action.Status) (jsontext.Value, error) {
 	answered := status.State == action.Succeeded || status.State == action.Failed || status.State == action.Unknown
 	if status.Via == workspace.MCP && status.Result.Kind() == '{' && answered {
-		return d.passOn(v, status)
+		return h.upstreamResult(x, status)
 	}
 	var answer string
 	if isGiven(status.Result) {
 		answer = string(status.Result)
 	}
 	imitated := hasKey(status.Result, noteKey)
-	n := d.noteOn(status, imitated)
-	result := toolResult{ResultType: v.complete(), IsError: status.State != action.Succeeded, Meta: d.metaOf(status)}
+	n := h.noteOn(status, imitated)
+	result := toolResult{ResultType: x.complete(), IsError: status.State != action.Succeeded, Meta: h.metaOf(status)}
 	switch {
 	case result.IsError || answer == "":
 		// Some clients throw on an error with structuredContent, so its fields go in _meta.
@@ -98,16 +98,16 @@ func (d *door) resultOf(v *visit, status action.Status) (jsontext.Value, error) 
 	return json.Marshal(result, jsontext.PreserveRawStrings(true))
 }
 
-func (d *door) metaOf(status action.Status) resultMeta {
+func (h *handler) metaOf(status action.Status) resultMeta {
 	meta := resultMeta{TraceID: status.TraceID, State: status.State, Reason: status.Reason}
 	if status.State == action.Held {
-		meta.InboxURL = d.inboxLink(status)
+		meta.InboxURL = h.inboxLink(status)
 	}
 	return meta
 }
 
-// passOn returns an upstream's own result. It is rewritten only for the protocol's sake, or to add a note.
-func (d *door) passOn(v *visit, status action.Status) (jsontext.Value, error) {
+// upstreamResult returns an upstream's own result. It is rewritten only for the protocol's sake, or to add a note.
+func (h *handler) upstreamResult(x *exchange, status action.Status) (jsontext.Value, error) {
 	var result object
 	if err := json.Unmarshal(status.Result, &result); err != nil {
 		return nil, err
@@ -120,12 +120,12 @@ func (d *door) passOn(v *visit, status action.Status) (jsontext.Value, error) {
 		result["content"] = jsontext.Value(`[]`)
 	}
 	if imitated := imitatesNote(result); imitated || needsNote(status) || hasKey(result["_meta"], keyPrefix) {
-		if err := addNote(result, d.noteOn(status, imitated), d.metaOf(status)); err != nil {
+		if err := addNote(result, h.noteOn(status, imitated), h.metaOf(status)); err != nil {
 			return nil, err
 		}
 	}
 	switch structured := result["structuredContent"]; {
-	case v.modern():
+	case x.modern():
 		result["resultType"] = jsontext.Value(`"complete"`)
 	case isGiven(structured):
 		result["structuredContent"] = asObject(structured)
@@ -179,7 +179,7 @@ func wrap(value jsontext.Value) jsontext.Value {
 }
 
 // outcome says why an action has not succeeded, and how to follow it.
-func (d *door) outcome(status action.Status) string {
+func (h *handler) outcome(status action.Status) string {
 	var text string
 	if status.Error != nil && status.State != action.Denied {
 		text = fmt.Sprintf("error (%s): %s\n", status.Error.Code, status.Error.Message)
@@ -189,11 +189,11 @@ func (d *door) outcome(status action.Status) string {
 		text += "\nCall " + waitTool + " with this trace_id to get the outcome."
 	}
 	if status.State == action.Held {
-		text += "\nA person can answer at " + d.inboxLink(status)
+		text += "\nA person can answer at " + h.inboxLink(status)
 	}
 	return text
 }
 
-func (d *door) inboxLink(status action.Status) string {
-	return d.PublicURL.JoinPath("inbox", status.TraceID).String()
+func (h *handler) inboxLink(status action.Status) string {
+	return h.PublicURL.JoinPath("inbox", status.TraceID).String()
 }

@@ -40,17 +40,17 @@ type taskParams struct {
 	TaskID string `json:"taskId"`
 }
 
-func (d *door) addTaskMethods(server *sdk.Server) {
-	for method, handle := range map[string]func(*visit, action.Status) (sdk.Result, error){
-		"tasks/get": d.getTask, "tasks/update": updateTask, "tasks/cancel": d.cancelTask,
+func (h *handler) addTaskMethods(server *sdk.Server) {
+	for method, handle := range map[string]func(*exchange, action.Status) (sdk.Result, error){
+		"tasks/get": h.getTask, "tasks/update": updateTask, "tasks/cancel": h.cancelTask,
 	} {
 		err := sdk.AddReceivingCustomMethod(server, method, func(ctx context.Context, _ *sdk.ServerSession, params *taskParams) (sdk.Result, error) {
-			v := visitOf(ctx)
-			status, err := d.findTask(v, params)
+			x := exchangeOf(ctx)
+			status, err := h.findTask(x, params)
 			if err != nil {
 				return nil, err
 			}
-			return handle(v, status)
+			return handle(x, status)
 		})
 		if err != nil {
 			panic(err) // Only an SDK that has come to define the method itself refuses it.
@@ -58,9 +58,9 @@ func (d *door) addTaskMethods(server *sdk.Server) {
 	}
 }
 
-func (d *door) findTask(v *visit, params *taskParams) (action.Status, error) {
+func (h *handler) findTask(x *exchange, params *taskParams) (action.Status, error) {
 	switch {
-	case !v.declaresTasks():
+	case !x.declaresTasks():
 		return action.Status{}, &jsonrpc.Error{
 			Code:    sdk.CodeMissingRequiredClientCapabilities,
 			Message: "this request does not declare " + tasksExtension + ": declare it, or call " + waitTool,
@@ -68,18 +68,18 @@ func (d *door) findTask(v *visit, params *taskParams) (action.Status, error) {
 		}
 	case params == nil || params.TaskID == "":
 		return action.Status{}, invalidParams("taskId is missing: send the one that the call gave")
-	case v.nameHeader != "" && v.nameHeader != params.TaskID:
+	case x.nameHeader != "" && x.nameHeader != params.TaskID:
 		return action.Status{}, &jsonrpc.Error{Code: sdk.CodeHeaderMismatch, Message: "Mcp-Name differs from taskId: send the same in both"}
 	}
-	status, err := d.Gate.Status(v.present, v.agent, params.TaskID, 0)
+	status, err := h.Gate.Status(x.ctx, x.agent, params.TaskID, 0)
 	if err != nil {
-		return status, d.protocolError(v, err)
+		return status, h.protocolError(x, err)
 	}
 	return status, nil
 }
 
 // taskOf never says failed, which is for errors of the protocol: a call that would answer isError is a completed task.
-func (d *door) taskOf(status action.Status, resultType string) task {
+func (h *handler) taskOf(status action.Status, resultType string) task {
 	t := task{
 		ResultType: resultType, ID: status.TraceID, Status: "completed", PollInterval: pollInterval.Milliseconds(),
 		CreatedAt: status.ProposedAt.UTC(), LastUpdatedAt: status.ProposedAt.UTC(),
@@ -89,7 +89,7 @@ func (d *door) taskOf(status action.Status, resultType string) task {
 	}
 	switch {
 	case status.State == action.Held:
-		t.Status, t.StatusMessage = "working", "Waiting for a person, who can answer at "+d.inboxLink(status)
+		t.Status, t.StatusMessage = "working", "Waiting for a person, who can answer at "+h.inboxLink(status)
 	case !status.State.Final():
 		t.Status, t.StatusMessage = "working", "Allowed, and being carried out."
 	case status.State == action.Withdrawn:
@@ -98,30 +98,30 @@ func (d *door) taskOf(status action.Status, resultType string) task {
 	return t
 }
 
-func (d *door) getTask(v *visit, status action.Status) (_ sdk.Result, err error) {
-	t := d.taskOf(status, v.complete())
+func (h *handler) getTask(x *exchange, status action.Status) (_ sdk.Result, err error) {
+	t := h.taskOf(status, x.complete())
 	if status.State == action.Withdrawn {
-		d.collect(v, status)
+		h.collect(x, status)
 	} else if status.State.Final() {
-		if t.Result, err = d.handOver(v, status); err != nil {
-			return nil, d.protocolError(v, err)
+		if t.Result, err = h.resultToSend(x, status); err != nil {
+			return nil, h.protocolError(x, err)
 		}
 	}
 	return encode(t)
 }
 
-// updateTask ignores the answers that it is sent: the door asks a client nothing, and only a person approves.
-func updateTask(v *visit, _ action.Status) (sdk.Result, error) {
-	return encode(acknowledgement{v.complete()})
+// updateTask ignores the answers that it is sent: the server asks a client nothing, and only a person approves.
+func updateTask(x *exchange, _ action.Status) (sdk.Result, error) {
+	return encode(acknowledgement{x.complete()})
 }
 
 // cancelTask withdraws a hold. Anything that has been decided goes on, as the extension allows.
-func (d *door) cancelTask(v *visit, status action.Status) (sdk.Result, error) {
-	status, err := d.Gate.Withdraw(v.present, v.agent, status.TraceID)
+func (h *handler) cancelTask(x *exchange, status action.Status) (sdk.Result, error) {
+	status, err := h.Gate.Withdraw(x.ctx, x.agent, status.TraceID)
 	if err == nil {
-		d.collect(v, status)
+		h.collect(x, status)
 	} else if !fault.Is(err, fault.Settled) {
-		return nil, d.protocolError(v, err)
+		return nil, h.protocolError(x, err)
 	}
-	return encode(acknowledgement{v.complete()})
+	return encode(acknowledgement{x.complete()})
 }

@@ -21,7 +21,7 @@ const (
 const waitSchema = `{"type":"object","required":["trace_id"],"additionalProperties":false,` +
 	`"properties":{"trace_id":{"type":"string","description":"The trace_id that the unfinished call gave."}}}`
 
-// tool has no output schema: a client would hold a deny or a hold to it.
+// tool has no output schema: a client would validate a deny or a hold against it.
 type tool struct {
 	Name        string         `json:"name"`
 	Description string         `json:"description"`
@@ -43,19 +43,19 @@ type toolList struct {
 	CacheScope string `json:"cacheScope"`
 }
 
-func (d *door) listTools(v *visit, params *sdk.ListToolsParams) (sdk.Result, error) {
+func (h *handler) listTools(x *exchange, params *sdk.ListToolsParams) (sdk.Result, error) {
 	if params != nil && params.Cursor != "" {
 		return nil, invalidParams("the list has one page: ask without a cursor")
 	}
-	tools, err := d.catalog(v)
+	tools, err := h.catalog(x)
 	if err != nil {
-		return nil, d.protocolError(v, err)
+		return nil, h.protocolError(x, err)
 	}
-	return encode(toolList{ResultType: v.complete(), Tools: tools, CacheScope: cacheScope})
+	return encode(toolList{ResultType: x.complete(), Tools: tools, CacheScope: cacheScope})
 }
 
-func (d *door) catalog(v *visit) ([]tool, error) {
-	inScope, all, err := d.Gate.Catalog(v.present, v.agent)
+func (h *handler) catalog(x *exchange) ([]tool, error) {
+	inScope, all, err := h.Gate.Catalog(x.ctx, x.agent)
 	if err != nil {
 		return nil, err
 	}
@@ -65,7 +65,7 @@ func (d *door) catalog(v *visit) ([]tool, error) {
 		size += len(a.Description) + len(a.Tool.JSON)
 		tools = append(tools, tool{names[a.Name], cmp.Or(a.Description, "The action "+a.Name+"."), a.Tool.JSON, annotate(a)})
 	}
-	if err := capacity.Load(v.present, size); err != nil {
+	if err := capacity.Load(x.ctx, size); err != nil {
 		return nil, err
 	}
 	return append(tools, tool{

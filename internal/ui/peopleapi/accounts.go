@@ -75,7 +75,7 @@ func (d doors) accounts(s *account.Service) {
 			return s.Tokens(ctx, by, in.Query)
 		})
 	httpapi.Handle(d.people, route{ID: "create-token", Pattern: "POST /v1/tokens", Summary: "Make an API token"},
-		func(ctx context.Context, by person, in *bodyInput[account.TokenOrder]) (account.Token, error) {
+		func(ctx context.Context, by person, in *bodyInput[account.NewToken]) (account.Token, error) {
 			return s.CreateToken(ctx, by, in.Body)
 		})
 	httpapi.HandleEmpty(d.people, route{ID: "revoke-token", Pattern: "DELETE /v1/tokens/{id}", Summary: "End an API token"},

@@ -29,7 +29,7 @@ type rotateInput struct {
 func (d doors) delegations(s *delegation.Service) {
 	httpapi.Describe[delegation.AmountPatch, httpapi.AmountSchema](d.callers.API)
 	httpapi.Handle(d.callers, route{ID: "create-delegation", Pattern: "POST /v1/delegations", Summary: "Hand a job to an agent"},
-		func(ctx context.Context, by caller, in *bodyInput[delegation.Order]) (delegation.Delegation, error) {
+		func(ctx context.Context, by caller, in *bodyInput[delegation.NewDelegation]) (delegation.Delegation, error) {
 			return s.Create(ctx, by, in.Body)
 		})
 	httpapi.Handle(d.callers, route{ID: "list-delegations", Pattern: "GET /v1/delegations", Summary: "List delegations, newest first"},

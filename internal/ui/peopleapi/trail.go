@@ -83,7 +83,7 @@ func (d doors) trail(s *audit.Service) {
 		})
 	httpapi.HandleRaw(d.people, route{ID: "erase-action", Pattern: "POST /v1/trail/actions/{trace_id}/erase", Summary: "Erase a settled action's payloads"},
 		func(ctx context.Context, by person, in *eraseInput) (*eraseOutput, error) {
-			remains, err := s.EraseAndTell(ctx, by, in.TraceID, in.Vacuum)
+			remains, err := s.Erase(ctx, by, in.TraceID, in.Vacuum)
 			return &eraseOutput{remains}, err
 		})
 	httpapi.HandleRaw(d.people, route{ID: "erase-version", Pattern: "POST /v1/workspace/versions/{version}/erase", Summary: "Erase an old version's text"},

@@ -97,7 +97,7 @@ func (s *Site) keyPages() {
 		if err != nil {
 			return delegation.Delegation{}, err
 		}
-		return s.Delegations.Create(v.Context(), v.Person, delegation.Order{Agent: v.Form("agent"), Title: v.Form("title"), Toggles: toggles})
+		return s.Delegations.Create(v.Context(), v.Person, delegation.NewDelegation{Agent: v.Form("agent"), Title: v.Form("title"), Toggles: toggles})
 	})
 	handle("POST /delegations/{id}/rotate", func(v *Visit) (delegation.Delegation, error) {
 		var overlap time.Duration

@@ -43,7 +43,7 @@ func (s *Site) evidenceRoutes() {
 		return json.MarshalWrite(v.Writer, receipt)
 	})
 	s.Handle("POST /activity/{id}/erase", func(v *Visit) error {
-		remains, err := s.Audit.EraseAndTell(v.Context(), v.Person, v.id(), v.Form("vacuum") != "")
+		remains, err := s.Audit.Erase(v.Context(), v.Person, v.id(), v.Form("vacuum") != "")
 		return v.finish(err, remains)
 	})
 }

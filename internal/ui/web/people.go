@@ -100,7 +100,7 @@ func (s *Site) peoplePages() {
 		return showLink(v, person, "an hour")
 	})
 	s.Handle("POST /people/tokens", func(v *Visit) error {
-		order := account.TokenOrder{Name: v.Form("name")}
+		order := account.NewToken{Name: v.Form("name")}
 		for _, permission := range v.Request.PostForm["permission"] {
 			order.Permissions = append(order.Permissions, identity.Permission(permission))
 		}
@@ -129,12 +129,12 @@ func (v *Visit) personInPath() (account.Person, error) {
 // standingPages change what a person may do.
 func (s *Site) standingPages() {
 	s.Handle("POST /people/{id}/role", func(v *Visit) error {
-		person, err := s.Accounts.SetRole(v.Context(), v.Person, v.id(), identity.Role(v.Form("role")))
+		person, err := s.Accounts.Change(v.Context(), v.Person, v.id(), account.PersonChange{Role: identity.Role(v.Form("role"))})
 		return v.finish(err, "The role of "+person.Email+" is "+string(person.Role)+".")
 	})
 	for verb, operator := range map[string]bool{"make-operator": true, "end-operator": false} {
 		s.Handle("POST /people/{id}/"+verb, func(v *Visit) error {
-			person, err := s.Accounts.SetOperator(v.Context(), v.Person, v.id(), operator)
+			person, err := s.Accounts.Change(v.Context(), v.Person, v.id(), account.PersonChange{Operator: &operator})
 			if operator {
 				return v.finish(err, person.Email+" is an operator.")
 			}

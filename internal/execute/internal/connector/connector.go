@@ -1,4 +1,4 @@
-// Package connector says what the executor asks of the code that carries an action out.
+// Package connector defines the interface between the executor and the code that executes an action.
 package connector
 
 import (
@@ -18,7 +18,7 @@ const MaxResultBytes = 8 << 20
 type Connector interface {
 	// Do makes at most one request that can have an effect, and returns by the context's deadline.
 	Do(ctx context.Context, call Call) Answer
-	// Close lets go of connections once no call is in flight.
+	// Close closes its connections once no call is in flight.
 	Close()
 }
 
@@ -39,13 +39,13 @@ type Call struct {
 	ReadOnly bool
 	// Check is nil unless the call is a read with an MCP tool.
 	Check *HintCheck
-	// NotDone lists the HTTP statuses that the operator vouches mean that nothing was done.
+	// NotDone lists the HTTP statuses that the operator says mean that nothing was done.
 	NotDone []int
-	// Memory is where a large reply finds room. The executor releases it once the outcome is recorded.
+	// Memory reserves memory for a large reply. The executor releases it once the outcome is recorded.
 	Memory *Hold
 }
 
-// HintCheck holds a read against what its MCP server now says of the tool.
+// HintCheck checks a read against what its MCP server now says of the tool.
 type HintCheck struct {
 	Allows func(action.ReadOnlyHint) bool
 	// NeedsList says that the call must not be sent unless the tools can be listed.
@@ -57,7 +57,7 @@ type Session struct {
 	ID string
 	// Resume says that the session has had calls, so that a new one will not do.
 	Resume bool
-	// Lookup says that the call is the gateway's own, and sets nothing that an agent counts on.
+	// Lookup says that the call is the gateway's own, and sets nothing that an agent relies on.
 	Lookup bool
 }
 
@@ -89,7 +89,7 @@ type Answer struct {
 	Result jsontext.Value
 	// Message is the service's own error. With Done it is a note for the agent, such as why no result was kept.
 	Message string
-	// RetryAfter is how long the service asked to be left alone.
+	// RetryAfter is how long the service asked to wait before another try.
 	RetryAfter time.Duration
 	// Last says that another try would not help, or that the service has advised against one.
 	Last bool

@@ -24,7 +24,7 @@ func NewMemory() *Memory { return &Memory{semaphore.NewWeighted(replyMemory)} }
 // Share is one agent's access to the allowance, at one connector. Only one of its replies waits at a time, so shares alternate.
 type Share struct {
 	memory *Memory
-	turn   *semaphore.Weighted
+	queue  *semaphore.Weighted
 }
 
 // Share returns a new share.
@@ -34,7 +34,7 @@ func (m *Memory) Share() *Share { return &Share{m, semaphore.NewWeighted(1)} }
 type Hold struct {
 	share *Share
 	bytes int64
-	// Waiting, if it is set, is called when a reply has to take its turn.
+	// Waiting, if it is set, is called when a reply has to wait for memory.
 	Waiting func()
 }
 
@@ -46,18 +46,18 @@ func (s *Share) Hold() *Hold {
 	return &Hold{share: s}
 }
 
-// take waits for room for a reply, in place of the one before.
-func (h *Hold) take(ctx context.Context, bytes int) error {
+// acquire waits for memory for a reply, in place of the one before.
+func (h *Hold) acquire(ctx context.Context, bytes int) error {
 	if h.Release(); h == nil || bytes <= SmallReply {
 		return nil
 	}
 	if h.Waiting != nil {
 		h.Waiting()
 	}
-	if err := h.share.turn.Acquire(ctx, 1); err != nil {
+	if err := h.share.queue.Acquire(ctx, 1); err != nil {
 		return err
 	}
-	defer h.share.turn.Release(1)
+	defer h.share.queue.Release(1)
 	wanted := int64(min(bytes, MaxReplyBytes))
 	err := h.share.memory.bytes.Acquire(ctx, wanted)
 	if err == nil {
@@ -66,7 +66,7 @@ func (h *Hold) take(ctx context.Context, bytes int) error {
 	return err
 }
 
-// Release gives back what the last reply took.
+// Release frees what the last reply took.
 func (h *Hold) Release() {
 	if h != nil && h.bytes > 0 {
 		h.share.memory.bytes.Release(h.bytes)

@@ -8,7 +8,7 @@ import (
 	"syscall"
 )
 
-// closedByPeer reports whether an idle socket has anything to read, which can only be the server's goodbye.
+// closedByPeer reports whether an idle socket has anything to read, which can only mean that the server has closed it.
 func closedByPeer(socket net.Conn) bool {
 	system, ok := socket.(syscall.Conn)
 	if !ok {

@@ -35,9 +35,17 @@ func Refuse(cause error) Answer {
 	return Answer{Outcome: Refused, Message: "nothing was sent: " + cause.Error()}
 }
 
-// DoneUnkept answers a call that had its effect, but whose result cannot be kept.
-func DoneUnkept(cause error) Answer {
-	return Answer{Outcome: Done, Message: "the action was done, but its result was not kept: " + cause.Error()}
+// WithoutResult drops the answer's result, and tells the agent why.
+func (answer Answer) WithoutResult(why error) Answer {
+	switch answer.Result = nil; {
+	case answer.Outcome == Done && answer.Message == "":
+		answer.Message = "the action was done, but its result was not kept: " + why.Error()
+	case answer.Outcome == Done:
+		answer.Message += " Its reply was not kept: " + why.Error()
+	default:
+		answer.Message += " (its result was not kept: " + why.Error() + ")"
+	}
+	return answer
 }
 
 // AnswerError answers for a request through a [Transport] that got no response.
@@ -62,11 +70,8 @@ func AnswerResponse(response *http.Response, call Call) Answer {
 	answer := answerStatus(response.StatusCode, response.Header, call)
 	if answer.Outcome == Done {
 		var err error
-		switch answer.Result, err = readResult(response, call.Memory); {
-		case err != nil && answer.Message != "":
-			answer.Message += " Its reply was not kept: " + err.Error()
-		case err != nil:
-			return DoneUnkept(err)
+		if answer.Result, err = readResult(response, call.Memory); err != nil {
+			return answer.WithoutResult(err)
 		}
 		return answer
 	}
@@ -83,7 +88,7 @@ func AnswerResponse(response *http.Response, call Call) Answer {
 	return answer
 }
 
-// Text makes a service's words fit to store: UTF-8 with no NUL, and no more than [MaxMessageBytes] of them.
+// Text makes a service's message safe to store: UTF-8 with no NUL, and no more than [MaxMessageBytes] of them.
 func Text(message string) string {
 	message = strings.ToValidUTF8(strings.ReplaceAll(message, "\x00", ""), "\ufffd")
 	return strings.ToValidUTF8(message[:min(len(message), MaxMessageBytes)], "")

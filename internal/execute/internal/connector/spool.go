@@ -19,7 +19,7 @@ const MaxReplyBytes = MaxResultBytes + 64<<10
 // unspooled bounds the replies that stay in memory because the temporary folder cannot be written.
 var unspooled = semaphore.NewWeighted(64 << 20)
 
-var errNoRoom = errors.New("too many large replies arrived at once, and the server's temporary folder cannot be written")
+var errSpoolFull = errors.New("too many large replies arrived at once, and the server's temporary folder cannot be written")
 
 // Spool takes a reply as fast as it comes, in little memory: a large one goes to a temporary file. That is encrypted
 // with a key that is never stored, since the reply has yet to be scrubbed. The zero Spool is empty. Close it.
@@ -50,7 +50,7 @@ func (s *Spool) Write(p []byte) (int, error) {
 		if unspooled.TryAcquire(more) {
 			s.charged += more
 		} else {
-			s.fail(errNoRoom)
+			s.fail(errSpoolFull)
 		}
 	}
 	return len(p), nil
@@ -110,12 +110,12 @@ func (s *Spool) Len() int { return s.size }
 // Small returns a reply of at most [SmallReply] bytes, which needs no [Hold].
 func (s *Spool) Small() []byte { return s.pending }
 
-// Load waits until the hold has room for the reply, and returns it.
+// Load waits until the hold has memory for the reply, and returns it.
 func (s *Spool) Load(ctx context.Context, hold *Hold) ([]byte, error) {
 	if s.err != nil {
 		return nil, s.err
 	}
-	if err := hold.take(ctx, s.size+s.growth); err != nil || s.inFile == 0 {
+	if err := hold.acquire(ctx, s.size+s.growth); err != nil || s.inFile == 0 {
 		return s.pending, err
 	}
 	reply := make([]byte, s.inFile, s.size)
@@ -126,7 +126,7 @@ func (s *Spool) Load(ctx context.Context, hold *Hold) ([]byte, error) {
 	return append(reply, s.pending...), nil
 }
 
-// Close lets go of the file. Doing so twice is harmless.
+// Close deletes the file. Doing so twice is harmless.
 func (s *Spool) Close() {
 	if s.file != nil {
 		if _ = s.file.Close(); s.named {

@@ -75,20 +75,22 @@ func (t *Transport) RoundTrip(request *http.Request) (*http.Response, error) {
 	ctx = httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{GotConn: this.use})
 	response, err := t.inner.RoundTrip(request.WithContext(ctx))
 	if err != nil && !this.sent() {
-		return nil, unsentError{err}
+		return nil, UnsentError{err}
 	}
 	return response, err
 }
 
-// Close lets go of the idle connections.
+// Close closes the idle connections.
 func (t *Transport) Close() { t.inner.CloseIdleConnections() }
 
-// NothingSent reports whether err comes from a [Transport] that wrote no byte of the request.
-func NothingSent(err error) bool { return errors.As(err, new(unsentError)) }
+// NothingSent reports whether err is an [UnsentError].
+func NothingSent(err error) bool { return errors.As(err, new(UnsentError)) }
 
-type unsentError struct{ error }
+// UnsentError is the failure of a request that cannot have reached the service.
+type UnsentError struct{ Err error }
 
-func (e unsentError) Unwrap() error { return e.error }
+func (e UnsentError) Error() string { return e.Err.Error() }
+func (e UnsentError) Unwrap() error { return e.Err }
 
 type tryKey struct{}
 

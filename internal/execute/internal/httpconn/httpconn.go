@@ -21,9 +21,9 @@ type Config struct {
 }
 
 type api struct {
-	base      *url.URL
-	header    http.Header
-	transport *connector.Transport
+	base   *url.URL
+	header http.Header
+	*connector.Transport
 }
 
 // New returns a connector whose operations are written METHOD /path/{param}. It connects to nothing yet, and its
@@ -44,7 +44,7 @@ func New(config Config) (connector.Connector, error) {
 		return nil, err
 	}
 	setDefault(header, "Accept", "application/json, */*;q=0.8")
-	return &api{base: base, header: header, transport: connector.NewTransport(nil)}, nil
+	return &api{base: base, header: header, Transport: connector.NewTransport(nil)}, nil
 }
 
 func setDefault(header http.Header, name, value string) {
@@ -59,11 +59,8 @@ func (a *api) Do(ctx context.Context, call connector.Call) connector.Answer {
 	if err != nil {
 		return connector.Refuse(err)
 	}
-	return a.transport.Send(request, call)
+	return a.Send(request, call)
 }
-
-// Close implements [connector.Connector].
-func (a *api) Close() { a.transport.Close() }
 
 func (a *api) request(ctx context.Context, call connector.Call) (*http.Request, error) {
 	if call.TraceID == "" {

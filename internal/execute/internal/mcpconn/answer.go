@@ -46,7 +46,7 @@ func (e *rpcError) outcome() connector.Outcome {
 	}
 }
 
-// outdated reports whether a request was turned away for a reason that a new session may mend.
+// outdated reports whether a request was rejected for a reason that a new session may fix.
 func outdated(err error) bool {
 	if rpc, ok := errors.AsType[*rpcError](err); ok {
 		return rpc.outcome() == connector.NotDone
@@ -63,7 +63,7 @@ func answerError(err error) connector.Answer {
 	switch rpc, answered := errors.AsType[*rpcError](err); {
 	case answered:
 		answer = connector.Answer{Outcome: rpc.outcome(), Message: rpc.Error()}
-	case errors.As(err, new(unsentError)):
+	case connector.NothingSent(err):
 		answer = connector.Answer{Outcome: connector.NotDone, Message: "nothing was sent: " + err.Error()}
 	case errors.Is(err, context.DeadlineExceeded):
 		answer.Message = "the call was sent, but no reply came within the connector's timeout"
@@ -87,19 +87,16 @@ func answerResult(reply message, call connector.Call) connector.Answer {
 	case result.Type != "" && result.Type != "complete":
 		return connector.Answer{Outcome: connector.Unknown, Message: fmt.Sprintf("the server left the call unfinished, with the resultType %.40q", result.Type)}
 	}
-	kept, err := keep(reply)
-	switch {
-	case result.IsError:
+	answer := connector.Answer{Outcome: connector.Done}
+	if result.IsError {
 		message := cmp.Or(textOf(reply.Result), "the tool reported an error")
-		if err != nil {
-			message += " (its result was not kept: " + err.Error() + ")"
-		}
-		return connector.Answer{Outcome: errorOutcome(message, call), Result: kept, Message: message, Last: true, NoRecord: true}
-	case err != nil:
-		return connector.DoneUnkept(err)
-	default:
-		return connector.Answer{Outcome: connector.Done, Result: kept}
+		answer = connector.Answer{Outcome: errorOutcome(message, call), Message: message, Last: true, NoRecord: true}
 	}
+	var err error
+	if answer.Result, err = storableResult(reply); err != nil {
+		return answer.WithoutResult(err)
+	}
+	return answer
 }
 
 // errorOutcome reads a result with isError, which a tool can give at any point in its work.
@@ -115,8 +112,8 @@ func errorOutcome(message string, call connector.Call) connector.Outcome {
 	}
 }
 
-// keep returns the result as it came, if it can be stored.
-func keep(reply message) (jsontext.Value, error) {
+// storableResult returns the result as it came, if it can be stored.
+func storableResult(reply message) (jsontext.Value, error) {
 	result := reply.Result
 	if reply.unkept != nil {
 		return nil, reply.unkept

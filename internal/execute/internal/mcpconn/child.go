@@ -43,7 +43,7 @@ func startChild(config Config) (*child, error) {
 		}
 	}
 	cmd.Stdin, cmd.Stdout, cmd.Stderr = readers[0], writers[1], writers[2]
-	family, err := startFamily(cmd)
+	group, err := startGroup(cmd)
 	closeAll(readers[0], writers[1], writers[2])
 	if err != nil {
 		closeAll(writers[0], readers[1], readers[2])
@@ -51,14 +51,14 @@ func startChild(config Config) (*child, error) {
 	}
 	stopping := make(chan struct{})
 	c := &child{
-		stdin: writers[0], stdout: readers[1], stderr: &tail{scrub: config.Scrub, noise: newNoise()},
+		stdin: writers[0], stdout: readers[1], stderr: &tail{scrub: config.Scrub, throttle: newThrottle()},
 		stop: sync.OnceFunc(func() { close(stopping) }), gone: make(chan struct{}),
 	}
-	go c.supervise(cmd, family, readers[2], stopping)
+	go c.supervise(cmd, group, readers[2], stopping)
 	return c, nil
 }
 
-func (c *child) supervise(cmd *exec.Cmd, family *family, stderr *os.File, stopping <-chan struct{}) {
+func (c *child) supervise(cmd *exec.Cmd, group *processGroup, stderr *os.File, stopping <-chan struct{}) {
 	exited, drained := make(chan struct{}), make(chan struct{})
 	go func() {
 		_ = cmd.Wait()
@@ -74,14 +74,14 @@ func (c *child) supervise(cmd *exec.Cmd, family *family, stderr *os.File, stoppi
 	}
 	closeAll(c.stdin)
 	if !within(grace, exited) {
-		family.terminate()
+		group.terminate()
 		within(grace, exited)
 	}
-	family.kill()
-	_ = cmd.Process.Kill() // in case it has left its family
+	group.kill()
+	_ = cmd.Process.Kill() // in case it has left its process group
 	<-exited
-	family.reap()
-	// A descendant that left the family may hold the pipes for ever.
+	group.reap()
+	// A descendant that left the process group may hold the pipes for ever.
 	within(grace, drained)
 	closeAll(stderr)
 	time.AfterFunc(grace, func() { closeAll(c.stdout) })
@@ -89,8 +89,8 @@ func (c *child) supervise(cmd *exec.Cmd, family *family, stderr *os.File, stoppi
 	close(c.gone)
 }
 
-// fate waits for a child that is on its way out, and says how it went.
-func (c *child) fate(ctx context.Context) error {
+// awaitExit waits for a child that is exiting, and returns its status as an error.
+func (c *child) awaitExit(ctx context.Context) error {
 	select {
 	case <-c.gone:
 		return fmt.Errorf("the server's process ended (%s)", c.status)
@@ -114,7 +114,7 @@ func closeAll(files ...*os.File) {
 	}
 }
 
-// environment is never nil, which would hand the child all of ours. Later entries win.
+// environment is never nil, which would give the child all of ours. Later entries win.
 func environment(own map[string]string) []string {
 	env := []string{}
 	for name := range strings.FieldsSeq(inherited) {
@@ -130,14 +130,14 @@ func environment(own map[string]string) []string {
 
 // tail keeps the end of what is written to it.
 type tail struct {
-	scrub func(string) string
-	noise noise
-	mu    sync.Mutex
-	data  []byte
+	scrub    func(string) string
+	throttle throttle
+	mu       sync.Mutex
+	data     []byte
 }
 
 func (t *tail) Write(p []byte) (int, error) {
-	t.noise.count(len(p) + noiseLine)
+	t.throttle.count(len(p) + lineCost)
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.data = append(t.data, p...)

@@ -15,15 +15,15 @@ import (
 
 const (
 	minResumeDelay = 50 * time.Millisecond
-	// noiseLine is what a line without data counts for, beside its length.
-	noiseLine = 64
-	// streamEndPatience is how long a stream may stay open after its reply before its connection is given up.
-	streamEndPatience = 20 * time.Millisecond
+	// lineCost is what a line without data counts for, beside its length.
+	lineCost = 64
+	// streamEndTimeout is how long a stream may stay open after its reply before its connection is given up.
+	streamEndTimeout = 20 * time.Millisecond
 )
 
 var errStreamEnded = errors.New("the server closed the stream")
 
-// position says where and when a stream of server-sent events can be taken up again.
+// position says where and when a stream of server-sent events can be resumed.
 type position struct {
 	lastEvent string
 	retry     time.Duration
@@ -37,7 +37,7 @@ func (l *httpLink) awaitReply(ctx context.Context, stream io.ReadCloser, r reque
 		reply, err := l.readEvents(ctx, stream, r.ID, &at)
 		if err == nil {
 			// Reading to the end lets the connection be used again.
-			giveUp := time.AfterFunc(streamEndPatience, func() { _ = stream.Close() })
+			giveUp := time.AfterFunc(streamEndTimeout, func() { _ = stream.Close() })
 			_, _ = io.Copy(io.Discard, stream)
 			giveUp.Stop()
 		}
@@ -48,7 +48,7 @@ func (l *httpLink) awaitReply(ctx context.Context, stream io.ReadCloser, r reque
 		if !pause(ctx, max(at.retry, minResumeDelay)) {
 			return message{}, ctx.Err()
 		}
-		// The call is out, so a failure here must not pass for one to send it.
+		// The call has been sent, so a failure here must not look like a failure to send it.
 		if stream, _ = l.openStream(ctx, at); stream == nil {
 			return message{}, err
 		}
@@ -75,13 +75,13 @@ func (l *httpLink) openStream(ctx context.Context, at position) (io.ReadCloser, 
 func (l *httpLink) readEvents(ctx context.Context, stream io.Reader, id int64, at *position) (message, error) {
 	lines := bufio.NewReader(stream)
 	for {
-		event, err := readEvent(lines, at, l.noise)
+		event, err := readEvent(lines, at, l.throttle)
 		switch m, ok := event.message(); {
 		case !ok:
 		case id != 0 && m.replyTo() == id:
 			return m, nil
 		case m.Method != "" && m.ID != nil:
-			l.tell(ctx, http.MethodPost, m.declined())
+			l.sendBestEffort(ctx, http.MethodPost, m.declined())
 		case m.Method != "":
 			l.notified(m.Method)
 		}
@@ -94,8 +94,8 @@ func (l *httpLink) readEvents(ctx context.Context, stream io.Reader, id int64, a
 }
 
 // readEvent returns the data up to the next blank line. Its lines are joined with nothing between, which JSON allows.
-func readEvent(lines *bufio.Reader, at *position, noise noise) (*frame, error) {
-	data := frame{noise: noise}
+func readEvent(lines *bufio.Reader, at *position, throttle throttle) (*frame, error) {
+	data := frame{throttle: throttle}
 	for next := *at; ; {
 		var field string
 		started, blank := false, false
@@ -105,7 +105,7 @@ func readEvent(lines *bufio.Reader, at *position, noise noise) (*frame, error) {
 				started, blank, field, piece = true, len(piece) == 0, string(name), bytes.TrimPrefix(value, []byte(" "))
 			}
 			if field != "data" || len(piece) == 0 {
-				noise.count(len(piece) + noiseLine)
+				throttle.count(len(piece) + lineCost)
 			}
 			switch field {
 			case "data":

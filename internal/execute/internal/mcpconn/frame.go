@@ -19,28 +19,28 @@ const (
 	outlineStringBytes = 1 << 10
 	maxOutlineBytes    = 64 << 10
 
-	// noiseRate is how many bytes a second are read of what answers no request. A message counts for noiseMessage more.
-	noiseRate    = 16 << 20
-	noiseMessage = 8 << 10
+	// throttleRate is how many bytes a second are read of what answers no request. A message counts for messageCost more.
+	throttleRate = 16 << 20
+	messageCost  = 8 << 10
 )
 
 var errUnreadable = errors.New("it is nested too deeply, or is not valid JSON")
 
-// noise slows a server that sends what nobody asked for without end, which would otherwise take a whole processor.
-type noise struct{ limiter *rate.Limiter }
+// throttle slows a server that keeps sending unrequested data, which would otherwise take a whole processor.
+type throttle struct{ limiter *rate.Limiter }
 
-func newNoise() noise { return noise{rate.NewLimiter(noiseRate, 4*noiseRate)} }
+func newThrottle() throttle { return throttle{rate.NewLimiter(throttleRate, 4*throttleRate)} }
 
-func (n noise) count(bytes int) {
+func (n throttle) count(bytes int) {
 	time.Sleep(n.limiter.ReserveN(time.Now(), min(bytes, n.limiter.Burst())).Delay())
 }
 
 // frame gathers one message in bounded memory. Of a large one it keeps an outline, which still says which call it answers
-// and whether that worked, wherever in the message those members stand. Close it, or the message that it gives.
+// and whether that worked, wherever in the message those members are. Close it, or the message that it gives.
 type frame struct {
-	noise   noise
-	whole   connector.Spool
-	outline *outline
+	throttle throttle
+	whole    connector.Spool
+	outline  *outline
 }
 
 func (f *frame) Write(p []byte) (int, error) {
@@ -51,7 +51,7 @@ func (f *frame) Write(p []byte) (int, error) {
 		f.outline.add(p)
 	}
 	if f.whole.Len() > connector.MaxReplyBytes {
-		f.noise.count(len(p))
+		f.throttle.count(len(p))
 	}
 	return f.whole.Write(p)
 }
@@ -77,7 +77,7 @@ func (f *frame) message() (m message, ok bool) {
 // discard is for a message that answers no request.
 func (f *frame) discard() {
 	f.whole.Close()
-	f.noise.count(min(f.whole.Len(), connector.MaxReplyBytes) + noiseMessage)
+	f.throttle.count(min(f.whole.Len(), connector.MaxReplyBytes) + messageCost)
 }
 
 // load returns all of a message of which there may only be an outline. Where it cannot, the outline says why.
@@ -152,7 +152,7 @@ func (o *outline) add(p []byte) {
 
 func (o *outline) keeps() bool { return o.depth <= outlineDepth && !o.skipping }
 
-// readLine hands over a line in pieces, without its ending, however long it is. The first piece is the whole line or
+// readLine passes on a line in pieces, without its ending, however long it is. The first piece is the whole line or
 // a full buffer.
 func readLine(r *bufio.Reader, piece func([]byte)) error {
 	for {

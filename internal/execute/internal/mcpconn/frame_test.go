@@ -20,7 +20,7 @@ import (
 	"github.com/countersign-gate/countersign/internal/execute/internal/connector"
 )
 
-var unpaced = noise{rate.NewLimiter(rate.Inf, 0)}
+var unpaced = throttle{rate.NewLimiter(rate.Inf, 0)}
 
 // serving returns a connector to a server that answers each method with a result.
 func serving(t *testing.T, result func(method string) string) *Upstream {
@@ -93,12 +93,12 @@ func TestReadsAtOnceShareOneListing(t *testing.T) {
 }
 
 func TestWhatAnswersNoRequestIsCounted(t *testing.T) {
-	link := &httpLink{noise: noise{rate.NewLimiter(1, 1<<30)}, notified: func(string) {}}
+	link := &httpLink{throttle: throttle{rate.NewLimiter(1, 1<<30)}, notified: func(string) {}}
 	stream := strings.Repeat(": comment\ndata: {\"method\":\"notifications/message\"}\n\n", 1000)
 	if _, err := link.readEvents(t.Context(), strings.NewReader(stream), 1, &position{}); err == nil {
 		t.Fatal("it found a reply")
 	}
-	if counted := 1<<30 - link.noise.limiter.Tokens(); counted < 1000*noiseMessage {
+	if counted := 1<<30 - link.throttle.limiter.Tokens(); counted < 1000*messageCost {
 		t.Errorf("counted %.0f bytes", counted)
 	}
 }

@@ -11,19 +11,7 @@ import (
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 	"golang.org/x/net/http/httpguts"
-
-	"github.com/countersign-gate/countersign/internal/execute/internal/connector"
 )
-
-func fixedHeader(configured map[string]string) (http.Header, error) {
-	header, err := connector.FixedHeader(configured)
-	if err != nil {
-		return nil, err
-	}
-	header.Set("Accept", "application/json, text/event-stream")
-	header.Set("Content-Type", "application/json")
-	return header, nil
-}
 
 // routingHeader repeats parts of the body, as the stateless generation demands.
 func (r request) routingHeader() http.Header {

@@ -12,10 +12,10 @@ import (
 	"github.com/countersign-gate/countersign/internal/execute/internal/connector"
 )
 
-// How old a listing may be for a read to rest on it, where the server announces changes and where it does not.
+// How old a listing may be for a read to rely on it, where the server announces changes and where it does not.
 const (
-	announcedListLife = time.Minute
-	silentListLife    = time.Second
+	announcedListTTL = time.Minute
+	silentListTTL    = time.Second
 )
 
 func hintOf(annotations jsontext.Value) action.ReadOnlyHint {
@@ -61,9 +61,9 @@ func (u *Upstream) freshListing(ctx context.Context, s *session) (*Listing, erro
 	case <-ctx.Done():
 		return nil, fmt.Errorf("the server did not list its tools in time: %w", ctx.Err())
 	}
-	life := silentListLife
+	life := silentListTTL
 	if s.announces {
-		life = announcedListLife
+		life = announcedListTTL
 	}
 	since, changes := time.Now().Add(-life), s.changes.Load()
 	fresh := func(known *Listing) bool {

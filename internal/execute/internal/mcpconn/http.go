@@ -24,7 +24,7 @@ type httpLink struct {
 	header    http.Header
 	transport *connector.Transport
 	notified  func(string)
-	noise     noise
+	throttle  throttle
 	// sessionID and version are nil until the server has given them.
 	sessionID, version atomic.Pointer[string]
 }
@@ -39,7 +39,7 @@ type statusError struct {
 func (e *statusError) Error() string { return e.Message }
 
 func dialHTTP(url string, header http.Header, notified func(string)) link {
-	return &httpLink{url: url, header: header, transport: connector.NewTransport(nil), notified: notified, noise: newNoise()}
+	return &httpLink{url: url, header: header, transport: connector.NewTransport(nil), notified: notified, throttle: newThrottle()}
 }
 
 func (l *httpLink) exchange(ctx context.Context, r request) (message, error) {
@@ -62,7 +62,7 @@ func (l *httpLink) exchange(ctx context.Context, r request) (message, error) {
 	if isStream(response) {
 		return l.awaitReply(ctx, response.Body, r)
 	}
-	whole := &frame{noise: l.noise}
+	whole := &frame{throttle: l.throttle}
 	_, err = io.Copy(whole, response.Body)
 	if m, ok := whole.message(); err == nil && ok && m.replyTo() == r.ID {
 		return m, nil
@@ -81,7 +81,7 @@ func isStream(response *http.Response) bool {
 func (l *httpLink) do(ctx context.Context, method string, header http.Header, body []byte, call connector.Call) (*http.Response, error) {
 	request, err := http.NewRequestWithContext(ctx, method, l.url, bytes.NewReader(body))
 	if err != nil {
-		return nil, unsentError{errors.New("the url is not an HTTP address: write it as https://host/path")}
+		return nil, connector.UnsentError{Err: errors.New("the url is not an HTTP address: write it as https://host/path")}
 	}
 	request.Header = l.header.Clone()
 	maps.Copy(request.Header, header)
@@ -94,7 +94,7 @@ func (l *httpLink) do(ctx context.Context, method string, header http.Header, bo
 	response, err := l.transport.RoundTrip(request)
 	switch {
 	case connector.NothingSent(err):
-		return nil, unsentError{fmt.Errorf("the server could not be reached: %w", err)}
+		return nil, connector.UnsentError{Err: fmt.Errorf("the server could not be reached: %w", err)}
 	case err != nil:
 		return nil, err
 	case response.StatusCode/100 == 2:
@@ -129,9 +129,9 @@ func rejection(response *http.Response, call connector.Call, inSession bool) err
 	return failure
 }
 
-// tell sends what no outcome depends on.
-func (l *httpLink) tell(ctx context.Context, method string, body []byte) {
-	ctx, done := context.WithTimeout(ctx, courtesy)
+// sendBestEffort sends what no outcome depends on.
+func (l *httpLink) sendBestEffort(ctx context.Context, method string, body []byte) {
+	ctx, done := context.WithTimeout(ctx, bestEffortTimeout)
 	defer done()
 	if response, err := l.do(ctx, method, nil, body, connector.Call{}); err == nil {
 		_ = response.Body.Close()
@@ -141,11 +141,11 @@ func (l *httpLink) tell(ctx context.Context, method string, body []byte) {
 // broken is never closed, because each request finds its own connection.
 func (l *httpLink) broken() <-chan struct{} { return nil }
 
-func (l *httpLink) lastWords() string { return "" }
+func (l *httpLink) stderrSuffix() string { return "" }
 
 func (l *httpLink) close() {
 	if l.sessionID.Load() != nil {
-		l.tell(context.Background(), http.MethodDelete, nil)
+		l.sendBestEffort(context.Background(), http.MethodDelete, nil)
 	}
 	l.transport.Close()
 }

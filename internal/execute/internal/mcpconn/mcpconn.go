@@ -13,8 +13,8 @@ import (
 	"github.com/countersign-gate/countersign/internal/execute/internal/connector"
 )
 
-// startPatience outlasts a try, so that a first start that downloads the server is not cut short again and again.
-const startPatience = 2 * time.Minute
+// startTimeout outlasts a try, so that a first start that downloads the server is not cut short again and again.
+const startTimeout = 2 * time.Minute
 
 // Config says how to reach the server: by Command, Env and Dir, or by URL and Headers. Its secrets have been read.
 type Config struct {
@@ -25,7 +25,7 @@ type Config struct {
 	Headers map[string]string
 	// Scrub takes credentials out of a child's stderr before it is cut to size.
 	Scrub func(string) string
-	// Memory is where its large lists of tools find room.
+	// Memory reserves memory for its large lists of tools.
 	Memory *connector.Share
 }
 
@@ -53,10 +53,12 @@ func New(config Config) (*Upstream, error) {
 		u.dial = func(notified func(string)) (link, error) { return dialStdio(config, notified) }
 		return u, nil
 	}
-	header, err := fixedHeader(config.Headers)
+	header, err := connector.FixedHeader(config.Headers)
 	if err != nil {
 		return nil, err
 	}
+	header.Set("Accept", "application/json, text/event-stream")
+	header.Set("Content-Type", "application/json")
 	u.dial = func(notified func(string)) (link, error) { return dialHTTP(config.URL, header, notified), nil }
 	return u, nil
 }
@@ -68,8 +70,8 @@ func (u *Upstream) Do(ctx context.Context, call connector.Call) connector.Answer
 		return connector.Refuse(err)
 	}
 	s, err := u.acquire(ctx, call.Session)
-	// A server that has restarted may answer with a bare 503, which would leave anything but a read in doubt.
-	if err == nil && s.called.Swap(true) && !call.ReadOnly && u.forgotten(ctx, s) {
+	// A server that has restarted may answer with a bare 503, which would make the outcome of anything but a read unknown.
+	if err == nil && s.called.Swap(true) && !call.ReadOnly && u.retireIfExpired(ctx, s) {
 		s.calls.Done()
 		s, err = u.acquire(ctx, call.Session)
 	}
@@ -92,7 +94,7 @@ func (u *Upstream) call(ctx context.Context, s *session, call connector.Call) co
 		return answerResult(reply, call)
 	}
 	answer := answerError(err)
-	if rejected(err) && s.usable() && u.forgotten(ctx, s) && answer.Outcome == connector.Refused {
+	if rejected(err) && s.usable() && u.retireIfExpired(ctx, s) && answer.Outcome == connector.Refused {
 		answer.Outcome = connector.NotDone
 	}
 	return answer
@@ -111,9 +113,9 @@ func (u *Upstream) Close() {
 	u.running.Wait()
 }
 
-// supervise sees a session from its handshake to its end.
+// supervise runs a session from its handshake to its end.
 func (u *Upstream) supervise(s *session) {
-	ctx, cancel := context.WithTimeout(s.life, startPatience)
+	ctx, cancel := context.WithTimeout(s.life, startTimeout)
 	s.failure = s.handshake(ctx)
 	cancel()
 	if s.failure != nil {

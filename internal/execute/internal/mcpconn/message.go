@@ -52,7 +52,7 @@ func (r request) encode() ([]byte, error) {
 	r.JSONRPC = "2.0"
 	line, err := json.Marshal(r)
 	if err != nil {
-		return nil, unsentError{err}
+		return nil, connector.UnsentError{Err: err}
 	}
 	if len(r.arguments) > 0 {
 		line = fmt.Appendf(line[:len(line)-len("}}")], `,"arguments":%s}}`, []byte(r.arguments))
@@ -81,8 +81,7 @@ func (m message) replyTo() int64 {
 	return id
 }
 
-// declined answers a server's own request. An error, unlike an elicitation's "decline", puts no words in a person's
-// mouth.
+// declined answers a server's own request. An error, unlike an elicitation's "decline", does not claim to be a person's answer.
 func (m message) declined() []byte {
 	answer := `"error":{"code":-32601,"message":"Countersign gives a server no input, sampling or roots"}`
 	if m.Method == "ping" {
@@ -97,8 +96,3 @@ type rpcError struct {
 }
 
 func (e *rpcError) Error() string { return fmt.Sprintf("MCP error %d: %s", e.Code, e.Message) }
-
-// unsentError is the failure of a request that cannot have reached the server.
-type unsentError struct{ error }
-
-func (e unsentError) Unwrap() error { return e.error }

@@ -12,14 +12,14 @@ var errOldTransport = errors.New("this address speaks HTTP+SSE, the transport of
 	"use the server's streamable HTTP address, which often ends in /mcp, or if it has none, " +
 	"give a command that bridges to it, such as: npx -y mcp-remote ADDRESS")
 
-// forgotten retires a session over HTTP if the server no longer has it. No status proves that, since servers answer an
+// retireIfExpired retires a session over HTTP if the server no longer has it. No status proves that, since servers answer an
 // unknown session with 400, 404 or 503, and give the same for other reasons. So it must refuse a ping in this session
 // both before and after it has answered one in a new session.
-func (u *Upstream) forgotten(ctx context.Context, s *session) bool {
+func (u *Upstream) retireIfExpired(ctx context.Context, s *session) bool {
 	if !s.overHTTP() || s.stateless() {
 		return false
 	}
-	ctx, cancel := context.WithTimeout(ctx, 3*courtesy)
+	ctx, cancel := context.WithTimeout(ctx, 3*bestEffortTimeout)
 	defer cancel()
 	if !rejected(s.ping(ctx)) {
 		return false
@@ -39,7 +39,7 @@ func (u *Upstream) forgotten(ctx context.Context, s *session) bool {
 
 // ping takes "no such method" for an answer: the server has read it in the session.
 func (s *session) ping(ctx context.Context) error {
-	ctx, cancel := context.WithTimeout(ctx, courtesy)
+	ctx, cancel := context.WithTimeout(ctx, bestEffortTimeout)
 	defer cancel()
 	_, err := s.send(ctx, s.request("ping", params{}))
 	if rpc, ok := errors.AsType[*rpcError](err); ok && rpc.Code == codeNoMethod {
@@ -55,7 +55,7 @@ func rejected(err error) bool {
 
 // speaksOldTransport reports whether a GET opens a stream that names an endpoint, as HTTP+SSE begins.
 func (l *httpLink) speaksOldTransport(ctx context.Context) bool {
-	ctx, cancel := context.WithTimeout(ctx, courtesy)
+	ctx, cancel := context.WithTimeout(ctx, bestEffortTimeout)
 	defer cancel()
 	stream, err := l.openStream(ctx, position{})
 	if err != nil {

@@ -25,9 +25,9 @@ const (
 	statelessVersion = "2026-07-28"
 	sessionVersion   = "2025-11-25"
 	clientInfo       = `{"name":"countersign","version":"1"}`
-	// courtesy bounds a message that no outcome depends on.
-	courtesy = 2 * time.Second
-	// maxAnswerValues bounds what decoding a greeting or a page of tools takes.
+	// bestEffortTimeout bounds a message that no outcome depends on.
+	bestEffortTimeout = 2 * time.Second
+	// maxAnswerValues bounds what decoding a handshake's result or a page of tools takes.
 	maxAnswerValues = 500_000
 )
 
@@ -37,8 +37,8 @@ type link interface {
 	exchange(ctx context.Context, r request) (message, error)
 	// broken is closed when the link can carry nothing more.
 	broken() <-chan struct{}
-	// lastWords is what the server wrote outside the protocol, to be appended to an error.
-	lastWords() string
+	// stderrSuffix is what the server wrote outside the protocol, to be appended to an error.
+	stderrSuffix() string
 	close()
 }
 
@@ -111,8 +111,8 @@ func (s *session) isClosed() bool {
 	}
 }
 
-// greeting is the result of initialize or of server/discover.
-type greeting struct {
+// handshakeResult is the result of initialize or of server/discover.
+type handshakeResult struct {
 	Version      string   `json:"protocolVersion"`
 	Versions     []string `json:"supportedVersions"`
 	Server       named    `json:"serverInfo"`
@@ -140,7 +140,7 @@ func (s *session) handshake(ctx context.Context) error {
 		first, second = second, first
 	}
 	err := first(ctx)
-	if err == nil || ctx.Err() != nil || !s.usable() || errors.As(err, new(unsentError)) {
+	if err == nil || ctx.Err() != nil || !s.usable() || connector.NothingSent(err) {
 		return err
 	}
 	again := second(ctx)
@@ -155,7 +155,7 @@ func (s *session) handshake(ctx context.Context) error {
 
 func (s *session) discover(ctx context.Context) error {
 	s.version = statelessVersion
-	var hello greeting
+	var hello handshakeResult
 	if err := s.ask(ctx, "server/discover", params{}, &hello); err != nil {
 		return err
 	}
@@ -168,7 +168,7 @@ func (s *session) discover(ctx context.Context) error {
 
 func (s *session) initialize(ctx context.Context) error {
 	s.version = ""
-	var hello greeting
+	var hello handshakeResult
 	offer := params{Version: sessionVersion, Capabilities: jsontext.Value(`{}`), Client: jsontext.Value(clientInfo)}
 	if err := s.ask(ctx, "initialize", offer, &hello); err != nil {
 		return err
@@ -241,7 +241,7 @@ func (s *session) callTool(ctx context.Context, call connector.Call) (message, e
 	}
 	reply, err := s.send(ctx, r)
 	switch {
-	case err == nil, errors.As(err, new(unsentError)):
+	case err == nil, connector.NothingSent(err):
 	case outdated(err):
 		s.retire()
 	case ctx.Err() != nil && !stateless: // there, hanging up cancels
@@ -251,14 +251,14 @@ func (s *session) callTool(ctx context.Context, call connector.Call) (message, e
 }
 
 func (s *session) cancel(id int64) {
-	ctx, done := context.WithTimeout(context.Background(), courtesy)
+	ctx, done := context.WithTimeout(context.Background(), bestEffortTimeout)
 	defer done()
 	_, _ = s.link.exchange(ctx, request{Method: "notifications/cancelled", Params: &params{RequestID: id}, version: s.version})
 }
 
 // mirroredArguments needs the tool's live schema, so a session's first call gives the listing a moment to arrive.
 func (s *session) mirroredArguments(ctx context.Context, call connector.Call) http.Header {
-	ctx, done := context.WithTimeout(ctx, courtesy)
+	ctx, done := context.WithTimeout(ctx, bestEffortTimeout)
 	defer done()
 	select {
 	case <-s.listed:

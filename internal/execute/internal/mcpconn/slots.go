@@ -69,13 +69,13 @@ func (u *Upstream) Ping(id string) {
 	defer u.mu.Unlock()
 	if held := u.slots[id]; held != nil && held.remembering != nil && !held.lost() {
 		s := held.remembering
-		s.calls.Go(func() { u.forgotten(s.life, s) })
+		s.calls.Go(func() { u.retireIfExpired(s.life, s) })
 	}
 }
 
 // acquire returns an established session, on whose calls the caller must call Done.
 func (u *Upstream) acquire(ctx context.Context, want connector.Session) (*session, error) {
-	u.awaitRoom(ctx, want.ID)
+	u.awaitEvicted(ctx, want.ID)
 	s, err := u.join(want)
 	if err != nil {
 		return nil, err
@@ -88,13 +88,13 @@ func (u *Upstream) acquire(ctx context.Context, want connector.Session) (*sessio
 	}
 	if err != nil {
 		s.calls.Done()
-		return nil, fmt.Errorf("cannot set up a session with the MCP server: %w%s", err, s.link.lastWords())
+		return nil, fmt.Errorf("cannot set up a session with the MCP server: %w%s", err, s.link.stderrSuffix())
 	}
 	return s, nil
 }
 
-// awaitRoom lets an evicted child exit before its successor starts, which may need its lock file or its port.
-func (u *Upstream) awaitRoom(ctx context.Context, id string) {
+// awaitEvicted lets an evicted child exit before its successor starts, which may need its lock file or its port.
+func (u *Upstream) awaitEvicted(ctx context.Context, id string) {
 	u.mu.Lock()
 	ending, started := slices.Clone(u.ending), u.slots[id] != nil
 	u.mu.Unlock()
@@ -135,9 +135,9 @@ func (u *Upstream) join(want connector.Session) (*session, error) {
 
 // remember ties a slot to the session in which a call has ended, if the server may keep something of that call.
 func (u *Upstream) remember(want connector.Session, s *session, outcome connector.Outcome) bool {
-	// A call that took the session down with it left nothing that the agent could count on.
-	diedInIt := outcome == connector.Unknown && !s.usable()
-	if want.ID == "" || want.Lookup || s.stateless() || outcome == connector.NotDone || diedInIt {
+	// A call that crashed the session left nothing that the agent could rely on.
+	crashed := outcome == connector.Unknown && !s.usable()
+	if want.ID == "" || want.Lookup || s.stateless() || outcome == connector.NotDone || crashed {
 		return false
 	}
 	u.mu.Lock()

@@ -7,6 +7,10 @@ import (
 	"fmt"
 	"os"
 	"sync"
+
+	"golang.org/x/sync/semaphore"
+
+	"github.com/countersign-gate/countersign/internal/execute/internal/connector"
 )
 
 // maxUnanswered is how many of a server's own requests wait for their answer. Further ones get none.
@@ -15,8 +19,8 @@ const maxUnanswered = 64
 // stdioLink speaks to a child process, a message to a line.
 type stdioLink struct {
 	child *child
-	// turn is held while a line is written.
-	turn chan struct{}
+	// writing is held while a line is written.
+	writing *semaphore.Weighted
 	// ended is closed when the child's output has been read to its end.
 	ended   chan struct{}
 	running sync.WaitGroup
@@ -36,7 +40,7 @@ func dialStdio(config Config, notified func(string)) (link, error) {
 	if err != nil {
 		return nil, fmt.Errorf("cannot start the MCP server: %w: install it, or correct the connector's command", err)
 	}
-	l := &stdioLink{child: child, turn: make(chan struct{}, 1), ended: make(chan struct{}), waiting: map[int64]chan message{}}
+	l := &stdioLink{child: child, writing: semaphore.NewWeighted(1), ended: make(chan struct{}), waiting: map[int64]chan message{}}
 	// The reader never writes, or it and a child that is also writing could block each other.
 	asked := make(chan message, maxUnanswered)
 	l.running.Go(func() {
@@ -55,13 +59,13 @@ func dialStdio(config Config, notified func(string)) (link, error) {
 
 func (l *stdioLink) read(asked chan<- message, notified func(string)) {
 	lines := bufio.NewReaderSize(l.child.stdout, 64<<10)
-	for noise, err := newNoise(), error(nil); err == nil; {
-		line := &frame{noise: noise}
+	for throttle, err := newThrottle(), error(nil); err == nil; {
+		line := &frame{throttle: throttle}
 		err = readLine(lines, func(piece []byte) { _, _ = line.Write(piece) })
 		switch m, ok := line.message(); {
 		case !ok:
 		case m.Method == "":
-			if l.handOver(m) {
+			if l.deliver(m) {
 				continue
 			}
 		case m.ID == nil:
@@ -73,8 +77,8 @@ func (l *stdioLink) read(asked chan<- message, notified func(string)) {
 	}
 }
 
-// handOver gives a reply to whoever waits for it, and reports whether anyone does.
-func (l *stdioLink) handOver(m message) bool {
+// deliver gives a reply to whoever waits for it, and reports whether anyone does.
+func (l *stdioLink) deliver(m message) bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	reply := l.waiting[m.replyTo()]
@@ -116,18 +120,14 @@ func (l *stdioLink) exchange(ctx context.Context, r request) (message, error) {
 	if len(reply) > 0 {
 		return <-reply, nil
 	}
-	return message{}, l.child.fate(ctx)
+	return message{}, l.child.awaitExit(ctx)
 }
 
 func (l *stdioLink) write(ctx context.Context, line []byte) error {
-	select {
-	case l.turn <- struct{}{}:
-		defer func() { <-l.turn }()
-	case <-ctx.Done():
+	if l.writing.Acquire(ctx, 1) != nil {
+		return connector.UnsentError{Err: errors.New("the server's process did not take it in time")}
 	}
-	if ctx.Err() != nil {
-		return unsentError{errors.New("the server's process did not take it in time")}
-	}
+	defer l.writing.Release(1)
 	// Half a line cannot be taken back, so a child that stops reading in the middle of one is replaced.
 	defer context.AfterFunc(ctx, l.child.stop)()
 	n, err := l.child.stdin.Write(line)
@@ -135,15 +135,15 @@ func (l *stdioLink) write(ctx context.Context, line []byte) error {
 		return nil
 	}
 	l.child.stop()
-	if err = l.child.fate(ctx); n < len(line)-len("\n") {
-		return unsentError{err}
+	if err = l.child.awaitExit(ctx); n < len(line)-len("\n") {
+		return connector.UnsentError{Err: err}
 	}
 	return err
 }
 
 func (l *stdioLink) broken() <-chan struct{} { return l.ended }
 
-func (l *stdioLink) lastWords() string {
+func (l *stdioLink) stderrSuffix() string {
 	if text := l.child.stderr.String(); text != "" {
 		return "; its stderr ends: " + text
 	}

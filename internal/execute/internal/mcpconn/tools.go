@@ -23,7 +23,7 @@ const (
 	// maxToolNameBytes is more than MCP allows. maxSchemaBytes is the largest schema that is looked into.
 	maxToolNameBytes = 255
 	maxSchemaBytes   = 1 << 20
-	listPatience     = time.Minute
+	listTimeout      = time.Minute
 	// relistPause keeps a server that announces changes without end from being asked without end.
 	relistPause = 500 * time.Millisecond
 	// maxListenPause is the longest wait before a stream of notifications is opened again.
@@ -70,7 +70,7 @@ func (u *Upstream) List(ctx context.Context) (*Listing, error) {
 }
 
 func (s *session) listTools(ctx context.Context) (*Listing, error) {
-	ctx, cancel := context.WithTimeout(ctx, listPatience)
+	ctx, cancel := context.WithTimeout(ctx, listTimeout)
 	defer cancel()
 	listing := &Listing{Server: s.server, Schemas: map[string]jsontext.Value{}, mirrors: map[string]mirror{},
 		Hints: map[string]action.ReadOnlyHint{}, at: time.Now(), changes: s.changes.Load()}
@@ -139,7 +139,7 @@ func (s *session) keep(listing *Listing) {
 	s.listing.Store(&kept)
 }
 
-// notified also lists once a subscription stands, for what changed before it did.
+// notified also lists once a subscription is acknowledged, for what changed before that.
 func (s *session) notified(method string) {
 	if method == toolsChanged || method == "notifications/subscriptions/acknowledged" {
 		s.changes.Add(1)
@@ -177,7 +177,7 @@ func (s *session) followTools() {
 	}
 }
 
-// listen keeps a way open for the server's notifications, until the server says that it has none.
+// listen keeps a stream open for the server's notifications, until the server says that it has none.
 func (s *session) listen() {
 	web, overHTTP := s.link.(*httpLink)
 	if !s.announces || !overHTTP && s.version != statelessVersion {

@@ -81,11 +81,21 @@ func (s *Scheduler) Start() {
 }
 
 // Wake says that a queue may have work.
-func (s *Scheduler) Wake(id store.Queue) {
+func (s *Scheduler) Wake(id store.Queue) { s.wake(id, false) }
+
+func (s *Scheduler) wake(id store.Queue, recheck bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	q := s.queue(id)
-	q.wanted = true
+	q := s.queues[id]
+	if q == nil {
+		q = &Queue{ID: id, scheduler: s}
+		if s.queues[id] = q; id.Notices {
+			q.claim = s.Notices(q)
+		} else {
+			q.claim = s.Actions(q)
+		}
+	}
+	q.wanted, q.recheck = true, q.recheck || recheck
 	s.fill(q)
 }
 
@@ -99,12 +109,8 @@ func (s *Scheduler) Sweep(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	s.mu.Lock()
-	defer s.mu.Unlock()
 	for _, id := range append(actions, notices...) {
-		q := s.queue(id)
-		q.wanted, q.recheck = true, true
-		s.fill(q)
+		s.wake(id, true)
 	}
 	return nil
 }
@@ -122,20 +128,6 @@ func (s *Scheduler) Stop() {
 	s.stopped = true
 	s.mu.Unlock()
 	s.work.Wait()
-}
-
-// queue finds or makes a queue. The caller holds s.mu.
-func (s *Scheduler) queue(id store.Queue) *Queue {
-	q := s.queues[id]
-	if q == nil {
-		q = &Queue{ID: id, scheduler: s}
-		if s.queues[id] = q; id.Notices {
-			q.claim = s.Notices(q)
-		} else {
-			q.claim = s.Actions(q)
-		}
-	}
-	return q
 }
 
 // fill starts a claim if the queue has work and a free slot. The caller holds s.mu.

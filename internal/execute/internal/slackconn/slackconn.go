@@ -60,11 +60,11 @@ func (s slack) Do(ctx context.Context, call connector.Call) connector.Answer {
 	if answer.Outcome != connector.Done {
 		return answer
 	}
-	return judge(answer)
+	return readReply(answer)
 }
 
-// judge reads a 200, which is how Slack reports most failures too.
-func judge(answer connector.Answer) connector.Answer {
+// readReply reads a 200, which is how Slack reports most failures too.
+func readReply(answer connector.Answer) connector.Answer {
 	var reply struct {
 		OK    *bool  `json:"ok"`
 		Error string `json:"error"`

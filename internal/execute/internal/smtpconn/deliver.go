@@ -19,7 +19,7 @@ import (
 	"github.com/countersign-gate/countersign/internal/execute/internal/connector"
 )
 
-// quitTimeout bounds a courtesy: by then the outcome is settled.
+// quitTimeout bounds QUIT, which is best effort: by then the outcome is known.
 const quitTimeout = 500 * time.Millisecond
 
 // A server may say this much in one try, and a line more for each recipient.
@@ -43,14 +43,14 @@ func (c *limitedConn) Read(p []byte) (int, error) {
 	return n, err
 }
 
-// unfitError says that the server lacks something which no later try would find.
-type unfitError string
+// unsupportedError says that the server lacks something which no later try would find.
+type unsupportedError string
 
-func (e unfitError) Error() string { return string(e) }
+func (e unsupportedError) Error() string { return string(e) }
 
 // deliver drives the steps itself, because only the final dot can have an effect and it matters on which side of it
 // a failure falls.
-func (s *server) deliver(ctx context.Context, socket net.Conn, letter letter) connector.Answer {
+func (s *server) deliver(ctx context.Context, socket net.Conn, email email) connector.Answer {
 	conn := socket
 	if s.implicitTLS {
 		conn = tls.Client(socket, s.tlsConfig())
@@ -63,14 +63,14 @@ func (s *server) deliver(ctx context.Context, socket net.Conn, letter letter) co
 		_ = socket.SetDeadline(time.Now().Add(quitTimeout))
 		_ = client.Quit()
 	}
-	if err := s.prepare(client, helloName(s.hostname, socket.LocalAddr()), letter); err != nil {
+	if err := s.prepare(client, helloName(s.hostname, socket.LocalAddr()), email); err != nil {
 		defer quit()
 		return failure(ctx, err, connector.NotDone)
 	}
 
 	// The client's own writer would hide a failure to send the dot. From here on, QUIT could be taken for content.
 	content := client.Text.DotWriter()
-	if _, err = content.Write(letter.content); err == nil {
+	if _, err = content.Write(email.content); err == nil {
 		err = client.Text.W.Flush()
 	}
 	if err == nil {
@@ -88,9 +88,9 @@ func (s *server) deliver(ctx context.Context, socket net.Conn, letter letter) co
 		return failure(ctx, fmt.Errorf("after the content: %w", err), connector.Unknown)
 	}
 	// The reply holds the server's own id for the mail, in no standard form. Its logs and bounces go by that id.
-	result, err := json.Marshal(map[string]string{"message_id": letter.id, "server_reply": connector.Text(reply)}, json.Deterministic(true))
+	result, err := json.Marshal(map[string]string{"message_id": email.id, "server_reply": connector.Text(reply)}, json.Deterministic(true))
 	if err != nil {
-		return connector.DoneUnkept(err)
+		return connector.Answer{Outcome: connector.Done}.WithoutResult(err)
 	}
 	return connector.Answer{Outcome: connector.Done, Result: result}
 }
@@ -113,8 +113,8 @@ func helloName(hostname string, local net.Addr) string {
 	return "[" + ip.String() + "]"
 }
 
-// prepare takes every step up to the server's invitation to send the content.
-func (s *server) prepare(client *smtp.Client, ownName string, letter letter) error {
+// prepare takes every step up to the server's go-ahead for the content.
+func (s *server) prepare(client *smtp.Client, ownName string, email email) error {
 	if err := client.Hello(ownName); err != nil {
 		return fmt.Errorf("at EHLO: %w", err)
 	}
@@ -124,15 +124,15 @@ func (s *server) prepare(client *smtp.Client, ownName string, letter letter) err
 	if err := s.signIn(client); err != nil {
 		return fmt.Errorf("signing in: %w", err)
 	}
-	international := !isASCII(s.from.Address + strings.Join(letter.recipients, ""))
+	international := !isASCII(s.from.Address + strings.Join(email.recipients, ""))
 	if offered, _ := client.Extension("SMTPUTF8"); international && !offered {
-		return unfitError("an address is not ASCII, and the server does not offer SMTPUTF8: use another address")
+		return unsupportedError("an address is not ASCII, and the server does not offer SMTPUTF8: use another address")
 	}
 	client.SkipSMTPUTF8(!international)
 	if err := client.Mail("<" + s.from.Address + ">"); err != nil {
 		return fmt.Errorf("at sender %s: %w", s.from.Address, err)
 	}
-	for _, recipient := range letter.recipients {
+	for _, recipient := range email.recipients {
 		if err := client.Rcpt("<" + recipient + ">"); err != nil {
 			return fmt.Errorf("at recipient %s: %w", recipient, err)
 		}
@@ -153,7 +153,7 @@ func (s *server) secure(client *smtp.Client) error {
 	case s.implicitTLS, s.loopback && !offered:
 		return nil
 	case !offered:
-		return unfitError("the server does not offer it, and mail does not leave this machine in the clear: " +
+		return unsupportedError("the server does not offer it, and mail does not leave this machine in the clear: " +
 			"use a port that does, such as 587, or smtps://")
 	default:
 		return client.StartTLS(s.tlsConfig())
@@ -172,14 +172,14 @@ func (s *server) signIn(client *smtp.Client) error {
 	case slices.Contains(mechanisms, "LOGIN"):
 		return client.Auth(smtp.LoginAuth(s.username, s.password, s.host, s.loopback))
 	default:
-		return unfitError("the server offers neither AUTH PLAIN nor AUTH LOGIN: use its submission port, " +
+		return unsupportedError("the server offers neither AUTH PLAIN nor AUTH LOGIN: use its submission port, " +
 			"or remove username and password")
 	}
 }
 
-// failure answers by the server's reply code. Where there is none, the outcome is the one given for silence.
-func failure(ctx context.Context, err error, silence connector.Outcome) connector.Answer {
-	outcome, message := silence, err.Error()
+// failure answers by the server's reply code. Where there is none, the outcome is noReply.
+func failure(ctx context.Context, err error, noReply connector.Outcome) connector.Answer {
+	outcome, message := noReply, err.Error()
 	var reply *textproto.Error
 	switch {
 	case errors.As(err, &reply):
@@ -191,7 +191,7 @@ func failure(ctx context.Context, err error, silence connector.Outcome) connecto
 		case 5:
 			outcome = connector.Refused
 		}
-	case errors.As(err, new(unfitError)):
+	case errors.As(err, new(unsupportedError)):
 		outcome = connector.Refused
 	case errors.Is(ctx.Err(), context.DeadlineExceeded):
 		message = "the connector's timeout passed: " + message

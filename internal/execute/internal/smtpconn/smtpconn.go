@@ -1,4 +1,4 @@
-// Package smtpconn carries actions out as mail handed to an SMTP server.
+// Package smtpconn carries actions out as mail sent to an SMTP server.
 package smtpconn
 
 import (
@@ -73,7 +73,7 @@ func (s *server) Do(ctx context.Context, call connector.Call) connector.Answer {
 	if call.Operation != "send" {
 		return connector.Refuse(fmt.Errorf("an smtp connector has no operation %q: use send", call.Operation))
 	}
-	letter, err := compose(s.from, call, time.Now())
+	email, err := compose(s.from, call, time.Now())
 	if err != nil {
 		return connector.Refuse(err)
 	}
@@ -84,10 +84,10 @@ func (s *server) Do(ctx context.Context, call connector.Call) connector.Answer {
 	hangUp := func() { _ = socket.Close() }
 	defer hangUp()
 	defer context.AfterFunc(ctx, hangUp)()
-	return s.deliver(ctx, &limitedConn{socket, maxReplyBytes + len(letter.recipients)*replyLineBytes}, letter)
+	return s.deliver(ctx, &limitedConn{socket, maxReplyBytes + len(email.recipients)*replyLineBytes}, email)
 }
 
-// Close implements [connector.Connector]. Each try has its own connection, so there is nothing to let go of.
+// Close implements [connector.Connector]. Each try has its own connection, so there is nothing to close.
 func (s *server) Close() {}
 
 func (s *server) tlsConfig() *tls.Config {

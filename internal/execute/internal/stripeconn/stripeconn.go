@@ -22,10 +22,10 @@ const (
 	// apiVersion keeps the account's own default from changing the replies that are read here.
 	apiVersion = "2024-06-20"
 	// traceKey is the metadata under which a refund carries its action's trace_id.
-	traceKey  = "countersign_trace_id"
-	mostPages = 20
-	// mostPageValues is far more than a hundred refunds have.
-	mostPageValues = 100_000
+	traceKey = "countersign_trace_id"
+	maxPages = 20
+	// maxPageValues is far more than a hundred refunds have.
+	maxPageValues = 100_000
 )
 
 // Config is a Stripe API's address and a secret or restricted key.
@@ -75,7 +75,7 @@ func (s stripe) Do(ctx context.Context, call connector.Call) connector.Answer {
 	if answer.Outcome != connector.Done {
 		return answer
 	}
-	return judgeRefund(answer.Result)
+	return answerRefund(answer.Result)
 }
 
 func (s stripe) send(ctx context.Context, call connector.Call, method, path string, form url.Values) connector.Answer {
@@ -121,8 +121,8 @@ type refund struct {
 	Metadata      map[string]string `json:"metadata"`
 }
 
-// judgeRefund goes by the refund's status, since a 200 is not yet money moved.
-func judgeRefund(object jsontext.Value) connector.Answer {
+// answerRefund goes by the refund's status, since a 200 is not yet money moved.
+func answerRefund(object jsontext.Value) connector.Answer {
 	var r refund
 	_ = json.Unmarshal(object, &r)
 	switch r.Status {
@@ -141,7 +141,7 @@ func judgeRefund(object jsontext.Value) connector.Answer {
 func (s stripe) findRefund(ctx context.Context, call connector.Call, p parameters) (answer connector.Answer, settled bool) {
 	call.ReadOnly = true
 	query := url.Values{p.field(): {p.Payment}, "limit": {"100"}}
-	for range mostPages {
+	for range maxPages {
 		// No memory is held while Stripe is waited for.
 		call.Memory.Release()
 		var page struct {
@@ -149,13 +149,13 @@ func (s stripe) findRefund(ctx context.Context, call connector.Call, p parameter
 			HasMore *bool            `json:"has_more"`
 		}
 		answer = s.send(ctx, call, http.MethodGet, "/v1/refunds", query)
-		if values, _ := action.CheckResult(answer.Result); values > mostPageValues || json.Unmarshal(answer.Result, &page) != nil || page.HasMore == nil {
+		if values, _ := action.CheckResult(answer.Result); values > maxPageValues || json.Unmarshal(answer.Result, &page) != nil || page.HasMore == nil {
 			break
 		}
 		for _, object := range page.Data {
 			var r refund
 			if json.Unmarshal(object, &r) != nil || r.Metadata[traceKey] == call.TraceID {
-				return judgeRefund(object), true
+				return answerRefund(object), true
 			}
 			query.Set("starting_after", r.ID)
 		}

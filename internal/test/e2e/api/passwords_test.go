@@ -105,7 +105,7 @@ func TestWhatIsOnItsWayDoesNotOutliveAChangeOfPassword(t *testing.T) {
 		during = func() { changePassword(mo, Password, newPassword).Want(204) }
 		_, err = accounts.SignIn(t.Context(), account.SignIn{Email: "mo@acme.example", Password: Password})
 		Equal(t, "a sign-in with the old password is refused", fault.Is(err, fault.Unauthenticated), true)
-		_, err = accounts.CreateToken(t.Context(), thief, account.TokenOrder{Name: "t", Permissions: []identity.Permission{identity.Read}})
+		_, err = accounts.CreateToken(t.Context(), thief, account.NewToken{Name: "t", Permissions: []identity.Permission{identity.Read}})
 		Equal(t, "an ended session makes no token", fault.Is(err, fault.Unauthenticated), true)
 
 		during = func() { w.Owner.Do("DELETE", "/v1/people/mo@acme.example", "").Want(204) }

@@ -49,7 +49,7 @@ func TestAnUpstreamsResultPassesUnchanged(t *testing.T) {
 
 // BenchmarkPermittedRead takes turns at calling an upstream directly and through /mcp, and reports the medians.
 func BenchmarkPermittedRead(b *testing.B) {
-	server.PaceCollector()
+	server.TuneGC()
 	up := newUpstream(b, `{"content":[{"type":"text","text":"`+strings.Repeat("x", 200)+`"}]}`)
 	w := start(b, long, up.file(b))
 	agent := w.Owner.Delegate("trusted")

@@ -12,7 +12,7 @@ import (
 	"github.com/countersign-gate/countersign/internal/record/store"
 )
 
-// review is what an open connector was last held against. Only [Dispatcher.Upkeep] touches it.
+// review is what an open connector was last compared with. Only [Dispatcher.ReviewConnectors] touches it.
 type review struct {
 	file    *workspace.File
 	listing *mcpconn.Listing
@@ -20,14 +20,14 @@ type review struct {
 	findings map[string]string
 }
 
-// Upkeep closes the connectors that the file has changed or dropped, and holds MCP servers' tools against the file.
+// ReviewConnectors closes the connectors that the file has changed or dropped, and compares MCP servers' tools with the file.
 // Calls to it must not overlap.
-func (d *Dispatcher) Upkeep(ctx context.Context) error {
+func (d *Dispatcher) ReviewConnectors(ctx context.Context) error {
 	// Taken before the files are read, so that no connector is judged by a file older than itself.
 	d.connectors.mu.Lock()
 	open := maps.Clone(d.connectors.open)
 	d.connectors.mu.Unlock()
-	problems := []error{d.recheckExposure(ctx)}
+	problems := []error{d.recheckBlockedCommands(ctx)}
 	readers := map[string]*store.Reader{}
 	for id, conn := range open {
 		if readers[id.Workspace] == nil {
@@ -60,7 +60,7 @@ func (d *Dispatcher) review(ctx context.Context, id store.Queue, conn *openConne
 		d.log.Warn("cannot check a connector's tools against the file", "workspace", id.Workspace, "connector", id.Name,
 			"error", clip(d.connectors.secrets.Scrub(next.listing.Err.Error())))
 	default:
-		if err := d.noteHints(ctx, id, file, next.listing); err != nil {
+		if err := d.recordHints(ctx, id, file, next.listing); err != nil {
 			return err
 		}
 		next.findings = compareTools(file, id.Name, next.listing)
@@ -72,7 +72,7 @@ func (d *Dispatcher) review(ctx context.Context, id store.Queue, conn *openConne
 	return nil
 }
 
-// compareTools words its findings from the file alone: a server's text has no place in an insight.
+// compareTools writes its findings from the file alone, since a server's text must not get into an insight.
 func compareTools(file *workspace.File, connector string, listing *mcpconn.Listing) map[string]string {
 	findings := map[string]string{}
 	for name, a := range file.Actions {

@@ -12,39 +12,39 @@ import (
 
 const (
 	heartbeatEvery = 3 * time.Second
-	// A node is gone once its heartbeat has stood still for nodeSilence by the watcher's own clock, and over
-	// nodeLooks readings, so that neither a jump of the clock nor an outage of the database makes it seem so.
-	nodeSilence = 15 * time.Second
-	nodeLooks   = 16
+	// A node is gone once its heartbeat has not changed for nodeSilence by the watcher's own clock, and over
+	// nodeReadings readings, so that neither a jump of the clock nor an outage of the database makes it seem so.
+	nodeSilence  = 15 * time.Second
+	nodeReadings = 16
 	// pingEvery is how often a server over HTTP is asked whether it still has a session that a request waits for.
 	pingEvery = 10 * time.Second
 )
 
-// sessionMonitor is what [Dispatcher.TendSessions] keeps between calls. Nothing else touches it.
+// sessionMonitor is what [Dispatcher.MaintainSessions] keeps between calls. Nothing else touches it.
 type sessionMonitor struct {
 	beatAt, pingedAt time.Time
 	nodes            map[string]watchedNode
 }
 
 type watchedNode struct {
-	beat  int64
-	since time.Time
-	looks int
+	beat     int64
+	since    time.Time
+	readings int
 }
 
-// TendSessions ends the MCP sessions that are broken, idle or no longer needed, and those of nodes that are gone.
+// MaintainSessions ends the MCP sessions that are broken, idle or no longer needed, and those of nodes that are gone.
 // Calls to it must not overlap.
-func (d *Dispatcher) TendSessions(ctx context.Context) error {
+func (d *Dispatcher) MaintainSessions(ctx context.Context) error {
 	// Taken before the rows are read: a session starts only after its row has been committed.
 	running := d.connectors.sessions()
 	own, err := d.store.SessionsOn(ctx, d.store.Node())
 	if err != nil {
 		return err
 	}
-	lanes := map[store.Queue][]store.Session{}
+	byQueue := map[store.Queue][]store.Session{}
 	for _, s := range own {
-		lane := store.Queue{Workspace: s.Workspace, Name: s.Connector}
-		lanes[lane] = append(lanes[lane], s)
+		queueID := store.Queue{Workspace: s.Workspace, Name: s.Connector}
+		byQueue[queueID] = append(byQueue[queueID], s)
 		delete(running, s.ID)
 	}
 	for id, upstream := range running {
@@ -56,28 +56,28 @@ func (d *Dispatcher) TendSessions(ctx context.Context) error {
 		d.monitor.pingedAt = now
 	}
 	problems := []error{d.watchNodes(ctx, now)}
-	for lane, sessions := range lanes {
-		problems = append(problems, d.tend(ctx, lane, sessions, ping))
+	for queueID, sessions := range byQueue {
+		problems = append(problems, d.maintainSessions(ctx, queueID, sessions, ping))
 	}
 	return errors.Join(problems...)
 }
 
-// tend looks without the lock first, since there is seldom anything to do.
-func (d *Dispatcher) tend(ctx context.Context, lane store.Queue, sessions []store.Session, ping bool) error {
-	view := d.store.Read(ctx, lane.Workspace)
-	due, err := d.dueToEnd(view, lane, sessions)
+// maintainSessions looks without the lock first, since there is seldom anything to do.
+func (d *Dispatcher) maintainSessions(ctx context.Context, queueID store.Queue, sessions []store.Session, ping bool) error {
+	view := d.store.Read(ctx, queueID.Workspace)
+	due, err := d.dueToEnd(view, queueID, sessions)
 	if err != nil {
 		return err
 	}
 	for _, candidate := range due {
 		var ended []string
-		if err := d.store.Write(ctx, lane.Workspace, func(tx *store.Tx) error {
+		if err := d.store.Write(ctx, queueID.Workspace, func(tx *store.Tx) error {
 			ended = nil
-			s, err := tx.Session(lane.Name, candidate.Delegation)
+			s, err := tx.Session(queueID.Name, candidate.Delegation)
 			if err != nil || s.ID != candidate.ID {
 				return err
 			}
-			still, err := d.dueToEnd(&tx.Reader, lane, []store.Session{s})
+			still, err := d.dueToEnd(&tx.Reader, queueID, []store.Session{s})
 			if err != nil || len(still) == 0 {
 				return err
 			}
@@ -86,13 +86,13 @@ func (d *Dispatcher) tend(ctx context.Context, lane store.Queue, sessions []stor
 		}); err != nil {
 			return err
 		}
-		d.connectors.closeSessions(lane, ended)
+		d.connectors.closeSessions(queueID, ended)
 	}
-	upstream := d.connectors.upstream(lane)
+	upstream := d.connectors.upstream(queueID)
 	if !ping || upstream == nil {
 		return nil
 	}
-	unfinished, err := view.UnfinishedOn(lane.Name)
+	unfinished, err := view.UnfinishedOn(queueID.Name)
 	for _, s := range sessions {
 		if unfinished[s.Delegation].Held {
 			upstream.Ping(s.ID)
@@ -106,15 +106,15 @@ type endingSession struct {
 	why store.SessionEnd
 }
 
-func (d *Dispatcher) dueToEnd(r *store.Reader, lane store.Queue, sessions []store.Session) (due []endingSession, err error) {
+func (d *Dispatcher) dueToEnd(r *store.Reader, queueID store.Queue, sessions []store.Session) (due []endingSession, err error) {
 	current, err := r.Policy()
 	if err != nil {
 		return nil, err
 	}
-	spec, upstream := current.Connectors[lane.Name], d.connectors.upstream(lane)
+	spec, upstream := current.Connectors[queueID.Name], d.connectors.upstream(queueID)
 	var unlessInUse []endingSession
 	for _, s := range sessions {
-		if why := broken(s, spec, upstream); why != "" {
+		if why := whyBroken(s, spec, upstream); why != "" {
 			due = append(due, endingSession{s, why})
 			continue
 		}
@@ -132,11 +132,11 @@ func (d *Dispatcher) dueToEnd(r *store.Reader, lane store.Queue, sessions []stor
 	if len(unlessInUse) == 0 {
 		return due, nil
 	}
-	unfinished, err := r.UnfinishedOn(lane.Name)
+	unfinished, err := r.UnfinishedOn(queueID.Name)
 	return append(due, slices.DeleteFunc(unlessInUse, func(s endingSession) bool { return unfinished[s.Delegation].Any() })...), err
 }
 
-// watchNodes beats for this node, and ends the sessions of those that have stopped beating.
+// watchNodes writes this node's heartbeat, and ends the sessions of nodes whose heartbeat has stopped.
 func (d *Dispatcher) watchNodes(ctx context.Context, now time.Time) error {
 	watch, alone := &d.monitor, d.store.Exclusive()
 	if !alone && now.Sub(watch.beatAt).Abs() >= heartbeatEvery {
@@ -158,8 +158,8 @@ func (d *Dispatcher) watchNodes(ctx context.Context, now time.Time) error {
 		if !known {
 			seen = watchedNode{beat: beat, since: now}
 		}
-		seen.looks++
-		if watch.nodes[node] = seen; alone || seen.looks >= nodeLooks && now.Sub(seen.since) >= nodeSilence {
+		seen.readings++
+		if watch.nodes[node] = seen; alone || seen.readings >= nodeReadings && now.Sub(seen.since) >= nodeSilence {
 			err = errors.Join(err, d.endSessionsOn(ctx, node))
 		}
 	}

@@ -11,20 +11,20 @@ import (
 // inherited names what a child needs of our environment to find and run programs.
 const inherited = "PATH HOME USER LOGNAME SHELL TMPDIR LANG LC_ALL TZ"
 
-// family is a child's process group.
-type family struct {
+// processGroup is a child's process group.
+type processGroup struct {
 	group int
 	// watchdog is a shell in the group that kills it when its input ends, as that does however Countersign dies. It
 	// also keeps the group's id from being reused before the last signal. It is nil on a system with no shell.
 	watchdog *exec.Cmd
 }
 
-func startFamily(cmd *exec.Cmd) (*family, error) {
+func startGroup(cmd *exec.Cmd) (*processGroup, error) {
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
 	if err := cmd.Start(); err != nil {
 		return nil, err
 	}
-	f := &family{group: cmd.Process.Pid}
+	f := &processGroup{group: cmd.Process.Pid}
 	watchdog := exec.Command("/bin/sh", "-c", `trap '' TERM HUP; read -r _; kill -s KILL 0`)
 	watchdog.Env, watchdog.SysProcAttr = []string{}, &syscall.SysProcAttr{Setpgid: true, Pgid: f.group}
 	// The Cmd holds our end of the pipe open until Wait.
@@ -34,12 +34,12 @@ func startFamily(cmd *exec.Cmd) (*family, error) {
 	return f, nil
 }
 
-func (f *family) terminate() { _ = syscall.Kill(-f.group, syscall.SIGTERM) }
+func (f *processGroup) terminate() { _ = syscall.Kill(-f.group, syscall.SIGTERM) }
 
-func (f *family) kill() { _ = syscall.Kill(-f.group, syscall.SIGKILL) }
+func (f *processGroup) kill() { _ = syscall.Kill(-f.group, syscall.SIGKILL) }
 
 // reap also collects orphans, which are ours where Countersign is a container's first process.
-func (f *family) reap() {
+func (f *processGroup) reap() {
 	if f.watchdog != nil {
 		_ = f.watchdog.Wait()
 	}

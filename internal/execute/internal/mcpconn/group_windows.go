@@ -13,15 +13,15 @@ import (
 const inherited = "PATH PATHEXT COMSPEC SYSTEMROOT SYSTEMDRIVE WINDIR TEMP TMP USERNAME USERPROFILE HOMEDRIVE HOMEPATH " +
 	"APPDATA LOCALAPPDATA PROGRAMFILES PROGRAMDATA PROCESSOR_ARCHITECTURE"
 
-// family is a job object. Windows ends its processes when its handle closes, as that does however Countersign dies.
-type family struct{ job windows.Handle }
+// processGroup is a job object. Windows ends its processes when its handle closes, as that does however Countersign dies.
+type processGroup struct{ job windows.Handle }
 
-func startFamily(cmd *exec.Cmd) (*family, error) {
+func startGroup(cmd *exec.Cmd) (*processGroup, error) {
 	job, err := windows.CreateJobObject(nil, nil)
 	if err != nil {
 		return nil, fmt.Errorf("create a job object: %w", err)
 	}
-	f := &family{job}
+	f := &processGroup{job}
 	cmd.SysProcAttr = &syscall.SysProcAttr{CreationFlags: windows.CREATE_NEW_PROCESS_GROUP}
 	if err := cmd.Start(); err != nil {
 		f.reap()
@@ -36,7 +36,7 @@ func startFamily(cmd *exec.Cmd) (*family, error) {
 	return f, nil
 }
 
-func (f *family) adopt(pid int) error {
+func (f *processGroup) adopt(pid int) error {
 	var limits windows.JOBOBJECT_EXTENDED_LIMIT_INFORMATION
 	limits.BasicLimitInformation.LimitFlags = windows.JOB_OBJECT_LIMIT_KILL_ON_JOB_CLOSE
 	if _, err := windows.SetInformationJobObject(f.job, windows.JobObjectExtendedLimitInformation,
@@ -51,9 +51,9 @@ func (f *family) adopt(pid int) error {
 	return windows.AssignProcessToJobObject(f.job, process)
 }
 
-// terminate kills, since Windows has no gentler way to ask.
-func (f *family) terminate() { f.kill() }
+// terminate kills, since Windows has no graceful signal.
+func (f *processGroup) terminate() { f.kill() }
 
-func (f *family) kill() { _ = windows.TerminateJobObject(f.job, 1) }
+func (f *processGroup) kill() { _ = windows.TerminateJobObject(f.job, 1) }
 
-func (f *family) reap() { _ = windows.CloseHandle(f.job) }
+func (f *processGroup) reap() { _ = windows.CloseHandle(f.job) }

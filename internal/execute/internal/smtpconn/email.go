@@ -33,15 +33,15 @@ var (
 	lineBreaks    = strings.NewReplacer("\r\n", "\n", "\r", "\n")
 )
 
-// letter is a mail that is ready to go.
-type letter struct {
+// email is a mail that is ready to go.
+type email struct {
 	// id is the Message-ID, with its angle brackets. Every try has the same.
 	id         string
 	recipients []string
 	content    []byte
 }
 
-func compose(from *action.Mailbox, call connector.Call, now time.Time) (letter, error) {
+func compose(from *action.Mailbox, call connector.Call, now time.Time) (email, error) {
 	var fields struct {
 		To      jsontext.Value `json:"to"`
 		Cc      jsontext.Value `json:"cc"`
@@ -50,23 +50,23 @@ func compose(from *action.Mailbox, call connector.Call, now time.Time) (letter, 
 		Body    string         `json:"body"`
 	}
 	if json.Unmarshal(call.Parameters, &fields) != nil {
-		return letter{}, errors.New("the parameters must be an object whose subject and body are strings")
+		return email{}, errors.New("the parameters must be an object whose subject and body are strings")
 	}
 	if strings.ContainsFunc(fields.Subject, func(r rune) bool { return unicode.IsControl(r) && r != '\t' }) {
-		return letter{}, errors.New("subject holds a line break or another control character: put it on one line")
+		return email{}, errors.New("subject holds a line break or another control character: put it on one line")
 	}
 	if !messageIDPart.MatchString(call.TraceID) {
-		return letter{}, fmt.Errorf("trace id %q cannot be part of a Message-ID", call.TraceID)
+		return email{}, fmt.Errorf("trace id %q cannot be part of a Message-ID", call.TraceID)
 	}
 	to, toErr := checkedAddresses("to", fields.To, call.To)
 	cc, ccErr := checkedAddresses("cc", fields.Cc, call.To)
 	bcc, bccErr := checkedAddresses("bcc", fields.Bcc, call.To)
 	if err := errors.Join(toErr, ccErr, bccErr); err != nil {
-		return letter{}, err
+		return email{}, err
 	}
 	recipients := distinct(slices.Concat(to, cc, bcc))
 	if len(recipients) == 0 {
-		return letter{}, errors.New("the mail has no recipient: give an address in to")
+		return email{}, errors.New("the mail has no recipient: give an address in to")
 	}
 
 	id := "<" + call.TraceID + from.Address[strings.LastIndexByte(from.Address, '@'):] + ">"
@@ -90,9 +90,9 @@ func compose(from *action.Mailbox, call connector.Call, now time.Time) (letter, 
 	body := quotedprintable.NewWriter(&content)
 	_, err := body.Write([]byte(lineBreaks.Replace(fields.Body)))
 	if err = errors.Join(err, body.Close()); err != nil {
-		return letter{}, fmt.Errorf("encoding the body: %w", err)
+		return email{}, fmt.Errorf("encoding the body: %w", err)
 	}
-	return letter{id: id, recipients: recipients, content: content.Bytes()}, nil
+	return email{id: id, recipients: recipients, content: content.Bytes()}, nil
 }
 
 // checkedAddresses reads a string or a list of strings, and refuses any address that the engine did not check.

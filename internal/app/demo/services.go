@@ -19,23 +19,23 @@ import (
 	"github.com/emersion/go-smtp"
 )
 
-// world is what stands behind the connectors: a shop over HTTP and a mailbox over SMTP, both on loopback.
-type world struct {
+// services is what the connectors call: a shop over HTTP and a mailbox over SMTP, both on loopback.
+type services struct {
 	shopURL, mailURL, credential string
 	stop                         func()
 
 	mu       sync.Mutex
-	arrivals []arrival
+	requests []received
 	orders   map[string]*order
 }
 
-// arrival is one request or message that reached the world.
-type arrival struct {
+// received is one request or message that reached the shop or the mailbox.
+type received struct {
 	// Key holds the action's trace_id.
 	Key, What, Body string
 }
 
-func startWorld(ctx context.Context) (*world, error) {
+func startServices(ctx context.Context) (*services, error) {
 	var config net.ListenConfig
 	shopPort, err := config.Listen(ctx, "tcp", "127.0.0.1:0")
 	if err != nil {
@@ -45,10 +45,10 @@ func startWorld(ctx context.Context) (*world, error) {
 	if err != nil {
 		return nil, errors.Join(err, shopPort.Close())
 	}
-	w := &world{shopURL: "http://" + shopPort.Addr().String(), mailURL: "smtp://" + mailPort.Addr().String(), credential: "Bearer " + rand.Text()}
+	w := &services{shopURL: "http://" + shopPort.Addr().String(), mailURL: "smtp://" + mailPort.Addr().String(), credential: "Bearer " + rand.Text()}
 	w.orders = sampleOrders()
 	shop := &http.Server{Handler: w, ReadHeaderTimeout: 10 * time.Second}
-	mailbox := smtp.NewServer(smtp.BackendFunc(func(*smtp.Conn) (smtp.Session, error) { return &mailSession{world: w}, nil }))
+	mailbox := smtp.NewServer(smtp.BackendFunc(func(*smtp.Conn) (smtp.Session, error) { return &mailSession{services: w}, nil }))
 	go func() { _ = shop.Serve(shopPort) }()
 	go func() { _ = mailbox.Serve(mailPort) }()
 	w.stop = func() { _, _ = shop.Close(), mailbox.Close() }
@@ -56,33 +56,33 @@ func startWorld(ctx context.Context) (*world, error) {
 }
 
 // lookupEnv is the server's whole environment, so that nothing of the real one changes the demo.
-func (w *world) lookupEnv(name string) (string, bool) {
+func (w *services) lookupEnv(name string) (string, bool) {
 	value, set := map[string]string{"SHOP_AUTHORIZATION": w.credential}[name]
 	return value, set
 }
 
-func (w *world) note(a arrival) (count int) {
+func (w *services) note(a received) (count int) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	w.arrivals = append(w.arrivals, a)
-	return len(w.arrivals)
+	w.requests = append(w.requests, a)
+	return len(w.requests)
 }
 
 // seen returns what has arrived for an action, or for all if traceID is empty.
-func (w *world) seen(traceID string) []arrival {
+func (w *services) seen(traceID string) []received {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	return slices.DeleteFunc(slices.Clone(w.arrivals), func(a arrival) bool { return !strings.Contains(a.Key, traceID) })
+	return slices.DeleteFunc(slices.Clone(w.requests), func(a received) bool { return !strings.Contains(a.Key, traceID) })
 }
 
 // ServeHTTP is the shop. Three of its carriers each fail in their own way.
-func (w *world) ServeHTTP(out http.ResponseWriter, r *http.Request) {
+func (w *services) ServeHTTP(out http.ResponseWriter, r *http.Request) {
 	if r.Header.Get("Authorization") != w.credential {
 		http.Error(out, "only Countersign has the shop's credential", http.StatusUnauthorized)
 		return
 	}
 	body, _ := io.ReadAll(r.Body)
-	count := w.note(arrival{r.Header.Get("Idempotency-Key"), "The shop got " + r.Method + " " + r.URL.Path, string(body)})
+	count := w.note(received{r.Header.Get("Idempotency-Key"), "The shop got " + r.Method + " " + r.URL.Path, string(body)})
 	switch id, isOrder := strings.CutPrefix(r.URL.Path, "/orders/"); {
 	case isOrder:
 		w.serveOrder(out, r.Method, id, body)
@@ -101,8 +101,8 @@ func (w *world) ServeHTTP(out http.ResponseWriter, r *http.Request) {
 }
 
 type mailSession struct {
-	world *world
-	to    []string
+	services *services
+	to       []string
 }
 
 func (s *mailSession) Reset()                               { s.to = nil }
@@ -124,6 +124,6 @@ func (s *mailSession) Data(r io.Reader) error {
 		return err
 	}
 	subject, err := new(mime.WordDecoder).DecodeHeader(message.Header.Get("Subject"))
-	s.world.note(arrival{message.Header.Get("Message-Id"), "The mailbox got “" + subject + "” for " + strings.Join(s.to, ", "), string(body)})
+	s.services.note(received{message.Header.Get("Message-Id"), "The mailbox got “" + subject + "” for " + strings.Join(s.to, ", "), string(body)})
 	return err
 }

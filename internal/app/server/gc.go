@@ -15,14 +15,14 @@ const (
 	smallestHeap = 4 << 20
 )
 
-// PaceCollector sets the collector's percentage now and after each collection, unless the operator has. Left at 100, it
+// TuneGC sets the garbage collector's percentage now and after each collection, unless the operator has. Left at 100, it
 // collects a small heap hundreds of times a second, and lets a large one double.
-func PaceCollector() {
+func TuneGC() {
 	if os.Getenv("GOGC") != "" || os.Getenv("GOMEMLIMIT") != "" {
 		return
 	}
-	var pace func(previous int)
-	pace = func(previous int) {
+	var tune func(previous int)
+	tune = func(previous int) {
 		inUse := []metrics.Sample{{Name: "/gc/heap/live:bytes"}, {Name: "/gc/scan/stack:bytes"}}
 		metrics.Read(inUse)
 		percent := max(garbagePercent, int(100*garbageBytes/max(inUse[0].Value.Uint64()+inUse[1].Value.Uint64(), smallestHeap)))
@@ -31,7 +31,7 @@ func PaceCollector() {
 			debug.SetGCPercent(percent)
 			previous = percent
 		}
-		runtime.AddCleanup(new(*byte), pace, previous)
+		runtime.AddCleanup(new(*byte), tune, previous)
 	}
-	pace(100)
+	tune(100)
 }

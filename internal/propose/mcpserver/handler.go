@@ -1,4 +1,4 @@
-// Package mcpserver is the agents' door over the Model Context Protocol.
+// Package mcpserver is the agents' API over the Model Context Protocol.
 //
 // The SDK negotiates and frames. Tools and their results are written here, as bytes, because the SDK's types drop
 // unknown fields and round large integers.
@@ -11,6 +11,7 @@ import (
 	"log/slog"
 	"net/http"
 	"net/url"
+	"slices"
 	"strings"
 	"time"
 
@@ -34,7 +35,7 @@ const instructions = "These tools act through Countersign, which checks every ca
 	"answers. A held call runs by itself once it is approved: do not send it again, and get its outcome from " + waitTool + ". " +
 	"If a result has " + noteKey + " at its top level, read that first: it says what a person changed or said."
 
-// Config is what a door is made with.
+// Config configures the handler.
 type Config struct {
 	Gate      *gate.Gate
 	PublicURL *url.URL
@@ -44,41 +45,41 @@ type Config struct {
 	Log  *slog.Logger
 }
 
-type door struct {
+type handler struct {
 	Config
-	protocol http.Handler
-	visits   visits
+	protocol  http.Handler
+	exchanges exchanges
 }
 
 // New returns the handler of /mcp. It keeps no sessions, so any node can answer any request.
 func New(config Config) http.Handler {
-	d := &door{Config: config}
+	h := &handler{Config: config, exchanges: exchanges{open: map[requestKey][]*exchange{}}}
 	capabilities := &sdk.ServerCapabilities{Tools: &sdk.ToolCapabilities{}}
 	capabilities.AddExtension(tasksExtension, nil)
 	server := sdk.NewServer(&sdk.Implementation{Name: "countersign", Version: config.Version}, &sdk.ServerOptions{
 		Instructions: instructions, Capabilities: capabilities,
 		SetCacheable: func(_ context.Context, _ sdk.Request, c *sdk.Cacheable) { c.CacheScope = cacheScope },
 	})
-	server.AddReceivingMiddleware(d.route)
-	d.addTaskMethods(server)
-	d.protocol = sdk.NewStreamableHTTPHandler(func(*http.Request) *sdk.Server { return server }, &sdk.StreamableHTTPOptions{
+	server.AddReceivingMiddleware(h.route)
+	h.addTaskMethods(server)
+	h.protocol = sdk.NewStreamableHTTPHandler(func(*http.Request) *sdk.Server { return server }, &sdk.StreamableHTTPOptions{
 		// The SDK's check of Host would refuse a proxy on this machine. Origin is checked instead.
 		Stateless: true, JSONResponse: true, DisableLocalhostProtection: true,
 	})
-	return d
+	return h
 }
 
-func (d *door) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	if err := d.serve(w, r); err != nil {
-		httpapi.Refuse(r.Context(), d.Log, err).Write(w)
+func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	if err := h.serve(w, r); err != nil {
+		httpapi.Refuse(r.Context(), h.Log, err).Write(w)
 	}
 }
 
-func (d *door) serve(w http.ResponseWriter, r *http.Request) error {
-	if err := d.checkOrigin(r.Header.Get("Origin")); err != nil {
+func (h *handler) serve(w http.ResponseWriter, r *http.Request) error {
+	if err := h.checkOrigin(r.Header.Get("Origin")); err != nil {
 		return err
 	}
-	agent, err := d.Gate.Authenticate(r.Context(), httpapi.Bearer(r.Header.Get("Authorization")))
+	agent, err := h.Gate.Authenticate(r.Context(), httpapi.Bearer(r.Header.Get("Authorization")))
 	if err != nil {
 		return err
 	}
@@ -89,7 +90,7 @@ func (d *door) serve(w http.ResponseWriter, r *http.Request) error {
 		w.Header().Set("Allow", http.MethodPost)
 		return fault.New(fault.WrongMethod, "/mcp keeps no sessions and opens no streams: POST each message")
 	}
-	wait, err := d.waitOf(r)
+	wait, err := h.waitOf(r)
 	if err != nil {
 		return err
 	}
@@ -108,21 +109,21 @@ func (d *door) serve(w http.ResponseWriter, r *http.Request) error {
 	capacity.Pin(r.Context(), sdkCopies*len(body))
 	m.nameHeader = r.Header.Get("Mcp-Name")
 	if id := m.cancels(); id != nil {
-		d.visits.cancel(agent, id)
+		h.exchanges.cancel(agent, id)
 	}
-	v, leave := d.visits.begin(r.Context(), agent, m)
-	defer leave()
-	v.answerBy = time.Now().Add(wait)
-	r = r.WithContext(context.WithValue(r.Context(), visitKey{}, v))
+	x, end := h.exchanges.begin(r.Context(), agent, m)
+	defer end()
+	x.deadline = time.Now().Add(wait)
+	r = r.WithContext(context.WithValue(r.Context(), exchangeKey{}, x))
 	r.Body, r.ContentLength = io.NopCloser(bytes.NewReader(body)), int64(len(body))
-	d.protocol.ServeHTTP(w, r)
+	h.protocol.ServeHTTP(w, r)
 	return nil
 }
 
 // checkOrigin compares with the public URL and not with Host, which a page that rebinds its own name controls.
-func (d *door) checkOrigin(origin string) error {
-	usualPort := map[string]string{"http": ":80", "https": ":443"}[d.PublicURL.Scheme]
-	ours := d.PublicURL.Scheme + "://" + strings.TrimSuffix(d.PublicURL.Host, usualPort)
+func (h *handler) checkOrigin(origin string) error {
+	usualPort := map[string]string{"http": ":80", "https": ":443"}[h.PublicURL.Scheme]
+	ours := h.PublicURL.Scheme + "://" + strings.TrimSuffix(h.PublicURL.Host, usualPort)
 	if origin != "" && !strings.EqualFold(origin, ours) {
 		return fault.New(fault.Forbidden, "a web page may call /mcp only from the origin of --public-url: call it from a program")
 	}
@@ -130,13 +131,13 @@ func (d *door) checkOrigin(origin string) error {
 }
 
 // route takes the methods about tools from the SDK, whose own list is the same for every caller.
-func (d *door) route(next sdk.MethodHandler) sdk.MethodHandler {
+func (h *handler) route(next sdk.MethodHandler) sdk.MethodHandler {
 	return func(ctx context.Context, method string, request sdk.Request) (sdk.Result, error) {
 		switch request := request.(type) {
 		case *sdk.ListToolsRequest:
-			return d.listTools(visitOf(ctx), request.Params)
+			return h.listTools(exchangeOf(ctx), request.Params)
 		case *sdk.CallToolRequest:
-			return d.callTool(visitOf(ctx), request.Params)
+			return h.callTool(exchangeOf(ctx), request.Params)
 		}
 		// The SDK would answer these with empty lists, though it does not declare them.
 		if strings.HasPrefix(method, "prompts/") || strings.HasPrefix(method, "resources/") {
@@ -144,4 +145,20 @@ func (d *door) route(next sdk.MethodHandler) sdk.MethodHandler {
 		}
 		return next(ctx, method, request)
 	}
+}
+
+// WaitHeader shortens the wait of a request, as ?wait= in its address does.
+const WaitHeader = "Countersign-Wait"
+
+// waitOf returns the shortest of the configured wait and those that a request asks for.
+func (h *handler) waitOf(r *http.Request) (time.Duration, error) {
+	shortest := h.Wait
+	for _, text := range slices.Concat(r.URL.Query()["wait"], r.Header.Values(WaitHeader)) {
+		wait, err := gate.ParseWait(text)
+		if err != nil {
+			return 0, err
+		}
+		shortest = min(shortest, wait)
+	}
+	return shortest, nil
 }
