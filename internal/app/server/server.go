@@ -60,6 +60,8 @@ type Config struct {
 	MaxQueued int
 	// Metered is [store.Options.Metered].
 	Metered func(store.Work)
+	// CheckCache is [store.Options.CheckCache].
+	CheckCache func(cached, stored any)
 	// MCPWait is how long a call over MCP waits for an outcome, if not the default.
 	MCPWait time.Duration
 	// PasswordKiB is the memory that hashing a password takes, if not the recommended. Only tests lower it.
@@ -111,7 +113,10 @@ func Open(ctx context.Context, config Config) (_ *Server, err error) {
 	if s.telemetry, err = telemetry.New(ctx, config.Log, config.LookupEnv); err != nil {
 		return nil, err
 	}
-	options := store.Options{Deciders: decide.Deciders, Now: config.Now, Committed: s.reportRows, MaxQueued: config.MaxQueued, Metered: config.Metered}
+	options := store.Options{
+		Deciders: decide.Deciders, Now: config.Now, Committed: s.reportRows, MaxQueued: config.MaxQueued,
+		Metered: config.Metered, CheckCache: config.CheckCache,
+	}
 	if s.store, err = store.Open(ctx, config.DB, options); err != nil {
 		s.telemetry.Close()
 		return nil, err

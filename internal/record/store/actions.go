@@ -198,9 +198,9 @@ func (r *Reader) Action(id string) (*Action, error) {
 }
 
 func (r *Reader) anyAction(id string) (*Action, error) {
-	if a := r.memo.actions[id]; a != nil {
-		delete(r.memo.actions, id)
-		return a, nil
+	if a := r.cache.actions[id]; a != nil {
+		delete(r.cache.actions, id)
+		return a, recheck(r, &r.cache.actions, id, a, func() (*Action, error) { return r.anyAction(id) })
 	}
 	a, found, err := r.oneAction(selectActions+`a.id = ?`, r.Workspace, id)
 	if err == nil && !found {
@@ -240,8 +240,10 @@ func NoSuchAction(id string) error {
 // ActionByKey returns the action that holds an agent's idempotency key, or nil.
 func (r *Reader) ActionByKey(agentID, key string) (*Action, error) {
 	hash, err := r.keyed("key", agentID, key)
-	if err != nil || r.memo.freeKeys[string(hash)] {
+	if err != nil {
 		return nil, err
+	} else if r.cache.freeKeys[string(hash)] {
+		return nil, recheck(r, &r.cache.freeKeys, string(hash), nil, func() (*Action, error) { return r.ActionByKey(agentID, key) })
 	}
 	a, _, err := r.oneAction(selectActions+`a.key_hash = ?`, r.Workspace, hash)
 	return a, err

@@ -29,7 +29,7 @@ func scanAgent(row scanner) (a AgentRecord, err error) {
 // Agent returns the agent of that name.
 func (r *Reader) Agent(name string) (AgentRecord, error) {
 	const mostNamed = 100
-	return memoized(&r.memo.agents, name, func() (AgentRecord, error) {
+	return cached(r, &r.cache.agents, name, func() (AgentRecord, error) {
 		agent, found, err := selectOne(r.ctx, r.q, scanAgent, selectAgents+` AND name = ?`, r.Workspace, name)
 		if err != nil || found {
 			return agent, err
@@ -37,7 +37,7 @@ func (r *Reader) Agent(name string) (AgentRecord, error) {
 		names, err := selectAll(r.ctx, r.q, scanValue[string], `SELECT name FROM agents WHERE workspace = ? ORDER BY name LIMIT ?`, r.Workspace, mostNamed)
 		slices.Sort(names)
 		return agent, cmp.Or[error](err, fault.New(fault.NotFound, "the workspace file has no agent %q: it has %q", name, names))
-	})
+	}, "agents")
 }
 
 // syncAgents starts each new agent on its first run, and ends each one that is gone. before is nil for the first file.
@@ -61,7 +61,6 @@ func (tx *Tx) syncAgents(actor string, before, file *workspace.File) error {
 			added = append(added, []any{tx.Workspace, name, NewID(tx.Now), true, false})
 		}
 	}
-	tx.memo.agents = nil
 	if err := tx.insertRows(`INSERT INTO agents (workspace, name, id, first_run, had_verdict) VALUES`, ``, added); err != nil || endings == nil {
 		return err
 	}
@@ -72,7 +71,7 @@ func (tx *Tx) syncAgents(actor string, before, file *workspace.File) error {
 func (tx *Tx) removeAgents(endings [][]any) error {
 	// As a value, the subquery is one look-up for each row, whatever the planner believes of the tables' sizes.
 	hasEnded := func(id string) string { return `(SELECT 1 FROM endings e WHERE e.id = ` + id + `) IS NOT NULL` }
-	tx.memo.delegations, tx.memo.keyEnds, tx.untidy = nil, nil, true
+	tx.untidy = true
 	return errors.Join(
 		tx.insertRows(`INSERT INTO endings (id, workspace, actor, ended_at) VALUES`, ``, endings),
 		tx.exec(`DELETE FROM agents WHERE workspace = ? AND `+hasEnded(`agents.id`), tx.Workspace),
@@ -86,13 +85,11 @@ func (tx *AgentTx) noteVerdict(name string) error {
 	if err != nil || agent.HadVerdict {
 		return err
 	}
-	tx.memo.agents = nil
 	return tx.update(`UPDATE agents SET had_verdict = TRUE WHERE workspace = ? AND name = ?`, tx.Workspace, name)
 }
 
 // EndFirstRun records a person's sign-off.
 func (tx *Tx) EndFirstRun(by identity.Person, name string) error {
-	tx.memo.agents = nil
 	if err := tx.update(`UPDATE agents SET first_run = FALSE WHERE workspace = ? AND name = ? AND first_run`, tx.Workspace, name); err != nil {
 		return err
 	}

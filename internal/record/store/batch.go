@@ -33,8 +33,8 @@ func (s *Store) commit(workspace string, w *writer, batch []*change, batchTime t
 	ctx, cancel := context.WithTimeout(context.Background(), writeTimeout)
 	defer cancel()
 	tx, err := s.begin(ctx, workspace, w.last)
-	// The transaction changes the memo, so only its commit makes that true again.
-	w.last = handover{}
+	// The transaction changes the cache, so only its commit makes that true again.
+	w.last = lastCommit{}
 	if err != nil {
 		s.health.doubt(err, 0)
 		answer(batch, err)
@@ -74,7 +74,7 @@ func (s *Store) commit(workspace string, w *writer, batch []*change, batchTime t
 		return left
 	}
 	if err = tx.finish(); err == nil {
-		w.last = tx.handOn()
+		w.last = tx.passCacheOn()
 	} else {
 		s.health.doubt(err, tx.sql.total.Bytes)
 		if _, certain := errors.AsType[sqldb.RolledBack](err); certain {

@@ -24,17 +24,17 @@ type Campaign struct {
 
 // campaignRows returns the campaigns and the kill switch's pulls that are in force, oldest first.
 func (r *Reader) campaignRows() ([]Campaign, error) {
-	if r.memo.campaigns == nil {
-		all, err := selectAll(r.ctx, r.q, func(row scanner) (c Campaign, err error) {
+	all, err := r.storedCampaigns()
+	return slices.DeleteFunc(slices.Clone(all), func(c Campaign) bool { return !c.InForce(r.Now) }), err
+}
+
+func (r *Reader) storedCampaigns() ([]Campaign, error) {
+	return cached(r, &r.cache.campaigns, r.Workspace, func() ([]Campaign, error) {
+		return selectAll(r.ctx, r.q, func(row scanner) (c Campaign, err error) {
 			err = row.Scan(&c.key, jsonOf(&c.Campaign), &c.StartedBy, asTime{&c.StartedAt})
 			return c, err
 		}, `SELECT name, rule, started_by, started_at FROM campaigns WHERE workspace = ? ORDER BY seq`, r.Workspace)
-		if err != nil {
-			return nil, err
-		}
-		r.memo.campaigns = &all
-	}
-	return slices.DeleteFunc(slices.Clone(*r.memo.campaigns), func(c Campaign) bool { return !c.InForce(r.Now) }), nil
+	}, "campaigns")
 }
 
 // Campaigns lists the campaigns in force, oldest first. The kill switch is one entry, however often it was pulled.
@@ -74,7 +74,7 @@ func (tx *Tx) insertCampaign(actor string, c Campaign, details map[string]string
 	if err != nil {
 		return err
 	}
-	tx.memo.campaigns, details["campaign"] = nil, rule
+	details["campaign"] = rule
 	if err := tx.record(trail.Row{Event: "campaign.started", Actor: actor, Subject: c.Name, Details: details}); err != nil {
 		return err
 	}
@@ -86,10 +86,11 @@ func (tx *Tx) insertCampaign(actor string, c Campaign, details map[string]string
 
 // deleteEndedCampaigns keeps those that have run out from piling up, since every verdict reads them all.
 func (tx *Tx) deleteEndedCampaigns() error {
-	if _, err := tx.campaignRows(); err != nil {
+	all, err := tx.storedCampaigns()
+	if err != nil {
 		return err
 	}
-	for _, c := range *tx.memo.campaigns {
+	for _, c := range all {
 		if !c.InForce(tx.Now) && !tx.StepIsFull() {
 			if err := tx.deleteCampaign(c.key); err != nil {
 				return err
@@ -100,7 +101,6 @@ func (tx *Tx) deleteEndedCampaigns() error {
 }
 
 func (tx *Tx) deleteCampaign(key string) error {
-	tx.memo.campaigns = nil
 	if err := tx.forgetRuleErrors(action.CampaignPrefix + key); err != nil {
 		return err
 	}

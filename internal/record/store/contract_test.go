@@ -38,7 +38,9 @@ func setUp(t *testing.T, location string) *fixture {
 	f := &fixture{t: t, clock: &Clock{}, batches: make(chan int, 1000)}
 	f.clock.Set(time.Date(2026, 7, 15, 14, 0, 0, 123456000, time.UTC))
 	var err error
-	f.Store, err = store.Open(t.Context(), location, store.Options{Now: f.clock.Now, Committed: func(rows []trail.Row) { f.batches <- len(rows) }})
+	f.Store, err = store.Open(t.Context(), location, store.Options{
+		Now: f.clock.Now, Committed: func(rows []trail.Row) { f.batches <- len(rows) }, CheckCache: (&World{T: t}).CheckCache,
+	})
 	Must(t, err)
 	t.Cleanup(func() { Must(t, f.Close()) })
 	f.SetBatchTime(time.Hour)

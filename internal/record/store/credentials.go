@@ -68,10 +68,10 @@ var errDeadCredential = fault.New(fault.Unauthenticated, "the credential is unkn
 
 // CheckKey refuses an agent whose key has ended, as it does with its delegation.
 func (r *Reader) CheckKey(agent identity.Agent) error {
-	end, err := memoized(&r.memo.keyEnds, agent.KeyHash, func() (*int64, error) {
+	end, err := cached(r, &r.cache.keyEnds, agent.KeyHash, func() (*int64, error) {
 		end, _, err := selectOne(r.ctx, r.q, scanValue[*int64], `SELECT expires_at FROM credentials WHERE hash = ? AND `+agentStays, []byte(agent.KeyHash))
 		return end, err
-	})
+	}, "credentials", "delegations", "endings")
 	if err == nil && (end == nil || *end != 0 && *end <= micros(r.Now)) {
 		return errDeadCredential
 	}
@@ -140,7 +140,6 @@ func (tx *Tx) issue(c Credential) (Credential, string, error) {
 
 // Revoke ends one credential, and records it as the given event.
 func (tx *Tx) Revoke(actor, event, id string) error {
-	tx.memo.keyEnds = nil
 	if err := tx.exec(`DELETE FROM credentials WHERE workspace = ? AND id = ?`, tx.Workspace, id); err != nil {
 		return err
 	}
@@ -149,7 +148,6 @@ func (tx *Tx) Revoke(actor, event, id string) error {
 
 // RevokeAll ends an owner's credentials of one kind, as part of a change that has its own trail row.
 func (tx *Tx) RevokeAll(owner string, kind identity.Kind) error {
-	tx.memo.keyEnds = nil
 	return tx.exec(`DELETE FROM credentials WHERE workspace = ? AND owner = ? AND kind = ?`, tx.Workspace, owner, string(kind))
 }
 

@@ -98,13 +98,13 @@ func (r *Reader) Delegation(id string) (Delegation, error) {
 }
 
 func (r *Reader) anyDelegation(id string) (Delegation, error) {
-	return memoized(&r.memo.delegations, id, func() (Delegation, error) {
+	return cached(r, &r.cache.delegations, id, func() (Delegation, error) {
 		found, err := r.delegationsWhere(`id = ?`, id)
 		if err != nil || len(found) == 0 {
 			return Delegation{}, cmp.Or(err, noSuchDelegation(id))
 		}
 		return found[0], nil
-	})
+	}, "delegations", "endings", "people", "workspaces")
 }
 
 // Delegations lists delegations, newest first.
@@ -147,7 +147,6 @@ func (tx *Tx) SaveDelegation(by identity.Caller, d Delegation) error {
 	if err != nil {
 		return err
 	}
-	delete(tx.memo.delegations, d.ID)
 	return tx.update(`UPDATE delegations SET title = ?, toggles = ? WHERE workspace = ? AND id = ?`, d.Title, toggles, tx.Workspace, d.ID)
 }
 
@@ -163,7 +162,6 @@ func (tx *Tx) recordSettings(d Delegation, event string, by identity.Caller) (to
 // RotateKey gives a delegation a new key. Its other keys work for overlap longer, at most.
 func (tx *Tx) RotateKey(by identity.Caller, d Delegation, overlap time.Duration) (string, error) {
 	end := micros(tx.Now.Add(overlap))
-	tx.memo.keyEnds = nil
 	if err := tx.resolve(KeyEnded, d.ID); err != nil {
 		return "", err
 	}
@@ -216,7 +214,6 @@ func (tx *Tx) endDelegation(e ending, d Delegation, state DelegationState) error
 }
 
 func (tx *AgentTx) moveDelegation(actor string, d Delegation, state DelegationState) error {
-	delete(tx.memo.delegations, d.ID)
 	if err := tx.update(`UPDATE delegations SET state = ? WHERE workspace = ? AND id = ? AND state = ?`,
 		string(state), tx.Workspace, d.ID, string(d.storedState)); err != nil {
 		return err
@@ -238,9 +235,9 @@ func (tx *AgentTx) moveDelegation(actor string, d Delegation, state DelegationSt
 }
 
 func (tx *AgentTx) countRequests(delegation string, by int) error {
-	if d, known := tx.memo.delegations[delegation]; known {
+	if d, known := tx.cache.delegations[delegation]; known {
 		d.OpenRequests = max(d.OpenRequests+by, 0)
-		tx.memo.delegations[delegation] = d
+		tx.cache.delegations[delegation] = d
 	}
-	return tx.update(`UPDATE delegations SET open_requests = open_requests + ? WHERE workspace = ? AND id = ?`, by, tx.Workspace, delegation)
+	return tx.updateKeepingCache(`UPDATE delegations SET open_requests = open_requests + ? WHERE workspace = ? AND id = ?`, by, tx.Workspace, delegation)
 }

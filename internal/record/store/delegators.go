@@ -66,7 +66,6 @@ func (tx *Tx) PauseDelegationsOf(personID string) error {
 
 // recheckDelegators is for a new file. If it takes an agent from any member, [Store.RecordPauses] goes through them all.
 func (tx *Tx) recheckDelegators(before, file *workspace.File) error {
-	tx.memo.delegations = nil
 	if before == nil {
 		return nil
 	}
@@ -89,7 +88,6 @@ const (
 // endKeysIssuedBy ends the keys that a former admin got by rotating other people's delegations. It records the first
 // batch, and leaves any more to [Store.CleanUp].
 func (tx *Tx) endKeysIssuedBy(personID string) error {
-	tx.memo.keyEnds = nil
 	if err := tx.exec(`UPDATE credentials SET expires_at = CASE WHEN expires_at = 0 THEN CAST(? AS BIGINT) ELSE CAST(? AS BIGINT) END
 		WHERE workspace = ? AND kind = 'csk' AND issuer <> '' AND issuer = ? AND (expires_at = 0 OR expires_at > ?)`,
 		endedInUse, endedAndReplaced, tx.Workspace, personID, micros(tx.Now)); err != nil {
@@ -116,7 +114,6 @@ func (tx *Tx) endKey(key Credential) error {
 	if err != nil {
 		return err
 	}
-	tx.memo.keyEnds = nil
 	if err := tx.exec(`DELETE FROM credentials WHERE workspace = ? AND owner = ? AND id = ?`, tx.Workspace, d.ID, key.ID); err != nil {
 		return err
 	}

@@ -124,6 +124,5 @@ func (tx *Tx) revokeWithAgent(id string) error {
 }
 
 func (tx *Tx) forgetEnding(id string) error {
-	delete(tx.memo.delegations, id)
 	return tx.exec(`DELETE FROM endings WHERE workspace = ? AND id = ? AND `+endingIsTidy, tx.Workspace, id)
 }

@@ -70,7 +70,6 @@ func (tx *Tx) Erase(actor string, a *Action) error {
 	if err != nil {
 		return err
 	}
-	delete(tx.memo.actions, a.ID)
 	a.Erased, a.Content, a.Outcome = true, kept, Outcome{}
 	if err := tx.exec(tx.store.db.ErasePayloads()+` WHERE workspace = ? AND seq IN (SELECT seq FROM trail WHERE trace_id = ?)`,
 		tx.Workspace, a.ID); err != nil {

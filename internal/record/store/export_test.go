@@ -82,3 +82,6 @@ func (s *Store) Waiting(workspace string) int {
 
 // IsDryRun reports whether the change is running outside the lock, with its writes dropped.
 func (tx *AgentTx) IsDryRun() bool { return tx.preparation.outside != nil }
+
+// ExecKeepingCache stands for a write whose caller fails to bring the cache up to date.
+func (tx *AgentTx) ExecKeepingCache(sql string) error { return tx.updateKeepingCache(sql) }

@@ -44,7 +44,6 @@ func (tx *Tx) MarkApplied(file *workspace.File) error {
 	if err != nil {
 		return err
 	}
-	tx.memo.header = nil
 	return tx.update(`UPDATE workspaces SET applied_digest = ?, applied_outline = ?, applied_place = ? WHERE id = ?`,
 		fileDigest(file), outline, file.Place, tx.Workspace)
 }

@@ -95,10 +95,10 @@ func (r *Reader) IdentityOf(a *Action) (ConnectorIdentity, error) {
 
 // IdentityAtUpgrade returns the identity that a connector had when the first release's database was upgraded, or "".
 func (r *Reader) IdentityAtUpgrade(connector string) (ConnectorIdentity, error) {
-	return memoized(&r.memo.upgraded, connector, func() (ConnectorIdentity, error) {
+	return cached(r, &r.cache.upgraded, connector, func() (ConnectorIdentity, error) {
 		id, _, err := selectOne(r.ctx, r.q, scanValue[string], `SELECT identity FROM upgraded_connectors WHERE workspace = ? AND name = ?`, r.Workspace, connector)
 		return ConnectorIdentity(id), err
-	})
+	}, "upgraded_connectors")
 }
 
 // WasUpgraded reports whether the workspace had connectors under the first release.
@@ -135,7 +135,6 @@ func (s *Store) NoteIdentities(ctx context.Context, id string, read AddressReade
 		notes = append(notes, statement{`DELETE FROM pending_upgrades WHERE workspace = ?`, []any{id}})
 	}
 	return s.Write(ctx, id, func(tx *Tx) error {
-		tx.memo.upgraded = nil
 		for _, note := range notes {
 			if err := tx.exec(note.sql, note.args...); err != nil {
 				return err

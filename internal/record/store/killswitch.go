@@ -132,7 +132,6 @@ func (tx *Tx) LiftAgent(by identity.Person, p Pull, agent string) error {
 	if err != nil {
 		return err
 	}
-	tx.memo.campaigns = nil
 	if err := tx.update(`UPDATE campaigns SET rule = ? WHERE workspace = ? AND name = ?`, rule, tx.Workspace, pullPrefix+p.ID); err != nil {
 		return err
 	}

@@ -11,13 +11,14 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/countersign-gate/countersign/internal/base/action"
+	"github.com/countersign-gate/countersign/internal/record/sqldb"
 )
 
 // rejectionMemory is how long a rejection keeps an agent from asking the same again.
 const rejectionMemory = time.Hour
 
-// mostMemoized is how many entries are read one by one, through the memo.
-const mostMemoized = 4
+// mostCached is how many entries are read one by one, through the cache.
+const mostCached = 4
 
 // entry names one fact in the ledger. Its first part is its kind. Of the rest only a keyed hash is stored.
 type entry []string
@@ -42,14 +43,14 @@ func rejectionEntry(delegation, name string, parameters jsontext.Value) entry {
 }
 
 func (r *Reader) recall(e entry) (value string, found bool, err error) {
-	stored, err := memoized(&r.memo.ledger, string(joinParts(e)), func() (*string, error) {
+	stored, err := cached(r, &r.cache.ledger, string(joinParts(e)), func() (*string, error) {
 		hash, err := r.keyed(e...)
 		if err != nil {
 			return nil, err
 		}
-		value, _, err := selectOne(r.ctx, r.q, scanValue[*string], `SELECT value FROM ledger WHERE hash = ? AND workspace = ?`, hash, r.Workspace)
+		value, _, err := selectOne(sqldb.OnlyTable(r.ctx, "ledger"), r.q, scanValue[*string], `SELECT value FROM ledger WHERE hash = ? AND workspace = ?`, hash, r.Workspace)
 		return value, err
-	})
+	}, "ledger")
 	if stored == nil {
 		return "", false, err
 	}
@@ -59,8 +60,8 @@ func (r *Reader) recall(e entry) (value string, found bool, err error) {
 // recallAll is recall for many entries, in few queries. It gives nil for one that is not found.
 func (r *Reader) recallAll(entries []entry) ([]*string, error) {
 	values := make([]*string, len(entries))
-	// An ordinary action has few, and the memo often knows them.
-	if len(entries) <= mostMemoized {
+	// An ordinary action has few, and the cache often knows them.
+	if len(entries) <= mostCached {
 		for i, e := range entries {
 			if value, found, err := r.recall(e); err != nil {
 				return nil, err
@@ -101,11 +102,10 @@ func (r *Reader) hashAll(entries []entry) (hashes []any, err error) {
 	return hashes, err
 }
 
-// rowsToWrite gives each entry's hash and kind once, in the order of the index, and has the memo forget them.
+// rowsToWrite gives each entry's hash and kind once, in the order of the index.
 func (tx *AgentTx) rowsToWrite(entries []entry) ([][]any, error) {
 	rows := make([][]any, len(entries))
 	for i, e := range entries {
-		delete(tx.memo.ledger, string(joinParts(e)))
 		hash, err := tx.keyed(e...)
 		if err != nil {
 			return nil, err
@@ -238,7 +238,6 @@ func (tx *Tx) noteRejection(a *Action) error {
 	if err := tx.remember(rejectionEntry(a.Delegation, a.Name, asked), strconv.FormatInt(micros(tx.Now), 10)); err != nil {
 		return err
 	}
-	delete(tx.memo.delegations, a.Delegation)
 	return tx.update(`UPDATE delegations SET rejected_at = ? WHERE workspace = ? AND id = ?`, micros(tx.Now), tx.Workspace, a.Delegation)
 }
 

@@ -115,9 +115,9 @@ func (tx *AgentTx) insertAction(a *Action) error {
 	if err != nil {
 		return err
 	}
-	delete(tx.memo.freeKeys, string(a.keyHash))
-	tx.memo.keep(a)
-	return tx.insert(`INSERT INTO actions (workspace, id, seq, delegation, lookup_for, agent, agent_id, name, proposed_at, intent_hash, key_hash,
+	delete(tx.cache.freeKeys, string(a.keyHash))
+	tx.cache.keep(a)
+	return tx.insertKeepingCache(`INSERT INTO actions (workspace, id, seq, delegation, lookup_for, agent, agent_id, name, proposed_at, intent_hash, key_hash,
 		connector, state, digest, content_seq, reservation, tries_left,
 		outcome_seq, approved, attempts, uncertain, accept_duplicate, first_try_at, due_at, dead_letter)
 		VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, 0, FALSE, 0, FALSE, FALSE, 0, 0, FALSE)`,
@@ -214,8 +214,8 @@ func (tx *AgentTx) saveAction(a *Action) error {
 		return err
 	}
 	a.storedState = a.State
-	tx.memo.keep(a)
-	return tx.update(`UPDATE actions SET state = ?, connector = ?, digest = ?, content_seq = ?, outcome_seq = ?,
+	tx.cache.keep(a)
+	return tx.updateKeepingCache(`UPDATE actions SET state = ?, connector = ?, digest = ?, content_seq = ?, outcome_seq = ?,
 		approved = ?, reservation = ?, attempts = ?, tries_left = ?, uncertain = ?, accept_duplicate = ?, first_try_at = ?,
 		due_at = ?, dead_letter = ? WHERE workspace = ? AND id = ? AND state = ?`,
 		string(a.State), a.Connector, a.Digest, a.contentSeq, a.outcomeSeq,

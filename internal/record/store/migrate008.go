@@ -47,12 +47,12 @@ func doubtFailures(ctx context.Context, tx *sql.Tx) error {
 }
 
 func indexAction(ctx context.Context, tx *sql.Tx, id string) error {
-	a, r := &Action{ID: id}, &Reader{memo: memo{header: &header{}}}
+	a, r := &Action{ID: id}, &Reader{cache: cache{header: &header{}}}
 	content := payload[*Content]{Data: &a.Content}
 	if err := tx.QueryRowContext(ctx, `SELECT a.workspace, w.hash_key, a.seq, a.name, a.state,
 		(SELECT body FROM payloads WHERE workspace = a.workspace AND seq = a.content_seq)
 		FROM actions a JOIN workspaces w ON w.id = a.workspace WHERE a.id = $1`, id).
-		Scan(&r.Workspace, &r.memo.header.hashKey, &a.Seq, &a.Name, &a.State, jsonOf(&content)); err != nil {
+		Scan(&r.Workspace, &r.cache.header.hashKey, &a.Seq, &a.Name, &a.State, jsonOf(&content)); err != nil {
 		return err
 	}
 	// A migration runs on the driver's own placeholders.

@@ -34,7 +34,7 @@ func convertApproversAndVersions(ctx context.Context, tx *sql.Tx) error {
 			err = outlineApplied(ctx, tx, s.id, s.appliedDigest)
 		}
 		if err == nil {
-			err = indexChanges(ctx, tx, &Reader{Workspace: s.id, memo: memo{header: &header{hashKey: s.hashKey}}}, s.version)
+			err = indexChanges(ctx, tx, &Reader{Workspace: s.id, cache: cache{header: &header{hashKey: s.hashKey}}}, s.version)
 		}
 	}
 	if err != nil {

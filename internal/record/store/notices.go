@@ -120,7 +120,7 @@ func (tx *AgentTx) post(channel string, letter Letter) error {
 	}
 	tx.signal(NoticeQueued, channel)
 	tx.charge(trail.Row{Agent: letter.News.Agent}, len(body))
-	return tx.exec(`INSERT INTO notices (workspace, id, seq, channel, attempts, due_at, body) VALUES (?, ?, ?, ?, 0, 0, ?)`,
+	return tx.insertValues(`INSERT INTO notices (workspace, id, seq, channel, attempts, due_at, body) VALUES (?, ?, ?, ?, 0, 0, ?)`,
 		tx.Workspace, NewID(tx.Now), tx.headSeq, channel, body)
 }
 

@@ -67,7 +67,7 @@ func (tx *AgentTx) recordWith(row trail.Row, p encodedPayload) error {
 		return err
 	}
 	tx.charge(row, len(p.body.text)+len(p.masked.text))
-	return tx.insert(`INSERT INTO payloads (workspace, seq, body, masked) VALUES (?, ?, ?, ?)`, tx.Workspace, tx.headSeq, p.body.text, p.masked.text)
+	return tx.insertKeepingCache(`INSERT INTO payloads (workspace, seq, body, masked) VALUES (?, ?, ?, ?)`, tx.Workspace, tx.headSeq, p.body.text, p.masked.text)
 }
 
 // contentEnd is the last members of a [Content]: those that depend on the state under the lock.

@@ -31,14 +31,9 @@ func scanPerson(row scanner) (p PersonRecord, err error) {
 
 // People lists the workspace's people by address.
 func (r *Reader) People() ([]PersonRecord, error) {
-	if r.memo.people == nil {
-		people, err := selectAll(r.ctx, r.q, scanPerson, selectPeople+`workspace = ? ORDER BY email`, r.Workspace)
-		if err != nil {
-			return nil, err
-		}
-		r.memo.people = people
-	}
-	return r.memo.people, nil
+	return cached(r, &r.cache.people, r.Workspace, func() ([]PersonRecord, error) {
+		return selectAll(r.ctx, r.q, scanPerson, selectPeople+`workspace = ? ORDER BY email`, r.Workspace)
+	}, "people")
 }
 
 // Person returns the person with that id or address.
@@ -53,7 +48,6 @@ func (r *Reader) Person(idOrEmail string) (PersonRecord, error) {
 
 // SavePerson adds or changes a person, and records it as the given event.
 func (tx *Tx) SavePerson(actor, event string, p PersonRecord) error {
-	tx.memo.people, tx.memo.delegations = nil, nil
 	if err := tx.exec(`INSERT INTO people (workspace, id, email, role, operator, joined, password) VALUES (?, ?, ?, ?, ?, ?, '')
 		ON CONFLICT (id) DO UPDATE SET role = excluded.role, operator = excluded.operator, joined = excluded.joined`,
 		tx.Workspace, p.ID, p.Email, string(p.Role), p.Operator, p.Joined); err != nil {
@@ -68,7 +62,6 @@ func (tx *Tx) SavePerson(actor, event string, p PersonRecord) error {
 
 // RemovePerson removes a person with their sessions, tokens and invitation, and pauses their delegations.
 func (tx *Tx) RemovePerson(actor string, p PersonRecord) error {
-	tx.memo.people, tx.memo.delegations = nil, nil
 	if err := tx.update(`DELETE FROM people WHERE workspace = ? AND id = ?`, tx.Workspace, p.ID); err != nil {
 		return err
 	}

@@ -26,7 +26,7 @@ type Want struct {
 	restoring bool
 }
 
-// prefetch reads what a batch wants into the memo. On PostgreSQL that saves a round trip for each change.
+// prefetch reads what a batch wants into the cache. On PostgreSQL that saves a round trip for each change.
 func (tx *Tx) prefetch(batch []*change) error {
 	var (
 		keys []any
@@ -49,17 +49,16 @@ func (tx *Tx) prefetch(batch []*change) error {
 		}
 		keys = append(keys, hash)
 	}
-	tx.memo.freeKeys = map[string]bool{}
 	for chunk := range inChunks(keys) {
 		taken, err := selectAll(tx.ctx, tx.q, scanValue[[]byte], `SELECT key_hash FROM actions WHERE key_hash`+inPrefetched, chunk...)
 		if err != nil {
 			return err
 		}
 		for _, hash := range chunk {
-			tx.memo.freeKeys[string(hash.([]byte))] = true
+			tx.cache.freeKeys[string(hash.([]byte))] = true
 		}
 		for _, hash := range taken {
-			delete(tx.memo.freeKeys, string(hash))
+			delete(tx.cache.freeKeys, string(hash))
 		}
 	}
 	return tx.prefetchActions(ids)
@@ -68,7 +67,7 @@ func (tx *Tx) prefetch(batch []*change) error {
 func (tx *Tx) prefetchActions(ids []string) error {
 	var missing []any
 	for _, id := range ids {
-		if tx.memo.actions[id] == nil {
+		if tx.cache.actions[id] == nil {
 			missing = append(missing, id)
 		}
 	}
@@ -79,7 +78,7 @@ func (tx *Tx) prefetchActions(ids []string) error {
 		}
 		for _, a := range actions {
 			if a.whole() {
-				tx.memo.actions[a.ID] = a.Action
+				tx.cache.actions[a.ID] = a.Action
 			}
 		}
 	}

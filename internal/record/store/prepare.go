@@ -144,7 +144,7 @@ func (s *Store) prepareChange(ctx context.Context, workspace string, c *change) 
 			return err
 		}
 	}
-	if tx, err := s.newTx(ctx, workspace, dropped, handover{}); err == nil {
+	if tx, err := s.newTx(ctx, workspace, dropped, lastCommit{}); err == nil {
 		// The meter ends a change that waits to read what it has written.
 		tx.sql.start()
 		_ = p.run(tx, c.apply)

@@ -111,7 +111,7 @@ func (tx *Tx) dueActionsOf(connector, agent string, limit int, fits func(id stri
 		return nil, false, err
 	}
 	for _, id := range ids {
-		if tx.memo.actions[id] == nil {
+		if tx.cache.actions[id] == nil {
 			size, _, err := selectOne(tx.ctx, tx.q, scanValue[int], `SELECT octet_length(p.body) FROM actions a
 				JOIN payloads p ON p.workspace = a.workspace AND p.seq = a.content_seq WHERE a.id = ?`, id)
 			if err != nil || size >= Large && !fits(id, size) {
@@ -140,7 +140,6 @@ func (tx *Tx) Claim(a *Action, lease time.Duration) error {
 
 // ExtendLease gives a try that is still under way more time to report.
 func (tx *Tx) ExtendLease(id string, attempt int, lease time.Duration) error {
-	delete(tx.memo.actions, id)
 	return tx.exec(`UPDATE actions SET due_at = ? WHERE workspace = ? AND id = ? AND state = 'executing' AND attempts = ?`,
 		micros(tx.Now.Add(lease)), tx.Workspace, id, attempt)
 }

@@ -27,7 +27,7 @@ func (r *Reader) SeenBy(person identity.Account) *Reader {
 
 // Unrestricted returns a view of everything, for work whose result shows nothing of it. It is not for a transaction.
 func (r *Reader) Unrestricted() *Reader {
-	return &Reader{ctx: r.ctx, q: r.store.db, store: r.store, Workspace: r.Workspace, Now: r.Now, memo: memo{header: r.memo.header}}
+	return &Reader{ctx: r.ctx, q: r.store.db, store: r.store, Workspace: r.Workspace, Now: r.Now, cache: cache{header: r.cache.header}}
 }
 
 // setViewer takes the zero account for the server itself.

@@ -16,7 +16,9 @@ type Reader struct {
 	ctx   context.Context
 	q     sqldb.Querier
 	store *Store
-	memo  memo
+	cache cache
+	// rechecked is set under the lock with [Options.CheckCache]. It holds the hits that were checked since the last write.
+	rechecked map[[2]any]bool
 	// loaded counts bytes. See sizes.go.
 	loaded int
 	// meter is nil outside a transaction.

@@ -113,7 +113,7 @@ func (tx *AgentTx) saveRequest(a *Action) error {
 	if err != nil {
 		return err
 	}
-	return tx.exec(`INSERT INTO requests (workspace, id, seq, delegation, opened_at, expires_at, due_at, settled_at, routing, routed_version, answers)
+	return tx.insertValues(`INSERT INTO requests (workspace, id, seq, delegation, opened_at, expires_at, due_at, settled_at, routing, routed_version, answers)
 		VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT (id) DO UPDATE SET opened_at = excluded.opened_at,
 		expires_at = excluded.expires_at, due_at = excluded.due_at, settled_at = excluded.settled_at,
 		routing = excluded.routing, routed_version = excluded.routed_version, answers = excluded.answers`,

@@ -63,7 +63,6 @@ func (s *Store) BeginRestore(ctx context.Context, workspace string, rollback Rol
 			return err
 		}
 		tx.timeline = max(micros(tx.Now), rollback.From+1, rollback.Latest+1)
-		tx.memo = memo{actions: map[string]*Action{}}
 		// Any of these may have been ended, changed, used or sent since.
 		err = errors.Join(
 			tx.update(`UPDATE workspaces SET timeline = ?, restoring = TRUE, unconfirmed = ? WHERE id = ?`, tx.timeline, len(people) > 0, tx.Workspace),
@@ -109,7 +108,6 @@ func (s *Store) FinishRestore(ctx context.Context, workspace string, erasures it
 		return restored, err
 	}
 	if err := s.continueRestore(ctx, workspace, func(tx *Tx) error {
-		tx.memo.header = nil
 		return tx.update(`UPDATE workspaces SET restoring = FALSE WHERE id = ?`, tx.Workspace)
 	}); err != nil || restored.Erased == 0 {
 		return restored, err
@@ -204,7 +202,6 @@ func (tx *Tx) ConfirmPeople(used Credential) error {
 	}
 	// Each is given a link or removed in the same change, while nothing else can run in the workspace.
 	tx.meter.allow(Work{Statements: 30 * len(people), Rows: 30 * len(people)})
-	tx.memo.header = nil
 	return errors.Join(
 		tx.update(`UPDATE workspaces SET unconfirmed = FALSE WHERE id = ?`, tx.Workspace),
 		tx.exec(endPasswords, tx.Workspace),

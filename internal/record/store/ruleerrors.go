@@ -125,7 +125,7 @@ func (tx *AgentTx) noteRuleError(a *Action, m action.Match, seq int64) error {
 	if err != nil {
 		return err
 	}
-	err = tx.exec(`INSERT INTO rule_errors (workspace, rule, fingerprint, ends_at, first_seq, first_at, total, last_at, examples)
+	err = tx.insertValues(`INSERT INTO rule_errors (workspace, rule, fingerprint, ends_at, first_seq, first_at, total, last_at, examples)
 		VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)
 		ON CONFLICT (workspace, rule) DO UPDATE SET total = excluded.total, last_at = excluded.last_at, examples = excluded.examples`,
 		tx.Workspace, m.FailedRule, fingerprint, micros(endsAt), seq, micros(e.firstAt), e.Count, micros(e.LastAt), examples)

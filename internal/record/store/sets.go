@@ -34,7 +34,7 @@ func (tx *AgentTx) insertRows(insert, onConflict string, rows [][]any) error {
 		if err := tx.meter.count(Work{Rows: len(set) - 1}); err != nil {
 			return err
 		}
-		if err := tx.exec(insert+" "+tuple+strings.Repeat(", "+tuple, len(set)-1)+" "+onConflict, slices.Concat(set...)...); err != nil {
+		if err := tx.insertValues(insert+" "+tuple+strings.Repeat(", "+tuple, len(set)-1)+" "+onConflict, slices.Concat(set...)...); err != nil {
 			return err
 		}
 	}

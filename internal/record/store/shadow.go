@@ -29,7 +29,7 @@ func (tx *AgentTx) noteShadows(a *Action) error {
 		return nil
 	}
 	note := func(rule string, effect action.Decision, changed, failed bool) error {
-		return tx.exec(`INSERT INTO shadows (workspace, rule, effect, changed, failed, seq, at, id) VALUES (?, ?, ?, ?, ?, ?, ?, ?)`,
+		return tx.insertValues(`INSERT INTO shadows (workspace, rule, effect, changed, failed, seq, at, id) VALUES (?, ?, ?, ?, ?, ?, ?, ?)`,
 			tx.Workspace, rule, string(effect), changed, failed, a.Seq, micros(tx.Now), a.ID)
 	}
 	for _, m := range verdict.Matched {

@@ -7,6 +7,7 @@ import (
 	"github.com/countersign-gate/countersign/internal/base/action"
 	"github.com/countersign-gate/countersign/internal/base/fault"
 	"github.com/countersign-gate/countersign/internal/base/identity"
+	"github.com/countersign-gate/countersign/internal/record/sqldb"
 	"github.com/countersign-gate/countersign/internal/record/trail"
 )
 
@@ -29,14 +30,14 @@ func Day(t time.Time) string { return t.Format(time.DateOnly) }
 
 // Spent returns what an agent or delegation has spent and reserved from a day on. The empty day means ever.
 func (r *Reader) Spent(account, currency, fromDay string) (action.Amount, error) {
-	return memoized(&r.memo.spent, spendQuery{account, currency, fromDay}, func() (total action.Amount, err error) {
-		days, err := selectAll(r.ctx, r.q, scanValue[int64],
+	return cached(r, &r.cache.spent, spendQuery{account, currency, fromDay}, func() (total action.Amount, err error) {
+		days, err := selectAll(sqldb.OnlyTable(r.ctx, "spend"), r.q, scanValue[int64],
 			`SELECT amount FROM spend WHERE workspace = ? AND account = ? AND currency = ? AND day >= ?`, r.Workspace, account, currency, fromDay)
 		for _, amount := range days {
 			total = total.Add(action.Amount(amount))
 		}
 		return total, err
-	})
+	}, "spend")
 }
 
 type spendQuery struct{ account, currency, fromDay string }
@@ -62,8 +63,7 @@ func (tx *AgentTx) giveBack(r *Reservation) error {
 // addSpend changes the accounts' totals for the day. A total that has hit the ceiling stays there.
 func (tx *AgentTx) addSpend(r Reservation, amount int64) error {
 	for _, account := range r.Accounts {
-		tx.memo.spent = nil
-		if err := tx.exec(`INSERT INTO spend (workspace, account, currency, day, amount) VALUES (?, ?, ?, ?, ?)
+		if err := tx.insertValues(`INSERT INTO spend (workspace, account, currency, day, amount) VALUES (?, ?, ?, ?, ?)
 			ON CONFLICT (workspace, account, currency, day) DO UPDATE SET amount = spend.amount + excluded.amount WHERE spend.amount < ?`,
 			tx.Workspace, account, r.Currency, r.Day, amount, int64(maxDaySpend)); err != nil {
 			return err

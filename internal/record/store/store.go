@@ -28,6 +28,8 @@ type Options struct {
 	Committed func([]trail.Row)
 	// Metered is told what each change has done under the lock. It must be quick.
 	Metered func(Work)
+	// CheckCache is for tests. It is given each cache hit under a lock, with what the database holds.
+	CheckCache func(cached, stored any)
 	// MaxQueued is how many actions may wait for one connector; 10,000 if it is zero.
 	MaxQueued int
 	// Alongside opens a database that a server may be using, for a short job that executes nothing.

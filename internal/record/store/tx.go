@@ -3,7 +3,6 @@ package store
 import (
 	"context"
 	"encoding/hex"
-	"time"
 
 	"github.com/countersign-gate/countersign/internal/record/sqldb"
 	"github.com/countersign-gate/countersign/internal/record/trail"
@@ -18,7 +17,6 @@ type AgentTx struct {
 	head     string
 	revision int64
 	timeline int64
-	memoBorn time.Time
 	rows     []trail.Row
 	signals  []Signal
 	finished []*Action
@@ -35,13 +33,13 @@ type AgentTx struct {
 // Tx is a transaction on one workspace, which holds its lock.
 type Tx struct{ AgentTx }
 
-// begin starts a transaction. If another node has changed the file, it lets go of the lock while it compiles that.
-func (s *Store) begin(ctx context.Context, workspace string, last handover) (*Tx, error) {
+// begin starts a transaction. If another node has changed the file, it releases the lock while it compiles that.
+func (s *Store) begin(ctx context.Context, workspace string, last lastCommit) (*Tx, error) {
 	tx, err := s.lock(ctx, workspace, last)
-	if err != nil || tx.memo.header.version == 0 {
+	if err != nil || tx.cache.header.version == 0 {
 		return tx, err
 	}
-	if _, compiled := s.compiledAs(workspace, tx.memo.header); compiled {
+	if _, compiled := s.compiledAs(workspace, tx.cache.header); compiled {
 		return tx, nil
 	}
 	tx.sql.Rollback()
@@ -50,7 +48,7 @@ func (s *Store) begin(ctx context.Context, workspace string, last handover) (*Tx
 	return s.lock(ctx, workspace, last)
 }
 
-func (s *Store) lock(ctx context.Context, workspace string, last handover) (*Tx, error) {
+func (s *Store) lock(ctx context.Context, workspace string, last lastCommit) (*Tx, error) {
 	begun, err := s.db.Begin(ctx, workspace)
 	if err != nil {
 		return nil, err
@@ -58,22 +56,25 @@ func (s *Store) lock(ctx context.Context, workspace string, last handover) (*Tx,
 	tx, err := s.newTx(ctx, workspace, begun, last)
 	if err == nil {
 		// Only under the lock: outside it, a commit since the header was read would pass for a rollback.
-		tx.mustRestore = s.mustRestore(workspace, tx.memo.header)
+		tx.mustRestore = s.mustRestore(workspace, tx.cache.header)
+		if s.options.CheckCache != nil {
+			tx.rechecked = map[[2]any]bool{}
+		}
 	}
 	return tx, err
 }
 
-func (s *Store) newTx(ctx context.Context, workspace string, begun sqldb.Tx, last handover) (*Tx, error) {
+func (s *Store) newTx(ctx context.Context, workspace string, begun sqldb.Tx, last lastCommit) (*Tx, error) {
 	sql := &meter{Tx: begun}
 	tx := &Tx{AgentTx{Reader: Reader{ctx: ctx, q: sql, meter: sql, store: s, Workspace: workspace}, sql: sql}}
-	header, err := tx.header()
+	header, err := tx.readHeader()
 	if err != nil {
 		sql.Rollback()
 		return nil, err
 	}
 	tx.Now, tx.headSeq, tx.head, tx.revision = s.Now(), header.headSeq, header.headHash, header.revision
 	tx.timeline = header.timeline
-	tx.takeOver(last)
+	tx.startCache(header, last)
 	return tx, nil
 }
 
@@ -85,7 +86,8 @@ func (tx *Tx) finish() error {
 	}
 	if err == nil && tx.writes > 0 {
 		tx.revision++
-		err = tx.update(`UPDATE workspaces SET head_seq = ?, head_hash = ?, revision = ? WHERE id = ? AND head_seq = ?`,
+		// Every transaction reads these columns afresh.
+		err = tx.updateKeepingCache(`UPDATE workspaces SET head_seq = ?, head_hash = ?, revision = ? WHERE id = ? AND head_seq = ?`,
 			tx.headSeq, tx.head, tx.revision, tx.Workspace, tx.headSeq-int64(len(tx.rows)))
 	}
 	if err != nil {
@@ -106,23 +108,6 @@ func (tx *Tx) finish() error {
 	return tx.markCommit(reached)
 }
 
-func (tx *AgentTx) exec(sql string, args ...any) error {
-	tx.writes++
-	return tx.sql.Exec(tx.ctx, sql, args, false)
-}
-
-// insert is exec for a plain INSERT of one row.
-func (tx *AgentTx) insert(sql string, args ...any) error {
-	tx.writes++
-	return tx.sql.Insert(tx.ctx, sql, args)
-}
-
-// update runs a conditional update, and fails the transaction if its condition did not hold.
-func (tx *AgentTx) update(sql string, args ...any) error {
-	tx.writes++
-	return tx.sql.Exec(tx.ctx, sql, args, true)
-}
-
 // record appends a row to the trail. Its place is tx.headSeq afterwards.
 func (tx *AgentTx) record(row trail.Row) error {
 	row.Seq, row.Prev, row.At, row.Workspace = tx.headSeq+1, tx.head, trail.Time(tx.Now), tx.Workspace
@@ -139,10 +124,10 @@ func (tx *AgentTx) record(row trail.Row) error {
 	}
 	tx.charge(row, len(body)+rowOverhead)
 	if row.TraceID != "" {
-		tx.memo.lastRows[row.TraceID] = row.Seq
+		tx.cache.lastRows[row.TraceID] = row.Seq
 	}
 	tx.headSeq, tx.head, tx.rows = row.Seq, hex.EncodeToString(hash[:]), append(tx.rows, row)
-	return tx.insert(`INSERT INTO trail (workspace, seq, at, event, trace_id, agent, decision, hash, body)
+	return tx.insertKeepingCache(`INSERT INTO trail (workspace, seq, at, event, trace_id, agent, decision, hash, body)
 		VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)`,
 		tx.Workspace, row.Seq, micros(tx.Now), row.Event, row.TraceID, row.Agent, row.Decision, hash[:], string(body))
 }

@@ -69,10 +69,15 @@ func (s *Store) EnsureWorkspace(ctx context.Context, id string) error {
 		VALUES (?, ?, 0, ?, 0, '', '') ON CONFLICT DO NOTHING`, id, key, trail.Genesis)
 }
 
-func (r *Reader) header() (*header, error) {
-	if r.memo.header != nil {
-		return r.memo.header, nil
+func (r *Reader) header() (h *header, err error) {
+	if h = r.cache.header; h != nil {
+		return h, recheck(r, &r.cache.header, r.Workspace, h, r.readHeader)
 	}
+	r.cache.header, err = r.readHeader()
+	return r.cache.header, err
+}
+
+func (r *Reader) readHeader() (*header, error) {
 	h, found, err := selectOne(r.ctx, r.q, func(row scanner) (*header, error) {
 		h := &header{}
 		return h, row.Scan(&h.hashKey, &h.headSeq, &h.headHash, &h.revision, &h.version, &h.fileDigest, &h.appliedDigest,
@@ -82,7 +87,6 @@ func (r *Reader) header() (*header, error) {
 	if err == nil && !found {
 		return nil, fault.New(fault.NotFound, "there is no workspace %q", r.Workspace)
 	}
-	r.memo.header = h
 	return h, err
 }
 
@@ -239,7 +243,6 @@ func (tx *Tx) StoreVersion(actor string, v *NewVersion) (int, error) {
 	} else if h.version != v.before.Version {
 		return 0, fault.New(fault.Stale, "the file has just been changed by someone else, and is at version %d: try again", h.version)
 	}
-	tx.memo.header = nil
 	tx.store.keepCompiled(tx.Workspace, compiledFile{v.digest, v.after})
 	if err := tx.exec(`INSERT INTO versions (workspace, version, at, author, source) VALUES (?, ?, ?, ?, ?)`,
 		tx.Workspace, version, micros(tx.Now), actor, file.Text()); err != nil {
@@ -292,12 +295,12 @@ func (r *Reader) hashKeyed(parts []string) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	if r.memo.mac == nil {
-		r.memo.mac = hmac.New(sha256.New, h.hashKey)
+	if r.cache.mac == nil {
+		r.cache.mac = hmac.New(sha256.New, h.hashKey)
 	}
-	r.memo.mac.Reset()
-	r.memo.mac.Write(joinParts(parts))
-	return r.memo.mac.Sum(nil)[:20], nil
+	r.cache.mac.Reset()
+	r.cache.mac.Write(joinParts(parts))
+	return r.cache.mac.Sum(nil)[:20], nil
 }
 
 // joinParts gives each part its length, so that no two lists join to the same bytes.

@@ -20,12 +20,14 @@ const (
 	maxPeopleInARow = 4
 	// tidyPatience is how long a reply waits for the first step of tidying up to begin.
 	tidyPatience = 200 * time.Millisecond
+	// writerIdle is how long a writer's goroutine waits for another change before it ends.
+	writerIdle = time.Second
 	// writeTimeout turns a database that hangs into an error.
 	writeTimeout = 10 * time.Second
 )
 
 // writer decides which of a workspace's changes are committed next. It exists, with one goroutine, until it has been
-// idle for [memoLife]. Store.mu guards all but last.
+// idle for [writerIdle]. Store.mu guards all but last.
 type writer struct {
 	// A batch comes from one of these, so a person's change shares a transaction only with other people's.
 	people, small, large fairQueue
@@ -35,7 +37,7 @@ type writer struct {
 	// interrupt is set while the writer waits for its turn at the database, which a person's change need not.
 	interrupt context.CancelFunc
 	arrived   chan struct{}
-	last      handover
+	last      lastCommit
 }
 
 type change struct {
@@ -259,7 +261,7 @@ func (w *writer) awaitChange(ctx context.Context) bool {
 	select {
 	case <-w.arrived:
 		return true
-	case <-time.After(memoLife):
+	case <-time.After(writerIdle):
 	case <-ctx.Done():
 	}
 	return false

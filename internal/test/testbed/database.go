@@ -61,6 +61,7 @@ var changesRows = regexp.MustCompile(`INSERT INTO|UPDATE \w+ SET|DELETE FROM`)
 
 // TrySQL runs statements on the database.
 func (w *World) TrySQL(statements string) error {
+	w.edited.Store(true)
 	db := w.open()
 	defer func() { _ = db.Close() }()
 	_, err := db.ExecContext(context.Background(), statements)

@@ -49,7 +49,9 @@ type World struct {
 
 	// tampered is set once the test has changed rows behind the server's back.
 	tampered atomic.Bool
-	work     mostWork
+	// edited is set before the test runs any statement of its own.
+	edited atomic.Bool
+	work   mostWork
 }
 
 // Node is one running server.
@@ -102,6 +104,7 @@ func (w *World) Config(files ...string) server.Config {
 		DB: w.DB, TrailKey: w.TrailKey, Listen: "127.0.0.1:0", OwnerEmail: OwnerEmail, OwnerPassword: Password, Now: w.Clock.Now,
 		// At full strength, hashing passwords is a third of the suite's time.
 		PasswordKiB: 64,
+		CheckCache:  w.CheckCache,
 		Metered:     w.work.note,
 		Log:         slog.New(slog.NewTextHandler(w.Log, &slog.HandlerOptions{Level: slog.LevelDebug})),
 		LookupEnv: func(name string) (string, bool) {

@@ -2,6 +2,7 @@ package store_test
 
 import (
 	"errors"
+	"fmt"
 	"testing"
 	"time"
 
@@ -38,7 +39,7 @@ func TestAWriterSeesWhatAnotherHasCommittedEvenWithoutATrailRow(t *testing.T) {
 		Equal(t, "after", underLock(f, markPassed), true)
 
 		due := func(tx *store.Tx) ([]*store.Action, error) {
-			actions, _, err := tx.DueActions("shop", []string{"trusted"}, 1, func(string, int) bool { return true })
+			actions, _, err := tx.DueActions("shop", []string{f.delegation.Agent}, 1, func(string, int) bool { return true })
 			return actions, err
 		}
 		Must(t, f.write(f.propose("a", action.Permit, `{}`)))
@@ -99,4 +100,56 @@ func TestChangingAnActionWithoutStoringItChangesNothing(t *testing.T) {
 		underLock(f, read).TriesLeft = 99
 		Equal(t, "after a reader changed it", underLock(f, read).TriesLeft, store.Tries-1)
 	})
+}
+
+func TestAnyWriteEvictsWhatWasReadFromItsTable(t *testing.T) {
+	OnBoth(t, func(t *testing.T, location string) {
+		f := setUp(t, location)
+		for title, statement := range map[string]string{
+			"plain":        `UPDATE delegations SET title = ?`,
+			"another form": `WITH unused AS (SELECT 1) update delegations SET title = ?`,
+		} {
+			Equal(t, "the title", underLock(f, func(tx *store.Tx) (store.Delegation, error) {
+				_, err := tx.Delegation(f.delegation.ID)
+				Must(t, errors.Join(err, tx.Exec(statement, title)))
+				return tx.Delegation(f.delegation.ID)
+			}).Title, title)
+		}
+	})
+}
+
+func TestAStaleHitIsReportedUnmeteredAndEndsByTheClock(t *testing.T) {
+	location := SQLite(t)
+	f, now := setUp(t, location), time.Now()
+	var (
+		stale []string
+		work  store.Work
+	)
+	s, err := store.Open(t.Context(), location, store.Options{
+		Now: func() time.Time { return now }, Alongside: true, Metered: func(w store.Work) { work = w },
+		CheckCache: func(cached, stored any) {
+			if d, is := cached.(store.Delegation); is && d.Title != stored.(store.Delegation).Title {
+				stale = append(stale, d.Title)
+			}
+		},
+	})
+	Must(t, err)
+	defer func() { Must(t, s.Close()) }()
+	f.Store, s = s, f.Store
+	title := func(tx *store.Tx) (string, error) {
+		d, err := tx.Delegation(f.delegation.ID)
+		if err == nil && d.Title == "job" {
+			err = tx.ExecKeepingCache(`UPDATE delegations SET title = 'edited'`)
+		}
+		return d.Title, err
+	}
+	underLock(f, func(tx *store.Tx) (string, error) {
+		_, err := title(tx)
+		Must(t, err)
+		return title(tx)
+	})
+	Equal(t, "stale hits", fmt.Sprint(stale), "[job]")
+	Equal(t, "statements: a read and two writes", work.Statements, 3)
+	now = now.Add(time.Second)
+	Equal(t, "a second later", underLock(f, title), "edited")
 }
