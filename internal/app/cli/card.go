@@ -16,7 +16,7 @@ import (
 	"github.com/countersign-gate/countersign/internal/base/action"
 	"github.com/countersign-gate/countersign/internal/base/safetext"
 	"github.com/countersign-gate/countersign/internal/evaluate/card"
-	"github.com/countersign-gate/countersign/internal/evaluate/decide"
+	"github.com/countersign-gate/countersign/internal/record/ledger"
 )
 
 // digestDigits is how much of a digest is shown, and the least that an answer must repeat.
@@ -138,7 +138,7 @@ func (p *printer) cost(c inbox.Card) {
 	if !in.ShowsBudgets() {
 		return
 	}
-	p.field("Budget", each(c.Budgets, func(b decide.Budget) string {
+	p.field("Budget", each(c.Budgets, func(b ledger.Budget) string {
 		if after := card.SpendWith(b.Spent, c.Cost); after != nil {
 			return fmt.Sprintf("%s; %s with this", describeBudget(b), after)
 		}
@@ -146,7 +146,7 @@ func (p *printer) cost(c inbox.Card) {
 	})...)
 }
 
-func describeBudget(b decide.Budget) string {
+func describeBudget(b ledger.Budget) string {
 	if b.Agent == "" {
 		return fmt.Sprintf("%s of %s spent by this delegation", b.Spent, b.Cap)
 	}

@@ -8,6 +8,7 @@ import (
 
 	"github.com/countersign-gate/countersign/internal/base/action"
 	"github.com/countersign-gate/countersign/internal/base/identity"
+	"github.com/countersign-gate/countersign/internal/evaluate/decide"
 	"github.com/countersign-gate/countersign/internal/record/store"
 )
 
@@ -60,5 +61,5 @@ func (g grant) give(tx *store.Tx, by identity.Person, a *store.Action) error {
 	if _, err := tx.StoreVersion(by.Actor(), g.widened); err != nil {
 		return err
 	}
-	return tx.Finish(a, action.Succeeded, store.Outcome{Result: jsontext.Value(`{"granted":true}`)})
+	return decide.Finish(tx, a, action.Succeeded, store.Outcome{Result: jsontext.Value(`{"granted":true}`)})
 }

@@ -15,6 +15,7 @@ import (
 	"github.com/countersign-gate/countersign/internal/config/workspace"
 	"github.com/countersign-gate/countersign/internal/evaluate/card"
 	"github.com/countersign-gate/countersign/internal/evaluate/decide"
+	"github.com/countersign-gate/countersign/internal/record/ledger"
 	"github.com/countersign-gate/countersign/internal/record/store"
 )
 
@@ -44,7 +45,7 @@ type Card struct {
 	// Cost is absent for an action that is free, and for a spend of unknown size.
 	Cost     *action.Money   `json:"cost,omitzero"`
 	CostEdit *card.CostEdit  `json:"cost_edit,omitzero" doc:"After an edit, the parameter that is the cost, as money. Given where it is written in another unit, such as cents."`
-	Budgets  []decide.Budget `json:"budgets" nullable:"false"`
+	Budgets  []ledger.Budget `json:"budgets" nullable:"false"`
 
 	Similar       []Similar `json:"similar,omitempty" doc:"Open and recent actions of the same name on the same record, recipient or amount. Given where a person can still release this one, but not in a timeline."`
 	SimilarHidden bool      `json:"similar_hidden,omitzero" doc:"Its delegation has such an action, which this member cannot see."`
@@ -155,11 +156,11 @@ type Recipient struct {
 // cardBuilder makes cards, and reads what they share once.
 type cardBuilder struct {
 	view    *store.Reader
-	budgets map[string][]decide.Budget
+	budgets map[string][]ledger.Budget
 }
 
 func newCardBuilder(view *store.Reader) *cardBuilder {
-	return &cardBuilder{view: view, budgets: map[string][]decide.Budget{}}
+	return &cardBuilder{view: view, budgets: map[string][]ledger.Budget{}}
 }
 
 // card makes the card of an action, with its sensitive values masked.

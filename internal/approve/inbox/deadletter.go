@@ -30,7 +30,7 @@ func checkRetry(r *store.Reader, by identity.Person, a *store.Action, acceptDupl
 		return err
 	}
 	current, err := r.Policy()
-	if err == nil && !acceptDuplicate && a.CouldRepeat(current, r.Now) {
+	if err == nil && !acceptDuplicate && decide.CouldRepeat(current, a, r.Now) {
 		return refuse(fault.Conflict, a, "this may already have happened, and a retry could do it twice: "+
 			"check with the service, then mark it done, or retry with accept_duplicate")
 	}
@@ -50,7 +50,11 @@ func markDone(tx *store.Tx, by identity.Person, a *store.Action, note string) er
 	if err != nil {
 		return err
 	}
-	return tx.MarkDone(by, a, note)
+	changes, err := decide.SuccessEffects(&tx.Reader, a, nil)
+	if err != nil {
+		return err
+	}
+	return tx.MarkDone(by, a, note, changes)
 }
 
 // Dismiss takes an action out of the dead letter as it is.

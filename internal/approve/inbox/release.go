@@ -11,7 +11,6 @@ import (
 	"github.com/countersign-gate/countersign/internal/base/identity"
 	"github.com/countersign-gate/countersign/internal/evaluate/approval"
 	"github.com/countersign-gate/countersign/internal/evaluate/decide"
-	"github.com/countersign-gate/countersign/internal/evaluate/policy"
 	"github.com/countersign-gate/countersign/internal/record/store"
 )
 
@@ -196,7 +195,7 @@ func (s submission) release(tx *store.Tx, a *store.Action, d approval.Decision) 
 		err = tx.Edit(s.by, a, d.Routing)
 	}
 	if err == nil {
-		err = reserve(tx, s.by, a)
+		err = decide.ReserveApproved(tx, a)
 	}
 	if err != nil {
 		return err
@@ -252,20 +251,4 @@ func evaluate(r *store.Reader, c *decide.Case, a *store.Action) (evaluated, erro
 		Permitted: today.Content.Verdict.Enforced == action.Permit, Denied: denied,
 		Rules: c.Rules(r.Now), Candidates: candidates,
 	}}, err
-}
-
-// reserve counts the cost of an action that a person is releasing.
-func reserve(tx *store.Tx, by identity.Person, a *store.Action) error {
-	d, err := tx.DelegationOf(a)
-	if err != nil {
-		return err
-	}
-	if err := decide.Reserve(&tx.AgentTx, d, a); err != nil {
-		return err
-	}
-	// Only a person who was shown the mark can approve passing it.
-	if _, shown := a.Content.Verdict.Objection(policy.BudgetCheckpoint); shown {
-		return decide.PassCheckpoints(tx, by, d)
-	}
-	return nil
 }

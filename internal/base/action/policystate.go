@@ -40,3 +40,6 @@ type ExternalVerdict struct {
 	Detail string `json:"detail,omitempty"`
 	Failed bool   `json:"failed,omitzero"`
 }
+
+// ReachesCheckpoint reports whether the spend is at least 80% of the cap.
+func ReachesCheckpoint(limit, spent Amount) bool { return spent >= limit-limit/5 }

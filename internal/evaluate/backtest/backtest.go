@@ -16,6 +16,7 @@ import (
 	"github.com/countersign-gate/countersign/internal/config/workspace"
 	"github.com/countersign-gate/countersign/internal/evaluate/decide"
 	"github.com/countersign-gate/countersign/internal/evaluate/policy"
+	"github.com/countersign-gate/countersign/internal/record/ledger"
 	"github.com/countersign-gate/countersign/internal/record/store"
 )
 
@@ -103,12 +104,14 @@ type Event struct {
 	Summary  *Summary  `json:"summary,omitzero"`
 }
 
-// run keeps two ledgers. actual follows what happened, and tried what would have. Where the version in force begins,
+// run keeps two histories. actual follows what happened, and tried what would have. Where the version in force begins,
 // tried starts again from actual: that is the version which the candidate would replace.
 type run struct {
 	view          *store.Reader
 	inForce       int
-	actual, tried *ledger
+	actual, tried *history
+	// agentIDs tells an agent from an earlier one of its name.
+	agentIDs map[string]string
 	// then is the file that was in force at the row being read.
 	then, candidate store.Policy
 	upgraded        map[string]store.ConnectorIdentity
@@ -133,7 +136,7 @@ func Run(view *store.Reader, candidate *workspace.File, emit func(Event) error) 
 	}
 	ids := map[string]string{}
 	r := &run{
-		view: view, inForce: current.Version, actual: newLedger(nil, ids), tried: newLedger(candidate, ids), emit: emit,
+		view: view, inForce: current.Version, agentIDs: ids, actual: newHistory(nil, ids), tried: newHistory(candidate, ids), emit: emit,
 		summary: Summary{NotReplayed: map[string]int64{}, NeedsOperator: !current.SameOperatorPart(candidate)},
 		shifts:  map[Shift]*Shift{}, unasked: map[string]*Shift{},
 		candidate: current.With(candidate), upgraded: map[string]store.ConnectorIdentity{},
@@ -145,7 +148,7 @@ func Run(view *store.Reader, candidate *workspace.File, emit func(Event) error) 
 				return errAbandoned
 			}
 		}
-		return r.take(row)
+		return r.replay(row)
 	})
 	for _, shift := range r.shifts {
 		r.summary.Shifts = append(r.summary.Shifts, *shift)
@@ -154,14 +157,14 @@ func Run(view *store.Reader, candidate *workspace.File, emit func(Event) error) 
 	return r.summary, err
 }
 
-func (r *run) ledgers() []*ledger {
+func (r *run) histories() []*history {
 	if r.actual == nil {
-		return []*ledger{r.tried}
+		return []*history{r.tried}
 	}
-	return []*ledger{r.actual, r.tried}
+	return []*history{r.actual, r.tried}
 }
 
-func (r *run) take(row store.Past) error {
+func (r *run) replay(row store.Past) error {
 	switch row.Event {
 	case "workspace.applied":
 		return r.applied(row)
@@ -169,23 +172,24 @@ func (r *run) take(row store.Past) error {
 		if row.Actor == identity.Gateway {
 			return nil
 		}
-		defer r.lighten(row)
+		defer r.dropLarge(row)
 		return r.verdict(row)
 	case "request.edited", "request.renewed":
-		defer r.lighten(row)
+		defer r.dropLarge(row)
 		return r.rewritten(row)
 	case "delegation.changed":
 		var toggles action.Toggles
 		err := json.Unmarshal([]byte(row.Details["toggles"]), &toggles)
-		for _, l := range r.ledgers() {
-			l.recap(row.Delegation, toggles.Cap)
+		for _, h := range r.histories() {
+			h.setCap(row.Delegation, toggles.Cap)
 		}
 		return err
 	case "usage.reported":
 		amount, err := action.ParseAmount(row.Details["amount"])
-		for _, l := range r.ledgers() {
-			if l.file.Currency == row.Details["currency"] {
-				l.charge(deed{agent: row.Agent, delegation: row.Delegation}, amount, row.Time)
+		for _, h := range r.histories() {
+			if h.file.Currency == row.Details["currency"] {
+				charge, _ := h.at(row.Time).Charge(row.Agent, row.Delegation, amount)
+				h.ledger.Spend(charge)
 			}
 		}
 		return err
@@ -199,19 +203,19 @@ func (r *run) take(row store.Past) error {
 		}
 	}
 	outcome, err := r.outcome(row)
-	for _, l := range r.ledgers() {
-		if err := r.readAgain(l, row); err != nil {
+	for _, h := range r.histories() {
+		if err := r.reloadLarge(h, row); err != nil {
 			return err
 		}
-		l.follow(row, outcome)
+		h.follow(row, outcome)
 	}
 	return err
 }
 
 // outcome reads a row's result only where an action that is being followed has succeeded.
 func (r *run) outcome(row store.Past) (*store.Outcome, error) {
-	followed := func(l *ledger) bool { _, open := l.open[row.TraceID]; return open }
-	if row.Event != "outcome" || row.State != string(action.Succeeded) || !slices.ContainsFunc(r.ledgers(), followed) {
+	followed := func(h *history) bool { _, open := h.open[row.TraceID]; return open }
+	if row.Event != "outcome" || row.State != string(action.Succeeded) || !slices.ContainsFunc(r.histories(), followed) {
 		return &store.Outcome{}, nil
 	}
 	outcome, err := store.PayloadOf[store.Outcome](row)
@@ -237,7 +241,7 @@ func (r *run) applied(row store.Past) error {
 	file := r.then.File
 	for name := range file.Agents {
 		if r.actual.file == nil || r.actual.file.Agents[name] == nil {
-			r.actual.ids[name] = fmt.Sprint(name, " ", row.Version)
+			r.agentIDs[name] = fmt.Sprint(name, " ", row.Version)
 		}
 	}
 	if r.actual.file, r.engine = file, (workspace.Value{}); file.Engine != nil && version == row.Version {
@@ -249,10 +253,12 @@ func (r *run) applied(row store.Past) error {
 	return nil
 }
 
-func (r *run) deedOf(row store.Past, content *store.Content, facts action.Facts, verdict action.Verdict) deed {
+func (r *run) track(row store.Past, content *store.Content, facts action.Facts, verdict action.Verdict) trackedAction {
 	_, checkpoint := verdict.Objection(policy.BudgetCheckpoint)
-	return deed{name: row.Action, agent: row.Agent, delegation: row.Delegation, target: content.Target, parameters: content.Parameters, facts: facts,
-		cap: content.State.Toggles.Cap, checkpoint: checkpoint, connection: r.recorded(row.Action, content)}
+	return trackedAction{checkpoint: checkpoint, Action: ledger.Action{
+		Name: row.Action, Target: content.Target, Agent: row.Agent, AgentID: cmp.Or(r.agentIDs[row.Agent], row.Agent), Delegation: row.Delegation,
+		Cap: content.State.Toggles.Cap, Connection: r.recorded(row.Action, content), Parameters: content.Parameters, Facts: facts,
+	}}
 }
 
 // prepare works a recorded proposal out under the candidate, with the recorded lookup if it is the same one.
@@ -277,19 +283,19 @@ func (r *run) rewritten(row store.Past) error {
 	if content == nil {
 		return err
 	}
-	for _, l := range r.ledgers() {
-		old, open := l.open[row.TraceID]
+	for _, h := range r.histories() {
+		old, open := h.open[row.TraceID]
 		// What would have run unasked would have run as it was first proposed.
 		if !open || old.assumed {
 			continue
 		}
-		d := r.deedOf(row, content, content.Facts, content.Verdict)
-		if prepared, missing := r.prepare(row, content); l == r.tried && !missing && prepared.Valid() {
-			d.candidatesFacts = true
-			d.facts, d.target, d.connection = prepared.Facts, l.file.Target(row.Action), r.imagined(row.Action, content)
+		a := r.track(row, content, content.Facts, content.Verdict)
+		if prepared, missing := r.prepare(row, content); h == r.tried && !missing && prepared.Valid() {
+			a.candidatesFacts = true
+			a.Facts, a.Target, a.Connection = prepared.Facts, h.file.Target(row.Action), r.imagined(row.Action, content)
 		}
-		d.reserved, d.uncertain = old.reserved, old.uncertain
-		l.open[row.TraceID] = d
+		a.AgentID, a.Reservation, a.Uncertain = old.AgentID, old.Reservation, old.Uncertain
+		h.open[row.TraceID] = a
 	}
 	return nil
 }

@@ -1,13 +1,11 @@
 package backtest
 
-import "github.com/countersign-gate/countersign/internal/record/store"
+import (
+	"cmp"
 
-// connection is the connector identity under which an action's records and contacts count.
-type connection struct {
-	identity store.ConnectorIdentity
-	// beforeUpgrade marks an action of the first release, and asAtUpgrade one that can rely on what those entered.
-	beforeUpgrade, asAtUpgrade bool
-}
+	"github.com/countersign-gate/countersign/internal/record/ledger"
+	"github.com/countersign-gate/countersign/internal/record/store"
+)
 
 // noteUpgraded reads the identities that a file's connectors had at the upgrade.
 func (r *run) noteUpgraded(file store.Policy) (err error) {
@@ -20,21 +18,18 @@ func (r *run) noteUpgraded(file store.Policy) (err error) {
 }
 
 // recorded returns the connection that an action had.
-func (r *run) recorded(name string, content *store.Content) connection {
-	c, upgraded := connection{identity: content.Identity, beforeUpgrade: content.Identity == ""}, r.upgraded[connectorOf(r.then, name)]
-	if c.beforeUpgrade {
-		c.identity = upgraded
-	}
-	c.asAtUpgrade = c.identity == upgraded
-	return c
+func (r *run) recorded(name string, content *store.Content) ledger.Connection {
+	upgraded := r.upgraded[connectorOf(r.then, name)]
+	id := cmp.Or(content.Identity, upgraded)
+	return ledger.Connection{Identity: string(id), AsAtUpgrade: id == upgraded, BeforeUpgrade: content.Identity == ""}
 }
 
 // imagined returns the connection that it would have had. No secret is read for a candidate, so the secret addresses
 // are taken to be the recorded ones.
-func (r *run) imagined(name string, content *store.Content) connection {
+func (r *run) imagined(name string, content *store.Content) ledger.Connection {
 	c, connector := r.recorded(name, content), connectorOf(r.candidate, name)
-	c.identity = r.candidate.Identity(connector, "").WithAddressesOf(c.identity)
-	c.asAtUpgrade = c.identity == r.upgraded[connector]
+	id := r.candidate.Identity(connector, "").WithAddressesOf(store.ConnectorIdentity(c.Identity))
+	c.Identity, c.AsAtUpgrade = string(id), id == r.upgraded[connector]
 	return c
 }
 

@@ -8,38 +8,38 @@ import (
 // keptBytes is the largest payload whose action is followed whole. Thousands of larger ones may be open at once.
 const keptBytes = 8 << 10
 
-// lighten drops from a large action what only its success needs, and notes the row that has it.
-func (r *run) lighten(row store.Past) {
+// dropLarge drops from a large action what only its success needs, and notes the row that has it.
+func (r *run) dropLarge(row store.Past) {
 	if row.PayloadBytes() <= keptBytes {
 		return
 	}
-	for _, l := range r.ledgers() {
-		if d, open := l.open[row.TraceID]; open && d.leftAt == 0 {
-			d.parameters, d.leftAt = nil, row.Seq
-			d.facts.Summary, d.facts.To, d.facts.Outside, d.facts.Changes = "", nil, nil, nil
-			l.open[row.TraceID] = d
+	for _, h := range r.histories() {
+		if a, open := h.open[row.TraceID]; open && a.payloadSeq == 0 {
+			a.Parameters, a.payloadSeq = nil, row.Seq
+			a.Facts.Summary, a.Facts.To, a.Facts.Outside, a.Facts.Changes = "", nil, nil, nil
+			h.open[row.TraceID] = a
 		}
 	}
 }
 
-// readAgain undoes [run.lighten] for an action that the row brings to success.
-func (r *run) readAgain(l *ledger, row store.Past) error {
-	d := l.open[row.TraceID]
-	if d.leftAt == 0 || !d.succeedsIn(action.State(row.State)) {
+// reloadLarge undoes [run.dropLarge] for an action that the row brings to success.
+func (r *run) reloadLarge(h *history, row store.Past) error {
+	a := h.open[row.TraceID]
+	if a.payloadSeq == 0 || !a.succeedsIn(action.State(row.State)) {
 		return nil
 	}
 	defer r.view.MemoryScope()()
-	content, err := r.view.ContentAt(d.leftAt)
+	content, err := r.view.ContentAt(a.payloadSeq)
 	if err != nil || content.Parameters == nil {
 		return err
 	}
-	d.parameters, d.facts, d.leftAt = content.Parameters, content.Facts, 0
-	if d.candidatesFacts {
+	a.Parameters, a.Facts, a.payloadSeq = content.Parameters, content.Facts, 0
+	if a.candidatesFacts {
 		prepared, _ := r.prepare(row, &content)
-		if d.facts = prepared.Facts; d.candidatesParameters {
-			d.parameters = prepared.Parameters
+		if a.Facts = prepared.Facts; a.candidatesParameters {
+			a.Parameters = prepared.Parameters
 		}
 	}
-	l.open[row.TraceID] = d
+	h.open[row.TraceID] = a
 	return nil
 }

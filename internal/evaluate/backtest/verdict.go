@@ -7,6 +7,7 @@ import (
 
 	"github.com/countersign-gate/countersign/internal/base/action"
 	"github.com/countersign-gate/countersign/internal/evaluate/policy"
+	"github.com/countersign-gate/countersign/internal/record/ledger"
 	"github.com/countersign-gate/countersign/internal/record/store"
 )
 
@@ -28,13 +29,13 @@ func (r *run) verdict(row store.Past) error {
 		return nil
 	}
 	was := content.Verdict
-	recorded := r.deedOf(row, content, content.Facts, was)
+	recorded := r.track(row, content, content.Facts, was)
 	if r.actual != nil {
 		r.actual.enter(row, recorded, was.Enforced, was.Enforced)
 	}
-	now, d, obstacle := r.judge(row, content)
-	if obstacle != "" {
-		r.summary.NotReplayed[obstacle]++
+	now, a, skipped := r.judge(row, content)
+	if skipped != "" {
+		r.summary.NotReplayed[skipped]++
 		r.tried.enter(row, recorded, was.Enforced, was.Enforced)
 		return nil
 	}
@@ -42,7 +43,7 @@ func (r *run) verdict(row store.Past) error {
 	r.countFailures(row.TraceID, now)
 	// A new hold that carries a deny could not have been approved.
 	if _, blocked := now.Blocker(); !blocked || was.Enforced == action.Hold {
-		r.tried.enter(row, d, was.Enforced, now.Enforced)
+		r.tried.enter(row, a, was.Enforced, now.Enforced)
 	}
 	if was.Decision == now.Decision && was.Enforced == now.Enforced {
 		return nil
@@ -65,54 +66,55 @@ func (r *run) countFailures(id string, v action.Verdict) {
 	}
 }
 
-// judge gives the candidate's verdict, or says what stands in the way.
-func (r *run) judge(row store.Past, content *store.Content) (verdict action.Verdict, d deed, obstacle string) {
+// judge gives the candidate's verdict, or says why it cannot be replayed.
+func (r *run) judge(row store.Past, content *store.Content) (verdict action.Verdict, a trackedAction, skipped string) {
 	// No file changes who a key belongs to.
 	if content.Verdict.Reason == policy.InvalidIdentity {
-		return content.Verdict, d, ""
+		return content.Verdict, a, ""
 	}
 	prepared, lookupMissing := r.prepare(row, content)
-	d = r.deedOf(row, content, prepared.Facts, action.Verdict{})
+	a = r.track(row, content, prepared.Facts, action.Verdict{})
 	imagined := r.imagined(row.Action, content)
-	d.connection = imagined
-	state, engine := r.tried.rebuild(content.State, d, row.Time), r.tried.file.Engine
+	a.Connection = imagined
+	state, engine := content.State, r.tried.file.Engine
+	_ = r.tried.at(row.Time).Load(&state, a.Action)
 	// One engine's answer says nothing of another's.
 	if engine != nil && engine.URL != r.engine {
 		state.External = nil
 	}
 	verdict = policy.Evaluate(prepared, state, row.Time)
-	d = r.deedOf(row, content, prepared.Facts, verdict)
-	d.candidatesFacts, d.candidatesParameters = true, true
-	d.parameters, d.target = prepared.Parameters, r.tried.file.Target(row.Action)
+	a = r.track(row, content, prepared.Facts, verdict)
+	a.candidatesFacts, a.candidatesParameters = true, true
+	a.Parameters, a.Target = prepared.Parameters, r.tried.file.Target(row.Action)
 	// What an action made stays where it ran: no file turns a record of staging into one of production.
 	if connectorOf(r.candidate, row.Action) != connectorOf(r.then, row.Action) {
-		d.connection = imagined
+		a.Connection = imagined
 	}
 	switch {
 	case lookupMissing && verdict.Reason == policy.InvalidLookup:
-		return verdict, d, missingLookup
+		return verdict, a, missingLookup
 	case engine != nil && state.External == nil && verdict.Enforced != action.Deny:
-		return verdict, d, missingAnswer
+		return verdict, a, missingAnswer
 	}
-	return verdict, d, ""
+	return verdict, a, ""
 }
 
 // enter starts following an action. Where its verdict has changed, what follows is assumed: a new permit succeeds at
 // once, a new hold of what ran is approved at once, and a new hold of what was denied is never answered.
-func (l *ledger) enter(row store.Past, d deed, was, now action.Decision) {
+func (h *history) enter(row store.Past, a trackedAction, was, now action.Decision) {
 	// A held read is followed, because an edit can make it more than a read.
 	switch {
-	case now == action.Deny, was == action.Deny && now == action.Hold, was != action.Hold && d.free():
+	case now == action.Deny, was == action.Deny && now == action.Hold, was != action.Hold && a.Free():
 		return
 	case now == action.Permit || was == action.Permit:
-		l.release(&d, now == action.Hold, row.Time)
+		h.release(&a, now == action.Hold, row.Time)
 	}
 	if was == action.Deny {
-		l.succeed(d, nil)
+		h.apply(&a, ledger.Event{State: action.Succeeded}, row.Time)
 		return
 	}
-	d.assumed = was == action.Hold && now == action.Permit
-	l.open[row.TraceID] = d
+	a.assumed = was == action.Hold && now == action.Permit
+	h.open[row.TraceID] = a
 }
 
 func (r *run) changed(c Change) error {

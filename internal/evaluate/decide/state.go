@@ -2,6 +2,7 @@ package decide
 
 import (
 	"github.com/countersign-gate/countersign/internal/base/action"
+	"github.com/countersign-gate/countersign/internal/record/ledger"
 	"github.com/countersign-gate/countersign/internal/record/store"
 )
 
@@ -44,23 +45,16 @@ func (c *Case) loadState(r *store.Reader, d store.Delegation) (action.PolicyStat
 	if state.Rejected, err = r.RecentlyRejected(d, c.proposal.Action, c.prepared.Parameters); err != nil || state.Rejected && c.earlier == nil {
 		return state, err
 	}
-	if facts.Has(action.ExternalSend) {
-		if state.Contacted, err = r.Contacted(d.ID, c.prepared.Action.Connector, c.content.Identity, facts.Outside); err != nil {
-			return state, err
-		}
+	a := ledger.Action{Agent: d.Agent, AgentID: agent.ID, Delegation: d.ID, Cap: d.Toggles.Cap, Facts: facts}
+	if c.earlier != nil {
+		a.Reservation = c.earlier.Reservation
 	}
-	if state.Created, err = r.Created(agent.ID, c.content.Identity, facts.Changes); err != nil {
+	if a.Connection, err = connection(r, c.prepared.Action.Connector, c.content.Identity, facts); err != nil {
 		return state, err
 	}
-	if facts.OnlyReads() && facts.Cost == nil {
-		return state, nil
-	}
-	budgets, err := Budgets(r, d)
-	for _, budget := range budgets {
-		if c.earlier != nil {
-			budget = budget.Without(c.earlier.Reservation)
-		}
-		state.Budgets = append(state.Budgets, action.BudgetState{Agent: budget.Agent, Spent: budget.Spent.Amount, CheckpointPassed: budget.passed})
+	view, err := Ledger(r)
+	if err == nil {
+		err = view.Load(&state, a)
 	}
 	return state, err
 }

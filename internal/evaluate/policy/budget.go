@@ -6,9 +6,6 @@ import (
 	"github.com/countersign-gate/countersign/internal/base/action"
 )
 
-// ReachesCheckpoint reports whether the spend is at least 80% of the cap.
-func ReachesCheckpoint(limit, spent action.Amount) bool { return spent >= limit-limit/5 }
-
 // allowance is one cap that binds the proposal, with where it stands.
 type allowance struct {
 	action.BudgetState
@@ -47,7 +44,7 @@ func (e *evaluation) budget() {
 		e.hold(layer, BudgetUnknownCost, e.costClause()+", so it cannot be counted against "+e.describeCap(allowances[0])+".")
 	}
 	for _, a := range allowances {
-		if total := a.Spent.Add(cost); !a.stops(cost) && !a.CheckpointPassed && ReachesCheckpoint(a.limit, total) {
+		if total := a.Spent.Add(cost); !a.stops(cost) && !a.CheckpointPassed && action.ReachesCheckpoint(a.limit, total) {
 			e.hold(layer, BudgetCheckpoint, fmt.Sprintf("With this, spending stands at %s, which is 80%% or more of %s.",
 				e.money(total), e.describeCap(a)))
 		}

@@ -300,7 +300,7 @@ func TestTheBoundarysDetailKeepsTheTextInside(t *testing.T) {
 
 func TestTheCheckpointIsExact(t *testing.T) {
 	for _, c := range [][2]action.Amount{{100e6, 80e6}, {7, 6}, {1, 1}, {action.MaxAmount, 8e17}} {
-		if !policy.ReachesCheckpoint(c[0], c[1]) || policy.ReachesCheckpoint(c[0], c[1]-1) {
+		if !action.ReachesCheckpoint(c[0], c[1]) || action.ReachesCheckpoint(c[0], c[1]-1) {
 			t.Errorf("80%% of %d is not first reached at %d", c[0], c[1])
 		}
 	}

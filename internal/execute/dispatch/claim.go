@@ -7,6 +7,7 @@ import (
 
 	"github.com/countersign-gate/countersign/internal/base/action"
 	"github.com/countersign-gate/countersign/internal/config/workspace"
+	"github.com/countersign-gate/countersign/internal/evaluate/decide"
 	"github.com/countersign-gate/countersign/internal/evaluate/policy"
 	"github.com/countersign-gate/countersign/internal/execute/internal/connector"
 	"github.com/countersign-gate/countersign/internal/execute/internal/scheduler"
@@ -181,13 +182,13 @@ func stopReason(r *store.Reader, current store.Policy, a *store.Action, otherIde
 		return &action.Failure{Code: "delegation.revoked", Message: "Its delegation was revoked."}, nil
 	case on && agent.NamedBy(killSwitch.Agents):
 		return &action.Failure{Code: policy.KillSwitch, Message: "The kill switch was on."}, nil
-	case delegation.RestsOnRemovedDelegator(a):
+	case decide.RestsOnRemovedDelegator(delegation, a):
 		return &action.Failure{Code: "delegator.removed", Message: "Its delegator was removed, or may no longer delegate this agent."}, nil
 	case spec == nil || spec.Connector != a.Connector || !current.HasTarget(a.Name, a.Content.Target):
 		return &action.Failure{Code: "catalog.changed", Message: "The workspace file no longer sends this action where it was allowed to go."}, nil
 	case otherIdentity != nil:
 		return otherIdentity, nil
-	case !a.AcceptDuplicate && a.CouldRepeat(current, r.Now):
+	case !a.AcceptDuplicate && decide.CouldRepeat(current, a, r.Now):
 		return &action.Failure{Code: action.CodeUnknown, Message: "An earlier try may have worked, and the service no longer remembers its key."}, nil
 	}
 	return nil, nil

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/countersign-gate/countersign/internal/base/action"
+	"github.com/countersign-gate/countersign/internal/evaluate/decide"
 	"github.com/countersign-gate/countersign/internal/execute/internal/connector"
 	"github.com/countersign-gate/countersign/internal/record/store"
 )
@@ -91,7 +92,7 @@ func conclude(tx *store.Tx, a *store.Action, answer connector.Answer) (wait time
 	try.couldRepeat = func(wait time.Duration) bool {
 		tried := *a
 		tried.Uncertain = true
-		return tried.CouldRepeat(current, tx.Now.Add(wait))
+		return decide.CouldRepeat(current, &tried, tx.Now.Add(wait))
 	}
 	if spec := current.Connectors[a.Connector]; spec != nil && a.TriesLeft > 0 {
 		try.canRetry, try.backoff = true, backoff(spec.Backoff, store.Tries-a.TriesLeft)
@@ -107,7 +108,7 @@ func conclude(tx *store.Tx, a *store.Action, answer connector.Answer) (wait time
 	if a.Uncertain, a.AcceptDuplicate = next.uncertain, next.acceptDuplicate; next.state == action.Queued {
 		return next.wait, tx.Requeue(a, *next.outcome.Error, next.wait)
 	}
-	return 0, tx.Finish(a, next.state, next.outcome)
+	return 0, decide.Finish(tx, a, next.state, next.outcome)
 }
 
 // backoff doubles with each try, and adds up to half again so that callers spread out.

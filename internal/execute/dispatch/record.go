@@ -11,6 +11,7 @@ import (
 	"github.com/countersign-gate/countersign/internal/base/action"
 	"github.com/countersign-gate/countersign/internal/base/fault"
 	"github.com/countersign-gate/countersign/internal/execute/internal/connector"
+	"github.com/countersign-gate/countersign/internal/record/ledger"
 	"github.com/countersign-gate/countersign/internal/record/store"
 )
 
@@ -102,13 +103,13 @@ func (d *Dispatcher) write(t try, answer connector.Answer, bare bool) error {
 // concludeBare ends an action with nothing that the service said.
 func concludeBare(tx *store.Tx, a *store.Action, answer connector.Answer) error {
 	if answer.Outcome == connector.Done {
-		return tx.FinishBare(a, action.Succeeded, store.Outcome{Note: strings.TrimSpace(answer.Note + " " + connector.Answer{Outcome: connector.Done}.WithoutResult(errUnstorable).Message)})
+		return tx.Finish(a, action.Succeeded, store.Outcome{Note: strings.TrimSpace(answer.Note + " " + connector.Answer{Outcome: connector.Done}.WithoutResult(errUnstorable).Message)}, ledger.Changes{})
 	}
 	state, failure := action.Failed, action.Failure{Code: action.CodeNotDone, Message: "the service's answer could not be stored"}
 	if a.Uncertain = a.Uncertain || answer.Outcome == connector.Unknown || answer.Outcome == connector.ToolError; a.Uncertain && !a.Content.Facts.OnlyReads() {
 		state, failure.Code = action.Unknown, action.CodeUnknown
 	}
-	return tx.FinishBare(a, state, store.Outcome{Error: &failure})
+	return tx.Finish(a, state, store.Outcome{Error: &failure}, ledger.Changes{})
 }
 
 // keepLeaseWhileWaiting extends the lease of a try whose large reply has arrived and is waiting for memory, so that no other

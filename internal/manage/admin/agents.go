@@ -10,6 +10,7 @@ import (
 	"github.com/countersign-gate/countersign/internal/base/paging"
 	"github.com/countersign-gate/countersign/internal/config/workspace"
 	"github.com/countersign-gate/countersign/internal/evaluate/decide"
+	"github.com/countersign-gate/countersign/internal/record/ledger"
 	"github.com/countersign-gate/countersign/internal/record/store"
 )
 
@@ -21,7 +22,7 @@ type Agent struct {
 	Delegators []string        `json:"delegators" nullable:"false" doc:"Who may delegate it besides owners and admins: addresses, or role:member."`
 	FirstRun   bool            `json:"first_run"`
 	HadVerdict bool            `json:"had_verdict" doc:"A first run can be ended once this is true."`
-	Budgets    []decide.Budget `json:"budgets" nullable:"false" doc:"Empty for a member who may not delegate it."`
+	Budgets    []ledger.Budget `json:"budgets" nullable:"false" doc:"Empty for a member who may not delegate it."`
 	StoppedBy  []store.Pull    `json:"stopped_by,omitempty" doc:"The pulls of the kill switch that stop it, oldest first."`
 }
 
@@ -46,7 +47,7 @@ func describeAgent(r *store.Reader, file *workspace.File, name string) (Agent, e
 	if sees, err := r.SeesSpendOf(name); err != nil || !sees {
 		return agent, err
 	}
-	agent.Budgets, err = decide.AgentBudgets(r, name)
+	agent.Budgets, err = decide.Budgets(r, store.Delegation{Agent: name})
 	return agent, err
 }
 

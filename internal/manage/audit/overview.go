@@ -6,6 +6,7 @@ import (
 
 	"github.com/countersign-gate/countersign/internal/base/action"
 	"github.com/countersign-gate/countersign/internal/base/identity"
+	"github.com/countersign-gate/countersign/internal/record/ledger"
 	"github.com/countersign-gate/countersign/internal/record/store"
 )
 
@@ -34,9 +35,9 @@ func (s *Service) Days(ctx context.Context, caller identity.Caller, count int) (
 	for i := range days {
 		// Noon is on the right date whatever the clocks do at midnight.
 		days[i] = Day{Date: time.Date(year, month, today-count+1+i, 12, 0, 0, 0, current.Location), Spend: action.Money{Currency: current.Currency}}
-		byName[store.Day(days[i].Date)] = &days[i]
+		byName[ledger.Day(days[i].Date)] = &days[i]
 	}
-	tallies, err := view.Tallies(store.Day(days[0].Date))
+	tallies, err := view.Tallies(ledger.Day(days[0].Date))
 	if err != nil {
 		return nil, err
 	}
@@ -45,7 +46,7 @@ func (s *Service) Days(ctx context.Context, caller identity.Caller, count int) (
 			day.add(tally)
 		}
 	}
-	spends, err := view.SpendByDay(current.Currency, store.Day(days[0].Date))
+	spends, err := view.SpendByDay(current.Currency, ledger.Day(days[0].Date))
 	for _, spend := range spends {
 		if day := byName[spend.Day]; day != nil {
 			day.Spend.Amount = day.Spend.Amount.Add(action.Amount(spend.Total))

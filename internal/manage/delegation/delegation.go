@@ -11,6 +11,7 @@ import (
 	"github.com/countersign-gate/countersign/internal/base/identity"
 	"github.com/countersign-gate/countersign/internal/base/paging"
 	"github.com/countersign-gate/countersign/internal/evaluate/decide"
+	"github.com/countersign-gate/countersign/internal/record/ledger"
 	"github.com/countersign-gate/countersign/internal/record/store"
 )
 
@@ -37,7 +38,7 @@ type Delegation struct {
 	Toggles          action.Toggles        `json:"toggles"`
 	OpenRequests     int                   `json:"open_requests"`
 	Spent            action.Money          `json:"spent" doc:"Spent and reserved over its life."`
-	Budgets          []decide.Budget       `json:"budgets" nullable:"false"`
+	Budgets          []ledger.Budget       `json:"budgets" nullable:"false"`
 	CreatedAt        time.Time             `json:"created_at"`
 }
 

@@ -7,7 +7,7 @@ import (
 	"github.com/countersign-gate/countersign/internal/base/action"
 	"github.com/countersign-gate/countersign/internal/base/fault"
 	"github.com/countersign-gate/countersign/internal/base/identity"
-	"github.com/countersign-gate/countersign/internal/evaluate/decide"
+	"github.com/countersign-gate/countersign/internal/record/ledger"
 	"github.com/countersign-gate/countersign/internal/record/store"
 )
 
@@ -48,7 +48,7 @@ func (g *Gate) ReportUsage(ctx context.Context, agent identity.Agent, usage Usag
 		if usage.Currency != "" && !strings.EqualFold(usage.Currency, current.Currency) {
 			return fault.New(fault.Invalid, "budgets here are in %s, and currencies are never converted: report the cost in %[1]s", current.Currency)
 		}
-		charge, err := decide.Charge(&tx.Reader, current.File, d, usage.Amount)
+		charge, err := ledger.View{Source: &tx.Reader, File: current.File, Now: tx.Now}.Charge(d.Agent, d.ID, usage.Amount)
 		if err != nil {
 			return err
 		}

@@ -11,6 +11,7 @@ import (
 	"github.com/countersign-gate/countersign/internal/base/action"
 	"github.com/countersign-gate/countersign/internal/base/fault"
 	"github.com/countersign-gate/countersign/internal/base/paging"
+	"github.com/countersign-gate/countersign/internal/record/ledger"
 	"github.com/countersign-gate/countersign/internal/record/trail"
 )
 
@@ -31,7 +32,7 @@ type Action struct {
 	Digest string
 	// Approved is set once a person has released it.
 	Approved    bool
-	Reservation Reservation
+	Reservation ledger.Reservation
 	Delivery
 	DeadLetter bool
 	// Erased says that its payloads are gone. Content then holds only the verdict.

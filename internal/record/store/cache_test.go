@@ -8,6 +8,7 @@ import (
 
 	"github.com/countersign-gate/countersign/internal/base/action"
 	"github.com/countersign-gate/countersign/internal/base/identity"
+	"github.com/countersign-gate/countersign/internal/record/ledger"
 	"github.com/countersign-gate/countersign/internal/record/store"
 	. "github.com/countersign-gate/countersign/internal/test/testbed"
 )
@@ -22,11 +23,14 @@ func underLock[T any](f *fixture, read func(*store.Tx) (T, error)) (seen T) {
 	return seen
 }
 
-var someMark = store.Mark{Account: "a", Cap: 1}
+var someMark = []ledger.Entry{{"mark", "a"}}
 
-func markPassed(tx *store.Tx) (bool, error) { return tx.MarkPassed(someMark) }
+func markPassed(tx *store.Tx) (bool, error) {
+	found, err := tx.Find(someMark)
+	return err == nil && found[0] != nil, err
+}
 
-func passMark(tx *store.Tx) error { return tx.PassMark(olga, someMark) }
+func passMark(tx *store.Tx) error { return tx.Apply(&store.Action{}, ledger.Changes{Noted: someMark}) }
 
 func TestAWriterSeesWhatAnotherHasCommittedEvenWithoutATrailRow(t *testing.T) {
 	OnBoth(t, func(t *testing.T, location string) {

@@ -4,10 +4,11 @@ import (
 	"time"
 
 	"github.com/countersign-gate/countersign/internal/base/action"
+	"github.com/countersign-gate/countersign/internal/record/ledger"
 )
 
-func callEntry(delegation string, intentHash []byte) entry {
-	return entry{"call", delegation, string(intentHash)}
+func callEntry(delegation string, intentHash []byte) ledger.Entry {
+	return ledger.Entry{"call", delegation, string(intentHash)}
 }
 
 // FinishedAt is when a final action reached its state.

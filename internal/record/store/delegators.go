@@ -191,12 +191,3 @@ func (tx *Tx) TakeOver(by identity.Person, d Delegation) (key string, err error)
 	}
 	return key, tx.moveDelegation(by.Actor(), d, Running)
 }
-
-// RestsOnRemovedDelegator reports whether a queued action was released on the word of a delegator who has since been
-// removed: by a permit under their delegation, or by their own approval. What others approved stands.
-func (d Delegation) RestsOnRemovedDelegator(a *Action) bool {
-	if !d.DelegatorRemoved {
-		return false
-	}
-	return !a.Approved || a.Request != nil && a.Request.ApprovedBy(d.DelegatorEmail)
-}

@@ -14,6 +14,7 @@ import (
 	"github.com/countersign-gate/countersign/internal/base/identity"
 	"github.com/countersign-gate/countersign/internal/base/paging"
 	"github.com/countersign-gate/countersign/internal/config/workspace"
+	"github.com/countersign-gate/countersign/internal/evaluate/decide"
 	"github.com/countersign-gate/countersign/internal/record/store"
 	. "github.com/countersign-gate/countersign/internal/test/testbed"
 )
@@ -151,7 +152,7 @@ func TestAnActionWithManyLookupsIsErasedInSteps(t *testing.T) {
 		read := &store.Action{Agent: f.delegation.Agent, Name: "x.get", Connector: "shop", Content: store.Content{
 			Parameters: jsontext.Value(`{}`), Facts: action.Facts{Risks: []action.Risk{action.Read}},
 		}}
-		return errors.Join(tx.RecordLookup(read), tx.Finish(read, action.Succeeded, store.Outcome{}))
+		return errors.Join(tx.RecordLookup(read), decide.Finish(tx, read, action.Succeeded, store.Outcome{}))
 	})
 	Equal(t, "long lists", f.count(`ledger WHERE length(value) > 2100`), 0)
 	Must(t, f.write(f.propose("a", action.Deny, `{}`)))

@@ -10,9 +10,10 @@ import (
 
 	"github.com/countersign-gate/countersign/internal/base/action"
 	"github.com/countersign-gate/countersign/internal/base/fault"
+	"github.com/countersign-gate/countersign/internal/record/ledger"
 )
 
-func lookupsEntry(a *Action) entry { return entry{"lookups", a.Agent, a.Content.Key} }
+func lookupsEntry(a *Action) ledger.Entry { return ledger.Entry{"lookups", a.Agent, a.Content.Key} }
 
 const (
 	// maxLookupList is the length in bytes at which a list of lookups is full, and hasEarlier marks the id that follows one.
@@ -20,7 +21,7 @@ const (
 	hasEarlier    = "<"
 )
 
-func lookupsBefore(id string) entry { return entry{"lookups before", id} }
+func lookupsBefore(id string) ledger.Entry { return ledger.Entry{"lookups before", id} }
 
 // noteLookup ties a lookup to the idempotency key of the proposal that it was made for, so that both are erased together.
 func (tx *AgentTx) noteLookup(a *Action) error {

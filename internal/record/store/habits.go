@@ -1,11 +1,13 @@
 package store
 
 import (
+	"cmp"
 	"fmt"
 
 	"github.com/go-json-experiment/json"
 
 	"github.com/countersign-gate/countersign/internal/base/action"
+	"github.com/countersign-gate/countersign/internal/record/ledger"
 )
 
 // Habit is how people have answered one agent's requests for one action with one set of risks, under one identity of
@@ -21,26 +23,31 @@ func habitSubject(a *Action) string { return a.AgentID + " " + a.Name }
 
 // NoteApproval counts an approval towards a habit, and returns it. It stays zero once anyone has objected.
 func (tx *Tx) NoteApproval(a *Action, cost action.Amount) (habit Habit, err error) {
-	if _, objected, err := tx.recall(entry{"objection", habitSubject(a)}); err != nil || objected {
+	if _, objected, err := tx.recall(ledger.Entry{"objection", habitSubject(a)}); err != nil || objected {
 		return habit, err
 	}
-	key := entry{"habit", habitSubject(a), fmt.Sprint(a.Content.Facts.Risks)}
 	id, err := tx.IdentityOf(a)
 	if err != nil {
 		return habit, err
 	}
-	stored, found, err := tx.recallUnder(a.Connector, id, key)
-	if err == nil && found {
-		err = json.Unmarshal([]byte(stored), &habit)
+	connection, err := tx.Connection(a.Connector, id)
+	if err != nil {
+		return habit, err
+	}
+	forms := connection.Forms(ledger.Entry{"habit", habitSubject(a), fmt.Sprint(a.Content.Facts.Risks)})
+	found, err := tx.Find(forms)
+	if earlier := cmp.Or(found...); earlier != nil {
+		err = json.Unmarshal([]byte(*earlier), &habit)
 	}
 	if err != nil {
 		return habit, err
 	}
 	habit.Approved, habit.MostCost = habit.Approved+1, max(habit.MostCost, cost)
-	if stored, err = encode(habit); err != nil {
+	stored, err := encode(habit)
+	if err != nil {
 		return habit, err
 	}
-	return habit, tx.remember(key.under(id), stored)
+	return habit, tx.remember(forms[0], stored)
 }
 
 // Suggest raises the insight that offers a rule for an action like a.
@@ -50,7 +57,7 @@ func (tx *Tx) Suggest(a *Action, message, rule string) error {
 
 // noteObjection ends a habit for good, since a rejection or an edit shows that people do need to look.
 func (tx *Tx) noteObjection(a *Action) error {
-	if err := tx.remember(entry{"objection", habitSubject(a)}, ""); err != nil {
+	if err := tx.remember(ledger.Entry{"objection", habitSubject(a)}, ""); err != nil {
 		return err
 	}
 	return tx.resolve(RuleSuggested, habitSubject(a))

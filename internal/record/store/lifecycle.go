@@ -9,6 +9,7 @@ import (
 	"github.com/countersign-gate/countersign/internal/base/action"
 	"github.com/countersign-gate/countersign/internal/base/identity"
 	"github.com/countersign-gate/countersign/internal/config/workspace"
+	"github.com/countersign-gate/countersign/internal/record/ledger"
 	"github.com/countersign-gate/countersign/internal/record/trail"
 )
 
@@ -152,14 +153,14 @@ func (tx *AgentTx) move(a *Action, to action.State, row trail.Row, outcome *Outc
 			return err
 		}
 	}
-	a.DeadLetter = (to == action.Failed || to == action.Unknown) && !a.Content.Facts.OnlyReads()
+	a.DeadLetter = ledger.InDeadLetter(to, a.Content.Facts)
 	if a.Attempts == 0 && !a.Uncertain && (to == action.Denied || to == action.Withdrawn || to == action.Expired) {
 		a.keyHash = nil
 		if err := tx.exec(`UPDATE actions SET key_hash = NULL WHERE workspace = ? AND id = ?`, tx.Workspace, a.ID); err != nil {
 			return err
 		}
 	}
-	if (to.Final() || to == action.Held) && to != action.Succeeded && !a.Uncertain {
+	if ledger.Refunds(to, a.Uncertain) {
 		if err := tx.giveBack(&a.Reservation); err != nil {
 			return err
 		}

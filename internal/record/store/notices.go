@@ -10,6 +10,7 @@ import (
 
 	"github.com/countersign-gate/countersign/internal/base/action"
 	"github.com/countersign-gate/countersign/internal/config/workspace"
+	"github.com/countersign-gate/countersign/internal/record/ledger"
 	"github.com/countersign-gate/countersign/internal/record/trail"
 )
 
@@ -168,8 +169,8 @@ func (tx *Tx) DropNotice(notice Notice) error {
 	return tx.exec(`DELETE FROM notices WHERE workspace = ? AND id = ?`, tx.Workspace, notice.ID)
 }
 
-func goneEntry(hook workspace.Webhook, version int) entry {
-	return entry{"gone", cmp.Or(hook.URL.Literal, hook.Channel()), strconv.Itoa(version)}
+func goneEntry(hook workspace.Webhook, version int) ledger.Entry {
+	return ledger.Entry{"gone", cmp.Or(hook.URL.Literal, hook.Channel()), strconv.Itoa(version)}
 }
 
 // MarkGone turns a webhook off for as long as this version of the file is in force.

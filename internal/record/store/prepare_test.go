@@ -11,6 +11,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/countersign-gate/countersign/internal/base/action"
+	"github.com/countersign-gate/countersign/internal/evaluate/decide"
 	"github.com/countersign-gate/countersign/internal/record/store"
 	. "github.com/countersign-gate/countersign/internal/test/testbed"
 )
@@ -62,7 +63,7 @@ func TestNothingLargeIsParsedOrMaskedUnderTheLock(t *testing.T) {
 		on(func(tx *store.Tx, a *store.Action) error { return tx.Approve(olga, a, "4711-0815 is right") }),
 		on(func(tx *store.Tx, a *store.Action) error { return tx.Claim(a, time.Minute) }),
 		on(func(tx *store.Tx, a *store.Action) error {
-			return tx.Finish(a, action.Succeeded, store.Outcome{Result: jsontext.Value(`{` + result.String() + `"z":1}`)})
+			return decide.Finish(tx, a, action.Succeeded, store.Outcome{Result: jsontext.Value(`{` + result.String() + `"z":1}`)})
 		}),
 	} {
 		if allocations := f.allocationsUnderLock(change); allocations > 3000 {

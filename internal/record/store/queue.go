@@ -11,6 +11,7 @@ import (
 	"github.com/countersign-gate/countersign/internal/base/action"
 	"github.com/countersign-gate/countersign/internal/base/fault"
 	"github.com/countersign-gate/countersign/internal/base/identity"
+	"github.com/countersign-gate/countersign/internal/record/ledger"
 )
 
 // Queue names the queue of one workspace's connector, or of one channel of its outbox. Queues do not wait for each other.
@@ -152,22 +153,11 @@ func (tx *Tx) Requeue(a *Action, failure action.Failure, wait time.Duration) err
 	return tx.move(a, action.Queued, row, &Outcome{Error: &failure})
 }
 
-// Finish records how a released action ended.
-func (tx *Tx) Finish(a *Action, state action.State, outcome Outcome) error {
-	return tx.finishAction(a, state, outcome)
-}
-
-func (tx *AgentTx) finishAction(a *Action, state action.State, outcome Outcome) error {
-	if state == action.Succeeded {
-		if err := tx.noteEffects(a, outcome.Result); err != nil {
-			return err
-		}
+// Finish records how a released action ended, and what that changes in the ledger.
+func (tx *Tx) Finish(a *Action, state action.State, outcome Outcome, changes ledger.Changes) error {
+	if err := tx.Apply(a, changes); err != nil {
+		return err
 	}
-	return tx.recordEnd(a, state, outcome)
-}
-
-// FinishBare is [Tx.Finish] as a last resort: the ledgers learn nothing of what the action did.
-func (tx *Tx) FinishBare(a *Action, state action.State, outcome Outcome) error {
 	return tx.recordEnd(a, state, outcome)
 }
 
@@ -208,8 +198,8 @@ func (tx *Tx) Reopen(by identity.Person, a *Action, request *Request, acceptDupl
 }
 
 // MarkDone records a person's word that a dead-letter action did happen. It must bring its reservation.
-func (tx *Tx) MarkDone(by identity.Person, a *Action, note string) error {
-	if err := tx.noteEffects(a, nil); err != nil {
+func (tx *Tx) MarkDone(by identity.Person, a *Action, note string, changes ledger.Changes) error {
+	if err := tx.Apply(a, changes); err != nil {
 		return err
 	}
 	return tx.move(a, action.Succeeded, a.row("dead_letter.done", by.Actor()), tx.noted(by, action.StepDone, note))
@@ -223,17 +213,4 @@ func (tx *Tx) Dismiss(by identity.Person, a *Action, note string) error {
 		return err
 	}
 	return tx.saveAction(a)
-}
-
-// CouldRepeat reports whether a try that starts at the given time might cause the action's effect a second time.
-func (a *Action) CouldRepeat(current Policy, at time.Time) bool {
-	if !a.Uncertain || a.Content.Facts.OnlyReads() {
-		return false
-	}
-	connector := current.Connectors[a.Connector]
-	// A clock that has stepped back cannot say how old the key is.
-	if connector == nil || a.FirstTryAt.IsZero() || at.Before(a.FirstTryAt) {
-		return true
-	}
-	return !at.Add(connector.Timeout).Before(a.FirstTryAt.Add(connector.Deduplicates))
 }

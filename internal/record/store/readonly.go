@@ -9,6 +9,7 @@ import (
 	"github.com/countersign-gate/countersign/internal/base/fault"
 	"github.com/countersign-gate/countersign/internal/base/identity"
 	"github.com/countersign-gate/countersign/internal/config/workspace"
+	"github.com/countersign-gate/countersign/internal/record/ledger"
 )
 
 // ToolStatus is what is known of an MCP tool that the file takes for a read. The ledger keeps it, for every node.
@@ -41,7 +42,9 @@ func (s ToolStatus) After(hint action.ReadOnlyHint) ToolStatus {
 
 const toolSubjectPrefix = "read-only "
 
-func toolEntry(tool workspace.Tool) entry { return entry{"tool", tool.Connector, tool.Name} }
+func toolEntry(tool workspace.Tool) ledger.Entry {
+	return ledger.Entry{"tool", tool.Connector, tool.Name}
+}
 
 func toolSubject(tool workspace.Tool) string {
 	return toolSubjectPrefix + tool.Connector + " " + tool.Name

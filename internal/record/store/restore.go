@@ -144,7 +144,7 @@ func (tx *Tx) doubt(a *Action) error {
 		return nil
 	}
 	a.Uncertain, a.AcceptDuplicate = true, false
-	return tx.finishAction(a, action.Unknown, Outcome{Error: &action.Failure{
+	return tx.recordEnd(a, action.Unknown, Outcome{Error: &action.Failure{
 		Code: action.CodeUnknown, Message: "The database was restored from a backup, and this may have run after the backup was made.",
 	}})
 }
@@ -159,7 +159,7 @@ func (s *Store) MarkQueuedUnknown(ctx context.Context, workspace string) (doubte
 				return nil
 			}
 			changed[a.ID], a.Uncertain, a.AcceptDuplicate = true, true, false
-			return tx.finishAction(a, action.Unknown, Outcome{Error: &action.Failure{Code: action.CodeUnknown,
+			return tx.recordEnd(a, action.Unknown, Outcome{Error: &action.Failure{Code: action.CodeUnknown,
 				Message: "The server started without the record of its calls, which is kept beside its key. If the database is an old copy, this may have run."}})
 		}))
 	}

@@ -2,11 +2,11 @@ package store
 
 import (
 	"math"
-	"time"
 
 	"github.com/countersign-gate/countersign/internal/base/action"
 	"github.com/countersign-gate/countersign/internal/base/fault"
 	"github.com/countersign-gate/countersign/internal/base/identity"
+	"github.com/countersign-gate/countersign/internal/record/ledger"
 	"github.com/countersign-gate/countersign/internal/record/sqldb"
 	"github.com/countersign-gate/countersign/internal/record/trail"
 )
@@ -14,21 +14,7 @@ import (
 // maxDaySpend keeps one day's total far enough below the integer limit that adding any amount cannot overflow.
 const maxDaySpend = math.MaxInt64 / 2
 
-// Reservation is a cost and whose spend it counts in.
-type Reservation struct {
-	// Accounts are the ids of the delegation and of the agents that bind it.
-	Accounts []string      `json:"accounts,omitempty"`
-	Amount   action.Amount `json:"amount,omitzero"`
-	Currency string        `json:"currency,omitempty"`
-	Day      string        `json:"day,omitempty"`
-	// Held is false once the cost has been given back.
-	Held bool `json:"held,omitzero"`
-}
-
-// Day names the day of t in the calendar of its location.
-func Day(t time.Time) string { return t.Format(time.DateOnly) }
-
-// Spent returns what an agent or delegation has spent and reserved from a day on. The empty day means ever.
+// Spent implements [ledger.Source].
 func (r *Reader) Spent(account, currency, fromDay string) (action.Amount, error) {
 	return cached(r, &r.cache.spent, spendQuery{account, currency, fromDay}, func() (total action.Amount, err error) {
 		days, err := selectAll(sqldb.OnlyTable(r.ctx, "spend"), r.q, scanValue[int64],
@@ -43,16 +29,17 @@ func (r *Reader) Spent(account, currency, fromDay string) (action.Amount, error)
 type spendQuery struct{ account, currency, fromDay string }
 
 // Reserve counts a cost against its accounts, in the place of what the action had reserved before.
-func (tx *AgentTx) Reserve(a *Action, reservation Reservation) error {
+func (tx *AgentTx) Reserve(a *Action, reservation ledger.Reservation) error {
 	if err := tx.giveBack(&a.Reservation); err != nil {
 		return err
 	}
-	a.Reservation = reservation
-	a.Reservation.Held = reservation.Amount > 0
+	if a.Reservation = reservation; !reservation.Held {
+		return nil
+	}
 	return tx.addSpend(reservation, int64(reservation.Amount))
 }
 
-func (tx *AgentTx) giveBack(r *Reservation) error {
+func (tx *AgentTx) giveBack(r *ledger.Reservation) error {
 	if !r.Held {
 		return nil
 	}
@@ -61,7 +48,7 @@ func (tx *AgentTx) giveBack(r *Reservation) error {
 }
 
 // addSpend changes the accounts' totals for the day. A total that has hit the ceiling stays there.
-func (tx *AgentTx) addSpend(r Reservation, amount int64) error {
+func (tx *AgentTx) addSpend(r ledger.Reservation, amount int64) error {
 	for _, account := range r.Accounts {
 		if err := tx.insertValues(`INSERT INTO spend (workspace, account, currency, day, amount) VALUES (?, ?, ?, ?, ?)
 			ON CONFLICT (workspace, account, currency, day) DO UPDATE SET amount = spend.amount + excluded.amount WHERE spend.amount < ?`,
@@ -73,8 +60,8 @@ func (tx *AgentTx) addSpend(r Reservation, amount int64) error {
 }
 
 // ReportUsage adds what an agent says its own run cost, once for each key.
-func (tx *AgentTx) ReportUsage(by identity.Agent, d Delegation, key string, usage Reservation) (replayed bool, err error) {
-	report, amount := entry{"usage", d.AgentID, key}, usage.Amount.String()
+func (tx *AgentTx) ReportUsage(by identity.Agent, d Delegation, key string, usage ledger.Reservation) (replayed bool, err error) {
+	report, amount := ledger.Entry{"usage", d.AgentID, key}, usage.Amount.String()
 	if earlier, found, err := tx.recall(report); err != nil {
 		return false, err
 	} else if found && earlier != amount {
@@ -94,21 +81,3 @@ func (tx *AgentTx) ReportUsage(by identity.Agent, d Delegation, key string, usag
 	return false, tx.record(trail.Row{Event: "usage.reported", Actor: by.Actor(), Agent: d.Agent, Delegation: d.ID,
 		Details: map[string]string{"amount": amount, "currency": usage.Currency}})
 }
-
-// Mark is the 80% mark of one budget in one period. A new cap has a new mark.
-type Mark struct {
-	Account string
-	FromDay string
-	Cap     action.Amount
-}
-
-func (m Mark) entry() entry { return entry{"mark", m.Account, m.FromDay, m.Cap.String()} }
-
-// MarkPassed reports whether a person has approved passing the mark.
-func (r *Reader) MarkPassed(mark Mark) (bool, error) {
-	_, found, err := r.recall(mark.entry())
-	return found, err
-}
-
-// PassMark notes that a person has approved passing the mark.
-func (tx *Tx) PassMark(_ identity.Person, mark Mark) error { return tx.remember(mark.entry(), "") }

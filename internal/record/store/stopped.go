@@ -15,7 +15,7 @@ func (tx *Tx) Stop(a *Action, reason action.Failure) error {
 	if a.Uncertain && !a.Content.Facts.OnlyReads() {
 		state, how = action.Unknown, "It was stopped before its next try, and is in the dead letter since it may have happened."
 	}
-	if err := tx.Finish(a, state, Outcome{Error: &reason}); err != nil || !a.Approved {
+	if err := tx.recordEnd(a, state, Outcome{Error: &reason}); err != nil || !a.Approved {
 		return err
 	}
 	return tx.tellReleasers(a, how+" "+reason.Message)

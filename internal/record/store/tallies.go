@@ -4,6 +4,8 @@ import (
 	"maps"
 	"slices"
 	"time"
+
+	"github.com/countersign-gate/countersign/internal/record/ledger"
 )
 
 // The tallies beside the three decisions.
@@ -28,7 +30,7 @@ func (tx *AgentTx) saveTallies() error {
 		}
 		if err := tx.exec(`INSERT INTO tallies (workspace, day, name, total) VALUES (?, ?, ?, ?)
 			ON CONFLICT (workspace, day, name) DO UPDATE SET total = tallies.total + excluded.total`,
-			tx.Workspace, Day(tx.Now.In(current.Location)), name, tx.tallies[name]); err != nil {
+			tx.Workspace, ledger.Day(tx.Now.In(current.Location)), name, tx.tallies[name]); err != nil {
 			return err
 		}
 	}
@@ -68,7 +70,7 @@ func (r *Reader) ownTallies(fromDay string) ([]Tally, error) {
 	return selectAll(r.ctx, r.q, func(row scanner) (t Tally, err error) {
 		var at time.Time
 		err = row.Scan(asTime{&at}, &t.Name, &t.Total)
-		t.Day = Day(at.In(current.Location))
+		t.Day = ledger.Day(at.In(current.Location))
 		return t, err
 	}, `WITH own AS (SELECT a.workspace, a.seq, a.proposed_at, a.state, a.approved, r.opened_at, r.settled_at
 			FROM actions a LEFT JOIN requests r ON r.id = a.id

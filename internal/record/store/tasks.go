@@ -19,12 +19,12 @@ func (tx *AgentTx) FileTask(a *Action) error {
 	if err := tx.exec(`INSERT INTO tasks (workspace, id, seq, delegation) VALUES (?, ?, ?, ?)`, tx.Workspace, a.ID, a.Seq, a.Delegation); err != nil {
 		return err
 	}
-	return tx.finishAction(a, action.Succeeded, Outcome{Result: jsontext.Value(`{"filed":true}`)})
+	return tx.recordEnd(a, action.Succeeded, Outcome{Result: jsontext.Value(`{"filed":true}`)})
 }
 
 // SkipGrant completes a scopes.request under the local gate, where no scope is needed and nobody can grant one.
 func (tx *AgentTx) SkipGrant(a *Action) error {
-	return tx.finishAction(a, action.Succeeded, Outcome{Result: jsontext.Value(`{"granted":false}`), Note: "Nothing checks scopes here."})
+	return tx.recordEnd(a, action.Succeeded, Outcome{Result: jsontext.Value(`{"granted":false}`), Note: "Nothing checks scopes here."})
 }
 
 // OpenTasks lists the to-dos that nobody has done, oldest first.

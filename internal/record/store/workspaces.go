@@ -16,6 +16,7 @@ import (
 	"github.com/countersign-gate/countersign/internal/base/fault"
 	"github.com/countersign-gate/countersign/internal/base/paging"
 	"github.com/countersign-gate/countersign/internal/config/workspace"
+	"github.com/countersign-gate/countersign/internal/record/ledger"
 	"github.com/countersign-gate/countersign/internal/record/trail"
 )
 
@@ -286,7 +287,7 @@ func (r *Reader) keyed(parts ...string) ([]byte, error) {
 	if size < Large {
 		return r.hashKeyed(parts)
 	}
-	large := entry(slices.Clone(parts))
+	large := ledger.Entry(slices.Clone(parts))
 	return Prepare(r, size, large, func(r *Reader) ([]byte, error) { return r.hashKeyed(large) })
 }
 

@@ -6,12 +6,12 @@ import (
 	"github.com/countersign-gate/countersign/internal/approve/inbox"
 	"github.com/countersign-gate/countersign/internal/base/action"
 	"github.com/countersign-gate/countersign/internal/evaluate/card"
-	"github.com/countersign-gate/countersign/internal/evaluate/decide"
+	"github.com/countersign-gate/countersign/internal/record/ledger"
 )
 
 // gauge is a budget as a bar.
 type gauge struct {
-	decide.Budget
+	ledger.Budget
 	// Of names the delegation whose cap it is, where there could be several.
 	Of string
 	// After is the spend with the cost of the cards, where that counts.
@@ -40,7 +40,7 @@ func (g *gauge) add(cost *action.Money) {
 }
 
 // Gauges draws budgets as they stand.
-func (f *frame) Gauges(budgets []decide.Budget) (list []gauge) {
+func (f *frame) Gauges(budgets []ledger.Budget) (list []gauge) {
 	for _, budget := range budgets {
 		list = append(list, gauge{Budget: budget})
 	}
