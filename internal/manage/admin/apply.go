@@ -183,7 +183,7 @@ func (s *Service) Source(ctx context.Context, caller identity.Caller, version in
 	if err != nil {
 		return nil, err
 	}
-	if err := view.MakeRoomForSource(version); err != nil {
+	if err := view.ReserveMemoryForSource(version); err != nil {
 		return nil, err
 	}
 	source, err := view.Source(version)

@@ -123,7 +123,7 @@ func (sg *Signer) dropAbandonedMarks(ctx context.Context, era string, workspaces
 
 // StopQueuedIfUnrecorded keeps a database of which the folder has no record from repeating what it had queued, since it may be
 // an old copy. A node that joins others leaves that to them. It returns how many actions went to the dead letter.
-func (sg *Signer) StopQueuedIfUnrecorded(ctx context.Context, workspaces []string) (doubted int, err error) {
+func (sg *Signer) StopQueuedIfUnrecorded(ctx context.Context, workspaces []string) (stopped int, err error) {
 	if !sg.unrecorded {
 		return 0, nil
 	}
@@ -131,9 +131,9 @@ func (sg *Signer) StopQueuedIfUnrecorded(ctx context.Context, workspaces []strin
 	for i := 0; alone && i < len(workspaces) && err == nil; i++ {
 		var count int
 		count, err = sg.store.MarkQueuedUnknown(ctx, workspaces[i])
-		doubted += count
+		stopped += count
 	}
-	return doubted, err
+	return stopped, err
 }
 
 func (sg *Signer) restore(ctx context.Context, workspace string, rollback store.Rollback) (*store.Restored, error) {

@@ -12,6 +12,7 @@ import (
 	"github.com/countersign-gate/countersign/internal/base/fault"
 	"github.com/countersign-gate/countersign/internal/base/paging"
 	"github.com/countersign-gate/countersign/internal/record/ledger"
+	"github.com/countersign-gate/countersign/internal/record/sqldb"
 	"github.com/countersign-gate/countersign/internal/record/trail"
 )
 
@@ -153,7 +154,7 @@ const selectActions = actionColumns + `FROM actions a LEFT JOIN requests r ON r.
 // selectSmallActionsByID keeps planners from reading by workspace, as they might for a list of ids.
 var selectSmallActionsByID = smallActionColumns + `FROM actions a LEFT JOIN requests r ON r.id = a.id WHERE a.workspace || '' = ? AND a.id`
 
-func (r *Reader) scanAction(row scanner) (*Action, error) {
+func (r *Reader) scanAction(row sqldb.Row) (*Action, error) {
 	s, err := r.scanStored(row)
 	if !s.whole() {
 		r.large.leftOut = append(r.large.leftOut, s)
@@ -161,7 +162,7 @@ func (r *Reader) scanAction(row scanner) (*Action, error) {
 	return s.Action, err
 }
 
-func (r *Reader) scanStored(row scanner) (*storedAction, error) {
+func (r *Reader) scanStored(row sqldb.Row) (*storedAction, error) {
 	var (
 		a       Action
 		request Request
@@ -278,7 +279,7 @@ func (r *Reader) LatestOf(agent string, limit int) (list paging.List[*Action], e
 	}
 	var latest []place
 	for _, id := range delegations {
-		more, err := selectAll(r.ctx, r.q, func(row scanner) (p place, err error) {
+		more, err := selectAll(r.ctx, r.q, func(row sqldb.Row) (p place, err error) {
 			err = row.Scan(&p.id, &p.seq)
 			return p, err
 		}, `SELECT id, seq FROM actions WHERE workspace = ? AND delegation = ? ORDER BY seq DESC LIMIT ?`, r.Workspace, id, limit)

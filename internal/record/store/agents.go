@@ -8,6 +8,7 @@ import (
 	"github.com/countersign-gate/countersign/internal/base/fault"
 	"github.com/countersign-gate/countersign/internal/base/identity"
 	"github.com/countersign-gate/countersign/internal/config/workspace"
+	"github.com/countersign-gate/countersign/internal/record/sqldb"
 	"github.com/countersign-gate/countersign/internal/record/trail"
 )
 
@@ -21,7 +22,7 @@ type AgentRecord struct {
 
 const selectAgents = `SELECT id, name, first_run, had_verdict FROM agents WHERE workspace = ?`
 
-func scanAgent(row scanner) (a AgentRecord, err error) {
+func scanAgent(row sqldb.Row) (a AgentRecord, err error) {
 	err = row.Scan(&a.ID, &a.Name, &a.FirstRun, &a.HadVerdict)
 	return a, err
 }
@@ -71,7 +72,7 @@ func (tx *Tx) syncAgents(actor string, before, file *workspace.File) error {
 func (tx *Tx) removeAgents(endings [][]any) error {
 	// As a value, the subquery is one look-up for each row, whatever the planner believes of the tables' sizes.
 	hasEnded := func(id string) string { return `(SELECT 1 FROM endings e WHERE e.id = ` + id + `) IS NOT NULL` }
-	tx.untidy = true
+	tx.needsCleanUp = true
 	return errors.Join(
 		tx.insertRows(`INSERT INTO endings (id, workspace, actor, ended_at) VALUES`, ``, endings),
 		tx.exec(`DELETE FROM agents WHERE workspace = ? AND `+hasEnded(`agents.id`), tx.Workspace),

@@ -20,7 +20,7 @@ func Backup(ctx context.Context, location, to string) error {
 }
 
 // OpenToRestore lets restore work on a database that no server is using. With a backup it first copies that to
-// location, which must be new, and takes the copy away again if restore fails.
+// location, which must be new, and removes the copy if restore fails.
 func OpenToRestore(ctx context.Context, backup, location string, options Options, restore func(*Store) error) (err error) {
 	switch {
 	case backup != "" && sqldb.IsPostgres(location):

@@ -27,7 +27,7 @@ type leftOver struct {
 }
 
 // commit runs a batch in one transaction, as far as it has time for, and only then answers its callers. A change that
-// fails after it has written spoils the transaction. Those before it are then run again as a batch of their own, so
+// fails after it has written aborts the transaction. Those before it are then run again as a batch of their own, so
 // that a second failure does not undo them a second time.
 func (s *Store) commit(workspace string, w *writer, batch []*change, batchTime time.Duration) leftOver {
 	ctx, cancel := context.WithTimeout(context.Background(), writeTimeout)
@@ -36,13 +36,13 @@ func (s *Store) commit(workspace string, w *writer, batch []*change, batchTime t
 	// The transaction changes the cache, so only its commit makes that true again.
 	w.last = lastCommit{}
 	if err != nil {
-		s.health.doubt(err, 0)
+		s.health.noteFailure(err, 0)
 		answer(batch, err)
 		return leftOver{unreachable: err}
 	}
 	if err := tx.prefetch(batch); err != nil {
 		tx.sql.Rollback()
-		return halve(batch, nil, err)
+		return bisect(batch, nil, err)
 	}
 	var (
 		unstarted []*change
@@ -69,24 +69,24 @@ func (s *Store) commit(workspace string, w *writer, batch []*change, batchTime t
 			left.again = append(left.again, batch[i:i+1])
 			return left
 		}
-		s.health.doubt(c.err, c.want.Bytes)
+		s.health.noteFailure(c.err, c.want.Bytes)
 		close(c.done)
 		return left
 	}
 	if err = tx.finish(); err == nil {
 		w.last = tx.passCacheOn()
 	} else {
-		s.health.doubt(err, tx.sql.total.Bytes)
+		s.health.noteFailure(err, tx.sql.total.Bytes)
 		if _, certain := errors.AsType[sqldb.RolledBack](err); certain {
-			return halve(batch, unstarted, err)
+			return bisect(batch, unstarted, err)
 		}
 	}
 	answer(batch, err)
 	return leftOver{unstarted: unstarted}
 }
 
-// halve looks for the change that made a batch fail, by having each half run again.
-func halve(batch, unstarted []*change, failure error) leftOver {
+// bisect looks for the change that made a batch fail, by having each half run again.
+func bisect(batch, unstarted []*change, failure error) leftOver {
 	if len(batch) == 1 {
 		answer(batch, failure)
 		return leftOver{unstarted: unstarted}
@@ -97,7 +97,7 @@ func halve(batch, unstarted []*change, failure error) leftOver {
 func (c *change) run(tx *Tx) {
 	started := time.Now()
 	tx.sql.start()
-	tx.untidy = false
+	tx.needsCleanUp = false
 	defer func() {
 		if cause := recover(); cause != nil {
 			c.err = fmt.Errorf("panic: %v\n%s", cause, debug.Stack())
@@ -109,7 +109,7 @@ func (c *change) run(tx *Tx) {
 		if tell := tx.store.options.Metered; tell != nil {
 			tell(work)
 		}
-		c.took, c.untidy = time.Since(started), tx.untidy
+		c.took, c.needsCleanUp = time.Since(started), tx.needsCleanUp
 	}()
 	if tx.mustRestore && !c.want.restoring {
 		c.err = ErrWentBack
@@ -118,7 +118,7 @@ func (c *change) run(tx *Tx) {
 	}
 }
 
-// answer wakes the callers. A failed commit voids refusals too, since they may rest on what was lost with it.
+// answer wakes the callers. A failed commit replaces refusals too, since they may depend on what was lost with it.
 func answer(batch []*change, failure error) {
 	for _, c := range batch {
 		if failure != nil {

@@ -7,6 +7,7 @@ import (
 
 	"github.com/countersign-gate/countersign/internal/base/action"
 	"github.com/countersign-gate/countersign/internal/base/identity"
+	"github.com/countersign-gate/countersign/internal/record/sqldb"
 	"github.com/countersign-gate/countersign/internal/record/trail"
 )
 
@@ -30,7 +31,7 @@ func (r *Reader) campaignRows() ([]Campaign, error) {
 
 func (r *Reader) storedCampaigns() ([]Campaign, error) {
 	return cached(r, &r.cache.campaigns, r.Workspace, func() ([]Campaign, error) {
-		return selectAll(r.ctx, r.q, func(row scanner) (c Campaign, err error) {
+		return selectAll(r.ctx, r.q, func(row sqldb.Row) (c Campaign, err error) {
 			err = row.Scan(&c.key, jsonOf(&c.Campaign), &c.StartedBy, asTime{&c.StartedAt})
 			return c, err
 		}, `SELECT name, rule, started_by, started_at FROM campaigns WHERE workspace = ? ORDER BY seq`, r.Workspace)

@@ -9,6 +9,7 @@ import (
 	"github.com/countersign-gate/countersign/internal/base/capacity"
 	"github.com/countersign-gate/countersign/internal/base/fault"
 	"github.com/countersign-gate/countersign/internal/base/identity"
+	"github.com/countersign-gate/countersign/internal/record/sqldb"
 	"github.com/countersign-gate/countersign/internal/record/trail"
 )
 
@@ -39,7 +40,7 @@ const (
 	selectInvites = selectAnyCredentials + `kind = '` + string(identity.Invite) + `' AND `
 )
 
-func scanCredential(row scanner) (c Credential, err error) {
+func scanCredential(row sqldb.Row) (c Credential, err error) {
 	err = row.Scan(&c.ID, &c.Workspace, &c.Kind, &c.Owner, &c.Issuer, &c.Name, jsonOf(&c.Permissions), asTime{&c.CreatedAt}, asTime{&c.ExpiresAt})
 	return c, err
 }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/countersign-gate/countersign/internal/base/action"
 	"github.com/countersign-gate/countersign/internal/base/paging"
+	"github.com/countersign-gate/countersign/internal/record/sqldb"
 	"github.com/countersign-gate/countersign/internal/record/trail"
 )
 
@@ -148,7 +149,7 @@ func (r *Reader) witnesses(after string) (all []*witness, err error) {
 			a.outcome_seq, r.answers, t.body, COALESCE(p.body, ''), COALESCE(p.masked, '')
 		`+next+`
 		LEFT JOIN requests r ON r.id = a.id LEFT JOIN trail t ON t.trace_id = a.id
-		LEFT JOIN payloads p ON p.workspace = t.workspace AND p.seq = t.seq ORDER BY a.id, t.seq`, []any{after, r.Workspace, count}, func(row scanner) error {
+		LEFT JOIN payloads p ON p.workspace = t.workspace AND p.seq = t.seq ORDER BY a.id, t.seq`, []any{after, r.Workspace, count}, func(row sqldb.Row) error {
 		var (
 			w               witness
 			told            trail.Row

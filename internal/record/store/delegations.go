@@ -10,6 +10,7 @@ import (
 	"github.com/countersign-gate/countersign/internal/base/identity"
 	"github.com/countersign-gate/countersign/internal/base/paging"
 	"github.com/countersign-gate/countersign/internal/config/workspace"
+	"github.com/countersign-gate/countersign/internal/record/sqldb"
 	"github.com/countersign-gate/countersign/internal/record/trail"
 )
 
@@ -56,7 +57,7 @@ const selectDelegations = `SELECT id, seq, agent, agent_id, title, delegator_id,
 	COALESCE((SELECT role FROM people WHERE people.id = delegator_id), ''),
 	(SELECT MIN(e.ended_at) ` + endingsOf + `delegations.id) IS NULL FROM delegations WHERE workspace = ? AND `
 
-func scanDelegation(row scanner) (d Delegation, err error) {
+func scanDelegation(row sqldb.Row) (d Delegation, err error) {
 	var tidy bool
 	err = row.Scan(&d.ID, &d.Seq, &d.Agent, &d.AgentID, &d.Title, &d.DelegatorID, &d.DelegatorEmail, &d.storedState,
 		jsonOf(&d.Toggles), &d.OpenRequests, asTime{&d.RejectedAt}, asTime{&d.CreatedAt}, &d.delegatorRole, &tidy)
@@ -195,7 +196,7 @@ func (tx *Tx) SetDelegationState(actor string, d Delegation, state DelegationSta
 	if !state.Ended() {
 		return tx.moveDelegation(actor, d, state)
 	}
-	tx.untidy = tx.untidy || d.OpenRequests > 0
+	tx.needsCleanUp = tx.needsCleanUp || d.OpenRequests > 0
 	return tx.endDelegation(ending{actor, tx.Now}, d, state)
 }
 

@@ -9,6 +9,7 @@ import (
 	"github.com/countersign-gate/countersign/internal/base/fault"
 	"github.com/countersign-gate/countersign/internal/base/identity"
 	"github.com/countersign-gate/countersign/internal/config/workspace"
+	"github.com/countersign-gate/countersign/internal/record/sqldb"
 )
 
 // pauseBatch is how many of a former delegator's delegations one transaction deals with.
@@ -46,7 +47,7 @@ type formerDelegator struct {
 
 const selectFormerDelegators = `SELECT workspace, id, after_seq FROM former_delegators`
 
-func scanFormerDelegator(row scanner) (f formerDelegator, err error) {
+func scanFormerDelegator(row sqldb.Row) (f formerDelegator, err error) {
 	err = row.Scan(&f.workspace, &f.id, &f.afterSeq)
 	return f, err
 }

@@ -23,7 +23,7 @@ type Due struct {
 	ID        string
 }
 
-func scanDue(row scanner) (d Due, err error) {
+func scanDue(row sqldb.Row) (d Due, err error) {
 	err = row.Scan(&d.Workspace, &d.ID)
 	return d, err
 }

@@ -5,6 +5,8 @@ import (
 	"errors"
 	"slices"
 	"time"
+
+	"github.com/countersign-gate/countersign/internal/record/sqldb"
 )
 
 // Ending access is one small write, which leaves a row in endings. From that moment whatever it ends reads as ended:
@@ -29,7 +31,7 @@ type ending struct {
 }
 
 func (r *Reader) endingOf(delegation string) (ending, error) {
-	e, found, err := selectOne(r.ctx, r.q, func(row scanner) (e ending, err error) {
+	e, found, err := selectOne(r.ctx, r.q, func(row sqldb.Row) (e ending, err error) {
 		err = row.Scan(&e.actor, asTime{&e.at})
 		return e, err
 	}, `SELECT e.actor, e.ended_at `+endingsOf+`?`, delegation)
@@ -57,8 +59,8 @@ func (s *Store) CleanUp(ctx context.Context) (failure error) {
 	return failure
 }
 
-// tidySome takes as many steps as fit in one change, which are all of them in an ordinary case.
-func (tx *Tx) tidySome() error {
+// cleanUpSome takes as many steps as fit in one change, which are all of them in an ordinary case.
+func (tx *Tx) cleanUpSome() error {
 	for !tx.StepIsFull() {
 		steps, err := tx.tidySteps()
 		if err != nil || len(steps) == 0 {

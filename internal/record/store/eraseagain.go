@@ -10,6 +10,7 @@ import (
 
 	"github.com/countersign-gate/countersign/internal/base/fault"
 	"github.com/countersign-gate/countersign/internal/base/identity"
+	"github.com/countersign-gate/countersign/internal/record/sqldb"
 	"github.com/countersign-gate/countersign/internal/record/trail"
 )
 
@@ -142,7 +143,7 @@ func (s *Store) EraseDueVersions(ctx context.Context) error {
 		workspace string
 		number    int
 	}
-	due, err := selectAll(ctx, s.db, func(row scanner) (v version, err error) {
+	due, err := selectAll(ctx, s.db, func(row sqldb.Row) (v version, err error) {
 		err = row.Scan(&v.workspace, &v.number)
 		return v, err
 	}, `SELECT workspace, version FROM versions v WHERE erase_due AND version < (SELECT w.version FROM workspaces w WHERE w.id = v.workspace)`)

@@ -8,6 +8,7 @@ import (
 	"github.com/countersign-gate/countersign/internal/base/action"
 	"github.com/countersign-gate/countersign/internal/base/fault"
 	"github.com/countersign-gate/countersign/internal/base/identity"
+	"github.com/countersign-gate/countersign/internal/record/sqldb"
 	"github.com/countersign-gate/countersign/internal/record/trail"
 )
 
@@ -49,7 +50,7 @@ func eventOf(row trail.Row) Event {
 	return event
 }
 
-func scanRow(row scanner) (t trail.Row, err error) {
+func scanRow(row sqldb.Row) (t trail.Row, err error) {
 	err = row.Scan(jsonOf(&t))
 	return t, err
 }
@@ -90,10 +91,10 @@ func (r *Reader) AsShown(a *Action, digest string) (then *Action, seq int64, err
 
 // ContentAt returns the content beside a row, which is empty once it has been erased.
 func (r *Reader) ContentAt(seq int64) (Content, error) {
-	if err := r.makeRoom(`SELECT octet_length(body) FROM payloads WHERE workspace = ? AND seq = ?`, r.Workspace, seq); err != nil {
+	if err := r.reserveMemory(`SELECT octet_length(body) FROM payloads WHERE workspace = ? AND seq = ?`, r.Workspace, seq); err != nil {
 		return Content{}, err
 	}
-	stored, _, err := selectOne(r.long(), r.q, func(row scanner) (p payload[Content], err error) {
+	stored, _, err := selectOne(r.long(), r.q, func(row sqldb.Row) (p payload[Content], err error) {
 		err = row.Scan(jsonOf(&p))
 		return p, err
 	}, `SELECT body FROM payloads WHERE workspace = ? AND seq = ?`, r.Workspace, seq)

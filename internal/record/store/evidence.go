@@ -6,6 +6,7 @@ import (
 	"github.com/go-json-experiment/json"
 
 	"github.com/countersign-gate/countersign/internal/config/workspace"
+	"github.com/countersign-gate/countersign/internal/record/sqldb"
 	"github.com/countersign-gate/countersign/internal/record/trail"
 )
 
@@ -24,7 +25,7 @@ const selectEvidenceSize = `SELECT COALESCE(SUM(octet_length(p.body) + octet_len
 	JOIN payloads p ON p.workspace = t.workspace AND p.seq = t.seq WHERE `
 
 func (r *Reader) evidenceWhere(condition string, args ...any) ([]Evidence, error) {
-	if err := r.makeRoom(selectEvidenceSize+condition, args...); err != nil {
+	if err := r.reserveMemory(selectEvidenceSize+condition, args...); err != nil {
 		return nil, err
 	}
 	all, err := selectAll(r.long(), r.q, scanEvidence, selectEvidence+condition, args...)
@@ -37,7 +38,7 @@ func (r *Reader) contentsOf(id string) ([]Evidence, error) {
 	return r.evidenceWhere(`t.trace_id = ? AND t.decision <> ''`, id)
 }
 
-func scanEvidence(row scanner) (e Evidence, err error) {
+func scanEvidence(row sqldb.Row) (e Evidence, err error) {
 	err = row.Scan(&e.Seq, &e.Hash, &e.Body, jsonOf(&e.Row), &e.Payload, &e.Masked)
 	return e, err
 }

@@ -58,16 +58,16 @@ func (r *Reader) Count(sql string) (int, error) {
 
 // HoldRead starts a long read, and calls during at its first row.
 func (r *Reader) HoldRead(during func()) error {
-	return r.q.Query(r.long(), `SELECT seq FROM trail ORDER BY seq LIMIT 1`, nil, func(scanner) error { during(); return nil })
+	return r.q.Query(r.long(), `SELECT seq FROM trail ORDER BY seq LIMIT 1`, nil, func(sqldb.Row) error { during(); return nil })
 }
 
-// TakeAllTurns stands for other workspaces' batches that have the database, until the function that it returns is called.
-func (s *Store) TakeAllTurns() (release func()) {
-	turns, taken := s.db.WriteSlots(), int64(0)
-	for turns.TryAcquire(1) {
+// TakeAllSlots stands for other workspaces' batches that have the database, until the function that it returns is called.
+func (s *Store) TakeAllSlots() (release func()) {
+	slots, taken := s.db.WriteSlots(), int64(0)
+	for slots.TryAcquire(1) {
 		taken++
 	}
-	return func() { turns.Release(taken) }
+	return func() { slots.Release(taken) }
 }
 
 // Waiting counts the changes that wait for a workspace's writer.

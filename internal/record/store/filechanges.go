@@ -8,6 +8,7 @@ import (
 	"github.com/go-json-experiment/json"
 
 	"github.com/countersign-gate/countersign/internal/config/workspace"
+	"github.com/countersign-gate/countersign/internal/record/sqldb"
 )
 
 // WasApplied reports whether file is the one that the server's command line last gave.
@@ -87,7 +88,7 @@ func (r *Reader) UndoneBy(change workspace.Change, seen int) ([]Version, error) 
 		Version
 		part, was []byte
 	}
-	history, err := selectAll(r.ctx, r.q, func(row scanner) (c changed, err error) {
+	history, err := selectAll(r.ctx, r.q, func(row sqldb.Row) (c changed, err error) {
 		err = row.Scan(&c.Number, asTime{&c.At}, &c.Author, &c.part, &c.was)
 		return c, err
 	}, `SELECT v.version, v.at, v.author, c.part, c.was FROM file_changes c JOIN versions v ON v.workspace = c.workspace AND v.version = c.version

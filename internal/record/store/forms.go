@@ -4,6 +4,8 @@ import (
 	"context"
 	"encoding/hex"
 	"time"
+
+	"github.com/countersign-gate/countersign/internal/record/sqldb"
 )
 
 const (
@@ -50,7 +52,7 @@ func (s *Store) SaveForm(ctx context.Context, f Form) error {
 
 // Form returns a person's form, if it is still kept.
 func (r *Reader) Form(person, id string) (Form, bool, error) {
-	return selectOne(r.ctx, r.q, func(row scanner) (f Form, err error) {
+	return selectOne(r.ctx, r.q, func(row sqldb.Row) (f Form, err error) {
 		err = row.Scan(&f.Sender, asTime{&f.CreatedAt}, &f.Sealed)
 		return f, err
 	}, `SELECT sender, created_at, sealed FROM forms WHERE id = ? AND workspace = ? AND person = ? AND expires_at > ?`, id, r.Workspace, person, micros(r.Now))

@@ -9,6 +9,7 @@ import (
 
 	"github.com/countersign-gate/countersign/internal/base/action"
 	"github.com/countersign-gate/countersign/internal/base/fault"
+	"github.com/countersign-gate/countersign/internal/record/sqldb"
 )
 
 // A probe writes as much as the write that failed, within these bounds. The least is more than a small change needs.
@@ -17,16 +18,16 @@ const (
 	mostProbeBytes  = 4 << 20
 )
 
-// health is whether the database can be written. Only a probe settles a doubt: a failure may be one change's own, and
+// health is whether the database can be written. After a failure only a probe can tell: a failure may be one change's own, and
 // a small commit may still fit on a full disk.
 type health struct {
-	// probeBytes is 0 while there is no doubt.
+	// probeBytes is 0 while no failure awaits a probe.
 	probeBytes atomic.Int64
 	probing    sync.Mutex
 }
 
-// doubt notes that a write of about that many bytes has failed, unless it was only refused.
-func (h *health) doubt(failure error, bytes int) {
+// noteFailure notes that a write of about that many bytes has failed, unless it was only refused.
+func (h *health) noteFailure(failure error, bytes int) {
 	if _, refusal := fault.Public(failure); !refusal {
 		h.probeBytes.Store(max(h.probeBytes.Load(), int64(min(bytes+leastProbeBytes, mostProbeBytes))))
 	}
@@ -57,7 +58,7 @@ func (s *Store) Ping(ctx context.Context) error {
 
 // Backlog counts what is waiting.
 func (s *Store) Backlog(ctx context.Context) (action.Backlog, error) {
-	backlog, _, err := selectOne(ctx, s.db, func(row scanner) (b action.Backlog, err error) {
+	backlog, _, err := selectOne(ctx, s.db, func(row sqldb.Row) (b action.Backlog, err error) {
 		err = row.Scan(&b.OpenRequests, asTime{&b.OldestRequest}, &b.Queued, &b.Executing, &b.DeadLetter, &b.UnsignedRows, &b.SigningStopped)
 		return b, err
 	}, `SELECT (SELECT COUNT(*) FROM requests WHERE settled_at = 0), (SELECT MIN(opened_at) FROM requests WHERE settled_at = 0),

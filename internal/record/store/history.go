@@ -7,6 +7,7 @@ import (
 
 	"github.com/go-json-experiment/json"
 
+	"github.com/countersign-gate/countersign/internal/record/sqldb"
 	"github.com/countersign-gate/countersign/internal/record/trail"
 )
 
@@ -63,7 +64,7 @@ func (r *Reader) historyAfter(after, last int64) ([]Past, error) {
 	burst, size := make([]Past, 0, min(burstRows, max(last-after, 0))), 0
 	err := r.q.Query(r.long(), `SELECT t.at, t.body, p.body FROM trail t LEFT JOIN payloads p ON p.workspace = t.workspace AND p.seq = t.seq
 		WHERE t.workspace = ? AND t.seq > ? AND t.seq <= ? AND t.event <> 'attempt' ORDER BY t.seq LIMIT ?`,
-		[]any{r.Workspace, after, last, burstRows}, func(row scanner) error {
+		[]any{r.Workspace, after, last, burstRows}, func(row sqldb.Row) error {
 			burst = append(burst, Past{})
 			p := &burst[len(burst)-1]
 			if err := row.Scan(asTime{&p.Time}, jsonOf(&p.Row), &p.payload); err != nil {

@@ -9,6 +9,7 @@ import (
 	"github.com/countersign-gate/countersign/internal/base/identity"
 	"github.com/countersign-gate/countersign/internal/base/paging"
 	"github.com/countersign-gate/countersign/internal/config/workspace"
+	"github.com/countersign-gate/countersign/internal/record/sqldb"
 	"github.com/countersign-gate/countersign/internal/record/trail"
 )
 
@@ -54,7 +55,7 @@ type Insight struct {
 
 const selectInsights = `SELECT seq, subject, body FROM insights WHERE workspace = ? AND `
 
-func scanInsight(row scanner) (i Insight, err error) {
+func scanInsight(row sqldb.Row) (i Insight, err error) {
 	err = row.Scan(&i.seq, &i.Subject, jsonOf(&i))
 	return i, err
 }

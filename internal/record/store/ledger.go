@@ -59,7 +59,7 @@ func (r *Reader) Find(entries []ledger.Entry) ([]*string, error) {
 	stored := map[string]*string{}
 	for set := range inSets(r.meter, hashes) {
 		if err := r.q.Query(r.ctx, `SELECT hash, value FROM ledger WHERE workspace = ? AND hash IN `+marks(len(set)),
-			append([]any{r.Workspace}, set...), func(row scanner) error {
+			append([]any{r.Workspace}, set...), func(row sqldb.Row) error {
 				var hash []byte
 				value := new(string)
 				err := row.Scan(&hash, value)

@@ -90,7 +90,7 @@ type largePayloads struct {
 	bytes int
 }
 
-func (l *largePayloads) Query(ctx context.Context, sql string, args []any, each func(scanner) error) error {
+func (l *largePayloads) Query(ctx context.Context, sql string, args []any, each func(sqldb.Row) error) error {
 	rest, forActions := strings.CutPrefix(sql, actionColumns)
 	if !forActions {
 		return l.Querier.Query(ctx, sql, args, each)
@@ -125,7 +125,7 @@ func fillIn[T any](l *largePayloads, id string, seq int64, s *storedPayload[T]) 
 		size = 0
 	}
 	loaded, err := Prepare(l.reader, size, payloadKey{id, seq}, func(r *Reader) (storedPayload[T], error) {
-		loaded, found, err := selectOne(r.long(), r.q, func(row scanner) (storedPayload[T], error) {
+		loaded, found, err := selectOne(r.long(), r.q, func(row sqldb.Row) (storedPayload[T], error) {
 			p := storedPayload[T]{into: new(T)}
 			err := row.Scan(&p)
 			return p, err

@@ -48,7 +48,7 @@ type meter struct {
 	over    error
 
 	// These serve every query in turn, so that counting allocates nothing.
-	row     scanner
+	row     sqldb.Row
 	columns []countedColumn
 	targets []any
 }
@@ -90,11 +90,11 @@ func (m *meter) Insert(ctx context.Context, sql string, args []any) error {
 	return m.Tx.Insert(ctx, sql, args)
 }
 
-func (m *meter) Query(ctx context.Context, sql string, args []any, each func(scanner) error) error {
+func (m *meter) Query(ctx context.Context, sql string, args []any, each func(sqldb.Row) error) error {
 	if err := m.count(Work{Statements: 1}); err != nil {
 		return err
 	}
-	return m.Tx.Query(ctx, sql, args, func(row scanner) error {
+	return m.Tx.Query(ctx, sql, args, func(row sqldb.Row) error {
 		m.row = row
 		return each(m)
 	})

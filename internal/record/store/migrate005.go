@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/countersign-gate/countersign/internal/base/action"
+	"github.com/countersign-gate/countersign/internal/record/sqldb"
 )
 
 var failureDetail = regexp.MustCompile(`^The (rule|campaign) (\S+) could not be checked: `)
@@ -36,7 +37,7 @@ func nameShadowFailures(ctx context.Context, tx *sql.Tx) error {
 		id      string
 		version int
 	}
-	workspaces, err := queryAll(ctx, tx, func(row scanner) (c current, err error) {
+	workspaces, err := queryAll(ctx, tx, func(row sqldb.Row) (c current, err error) {
 		err = row.Scan(&c.id, &c.version)
 		return c, err
 	}, `SELECT id, version FROM workspaces`)
@@ -86,7 +87,7 @@ func nameShadowFailuresIn(ctx context.Context, tx *sql.Tx, space string, version
 	return nil
 }
 
-func scanUnnamedFailure(row scanner) (f unnamedFailure, err error) {
+func scanUnnamedFailure(row sqldb.Row) (f unnamedFailure, err error) {
 	var stored payload[Content]
 	err = row.Scan(&f.seq, asTime{&f.at}, &f.id, jsonOf(&stored))
 	f.version = stored.Data.Version
@@ -117,7 +118,7 @@ func rulesUnchangedSince(ctx context.Context, tx *sql.Tx, space string, newest, 
 }
 
 // queryAll is selectAll for a migration, which has only database/sql.
-func queryAll[T any](ctx context.Context, tx *sql.Tx, scan func(scanner) (T, error), query string, args ...any) (all []T, err error) {
+func queryAll[T any](ctx context.Context, tx *sql.Tx, scan func(sqldb.Row) (T, error), query string, args ...any) (all []T, err error) {
 	rows, err := tx.QueryContext(ctx, query, args...)
 	if err != nil {
 		return nil, err

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/countersign-gate/countersign/internal/base/action"
+	"github.com/countersign-gate/countersign/internal/record/sqldb"
 )
 
 // latestActionsIndexed bounds the time that the upgrade takes. Open actions are indexed however old they are.
@@ -22,15 +23,15 @@ func indexActions(ctx context.Context, tx *sql.Tx) error {
 	if err != nil {
 		return err
 	}
-	return doubtFailures(ctx, tx)
+	return markUncertainFailures(ctx, tx)
 }
 
 // unprovenStatus matches the failures that schema 1 took for proof that nothing was done.
 var unprovenStatus = regexp.MustCompile(`\bHTTP (30[0-69]|3[1-9]\d|408|499|503)\b`)
 
-// doubtFailures marks the dead-letter actions that may have had an effect after all, so that a retry needs a person's word.
-func doubtFailures(ctx context.Context, tx *sql.Tx) error {
-	ids, err := queryAll(ctx, tx, func(row scanner) (id string, err error) {
+// markUncertainFailures marks the dead-letter actions that may have had an effect after all, so that a retry needs a person to accept a duplicate.
+func markUncertainFailures(ctx context.Context, tx *sql.Tx) error {
+	ids, err := queryAll(ctx, tx, func(row sqldb.Row) (id string, err error) {
 		var outcome payload[Outcome]
 		err = row.Scan(&id, jsonOf(&outcome))
 		failure, toolError := outcome.Data.Error, string(action.Members(outcome.Data.Result)["isError"]) == "true"

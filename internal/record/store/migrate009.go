@@ -8,6 +8,7 @@ import (
 	"github.com/countersign-gate/countersign/internal/base/action"
 	"github.com/countersign-gate/countersign/internal/base/identity"
 	"github.com/countersign-gate/countersign/internal/config/workspace"
+	"github.com/countersign-gate/countersign/internal/record/sqldb"
 )
 
 // storedVersion loads a version during a migration.
@@ -25,7 +26,7 @@ func convertApproversAndVersions(ctx context.Context, tx *sql.Tx) error {
 		hashKey           []byte
 		version           int
 	}
-	spaces, err := queryAll(ctx, tx, func(row scanner) (s space, err error) {
+	spaces, err := queryAll(ctx, tx, func(row sqldb.Row) (s space, err error) {
 		err = row.Scan(&s.id, &s.appliedDigest, &s.hashKey, &s.version)
 		return s, err
 	}, `SELECT id, applied_digest, hash_key, version FROM workspaces WHERE version > 0`)
@@ -93,7 +94,7 @@ func nameApprovers(ctx context.Context, tx *sql.Tx) error {
 		routing   action.Routing
 		content   Content
 	}
-	requests, err := queryAll(ctx, tx, func(row scanner) (r request, err error) {
+	requests, err := queryAll(ctx, tx, func(row sqldb.Row) (r request, err error) {
 		var content payload[Content]
 		err = row.Scan(&r.space, &r.id, jsonOf(&r.routing), jsonOf(&content))
 		r.content = Content{Version: content.Data.Version, Verdict: content.Data.Verdict}

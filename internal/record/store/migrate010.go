@@ -9,6 +9,7 @@ import (
 
 	"github.com/countersign-gate/countersign/internal/base/action"
 	"github.com/countersign-gate/countersign/internal/base/identity"
+	"github.com/countersign-gate/countersign/internal/record/sqldb"
 )
 
 // earlierRequest is what tells who was asked about a request from before schema 10.
@@ -22,7 +23,7 @@ type earlierRequest struct {
 	facts *action.Facts
 }
 
-func scanEarlierRequest(row scanner) (r earlierRequest, err error) {
+func scanEarlierRequest(row sqldb.Row) (r earlierRequest, err error) {
 	var content payload[struct {
 		Facts *action.Facts `json:"facts"`
 	}]
@@ -33,7 +34,7 @@ func scanEarlierRequest(row scanner) (r earlierRequest, err error) {
 
 // fillAsked enters the requests that were stored before schema 10 in the table asked.
 func fillAsked(ctx context.Context, tx *sql.Tx) error {
-	people, err := queryAll(ctx, tx, func(row scanner) (p identity.Account, err error) {
+	people, err := queryAll(ctx, tx, func(row sqldb.Row) (p identity.Account, err error) {
 		err = row.Scan(&p.Workspace, &p.ID, &p.Email, &p.Role)
 		return p, err
 	}, `SELECT workspace, id, email, role FROM people WHERE password <> ''`)

@@ -6,6 +6,7 @@ import (
 	"regexp"
 
 	"github.com/countersign-gate/countersign/internal/config/workspace"
+	"github.com/countersign-gate/countersign/internal/record/sqldb"
 )
 
 // webhookInMessage is how earlier insights named a webhook.
@@ -30,7 +31,7 @@ func hideWebhookURLs(ctx context.Context, tx *sql.Tx) error {
 }
 
 func hideWebhooksIn(ctx context.Context, tx *sql.Tx, table string) error {
-	rows, err := queryAll(ctx, tx, func(row scanner) (r [2]string, err error) {
+	rows, err := queryAll(ctx, tx, func(row sqldb.Row) (r [2]string, err error) {
 		err = row.Scan(&r[0], &r[1])
 		return r, err
 	}, `SELECT id, body FROM `+table+` WHERE body LIKE '%"message":"The webhook at %'`)

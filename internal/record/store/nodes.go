@@ -1,6 +1,10 @@
 package store
 
-import "context"
+import (
+	"context"
+
+	"github.com/countersign-gate/countersign/internal/record/sqldb"
+)
 
 // Node names this opening of the database. A server that restarts is another node.
 func (s *Store) Node() string { return s.node }
@@ -19,7 +23,7 @@ func (s *Store) Heartbeat(ctx context.Context) error {
 // Heartbeats returns the count of each other node that has beaten, or has a session.
 func (s *Store) Heartbeats(ctx context.Context) (map[string]int64, error) {
 	beats := map[string]int64{}
-	err := s.db.Query(ctx, `SELECT id, beat FROM nodes UNION SELECT node, 0 FROM mcp_sessions WHERE node <> ''`, nil, func(row scanner) error {
+	err := s.db.Query(ctx, `SELECT id, beat FROM nodes UNION SELECT node, 0 FROM mcp_sessions WHERE node <> ''`, nil, func(row sqldb.Row) error {
 		var (
 			node string
 			beat int64

@@ -11,6 +11,7 @@ import (
 	"github.com/countersign-gate/countersign/internal/base/action"
 	"github.com/countersign-gate/countersign/internal/config/workspace"
 	"github.com/countersign-gate/countersign/internal/record/ledger"
+	"github.com/countersign-gate/countersign/internal/record/sqldb"
 	"github.com/countersign-gate/countersign/internal/record/trail"
 )
 
@@ -127,7 +128,7 @@ func (tx *AgentTx) post(channel string, letter Letter) error {
 
 // DueChannels lists the queues of the outbox that have a notice to send. It steps from channel to channel, so a backlog costs it nothing.
 func (s *Store) DueChannels(ctx context.Context) ([]Queue, error) {
-	return selectAll(ctx, s.db, func(row scanner) (Queue, error) {
+	return selectAll(ctx, s.db, func(row sqldb.Row) (Queue, error) {
 		queue := Queue{Notices: true}
 		err := row.Scan(&queue.Workspace, &queue.Name)
 		return queue, err
@@ -140,7 +141,7 @@ func (s *Store) DueChannels(ctx context.Context) ([]Queue, error) {
 
 // ClaimNotices takes up to limit due notices for the length of a lease, after which they are sent again.
 func (tx *Tx) ClaimNotices(channel string, limit int, lease time.Duration) ([]Notice, error) {
-	notices, err := selectAll(tx.ctx, tx.q, func(row scanner) (n Notice, err error) {
+	notices, err := selectAll(tx.ctx, tx.q, func(row sqldb.Row) (n Notice, err error) {
 		var body string
 		err = row.Scan(&n.ID, &n.Attempts, &body)
 		n.Unreadable = jsonOf(&n.Letter).Scan(body) != nil

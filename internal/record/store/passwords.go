@@ -3,6 +3,8 @@ package store
 import (
 	"context"
 	"time"
+
+	"github.com/countersign-gate/countersign/internal/record/sqldb"
 )
 
 // Login is a person with their password. Only a [Store] and a [Tx] give one, so the agents' side cannot read it.
@@ -19,7 +21,7 @@ const (
 	endPasswords = `UPDATE people SET password = '', password_at = 0 WHERE workspace = ?`
 )
 
-func scanLogin(row scanner) (l Login, err error) {
+func scanLogin(row sqldb.Row) (l Login, err error) {
 	err = row.Scan(append(l.columns(), &l.Password, asTime{&l.PasswordAt})...)
 	return l, err
 }

@@ -18,7 +18,7 @@ import (
 	"github.com/countersign-gate/countersign/internal/record/trail"
 )
 
-// payload is what stands beside a trail row. The salt keeps its digest from giving it away once it is erased.
+// payload is what is stored beside a trail row. The salt keeps its digest from giving it away once it is erased.
 type payload[T any] struct {
 	Salt string `json:"salt"`
 	Data T      `json:"data"`
@@ -60,7 +60,7 @@ func writeText(sum hash.Hash, text string) {
 type encodedPayload struct{ body, masked hashedText }
 
 // recordWith appends a row that holds the digest of a payload, and stores that beside it. Where there are sensitive
-// values the row also vouches for a masked copy, which is what receipts and exports carry.
+// values the row also holds the digest of a masked copy, which is what receipts and exports carry.
 func (tx *AgentTx) recordWith(row trail.Row, p encodedPayload) error {
 	row.Payload, row.Masked = p.body.digest, p.masked.digest
 	if err := tx.record(row); err != nil {

@@ -5,6 +5,7 @@ import (
 
 	"github.com/countersign-gate/countersign/internal/base/fault"
 	"github.com/countersign-gate/countersign/internal/base/identity"
+	"github.com/countersign-gate/countersign/internal/record/sqldb"
 	"github.com/countersign-gate/countersign/internal/record/trail"
 )
 
@@ -24,7 +25,7 @@ func (p *PersonRecord) columns() []any {
 	return []any{&p.Workspace, &p.ID, &p.Email, &p.Role, &p.Operator, &p.Joined}
 }
 
-func scanPerson(row scanner) (p PersonRecord, err error) {
+func scanPerson(row sqldb.Row) (p PersonRecord, err error) {
 	err = row.Scan(p.columns()...)
 	return p, err
 }

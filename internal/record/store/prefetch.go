@@ -11,7 +11,7 @@ const prefetchSize = 32
 
 var inPrefetched = " IN (?" + strings.Repeat(", ?", prefetchSize-1) + ")"
 
-// Want says what a change will cost and read, so that it takes a fair turn and a batch can read for all its changes at once.
+// Want says what a change will cost and read, so that it gets a fair share and a batch can read for all its changes at once.
 type Want struct {
 	// For names whose work it is: an agent, or for the executor a connector. Each name gets an equal share of the writer.
 	For string
@@ -22,7 +22,7 @@ type Want struct {
 	Delegation, Key string
 	ActionID        string
 
-	// restoring is no hint: it lets a step of a restore into a workspace that is shut.
+	// restoring is no hint: it lets a step of a restore into a workspace that is closed to changes.
 	restoring bool
 }
 

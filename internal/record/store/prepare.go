@@ -17,25 +17,25 @@ import (
 const (
 	// Large is the size from which nothing is parsed, masked, encoded or hashed under a workspace's lock.
 	Large = 16 << 10
-	// heavy is the size from which that work takes turns, unless it is for a person, so that it leaves a processor free.
+	// heavy is the size from which that work waits for a slot, unless it is for a person, so that it leaves a processor free.
 	heavy = 256 << 10
 	// maxRounds is how often a change may find under the lock that it lacks something.
 	maxRounds = 16
 )
 
-// errUnprepared ends a run that lacks something large. It is a refusal, so that it spoils no batch unless it has written.
+// errUnprepared ends a run that lacks something large. It is a refusal, so that it aborts no batch unless it has written.
 var errUnprepared = fault.New(fault.Unavailable, "what this needs keeps changing: try again").After(time.Second)
 
-func newHeavyTurns() *semaphore.Weighted {
+func newHeavySlots() *semaphore.Weighted {
 	return semaphore.NewWeighted(min(capacity.HalfTheCores(), 4))
 }
 
 // preparation holds the large work of one change, which is done before the change takes the lock.
 type preparation struct {
 	done []preparedWork
-	// outside is set while the work can be done, as in a dry run. turns is nil for a person's change.
+	// outside is set while the work can be done, as in a dry run. slots is nil for a person's change.
 	outside *Reader
-	turns   *semaphore.Weighted
+	slots   *semaphore.Weighted
 	// lacking is what the last run under the lock did not find.
 	lacking *preparedWork
 }
@@ -79,11 +79,11 @@ func (p *preparation) find(wanted preparedWork) (any, error) {
 }
 
 func (p *preparation) do(wanted preparedWork) (_ any, err error) {
-	if p.turns != nil && wanted.size >= heavy {
-		if err := p.turns.Acquire(p.outside.ctx, 1); err != nil {
+	if p.slots != nil && wanted.size >= heavy {
+		if err := p.slots.Acquire(p.outside.ctx, 1); err != nil {
 			return nil, err
 		}
-		defer p.turns.Release(1)
+		defer p.slots.Release(1)
 	}
 	defer func() {
 		if cause := recover(); cause != nil {
@@ -108,7 +108,7 @@ func (p *preparation) run(tx *Tx, apply func(*Tx) error) error {
 	return errUnprepared
 }
 
-// await returns what became of a change, which is run again for as long as it lacks something large.
+// await returns the result of a change, which is run again for as long as it lacks something large.
 func (s *Store) await(ctx context.Context, workspace string, c *change) error {
 	defer func() { c.prepared = preparation{} }()
 	for round := 1; ; round++ {
@@ -125,12 +125,12 @@ func (s *Store) await(ctx context.Context, workspace string, c *change) error {
 	}
 }
 
-// prepareChange does a change's large work: what it was found to lack, and all that a dry run comes upon. A dry run is
+// prepareChange does a change's large work: what it was found to lack, and all that a dry run reaches. A dry run is
 // outside the lock and its writes are dropped. What it returns means nothing, since it does not see them.
 func (s *Store) prepareChange(ctx context.Context, workspace string, c *change) error {
 	p := &c.prepared
 	if p.outside = s.Read(ctx, workspace); c.party.source != fromPerson {
-		p.turns = s.heavyTurns
+		p.slots = s.heavySlots
 	}
 	dropped := &droppedWrites{Querier: p.outside.q}
 	defer func() {

@@ -14,10 +14,8 @@ import (
 	"github.com/countersign-gate/countersign/internal/record/sqldb"
 )
 
-type scanner = sqldb.Row
-
 // selectAll reads every row of a query with scan.
-func selectAll[T any](ctx context.Context, q sqldb.Querier, scan func(scanner) (T, error), sql string, args ...any) ([]T, error) {
+func selectAll[T any](ctx context.Context, q sqldb.Querier, scan func(sqldb.Row) (T, error), sql string, args ...any) ([]T, error) {
 	for _, arg := range args {
 		// No stored text is like this, and PostgreSQL would fail rather than find nothing.
 		if text, ok := arg.(string); ok && (strings.ContainsRune(text, 0) || !utf8.ValidString(text)) {
@@ -25,7 +23,7 @@ func selectAll[T any](ctx context.Context, q sqldb.Querier, scan func(scanner) (
 		}
 	}
 	var items []T
-	err := q.Query(ctx, sql, args, func(row scanner) error {
+	err := q.Query(ctx, sql, args, func(row sqldb.Row) error {
 		item, err := scan(row)
 		items = append(items, item)
 		return err
@@ -34,7 +32,7 @@ func selectAll[T any](ctx context.Context, q sqldb.Querier, scan func(scanner) (
 }
 
 // selectOne reads a query's first row, if it has one.
-func selectOne[T any](ctx context.Context, q sqldb.Querier, scan func(scanner) (T, error), sql string, args ...any) (item T, found bool, err error) {
+func selectOne[T any](ctx context.Context, q sqldb.Querier, scan func(sqldb.Row) (T, error), sql string, args ...any) (item T, found bool, err error) {
 	items, err := selectAll(ctx, q, scan, sql, args...)
 	if err != nil || len(items) == 0 {
 		return item, false, err
@@ -43,7 +41,7 @@ func selectOne[T any](ctx context.Context, q sqldb.Querier, scan func(scanner) (
 }
 
 // selectPage runs a query whose last two arguments are the cursor's position, or start for none, and the limit.
-func selectPage[T any](r *Reader, page paging.Query, start int64, scan func(scanner) (T, error), position func(T) int64,
+func selectPage[T any](r *Reader, page paging.Query, start int64, scan func(sqldb.Row) (T, error), position func(T) int64,
 	sql string, args ...any,
 ) (paging.List[T], error) {
 	from, err := page.Position(start)
@@ -55,7 +53,7 @@ func selectPage[T any](r *Reader, page paging.Query, start int64, scan func(scan
 }
 
 // scanValue reads a row of one column.
-func scanValue[T any](row scanner) (value T, err error) {
+func scanValue[T any](row sqldb.Row) (value T, err error) {
 	err = row.Scan(&value)
 	return value, err
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/countersign-gate/countersign/internal/base/fault"
 	"github.com/countersign-gate/countersign/internal/base/identity"
 	"github.com/countersign-gate/countersign/internal/record/ledger"
+	"github.com/countersign-gate/countersign/internal/record/sqldb"
 )
 
 // Queue names the queue of one workspace's connector, or of one channel of its outbox. Queues do not wait for each other.
@@ -34,7 +35,7 @@ type backlog struct {
 func (s *Store) DueQueues(ctx context.Context) (due []Queue, err error) {
 	now, totals, parts := micros(s.Now()), map[Queue]int{}, map[backlog]int{}
 	err = s.db.Query(ctx, `SELECT workspace, connector, agent, COUNT(*), MIN(due_at) FROM actions WHERE state = 'queued' GROUP BY workspace, connector, agent`,
-		nil, func(row scanner) error {
+		nil, func(row sqldb.Row) error {
 			var (
 				part   backlog
 				queued int

@@ -128,7 +128,7 @@ type viewerQuerier struct {
 	id string
 }
 
-func (q viewerQuerier) Query(ctx context.Context, sql string, args []any, each func(scanner) error) error {
+func (q viewerQuerier) Query(ctx context.Context, sql string, args []any, each func(sqldb.Row) error) error {
 	for {
 		before, after, found := strings.Cut(sql, viewerID)
 		if !found {

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/countersign-gate/countersign/internal/base/identity"
+	"github.com/countersign-gate/countersign/internal/record/sqldb"
 	"github.com/countersign-gate/countersign/internal/record/trail"
 )
 
@@ -36,7 +37,7 @@ type fields map[string]string
 func (r *Reader) readRegister(kind, names, query string) (register, error) {
 	reg := register{kind: kind, stored: map[string]fields{}, told: map[string]fields{}, lastRow: map[string]int64{}}
 	columns := strings.Fields(names)
-	err := r.q.Query(r.ctx, query+` WHERE w.id = ?`, []any{r.Workspace}, func(row scanner) error {
+	err := r.q.Query(r.ctx, query+` WHERE w.id = ?`, []any{r.Workspace}, func(row sqldb.Row) error {
 		values := make([]*string, len(columns)+1)
 		into := []any{&reg.head}
 		for i := range values {

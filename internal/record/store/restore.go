@@ -51,7 +51,7 @@ func whileRestoring(step func(*Tx) error) func(*Tx) error {
 	}
 }
 
-// BeginRestore shuts a workspace that has gone back in time, in one commit, unless another node has. It stays shut,
+// BeginRestore blocks changes to a workspace that has gone back in time, in one commit, unless another node has. It stays blocked,
 // through a crash too, until [Store.FinishRestore].
 func (s *Store) BeginRestore(ctx context.Context, workspace string, rollback Rollback) error {
 	return s.writeRestoring(ctx, workspace, func(tx *Tx) error {
@@ -98,7 +98,7 @@ func (tx *Tx) recordRestore(noticed bool) error {
 // workspace to changes.
 func (s *Store) FinishRestore(ctx context.Context, workspace string, erasures iter.Seq2[Erasure, error]) (restored Restored, err error) {
 	restored.Workspace = workspace
-	if restored.Unknown, err = s.doubtUnfinished(ctx, workspace); err != nil {
+	if restored.Unknown, err = s.markUnfinishedUnknown(ctx, workspace); err != nil {
 		return restored, err
 	}
 	if err := s.endSessions(ctx, workspace); err != nil {
@@ -115,13 +115,13 @@ func (s *Store) FinishRestore(ctx context.Context, workspace string, erasures it
 	return restored, s.Purge(ctx)
 }
 
-func (s *Store) doubtUnfinished(ctx context.Context, workspace string) (int, error) {
+func (s *Store) markUnfinishedUnknown(ctx context.Context, workspace string) (int, error) {
 	ids, err := selectAll(ctx, s.db, scanValue[string], `SELECT id FROM actions
 		WHERE workspace = ? AND (state IN ('held', 'queued', 'executing') OR state = 'failed' AND dead_letter) ORDER BY seq`, workspace)
 	if err != nil {
 		return 0, err
 	}
-	return len(ids), s.restoreEach(ctx, workspace, ids, (*Tx).doubt)
+	return len(ids), s.restoreEach(ctx, workspace, ids, (*Tx).markUnknown)
 }
 
 func (s *Store) restoreEach(ctx context.Context, workspace string, ids []string, apply func(*Tx, *Action) error) error {
@@ -137,8 +137,8 @@ func (s *Store) restoreEach(ctx context.Context, workspace string, ids []string,
 	return nil
 }
 
-// doubt marks an action that may have been approved, retried or run after the backup was made.
-func (tx *Tx) doubt(a *Action) error {
+// markUnknown marks an action that may have been approved, retried or run after the backup was made.
+func (tx *Tx) markUnknown(a *Action) error {
 	// Another node may be restoring too.
 	if a.storedState == action.Unknown {
 		return nil
@@ -149,8 +149,8 @@ func (tx *Tx) doubt(a *Action) error {
 	}})
 }
 
-// MarkQueuedUnknown hands to a person each change that would run by itself, in a database that may be an old copy.
-func (s *Store) MarkQueuedUnknown(ctx context.Context, workspace string) (doubted int, err error) {
+// MarkQueuedUnknown moves to the dead letter each change that would run by itself, in a database that may be an old copy.
+func (s *Store) MarkQueuedUnknown(ctx context.Context, workspace string) (count int, err error) {
 	queued, err := selectAll(ctx, s.db, scanDue, `SELECT workspace, id FROM actions WHERE workspace = ? AND state = 'queued' ORDER BY seq`, workspace)
 	changed := map[string]bool{}
 	for batch := range slices.Chunk(queued, maxBatch) {

@@ -9,6 +9,7 @@ import (
 
 	"github.com/countersign-gate/countersign/internal/base/action"
 	"github.com/countersign-gate/countersign/internal/config/workspace"
+	"github.com/countersign-gate/countersign/internal/record/sqldb"
 )
 
 // WorkspacesToReroute lists the workspaces with an open request that was routed under an older version of the file.
@@ -116,7 +117,7 @@ func (tx *Tx) recheckSome(most int, recheck func(*Tx, *Action) error) (more bool
 		id  string
 		seq int64
 	}
-	batch, err := selectAll(tx.ctx, tx.q, func(row scanner) (r request, err error) {
+	batch, err := selectAll(tx.ctx, tx.q, func(row sqldb.Row) (r request, err error) {
 		err = row.Scan(&r.id, &r.seq)
 		return r, err
 	}, `SELECT r.id, r.seq FROM requests r WHERE r.settled_at = 0 AND r.expires_at > ? AND r.workspace = ? AND `+notEnded+` AND r.seq >=

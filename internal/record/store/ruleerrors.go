@@ -11,6 +11,7 @@ import (
 	"github.com/countersign-gate/countersign/internal/base/action"
 	"github.com/countersign-gate/countersign/internal/base/fault"
 	"github.com/countersign-gate/countersign/internal/config/workspace"
+	"github.com/countersign-gate/countersign/internal/record/sqldb"
 )
 
 const (
@@ -41,7 +42,7 @@ func (e *RuleErrors) add(id string, at time.Time) {
 
 const selectRuleErrors = `SELECT rule, total, last_at, examples, fingerprint, first_at, quiet_until FROM rule_errors WHERE workspace = ? `
 
-func scanRuleErrors(row scanner) (e RuleErrors, err error) {
+func scanRuleErrors(row sqldb.Row) (e RuleErrors, err error) {
 	err = row.Scan(&e.Rule, &e.Count, asTime{&e.LastAt}, jsonOf(&e.Examples), &e.fingerprint, asTime{&e.firstAt}, asTime{&e.quietUntil})
 	return e, err
 }

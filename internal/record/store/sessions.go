@@ -10,6 +10,7 @@ import (
 	"github.com/countersign-gate/countersign/internal/base/action"
 	"github.com/countersign-gate/countersign/internal/base/identity"
 	"github.com/countersign-gate/countersign/internal/config/workspace"
+	"github.com/countersign-gate/countersign/internal/record/sqldb"
 	"github.com/countersign-gate/countersign/internal/record/trail"
 )
 
@@ -78,7 +79,7 @@ const inAnotherNodesSession = `EXISTS (SELECT 1 FROM mcp_sessions s WHERE s.work
 const selectSessions = `SELECT workspace, connector, delegation, id, node, fingerprint, used_at, last_call, last_call_seq,
 	losses, lost_seq, lost_because, agent_unaware FROM mcp_sessions WHERE `
 
-func scanSession(row scanner) (s Session, err error) {
+func scanSession(row sqldb.Row) (s Session, err error) {
 	err = row.Scan(&s.Workspace, &s.Connector, &s.Delegation, &s.ID, &s.Node, &s.Fingerprint, asTime{&s.UsedAt}, &s.LastCall, &s.lastCallSeq,
 		&s.Losses, &s.lostSeq, &s.LostBecause, &s.AgentUnaware)
 	return s, err
@@ -115,7 +116,7 @@ func (r *Reader) UnfinishedOn(connector string) (map[string]Unfinished, error) {
 			WHERE r.workspace = ? AND r.settled_at = 0 AND a.connector = ?
 		UNION SELECT delegation || lookup_for, state FROM actions WHERE state = 'queued' AND workspace = ? AND connector = ?
 		UNION SELECT delegation || lookup_for, state FROM actions WHERE state = 'executing' AND workspace || '' = ? AND connector = ?`,
-		[]any{r.Workspace, connector, r.Workspace, connector, r.Workspace, connector}, func(row scanner) error {
+		[]any{r.Workspace, connector, r.Workspace, connector, r.Workspace, connector}, func(row sqldb.Row) error {
 			var delegation, state string
 			err := row.Scan(&delegation, &state)
 			u, is := all[delegation], action.State(state)

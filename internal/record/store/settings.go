@@ -58,7 +58,7 @@ type statement struct {
 func (s *Store) commitAlone(ctx context.Context, statements ...statement) (err error) {
 	defer func() {
 		if err != nil && !errors.Is(err, context.Canceled) {
-			s.health.doubt(err, 0)
+			s.health.noteFailure(err, 0)
 		}
 	}()
 	ctx, cancel := context.WithTimeout(ctx, writeTimeout)

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/countersign-gate/countersign/internal/base/action"
+	"github.com/countersign-gate/countersign/internal/record/sqldb"
 )
 
 // ShadowFinding is what one shadowed rule would have done.
@@ -53,7 +54,7 @@ func (r *Reader) reportedShadows() string {
 
 // Shadows reports on the shadowed rules that have matched or failed since a time, the one that changes most first.
 func (r *Reader) Shadows(since time.Time) ([]ShadowFinding, error) {
-	findings, err := selectAll(r.ctx, r.q, func(row scanner) (f ShadowFinding, err error) {
+	findings, err := selectAll(r.ctx, r.q, func(row sqldb.Row) (f ShadowFinding, err error) {
 		err = row.Scan(&f.Rule, &f.Effect, &f.Matched, &f.Changed, &f.Errors, asTime{&f.LastAt})
 		return f, err
 	}, `SELECT rule, effect, COUNT(*), COUNT(*) FILTER (WHERE changed), COUNT(*) FILTER (WHERE failed), MAX(at) `+r.reportedShadows()+

@@ -87,8 +87,8 @@ func (hub *signals) receive(message string) {
 	}
 }
 
-// handOver saves those who wait on this node from reading what has just been written.
-func (hub *signals) handOver(workspace string, finished []*Action) {
+// sendFinished saves those who wait on this node from reading what has just been written.
+func (hub *signals) sendFinished(workspace string, finished []*Action) {
 	hub.mu.Lock()
 	defer hub.mu.Unlock()
 	for _, a := range finished {

@@ -10,6 +10,7 @@ import (
 	"unicode"
 
 	"github.com/countersign-gate/countersign/internal/base/action"
+	"github.com/countersign-gate/countersign/internal/record/sqldb"
 )
 
 const (
@@ -148,7 +149,7 @@ func (r *Reader) SimilarTo(a *Action, limit int) (similar []Similar, err error) 
 		if err != nil {
 			return nil, err
 		}
-		candidates, err := selectAll(r.ctx, r.q, func(row scanner) (c candidate, err error) {
+		candidates, err := selectAll(r.ctx, r.q, func(row sqldb.Row) (c candidate, err error) {
 			err = row.Scan(&c.id, &c.seq)
 			return c, err
 		}, `SELECT a.id, a.seq FROM (SELECT id FROM traits WHERE trait = ? AND workspace = ? AND seq <> ? ORDER BY seq DESC LIMIT ?) AS t

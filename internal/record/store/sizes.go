@@ -6,10 +6,11 @@ import (
 
 	"github.com/countersign-gate/countersign/internal/base/capacity"
 	"github.com/countersign-gate/countersign/internal/base/paging"
+	"github.com/countersign-gate/countersign/internal/record/sqldb"
 )
 
 // Whatever reads payloads for a call asks their size first, which neither database has to read them for, and waits
-// for room. Under the lock there is no call.
+// for memory. Under the lock there is no call.
 
 // sizeColumns takes the place of actionColumns.
 const sizeColumns = `SELECT COALESCE((SELECT octet_length(body) FROM payloads WHERE workspace = a.workspace AND seq = a.content_seq), 0) +
@@ -32,7 +33,7 @@ func (a *Action) Size() int {
 // Loaded is how many bytes of payloads the reader has loaded for a call.
 func (r *Reader) Loaded() int { return r.loaded }
 
-// MemoryScope returns a function that gives back the room for what the reader has loaded in between.
+// MemoryScope returns a function that releases the memory for what the reader has loaded in between.
 func (r *Reader) MemoryScope() (giveBack func()) { return capacity.MemoryScope(r.ctx) }
 
 func (r *Reader) load(bytes int) error {
@@ -40,8 +41,8 @@ func (r *Reader) load(bytes int) error {
 	return capacity.Load(r.ctx, bytes)
 }
 
-// makeRoom waits for room for as many bytes as a query gives.
-func (r *Reader) makeRoom(sizeSQL string, args ...any) error {
+// reserveMemory waits for memory for as many bytes as a query gives.
+func (r *Reader) reserveMemory(sizeSQL string, args ...any) error {
 	if !capacity.InCall(r.ctx) {
 		return nil
 	}
@@ -52,9 +53,9 @@ func (r *Reader) makeRoom(sizeSQL string, args ...any) error {
 	return r.load(size)
 }
 
-// MakeRoomForSource comes before [Reader.Source] where the text is to be sent.
-func (r *Reader) MakeRoomForSource(version int) error {
-	return r.makeRoom(`SELECT octet_length(source) FROM versions WHERE workspace = ? AND version = ?`, r.Workspace, version)
+// ReserveMemoryForSource comes before [Reader.Source] where the text is to be sent.
+func (r *Reader) ReserveMemoryForSource(version int) error {
+	return r.reserveMemory(`SELECT octet_length(source) FROM versions WHERE workspace = ? AND version = ?`, r.Workspace, version)
 }
 
 func sizesOf(actionsSQL string) string {
@@ -64,16 +65,16 @@ func sizesOf(actionsSQL string) string {
 // oneAction runs a query that starts with actionColumns.
 func (r *Reader) oneAction(sql string, args ...any) (*Action, bool, error) {
 	if capacity.InCall(r.ctx) {
-		if err := r.makeRoom(sizesOf(sql), args...); err != nil {
+		if err := r.reserveMemory(sizesOf(sql), args...); err != nil {
 			return nil, false, err
 		}
 	}
 	return selectOne(r.long(), r.q, r.scanAction, sql, args...)
 }
 
-// firstWithin returns how many of the sizes fit in room, which is at least one, and their total.
-func firstWithin(sizes []int, room int) (count, total int) {
-	for count < len(sizes) && (count == 0 || total+sizes[count] <= room) {
+// firstWithin returns how many of the sizes fit in limit, which is at least one, and their total.
+func firstWithin(sizes []int, limit int) (count, total int) {
+	for count < len(sizes) && (count == 0 || total+sizes[count] <= limit) {
 		count, total = count+1, total+sizes[count]
 	}
 	return count, total
@@ -98,7 +99,7 @@ func (r *Reader) pageOfActions(page paging.Query, start int64, sql string, args 
 	}
 	// Other actions may have taken the place of those that were measured.
 	loaded := 0
-	err = r.q.Query(r.long(), sql, append(args, from, count), func(row scanner) error {
+	err = r.q.Query(r.long(), sql, append(args, from, count), func(row sqldb.Row) error {
 		if loaded > page.ByteLimit() {
 			return errPageFull
 		}

@@ -63,7 +63,7 @@ type Store struct {
 	committed, lost sync.Map
 
 	batchTime  time.Duration
-	heavyTurns *semaphore.Weighted
+	heavySlots *semaphore.Weighted
 	// agentsBytes is the size of the agents' changes that are waiting or running.
 	agentsBytes atomic.Int64
 
@@ -91,7 +91,7 @@ func Open(ctx context.Context, location string, options Options) (*Store, error)
 }
 
 func open(ctx context.Context, location string, options Options) (s *Store, err error) {
-	s = &Store{options: options, node: rand.Text(), batchTime: maxBatchTime, heavyTurns: newHeavyTurns(), writers: map[string]*writer{}}
+	s = &Store{options: options, node: rand.Text(), batchTime: maxBatchTime, heavySlots: newHeavySlots(), writers: map[string]*writer{}}
 	s.waits, s.endWaits = context.WithCancel(context.Background())
 	s.db, err = sqldb.Open(ctx, location, sqldb.Options{
 		Alongside: options.Alongside, Conversions: conversions, Receive: s.signals.receive, Missed: s.signals.wakeAll,

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/countersign-gate/countersign/internal/record/ledger"
+	"github.com/countersign-gate/countersign/internal/record/sqldb"
 )
 
 // The tallies beside the three decisions.
@@ -43,7 +44,7 @@ type Tally struct {
 	Total     int64
 }
 
-func scanTally(row scanner) (t Tally, err error) {
+func scanTally(row sqldb.Row) (t Tally, err error) {
 	err = row.Scan(&t.Day, &t.Name, &t.Total)
 	return t, err
 }
@@ -67,7 +68,7 @@ func (r *Reader) ownTallies(fromDay string) ([]Tally, error) {
 		return nil, err
 	}
 	const quarter, answered = `/ 900000000 * 900000000`, ` FROM own WHERE settled_at >= ? AND (approved OR state = 'rejected') GROUP BY 1`
-	return selectAll(r.ctx, r.q, func(row scanner) (t Tally, err error) {
+	return selectAll(r.ctx, r.q, func(row sqldb.Row) (t Tally, err error) {
 		var at time.Time
 		err = row.Scan(asTime{&at}, &t.Name, &t.Total)
 		t.Day = ledger.Day(at.In(current.Location))
@@ -98,7 +99,7 @@ type Workload struct {
 
 // Workload counts what waits for people.
 func (r *Reader) Workload() (Workload, error) {
-	load, _, err := selectOne(r.ctx, r.q, func(row scanner) (w Workload, err error) {
+	load, _, err := selectOne(r.ctx, r.q, func(row sqldb.Row) (w Workload, err error) {
 		var requests, tasks int64
 		err = row.Scan(&w.Requests, &requests, &w.Tasks, &tasks, &w.DeadLetter, &w.Insights)
 		w.Stamp = requests + tasks

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/countersign-gate/countersign/internal/base/fault"
+	"github.com/countersign-gate/countersign/internal/record/sqldb"
 	"github.com/countersign-gate/countersign/internal/record/trail"
 )
 
@@ -145,7 +146,7 @@ type Status struct {
 
 // Statuses returns every workspace's.
 func (s *Store) Statuses(ctx context.Context) ([]Status, error) {
-	return selectAll(ctx, s.db, func(row scanner) (w Status, err error) {
+	return selectAll(ctx, s.db, func(row sqldb.Row) (w Status, err error) {
 		err = row.Scan(&w.Workspace, &w.Timeline, &w.Revision, &w.Seq, &w.Hash, &w.Restoring, &w.Unconfirmed)
 		return w, err
 	}, `SELECT id, timeline, revision, head_seq, head_hash, restoring, unconfirmed FROM workspaces WHERE version > 0 ORDER BY id`)

@@ -8,6 +8,7 @@ import (
 	"github.com/countersign-gate/countersign/internal/base/fault"
 	"github.com/countersign-gate/countersign/internal/base/identity"
 	"github.com/countersign-gate/countersign/internal/base/paging"
+	"github.com/countersign-gate/countersign/internal/record/sqldb"
 )
 
 // searchWindow bounds how many rows one filtered page looks at, so that a rare filter is as quick as a common one.
@@ -37,7 +38,7 @@ type TrailFilter struct {
 	NoLookups bool
 }
 
-func scanTrailRow(row scanner) (t TrailRow, err error) {
+func scanTrailRow(row sqldb.Row) (t TrailRow, err error) {
 	err = row.Scan(&t.Seq, &t.Hash, &t.Body, &t.TraceID)
 	return t, err
 }

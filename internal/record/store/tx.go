@@ -26,8 +26,8 @@ type AgentTx struct {
 	page pageView
 	// mustRestore refuses every change but a restore's.
 	mustRestore bool
-	// untidy is set by a change that leaves something for [Store.CleanUp].
-	untidy bool
+	// needsCleanUp is set by a change that leaves something for [Store.CleanUp].
+	needsCleanUp bool
 }
 
 // Tx is a transaction on one workspace, which holds its lock.
@@ -100,7 +100,7 @@ func (tx *Tx) finish() error {
 	reached := Point{tx.timeline, tx.revision, tx.headSeq, tx.head}
 	tx.store.committed.Store(tx.Workspace, reached)
 	tx.store.stored.add(tx.charged, tx.Now)
-	tx.store.signals.handOver(tx.Workspace, tx.finished)
+	tx.store.signals.sendFinished(tx.Workspace, tx.finished)
 	tx.store.signals.send(tx.signals...)
 	if tell := tx.store.options.Committed; tell != nil {
 		tell(tx.rows)

@@ -14,10 +14,10 @@ const (
 	// not worth a transaction whose own cost is over slowCommit.
 	maxProposals = 32
 	slowCommit   = 20 * time.Millisecond
-	// leastCharge stands for the writes of a change, which PostgreSQL runs later.
+	// leastCharge estimates the writes of a change, which PostgreSQL runs later.
 	leastCharge = 100 * time.Microsecond
-	// forgetAfter is how many batches it takes for a party's use of the writer to count half.
-	forgetAfter = 8
+	// halfLife is how many batches it takes for a party's use of the writer to count half.
+	halfLife = 8
 )
 
 // source is where a change comes from.
@@ -29,14 +29,14 @@ const (
 	fromPerson
 )
 
-// party is whoever is owed an equal share of a writer.
+// party is an agent, connector or person that gets an equal share of a writer.
 type party struct {
 	source source
 	name   string
 }
 
-// line holds one party's changes, oldest first.
-type line struct {
+// partyQueue holds one party's changes, oldest first.
+type partyQueue struct {
 	changes []*change
 	bytes   int
 	// used is how much of the writer's time the party has had lately.
@@ -45,7 +45,7 @@ type line struct {
 
 // fairQueue makes batches of waiting changes. The party that has had the least time goes first. Store.mu guards it.
 type fairQueue struct {
-	lines          map[party]*line
+	parties        map[party]*partyQueue
 	count, batches int
 	// again holds the parts of batches that were rolled back, the next one last.
 	again [][]*change
@@ -55,32 +55,32 @@ type fairQueue struct {
 
 func (q *fairQueue) empty() bool { return q.count == 0 && len(q.again) == 0 }
 
-func (q *fairQueue) lineOf(p party) *line {
-	if q.lines == nil {
-		q.lines = map[party]*line{}
+func (q *fairQueue) queueOf(p party) *partyQueue {
+	if q.parties == nil {
+		q.parties = map[party]*partyQueue{}
 	}
-	if q.lines[p] == nil {
-		q.lines[p] = &line{}
+	if q.parties[p] == nil {
+		q.parties[p] = &partyQueue{}
 	}
-	return q.lines[p]
+	return q.parties[p]
 }
 
 func (q *fairQueue) add(c *change) {
-	l := q.lineOf(c.party)
+	l := q.queueOf(c.party)
 	l.changes, l.bytes, q.count = append(l.changes, c), l.bytes+c.want.Bytes, q.count+1
 }
 
-// putBack returns changes that a batch had no time for to the front of their lines.
+// putBack returns changes that a batch had no time for to the front of their queues.
 func (q *fairQueue) putBack(changes []*change) {
 	for _, c := range slices.Backward(changes) {
-		l := q.lineOf(c.party)
+		l := q.queueOf(c.party)
 		l.changes, l.bytes, q.count = slices.Insert(l.changes, 0, c), l.bytes+c.want.Bytes, q.count+1
 	}
 }
 
 // remove takes a change out, unless it is in a batch.
 func (q *fairQueue) remove(c *change) bool {
-	l := q.lineOf(c.party)
+	l := q.queueOf(c.party)
 	i := slices.Index(l.changes, c)
 	if i >= 0 {
 		l.changes, l.bytes = slices.Delete(l.changes, i, i+1), l.bytes-c.want.Bytes
@@ -96,7 +96,7 @@ func (q *fairQueue) next(most int) (batch []*change) {
 		return batch
 	}
 	var bytes, proposals int
-	for _, l := range q.inTurn() {
+	for _, l := range q.inOrder() {
 		taken := 0
 		for _, c := range l.changes {
 			full := len(batch) == most || bytes+c.want.Bytes > maxBatchBytes ||
@@ -115,20 +115,20 @@ func (q *fairQueue) next(most int) (batch []*change) {
 	return batch
 }
 
-// inTurn lists the lines that have changes, in the order that they are served.
-func (q *fairQueue) inTurn() (ready []*line) {
+// inOrder lists the parties' queues that have changes, in the order that they are served.
+func (q *fairQueue) inOrder() (ready []*partyQueue) {
 	q.batches++
-	for p, l := range q.lines {
-		if q.batches%forgetAfter == 0 {
+	for p, l := range q.parties {
+		if q.batches%halfLife == 0 {
 			l.used /= 2
 		}
 		if len(l.changes) > 0 {
 			ready = append(ready, l)
 		} else if l.used < time.Microsecond {
-			delete(q.lines, p)
+			delete(q.parties, p)
 		}
 	}
-	slices.SortFunc(ready, func(a, b *line) int {
+	slices.SortFunc(ready, func(a, b *partyQueue) int {
 		return cmp.Or(cmp.Compare(a.used, b.used), cmp.Compare(a.changes[0].arrival, b.changes[0].arrival))
 	})
 	return ready
@@ -139,6 +139,6 @@ func (q *fairQueue) charge(ran []*change, took time.Duration) {
 	q.overhead = took
 	for _, c := range ran {
 		q.overhead -= c.took
-		q.lineOf(c.party).used += c.took + leastCharge
+		q.queueOf(c.party).used += c.took + leastCharge
 	}
 }

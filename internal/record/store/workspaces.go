@@ -17,6 +17,7 @@ import (
 	"github.com/countersign-gate/countersign/internal/base/paging"
 	"github.com/countersign-gate/countersign/internal/config/workspace"
 	"github.com/countersign-gate/countersign/internal/record/ledger"
+	"github.com/countersign-gate/countersign/internal/record/sqldb"
 	"github.com/countersign-gate/countersign/internal/record/trail"
 )
 
@@ -79,7 +80,7 @@ func (r *Reader) header() (h *header, err error) {
 }
 
 func (r *Reader) readHeader() (*header, error) {
-	h, found, err := selectOne(r.ctx, r.q, func(row scanner) (*header, error) {
+	h, found, err := selectOne(r.ctx, r.q, func(row sqldb.Row) (*header, error) {
 		h := &header{}
 		return h, row.Scan(&h.hashKey, &h.headSeq, &h.headHash, &h.revision, &h.version, &h.fileDigest, &h.appliedDigest,
 			&h.timeline, &h.restoring, &h.unconfirmed)
@@ -315,7 +316,7 @@ func joinParts(parts []string) []byte {
 
 // Versions lists the versions of the file, newest first.
 func (r *Reader) Versions(page paging.Query) (paging.List[Version], error) {
-	scan := func(row scanner) (v Version, err error) {
+	scan := func(row sqldb.Row) (v Version, err error) {
 		err = row.Scan(&v.Number, asTime{&v.At}, &v.Author, &v.Erased)
 		return v, err
 	}

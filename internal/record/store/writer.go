@@ -18,8 +18,8 @@ const (
 	maxNodeWaitingBytes = 128 << 20
 	// maxPeopleInARow is how many batches of people's changes may pass the others.
 	maxPeopleInARow = 4
-	// tidyPatience is how long a reply waits for the first step of tidying up to begin.
-	tidyPatience = 200 * time.Millisecond
+	// cleanUpTimeout is how long a reply waits for the first step of cleaning up to begin.
+	cleanUpTimeout = 200 * time.Millisecond
 	// writerIdle is how long a writer's goroutine waits for another change before it ends.
 	writerIdle = time.Second
 	// writeTimeout turns a database that hangs into an error.
@@ -34,7 +34,7 @@ type writer struct {
 	peopleInARow         int
 	// owedToSmall is how long small changes go before the next large one: as long as the last large one took.
 	owedToSmall time.Duration
-	// interrupt is set while the writer waits for its turn at the database, which a person's change need not.
+	// interrupt is set while the writer waits for a write slot, which a person's change need not.
 	interrupt context.CancelFunc
 	arrived   chan struct{}
 	last      lastCommit
@@ -47,11 +47,11 @@ type change struct {
 	arrival  int64
 	prepared preparation
 
-	// What its last run came to. untidy says that it ended something, and left the tidying up to later steps.
-	err    error
-	took   time.Duration
-	untidy bool
-	done   chan struct{}
+	// The result of its last run. needsCleanUp says that it ended something, and left the clean-up to later steps.
+	err          error
+	took         time.Duration
+	needsCleanUp bool
+	done         chan struct{}
 }
 
 func (w *writer) queueOf(c *change) *fairQueue {
@@ -65,7 +65,7 @@ func (w *writer) queueOf(c *change) *fairQueue {
 	}
 }
 
-// submit commits a change. If that leaves something to tidy up, it also takes the first step of that.
+// submit commits a change. If that leaves something to clean up, it also takes the first step of that.
 func (s *Store) submit(ctx context.Context, workspace string, from source, want Want, apply func(*Tx) error) error {
 	c := &change{apply: apply, want: want, party: party{from, want.For}}
 	if want.Bytes >= Large {
@@ -76,14 +76,14 @@ func (s *Store) submit(ctx context.Context, workspace string, from source, want 
 	if err := s.add(workspace, c); err != nil {
 		return err
 	}
-	if err := s.await(ctx, workspace, c); err != nil || !c.untidy {
+	if err := s.await(ctx, workspace, c); err != nil || !c.needsCleanUp {
 		return err
 	}
-	// The change stands whatever becomes of this step, which gives up on a busy writer and on a large payload.
+	// The change is committed even if this step fails. It gives up on a busy writer and on a large payload.
 	// [Store.CleanUp] does the rest, and reports failures.
-	ctx, cancel := context.WithTimeout(ctx, tidyPatience)
+	ctx, cancel := context.WithTimeout(ctx, cleanUpTimeout)
 	defer cancel()
-	if step, err := s.enqueue(workspace, from, Want{For: want.For}, (*Tx).tidySome); err == nil {
+	if step, err := s.enqueue(workspace, from, Want{For: want.For}, (*Tx).cleanUpSome); err == nil {
 		_ = s.awaitRun(ctx, workspace, step)
 	}
 	return nil
@@ -109,7 +109,7 @@ func (s *Store) add(workspace string, c *change) error {
 		s.writing.Go(func() { s.drain(workspace, w) })
 	}
 	if from == fromAgent {
-		if err := s.checkRoomToWait(w, c); err != nil {
+		if err := s.checkWaitingLimits(w, c); err != nil {
 			return err
 		}
 		s.agentsBytes.Add(int64(want.Bytes))
@@ -126,9 +126,9 @@ func (s *Store) add(workspace string, c *change) error {
 	return nil
 }
 
-func (s *Store) checkRoomToWait(w *writer, c *change) error {
+func (s *Store) checkWaitingLimits(w *writer, c *change) error {
 	count, bytes := 1, c.want.Bytes
-	for _, l := range [...]*line{w.small.lines[c.party], w.large.lines[c.party]} {
+	for _, l := range [...]*partyQueue{w.small.parties[c.party], w.large.parties[c.party]} {
 		if l != nil {
 			count, bytes = count+len(l.changes), bytes+l.bytes
 		}
@@ -143,7 +143,7 @@ func (s *Store) checkRoomToWait(w *writer, c *change) error {
 	return nil
 }
 
-// awaitRun returns what became of a change. If ctx ends before the change is in a batch, it is never run.
+// awaitRun returns a change's result. If ctx ends before the change is in a batch, it is never run.
 func (s *Store) awaitRun(ctx context.Context, workspace string, c *change) error {
 	if c.party.source == fromAgent {
 		defer s.agentsBytes.Add(-int64(c.want.Bytes))
@@ -183,17 +183,17 @@ func (s *Store) drain(workspace string, w *writer) {
 		case people:
 			s.commitNext(workspace, w, false, nil)
 		case others:
-			s.commitInTurn(workspace, w)
+			s.commitInSlot(workspace, w)
 		}
 		idle = !people && !others && !w.awaitChange(s.waits)
 	}
 }
 
-// commitInTurn commits a batch of agents' and the server's changes once the workspaces ahead have had their turn. It
+// commitInSlot commits a batch of agents' and the server's changes once it has a write slot. It
 // gives up its place if a person's change arrives first.
-func (s *Store) commitInTurn(workspace string, w *writer) {
-	turns := s.db.WriteSlots()
-	if !turns.TryAcquire(1) {
+func (s *Store) commitInSlot(workspace string, w *writer) {
+	slots := s.db.WriteSlots()
+	if !slots.TryAcquire(1) {
 		ctx, cancel := context.WithTimeout(context.Background(), writeTimeout)
 		defer cancel()
 		s.mu.Lock()
@@ -201,14 +201,14 @@ func (s *Store) commitInTurn(workspace string, w *writer) {
 			cancel()
 		}
 		s.mu.Unlock()
-		if err := turns.Acquire(ctx, 1); errors.Is(err, context.Canceled) {
+		if err := slots.Acquire(ctx, 1); errors.Is(err, context.Canceled) {
 			return
 		} else if err != nil {
 			s.commitNext(workspace, w, false, err)
 			return
 		}
 	}
-	defer turns.Release(1)
+	defer slots.Release(1)
 	s.commitNext(workspace, w, false, nil)
 }
 

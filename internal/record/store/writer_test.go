@@ -94,7 +94,7 @@ func TestAPersonDoesNotWaitInLineBehindOtherWorkspaces(t *testing.T) {
 		var agent sync.WaitGroup
 		// After this the writer holds no turn.
 		Must(t, f.WriteForPerson(t.Context(), space, passMark))
-		release := f.TakeAllTurns()
+		release := f.TakeAllSlots()
 		agent.Go(func() { _ = f.write(f.propose("a", action.Deny, `{}`)) })
 		Eventually(t, "a change waits for its turn", func() bool { return f.Waiting(space) == 1 })
 		Must(t, f.WriteForPerson(t.Context(), space, func(tx *store.Tx) error {
