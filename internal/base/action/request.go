@@ -17,7 +17,7 @@ type RuleApprovers struct {
 type Routing struct {
 	// Named has each matched rule that names approvers. Every one of them must be satisfied.
 	Named []RuleApprovers `json:"named,omitempty"`
-	// Steps is the workspace's own list, for want of such a rule, and Step the last one reached.
+	// Steps is the workspace's own list, used if there is no such rule, and Step the last one reached.
 	Steps [][]string `json:"steps"`
 	Step  int        `json:"step"`
 	// Quorum is how many different people must approve in all.

@@ -54,7 +54,7 @@ type backlogCollector struct {
 	now  func() time.Time
 }
 
-// Describe says nothing, which lets Collect leave gauges out while the database is away.
+// Describe says nothing, which lets Collect leave gauges out while the database is unreachable.
 func (backlogCollector) Describe(chan<- *prometheus.Desc) {}
 
 func (c backlogCollector) Collect(out chan<- prometheus.Metric) {

@@ -1,4 +1,4 @@
-// Package telemetry reports what a node does, as metrics, traces and logs. It is handed no payloads, so it can leak none.
+// Package telemetry reports what a node does, as metrics, traces and logs. It is given no payloads, so it can leak none.
 package telemetry
 
 import (
@@ -20,7 +20,7 @@ type Telemetry struct {
 	tracer *tracer
 }
 
-// New makes a reporter. It sends traces only if OTEL_EXPORTER_OTLP_ENDPOINT or its TRACES twin is set.
+// New makes a reporter. It sends traces only if OTEL_EXPORTER_OTLP_ENDPOINT or its TRACES variant is set.
 func New(ctx context.Context, log *slog.Logger, lookupEnv func(string) (string, bool)) (*Telemetry, error) {
 	tracer, err := newTracer(ctx, log, lookupEnv)
 	return &Telemetry{log: log, metrics: newMetrics(), tracer: tracer}, err

@@ -22,13 +22,13 @@ type Request struct {
 // Evaluation is one version of an action as it is judged today.
 type Evaluation struct {
 	Digest, Target, Identity string
-	// Permitted says that the verdict needs nobody, and Denied that an enforced deny stands.
+	// Permitted says that the verdict needs nobody, and Denied that an enforced rule denies it.
 	Permitted, Denied bool
 	Rules             Rules
 	Candidates        Candidates
 }
 
-// Today is the action evaluated as it stands and, unless that is nil, as the person has edited it.
+// Today is the action evaluated as it is stored and, unless that is nil, as the person has edited it.
 type Today struct {
 	Unedited Evaluation
 	Edited   *Evaluation
@@ -75,7 +75,7 @@ const (
 type Decision struct {
 	Outcome Outcome
 	Reason  Reason
-	// Edited says that the decision is about the edit, and not the action as it stands.
+	// Edited says that the decision is about the edit, and not the stored action.
 	Edited  bool
 	Routing action.Routing
 	// Approvals holds the earlier approvals that still count. The reply's own is not among them.

@@ -254,3 +254,20 @@ func TestNothingIsReleasedOnTooFewOfTodaysApprovers(t *testing.T) {
 		}
 	}
 }
+
+func TestEveryRoutingCarriesItsRecipients(t *testing.T) {
+	escalated, _, _ := candidates.Escalate(request("ann/cy", 1).Routing, nil)
+	for want, routing := range map[string]action.Routing{
+		"&{[dee] [dee]}":           request("delegator", 1).Routing,
+		"&{[dee olga] [dee olga]}": request("delegator", 2).Routing,
+		"&{[ann] [ann]}":           request("ann/cy", 1).Routing,
+		"&{[ann cy] [ann cy]}":     escalated,
+		"&{[olga] [olga]}":         request("gone", 1).Routing,
+		"&{[bo] [bo]}":             Decide(request("ann", 1), Today{Unedited: under(2, "bo", 1)}, Reply{By: "ann"}).Routing,
+		"&{[cy] [cy]}":             Decide(request("ann", 1), Today{Unedited: under(2, "cy", 1, changed)}, Reply{By: "ann"}).Routing,
+	} {
+		if got := fmt.Sprint(routing.Recipients); got != want {
+			t.Errorf("got %s, want %s", got, want)
+		}
+	}
+}

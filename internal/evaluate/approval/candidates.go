@@ -30,7 +30,7 @@ func lists(r action.Routing) []action.RuleApprovers {
 	return []action.RuleApprovers{{Steps: r.Steps, Step: r.Step}}
 }
 
-// addressed reports whether some step has the person, to the letter.
+// addressed reports whether some step names the person or their exact role.
 func (c Candidates) addressed(person Person, steps [][]string) bool {
 	if c.AdminsOnly && !person.Admin {
 		return false
@@ -40,7 +40,7 @@ func (c Candidates) addressed(person Person, steps [][]string) bool {
 	})
 }
 
-// in is addressed for some steps of a list. Where a rule names admins, it takes in owners.
+// in is addressed for some steps of a list. Where a rule names admins, it includes owners.
 func (c Candidates) in(person Person, list action.RuleApprovers, steps [][]string) bool {
 	return c.addressed(person, steps) || list.Rule != "" && person.Admin && slices.Contains(slices.Concat(steps...), "role:admin")
 }
@@ -137,7 +137,7 @@ func (c Candidates) satisfied(named action.RuleApprovers, approvedBy []string) b
 	return c.ApprovalsFor(named, approvedBy) >= max(named.Quorum, 1)
 }
 
-// Met reports whether these people's approvals are enough. One counts for every rule that names its giver.
+// Met reports whether these people's approvals are enough. One counts for every rule that names that person.
 func (c Candidates) Met(routing action.Routing, approvedBy []string) bool {
 	return count(c.Approvers(routing), approvedBy) >= max(routing.Quorum, 1) &&
 		!slices.ContainsFunc(routing.Named, func(named action.RuleApprovers) bool { return !c.satisfied(named, approvedBy) })

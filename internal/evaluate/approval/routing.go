@@ -48,13 +48,13 @@ func (c Candidates) Route(routing action.Routing, rules Rules) action.Routing {
 	return c.Recheck(routing)
 }
 
-// routeChanged is [Candidates.Route] for other content, which owes nothing to the rules that matched before.
+// routeChanged is [Candidates.Route] for other content, to which the rules that matched before do not apply.
 func (c Candidates) routeChanged(routing action.Routing, rules Rules) action.Routing {
 	routing.Version = 0
 	return c.Route(routing, rules)
 }
 
-// Recheck brings a routing into line with the people that there are now. A rule passes over steps with nobody in them.
+// Recheck brings a routing into line with the people that there are now. A rule skips steps with nobody in them.
 func (c Candidates) Recheck(routing action.Routing) action.Routing {
 	routing.Named = slices.Clone(routing.Named)
 	last := routing

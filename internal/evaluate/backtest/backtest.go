@@ -142,7 +142,7 @@ func Run(view *store.Reader, candidate *workspace.File, emit func(Event) error) 
 		candidate: current.With(candidate), upgraded: map[string]store.ConnectorIdentity{},
 	}
 	var reported int64 = -progressEvery
-	err = view.WalkHistory(head, func(row store.Past) error {
+	err = view.WalkHistory(head, func(row store.HistoryRow) error {
 		if row.Seq >= reported+progressEvery {
 			if reported = row.Seq; emit(Event{Progress: &Progress{row.Seq, head}}) != nil {
 				return errAbandoned
@@ -164,7 +164,7 @@ func (r *run) histories() []*history {
 	return []*history{r.actual, r.tried}
 }
 
-func (r *run) replay(row store.Past) error {
+func (r *run) replay(row store.HistoryRow) error {
 	switch row.Event {
 	case "workspace.applied":
 		return r.applied(row)
@@ -213,7 +213,7 @@ func (r *run) replay(row store.Past) error {
 }
 
 // outcome reads a row's result only where an action that is being followed has succeeded.
-func (r *run) outcome(row store.Past) (*store.Outcome, error) {
+func (r *run) outcome(row store.HistoryRow) (*store.Outcome, error) {
 	followed := func(h *history) bool { _, open := h.open[row.TraceID]; return open }
 	if row.Event != "outcome" || row.State != string(action.Succeeded) || !slices.ContainsFunc(r.histories(), followed) {
 		return &store.Outcome{}, nil
@@ -222,12 +222,12 @@ func (r *run) outcome(row store.Past) (*store.Outcome, error) {
 	return cmp.Or(outcome, &store.Outcome{}), err
 }
 
-func (r *run) applied(row store.Past) error {
+func (r *run) applied(row store.HistoryRow) error {
 	if r.actual == nil {
 		return nil
 	}
 	var err error
-	// The next version that has its text stands in for an erased one. The one in force always has.
+	// The next version that has its text is used in place of an erased one. The one in force always has.
 	version := row.Version
 	for r.then, err = r.view.PolicyAt(version); fault.Is(err, fault.NotFound) && version < r.inForce; r.then, err = r.view.PolicyAt(version) {
 		version++
@@ -253,7 +253,7 @@ func (r *run) applied(row store.Past) error {
 	return nil
 }
 
-func (r *run) track(row store.Past, content *store.Content, facts action.Facts, verdict action.Verdict) trackedAction {
+func (r *run) track(row store.HistoryRow, content *store.Content, facts action.Facts, verdict action.Verdict) trackedAction {
 	_, checkpoint := verdict.Objection(policy.BudgetCheckpoint)
 	return trackedAction{checkpoint: checkpoint, Action: ledger.Action{
 		Name: row.Action, Target: content.Target, Agent: row.Agent, AgentID: cmp.Or(r.agentIDs[row.Agent], row.Agent), Delegation: row.Delegation,
@@ -262,7 +262,7 @@ func (r *run) track(row store.Past, content *store.Content, facts action.Facts, 
 }
 
 // prepare works a recorded proposal out under the candidate, with the recorded lookup if it is the same one.
-func (r *run) prepare(row store.Past, content *store.Content) (prepared *policy.Prepared, lookupMissing bool) {
+func (r *run) prepare(row store.HistoryRow, content *store.Content) (prepared *policy.Prepared, lookupMissing bool) {
 	file := r.tried.file
 	p := action.Proposal{Action: row.Action, Parameters: content.Parameters, Context: content.Context}
 	if content.Proposed != nil {
@@ -278,7 +278,7 @@ func (r *run) prepare(row store.Past, content *store.Content) (prepared *policy.
 }
 
 // rewritten follows an edit or a renewal, after which the action does something else.
-func (r *run) rewritten(row store.Past) error {
+func (r *run) rewritten(row store.HistoryRow) error {
 	content, err := store.PayloadOf[store.Content](row)
 	if content == nil {
 		return err

@@ -63,7 +63,7 @@ func (h *history) setCap(delegation string, limit *action.Amount) {
 }
 
 // follow applies what a later row says of an action.
-func (h *history) follow(row store.Past, outcome *store.Outcome) {
+func (h *history) follow(row store.HistoryRow, outcome *store.Outcome) {
 	a, known := h.open[row.TraceID]
 	if !known {
 		return

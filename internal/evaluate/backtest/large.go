@@ -9,7 +9,7 @@ import (
 const keptBytes = 8 << 10
 
 // dropLarge drops from a large action what only its success needs, and notes the row that has it.
-func (r *run) dropLarge(row store.Past) {
+func (r *run) dropLarge(row store.HistoryRow) {
 	if row.PayloadBytes() <= keptBytes {
 		return
 	}
@@ -23,7 +23,7 @@ func (r *run) dropLarge(row store.Past) {
 }
 
 // reloadLarge undoes [run.dropLarge] for an action that the row brings to success.
-func (r *run) reloadLarge(h *history, row store.Past) error {
+func (r *run) reloadLarge(h *history, row store.HistoryRow) error {
 	a := h.open[row.TraceID]
 	if a.payloadSeq == 0 || !a.succeedsIn(action.State(row.State)) {
 		return nil

@@ -20,7 +20,7 @@ const (
 	missingAnswer = "it needs the external engine, which was not asked at the time"
 )
 
-func (r *run) verdict(row store.Past) error {
+func (r *run) verdict(row store.HistoryRow) error {
 	content, err := store.PayloadOf[store.Content](row)
 	if err != nil {
 		return err
@@ -67,7 +67,7 @@ func (r *run) countFailures(id string, v action.Verdict) {
 }
 
 // judge gives the candidate's verdict, or says why it cannot be replayed.
-func (r *run) judge(row store.Past, content *store.Content) (verdict action.Verdict, a trackedAction, skipped string) {
+func (r *run) judge(row store.HistoryRow, content *store.Content) (verdict action.Verdict, a trackedAction, skipped string) {
 	// No file changes who a key belongs to.
 	if content.Verdict.Reason == policy.InvalidIdentity {
 		return content.Verdict, a, ""
@@ -101,7 +101,7 @@ func (r *run) judge(row store.Past, content *store.Content) (verdict action.Verd
 
 // enter starts following an action. Where its verdict has changed, what follows is assumed: a new permit succeeds at
 // once, a new hold of what ran is approved at once, and a new hold of what was denied is never answered.
-func (h *history) enter(row store.Past, a trackedAction, was, now action.Decision) {
+func (h *history) enter(row store.HistoryRow, a trackedAction, was, now action.Decision) {
 	// A held read is followed, because an edit can make it more than a read.
 	switch {
 	case now == action.Deny, was == action.Deny && now == action.Hold, was != action.Hold && a.Free():

@@ -1,4 +1,4 @@
-// Package decide puts a proposal before the engine: it does what it can outside the workspace's lock, then reads the
+// Package decide evaluates a proposal: it does what it can outside the workspace's lock, then reads the
 // state and gives the verdict under it, so that the state still holds at the commit.
 package decide
 
@@ -25,15 +25,15 @@ var errStale = fault.New(fault.Unavailable, "the workspace file keeps changing: 
 type Decider struct {
 	Store   store.AgentStore
 	Engines *opa.Client
-	// Addresses is all that this side learns of the connectors' secrets.
+	// Addresses is all that the agents' side learns of the connectors' secrets.
 	Addresses store.AddressReader
 }
 
 // Case is a proposal with its facts under one version of the file.
 type Case struct {
 	Policy store.Policy
-	// InTurn, if it is set, runs each long evaluation.
-	InTurn   func(evaluate func()) error
+	// InSlot, if it is set, runs each long evaluation.
+	InSlot   func(evaluate func()) error
 	prepared *policy.Prepared
 	proposal action.Proposal
 	// earlier is the stored action, where it is being judged again for a person.

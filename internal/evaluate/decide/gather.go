@@ -39,15 +39,15 @@ func (d Decider) Gather(ctx context.Context, c *Case, delegation string) error {
 // GatherWith is Gather with the lookup's result from lookUp, which is not called if a deny does not need it.
 func (d Decider) GatherWith(ctx context.Context, c *Case, delegation func(*store.Reader) (store.Delegation, error), lookUp func() (jsontext.Value, error)) error {
 	view := d.Store.Read(ctx, c.Policy.ID)
-	job, err := delegation(view)
+	delegated, err := delegation(view)
 	if err != nil {
 		return err
 	}
-	if err := c.finish(view, job); err != nil {
+	if err := c.finish(view, delegated); err != nil {
 		return err
 	}
 	if c.NeedsLookup() {
-		if denied, err := d.deniedWithoutLookup(ctx, c, view, job); err != nil || denied {
+		if denied, err := d.deniedWithoutLookup(ctx, c, view, delegated); err != nil || denied {
 			return err
 		}
 		result, err := lookUp()
@@ -59,7 +59,7 @@ func (d Decider) GatherWith(ctx context.Context, c *Case, delegation func(*store
 			err = c.useLookup(result)
 		}
 		if view = d.Store.Read(ctx, c.Policy.ID); err == nil {
-			err = c.finish(view, job)
+			err = c.finish(view, delegated)
 		}
 		if err != nil {
 			return err
@@ -68,7 +68,7 @@ func (d Decider) GatherWith(ctx context.Context, c *Case, delegation func(*store
 	if c.Policy.Engine == nil || c.external != nil || view.Ungoverned() {
 		return nil
 	}
-	verdict, err := c.verdictOn(view, job)
+	verdict, err := c.verdictOn(view, delegated)
 	if err != nil || verdict.Enforced == action.Deny {
 		return err
 	}
@@ -76,8 +76,8 @@ func (d Decider) GatherWith(ctx context.Context, c *Case, delegation func(*store
 }
 
 // finish evaluates all that is too much to evaluate under the lock, unless the proposal is denied whatever it holds.
-func (c *Case) finish(view *store.Reader, job store.Delegation) error {
-	controls, err := c.loadControls(view, job)
+func (c *Case) finish(view *store.Reader, delegated store.Delegation) error {
+	controls, err := c.loadControls(view, delegated)
 	if err != nil {
 		return err
 	}
@@ -90,11 +90,11 @@ func (c *Case) finish(view *store.Reader, job store.Delegation) error {
 			return err
 		}
 	}
-	return c.inTurn(func() { c.prepared = c.prepared.Foresee(controls.Campaigns, view.Now) })
+	return c.inSlot(func() { c.prepared = c.prepared.Foresee(controls.Campaigns, view.Now) })
 }
 
 func (c *Case) prepareFully(lookup jsontext.Value) error {
-	err := c.inTurn(func() {
+	err := c.inSlot(func() {
 		c.prepared = policy.PrepareWith(policy.Full, c.Policy.File, c.prepared.Agent, c.proposal, lookup)
 	})
 	if err != nil {
@@ -103,21 +103,21 @@ func (c *Case) prepareFully(lookup jsontext.Value) error {
 	return c.seal()
 }
 
-func (c *Case) inTurn(evaluate func()) error {
+func (c *Case) inSlot(evaluate func()) error {
 	timed := func() {
 		started := time.Now()
 		evaluate()
 		c.elapsed += time.Since(started)
 	}
-	if c.InTurn != nil {
-		return c.InTurn(timed)
+	if c.InSlot != nil {
+		return c.InSlot(timed)
 	}
 	timed()
 	return nil
 }
 
-func (c *Case) verdictOn(view *store.Reader, job store.Delegation) (action.Verdict, error) {
-	state, err := c.loadState(view, job)
+func (c *Case) verdictOn(view *store.Reader, delegated store.Delegation) (action.Verdict, error) {
+	state, err := c.loadState(view, delegated)
 	verdict, finished := policy.EvaluateQuickly(c.prepared, state, view.Now)
 	if err == nil && !finished {
 		err = errStale
@@ -126,15 +126,15 @@ func (c *Case) verdictOn(view *store.Reader, job store.Delegation) (action.Verdi
 }
 
 // deniedWithoutLookup keeps a refused action from reading, and so storing, the record that it was refused.
-func (d Decider) deniedWithoutLookup(ctx context.Context, c *Case, view *store.Reader, job store.Delegation) (bool, error) {
+func (d Decider) deniedWithoutLookup(ctx context.Context, c *Case, view *store.Reader, delegated store.Delegation) (bool, error) {
 	if view.Ungoverned() {
 		return false, nil
 	}
-	verdict, err := c.verdictOn(view, job)
+	verdict, err := c.verdictOn(view, delegated)
 	// The external engine is told only the facts, so it can be asked first where the lookup adds none.
 	if err == nil && verdict.Reason == policy.InvalidLookup && c.Policy.Engine != nil && !c.prepared.Action.FactsNeedLookup() {
 		if err = d.askEngine(ctx, c); err == nil {
-			verdict, err = c.verdictOn(view, job)
+			verdict, err = c.verdictOn(view, delegated)
 		}
 	}
 	return verdict.Reason != policy.InvalidLookup, err
@@ -160,7 +160,7 @@ func LookupCall(p *policy.Prepared) string {
 // lookUp queues the read as the gateway's own permit, and waits on its row.
 func (d Decider) lookUp(ctx context.Context, c *Case, delegation string) (jsontext.Value, error) {
 	lookup, file := c.prepared.Action.Lookup, c.Policy.File
-	// An action in doubt may itself have changed the record, so its retry is judged by the record as it was.
+	// An action whose outcome is unknown may itself have changed the record, so its retry is judged by the record as it was.
 	if a := c.earlier; a != nil && a.Uncertain && c.content.ConnectorChange == nil && a.Content.LookedUp == LookupCall(c.prepared) {
 		return a.Content.Lookup, nil
 	}
@@ -171,7 +171,7 @@ func (d Decider) lookUp(ctx context.Context, c *Case, delegation string) (jsonte
 		Sensitive: spec.Sensitive, Identity: d.identify(c.Policy, spec.Connector),
 		Verdict: action.Verdict{Decision: action.Permit, Reason: policy.LookupPermit, Enforced: action.Permit, EnforcedReason: policy.LookupPermit},
 	}}
-	err := c.passOnSecrecy(&read.Content)
+	err := c.inheritSensitive(&read.Content)
 	if err != nil {
 		return nil, err
 	}
@@ -179,7 +179,7 @@ func (d Decider) lookUp(ctx context.Context, c *Case, delegation string) (jsonte
 		return nil, err
 	}
 	if err := d.Store.WriteWanting(ctx, file.ID, store.Want{For: read.Agent, Bytes: len(parameters) + len(read.Content.Inherited)}, func(tx *store.AgentTx) error {
-		if err := tx.CheckRoom(read); err != nil {
+		if err := tx.CheckCapacity(read); err != nil {
 			return err
 		}
 		if read.Connector == c.prepared.Action.Connector {
@@ -215,8 +215,8 @@ func (c *Case) mask() action.Mask {
 	return action.NewMask(c.content.Sensitive, c.prepared.Parameters)
 }
 
-// passOnSecrecy has a lookup hide what the action hides: in its result, and in any parameter that repeats it.
-func (c *Case) passOnSecrecy(read *store.Content) (err error) {
+// inheritSensitive has a lookup hide what the action hides: in its result, and in any parameter that repeats it.
+func (c *Case) inheritSensitive(read *store.Content) (err error) {
 	names, secrets := c.content.Sensitive, action.Members(c.prepared.Parameters)
 	reaches := action.SensitiveTest(names)
 	maps.DeleteFunc(secrets, func(name string, value jsontext.Value) bool { return !reaches(name, value) })

@@ -35,12 +35,12 @@ func (c *Case) loadState(r *store.Reader, d store.Delegation) (action.PolicyStat
 	}
 	facts := c.prepared.Facts
 	if facts.OnlyReads() {
-		standing, err := r.ToolStatus(c.Policy.File, c.proposal.Action)
+		status, err := r.ToolStatus(c.Policy.File, c.proposal.Action)
 		if err != nil {
 			return state, err
 		}
-		// A request keeps its mark once the operator has looked, so that its card and its approvals stand.
-		state.ToolChanged = standing == store.ToolChanged || c.earlier != nil && c.earlier.Content.State.ToolChanged
+		// A request keeps its mark once the operator has looked, so that its card and its approvals stay valid.
+		state.ToolChanged = status == store.ToolChanged || c.earlier != nil && c.earlier.Content.State.ToolChanged
 	}
 	if state.Rejected, err = r.RecentlyRejected(d, c.proposal.Action, c.prepared.Parameters); err != nil || state.Rejected && c.earlier == nil {
 		return state, err

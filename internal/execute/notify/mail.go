@@ -20,19 +20,19 @@ func (n *Notifier) sendMail(ctx context.Context, view *store.Reader, current sto
 		return delivery{}, err
 	}
 	invitation := "Read it and answer here:"
-	if notice.News.Kind == store.ActionStopped {
+	if notice.Data.Kind == store.ActionStopped {
 		invitation = "Read it here:"
 	}
 	return n.sendThrough(ctx, view.Workspace, spec, connector.Call{TraceID: notice.ID, Operation: "send", To: []string{notice.To}}, map[string]string{
 		"to":      notice.To,
 		"subject": fmt.Sprintf("[%s] %s", safetext.Escape(current.Name), m.headline),
-		"body":    m.headline + "\n\n" + strings.Join(m.lines, "\n") + "\n\n" + invitation + "\n" + notice.News.URL + "\n",
+		"body":    m.headline + "\n\n" + strings.Join(m.lines, "\n") + "\n\n" + invitation + "\n" + notice.Data.URL + "\n",
 	})
 }
 
 // isForRecipient reports whether a mail's recipient can still see the action, and for a request whether it waits for their answer.
 func isForRecipient(view *store.Reader, notice store.Notice, a *store.Action) (bool, error) {
-	if notice.News.Kind == store.ActionStopped {
+	if notice.Data.Kind == store.ActionStopped {
 		return view.CanSee(notice.To, a)
 	}
 	routing, candidates, err := decide.Routing(view, a)

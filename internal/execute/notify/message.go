@@ -17,8 +17,8 @@ const (
 
 // outdated reports whether a notice is about a request that has been settled, or a stopped action that has moved on.
 func outdated(notice store.Notice, a *store.Action) bool {
-	if notice.News.Kind == store.ActionStopped {
-		return a.State != notice.News.State
+	if notice.Data.Kind == store.ActionStopped {
+		return a.State != notice.Data.State
 	}
 	return a.State != action.Held
 }
@@ -36,7 +36,7 @@ type message struct {
 func (n *Notifier) loadMessage(view *store.Reader, current store.Policy, notice store.Notice, wanted func(*store.Action) (bool, error)) (m message, err error) {
 	n.composing.Lock()
 	defer n.composing.Unlock()
-	a, err := view.Action(notice.News.TraceID)
+	a, err := view.Action(notice.Data.TraceID)
 	if err != nil || outdated(notice, a) {
 		return m, err
 	}
@@ -51,8 +51,8 @@ func (n *Notifier) loadMessage(view *store.Reader, current store.Policy, notice 
 func compose(current store.Policy, notice store.Notice, a *store.Action) (headline string, lines []string) {
 	content := store.Content{Facts: action.Facts{Summary: a.Content.Facts.Summary}, Verdict: a.Content.Verdict}.Masked(a.Mask(current.File))
 	summary := oneLine(cmp.Or(content.Facts.Summary, a.Name))
-	if notice.News.Kind == store.ActionStopped {
-		return "Stopped after approval: " + summary, []string{safetext.Escape(notice.News.Message)}
+	if notice.Data.Kind == store.ActionStopped {
+		return "Stopped after approval: " + summary, []string{safetext.Escape(notice.Data.Message)}
 	}
 	headline = a.Agent + " asks: " + summary
 	if notice.Event == workspace.RequestEscalated {

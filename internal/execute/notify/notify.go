@@ -101,7 +101,7 @@ func (n *Notifier) claim(ctx context.Context, q *scheduler.Queue) (jobs []schedu
 	for _, notice := range notices {
 		jobs = append(jobs, scheduler.Job{ID: notice.ID, Run: func() {
 			if err := n.deliver(ctx, queue, notice); err != nil {
-				n.log.Error("cannot send a notice", "workspace", queue.Workspace, "trace_id", notice.News.TraceID, "error", err)
+				n.log.Error("cannot send a notice", "workspace", queue.Workspace, "trace_id", notice.Data.TraceID, "error", err)
 			}
 		}})
 	}
@@ -117,8 +117,8 @@ func (n *Notifier) deliver(recording context.Context, queue store.Queue, notice 
 	if err != nil {
 		return err
 	}
-	if notice.News.TraceID != "" {
-		notice.News.URL = n.PublicURL + "/inbox/" + notice.News.TraceID
+	if notice.Data.TraceID != "" {
+		notice.Data.URL = n.PublicURL + "/inbox/" + notice.Data.TraceID
 	}
 	send, channel := n.sendWebhook, describeWebhook(current, queue.Name)
 	switch queue.Name {
@@ -136,11 +136,11 @@ func (n *Notifier) deliver(recording context.Context, queue store.Queue, notice 
 		if !n.store.CanWrite(recording, queue.Workspace) {
 			return err
 		}
-		n.log.Error("cannot send a notice", "workspace", queue.Workspace, "trace_id", notice.News.TraceID, "error", err)
+		n.log.Error("cannot send a notice", "workspace", queue.Workspace, "trace_id", notice.Data.TraceID, "error", err)
 		sent = delivery{failed: true}
 	}
 	if sent.failed {
-		n.log.Warn("a notice was not delivered", "workspace", queue.Workspace, "trace_id", notice.News.TraceID, "to", channel,
+		n.log.Warn("a notice was not delivered", "workspace", queue.Workspace, "trace_id", notice.Data.TraceID, "to", channel,
 			"attempt", notice.Attempts, "answer", sent.Outcome.String())
 	}
 	return n.store.WriteWanting(context.Background(), queue.Workspace, store.Want{For: queue.Name}, func(tx *store.Tx) error {

@@ -20,7 +20,7 @@ func (n *Notifier) sendSlack(ctx context.Context, view *store.Reader, current st
 	if err != nil || spec == nil || m.headline == "" {
 		return delivery{}, err
 	}
-	preview, link := []rune(m.headline+"\n"+strings.Join(m.lines, "\n")), "\n"+notice.News.URL
+	preview, link := []rune(m.headline+"\n"+strings.Join(m.lines, "\n")), "\n"+notice.Data.URL
 	const mark = "… (clipped)"
 	if limit := max(slackPreviewRunes-utf8.RuneCountInString(link+mark), 0); len(preview) > limit {
 		preview = append(preview[:limit], []rune(mark)...)

@@ -81,10 +81,10 @@ func (n *Notifier) sendWebhook(ctx context.Context, view *store.Reader, current 
 		return delivery{failed: true}, nil
 	}
 	body, err := json.Marshal(struct {
-		Type      workspace.Event `json:"type"`
-		Timestamp time.Time       `json:"timestamp"`
-		Data      store.News      `json:"data"`
-	}{notice.Event, notice.At, notice.News})
+		Type      workspace.Event  `json:"type"`
+		Timestamp time.Time        `json:"timestamp"`
+		Data      store.NoticeData `json:"data"`
+	}{notice.Event, notice.At, notice.Data})
 	if err != nil {
 		return delivery{}, err
 	}

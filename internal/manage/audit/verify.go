@@ -43,18 +43,19 @@ func (s *Service) Verify(ctx context.Context, caller identity.Caller) (Verificat
 	if s.verifying.Add(1) > maxVerifying {
 		return Verification{}, fault.New(fault.RateLimited, "a node verifies %d trails at once: try again when those have finished", maxVerifying).After(10 * time.Second)
 	}
-	registers, err := view.Registers()
+	stored, err := view.Snapshots()
 	if err != nil {
 		return Verification{}, err
 	}
-	report, err := verifyChain(view, registers)
+	tables := newTableChecks(stored)
+	report, err := verifyChain(view, tables)
 	if err != nil || !report.OK {
 		return Verification{report, NotChecked}, err
 	}
-	mismatch, err := view.CrossExamine()
-	if mismatch = cmp.Or(mismatch, registers.Mismatch()); mismatch != nil {
-		if report.OK, report.Problem = false, mismatch.Problem; mismatch.Seq != 0 {
-			report.BrokenAt = &mismatch.Seq
+	found, err := checkAgainstTrail(view)
+	if found = cmp.Or(found, tables.compare()); found != nil {
+		if report.OK, report.Problem = false, found.problem; found.seq != 0 {
+			report.BrokenAt = &found.seq
 		}
 	} else if err == nil {
 		report.Problem, err = s.checkSigning(ctx, caller)
@@ -63,7 +64,7 @@ func (s *Service) Verify(ctx context.Context, caller identity.Caller) (Verificat
 	return Verification{report, NotChecked}, err
 }
 
-func verifyChain(view *store.Reader, registers *store.Registers) (trail.Report, error) {
+func verifyChain(view *store.Reader, tables *tableChecks) (trail.Report, error) {
 	headSeq, headHash, err := view.Head()
 	if err != nil {
 		return trail.Report{}, err
@@ -84,7 +85,7 @@ func verifyChain(view *store.Reader, registers *store.Registers) (trail.Report, 
 			var told trail.Row
 			// One that cannot be read breaks the chain.
 			_ = json.Unmarshal(row.Body, &told)
-			registers.Add(told)
+			tables.add(told)
 		}
 		return verifier.Stored(row.Seq, row.Body, row.Hash)
 	})

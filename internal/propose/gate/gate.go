@@ -109,7 +109,7 @@ func (g *Gate) prepare(ctx context.Context, current store.Policy, agent identity
 	if err := cmp.Or(refusal, err); err != nil {
 		return nil, err
 	}
-	c.InTurn = inSlot
+	c.InSlot = inSlot
 	return c, nil
 }
 
@@ -169,7 +169,7 @@ func record(tx *store.AgentTx, agent identity.Agent, p action.Proposal, c *decid
 	}
 	switch a.Content.Verdict.Enforced {
 	case action.Permit:
-		if err = tx.CheckRoom(a); err == nil {
+		if err = tx.CheckCapacity(a); err == nil {
 			err = decide.Reserve(tx, d, a)
 		}
 	case action.Hold:

@@ -57,7 +57,7 @@ type Delivery struct {
 	TriesLeft int
 	// Uncertain is set once any try may have had an effect that nobody saw.
 	Uncertain bool
-	// AcceptDuplicate is a person's leave to try again although the effect might repeat.
+	// AcceptDuplicate says that a person allowed a retry although the effect might repeat.
 	AcceptDuplicate bool
 	// FirstTryAt is when the service can first have seen the idempotency key. It is zero if it cannot be relied on.
 	FirstTryAt time.Time
@@ -65,7 +65,7 @@ type Delivery struct {
 	DueAt time.Time
 }
 
-// Content is what was proposed and what the engine made of it. It stands beside the verdict's trail row.
+// Content is what was proposed and what the engine made of it. It is stored beside the verdict's trail row.
 type Content struct {
 	// Parameters is the frozen byte string that is evaluated, shown and sent. Proposed is the agent's own, if it differs.
 	Parameters jsontext.Value `json:"parameters"`
@@ -125,7 +125,7 @@ type Outcome struct {
 	Error  *action.Failure `json:"error,omitzero"`
 	// Note is what was said with this step: by a person, or by the gateway, as on a result that it could not keep.
 	Note string `json:"note,omitempty"`
-	// Notes is all that people have said so far. Each outcome takes over those of the one before.
+	// Notes is all that people have said so far. Each outcome includes those of the one before.
 	Notes []action.Note `json:"notes,omitempty"`
 }
 

@@ -53,13 +53,13 @@ func (s AgentStore) Await(ctx context.Context, workspace, id string, known actio
 		case <-ctx.Done():
 			return latest
 		}
-		giveBack := capacity.MemoryScope(ctx)
+		refund := capacity.MemoryScope(ctx)
 		a, err := s.Read(ctx, workspace).Action(id)
 		if err == nil && (last || a.State.Final() || fresh && a.State == action.Held) {
 			return a
 		}
 		// Nothing large is kept through the rest of the wait.
-		if giveBack(); err == nil {
+		if refund(); err == nil {
 			if known = a.State; a.Size() <= keptBytes {
 				latest = a
 			}

@@ -25,7 +25,7 @@ func (r *Reader) LastCall(delegation string, p action.Proposal) (*Action, error)
 	if err != nil {
 		return nil, err
 	}
-	id, found, err := r.recall(callEntry(delegation, intent))
+	id, found, err := r.findEntry(callEntry(delegation, intent))
 	if err != nil || !found {
 		return nil, err
 	}
@@ -34,16 +34,16 @@ func (r *Reader) LastCall(delegation string, p action.Proposal) (*Action, error)
 
 // BeginJoining has identical calls join a new action.
 func (tx *AgentTx) BeginJoining(a *Action) error {
-	return tx.remember(callEntry(a.Delegation, a.intentHash), a.ID)
+	return tx.putEntry(callEntry(a.Delegation, a.intentHash), a.ID)
 }
 
 // EndJoining stops identical calls from joining the action.
 func (tx *AgentTx) EndJoining(a *Action) error {
 	call := callEntry(a.Delegation, a.intentHash)
-	if id, _, err := tx.recall(call); err != nil || id != a.ID {
+	if id, _, err := tx.findEntry(call); err != nil || id != a.ID {
 		return err
 	}
-	return tx.forget(call)
+	return tx.deleteEntries(call)
 }
 
 func (r *Reader) intent(p action.Proposal) ([]byte, error) {

@@ -11,7 +11,7 @@ import (
 	"github.com/countersign-gate/countersign/internal/record/trail"
 )
 
-// Campaign is a standing rule with who started it.
+// Campaign is a campaign with who started it.
 type Campaign struct {
 	action.Campaign
 	StartedBy string      `json:"started_by"`

@@ -35,7 +35,7 @@ func (tx *Tx) RecordEscalation(a *Action, step int) error {
 	if err := tx.record(row); err != nil {
 		return err
 	}
-	return tx.ask(workspace.RequestEscalated, a)
+	return tx.announceRequest(workspace.RequestEscalated, a)
 }
 
 // Expire records the end of a request that has lapsed. If nobody answered in time, it also pauses the delegation.

@@ -14,7 +14,7 @@ import (
 	"github.com/countersign-gate/countersign/internal/record/trail"
 )
 
-// DelegationState is where a delegation stands.
+// DelegationState is the state of a delegation.
 type DelegationState string
 
 // The states of a delegation. WaitingOnYou is never stored: it is running, with an open request.
@@ -29,7 +29,7 @@ const (
 // Ended reports whether the delegation is over for good.
 func (s DelegationState) Ended() bool { return s == Done || s == Revoked }
 
-// Delegation is a job that a person has handed to an agent.
+// Delegation is a job that a person has given to an agent.
 type Delegation struct {
 	ID             string
 	Seq            int64
@@ -58,10 +58,10 @@ const selectDelegations = `SELECT id, seq, agent, agent_id, title, delegator_id,
 	(SELECT MIN(e.ended_at) ` + endingsOf + `delegations.id) IS NULL FROM delegations WHERE workspace = ? AND `
 
 func scanDelegation(row sqldb.Row) (d Delegation, err error) {
-	var tidy bool
+	var notEnding bool
 	err = row.Scan(&d.ID, &d.Seq, &d.Agent, &d.AgentID, &d.Title, &d.DelegatorID, &d.DelegatorEmail, &d.storedState,
-		jsonOf(&d.Toggles), &d.OpenRequests, asTime{&d.RejectedAt}, asTime{&d.CreatedAt}, &d.delegatorRole, &tidy)
-	if d.State = d.storedState; !tidy {
+		jsonOf(&d.Toggles), &d.OpenRequests, asTime{&d.RejectedAt}, asTime{&d.CreatedAt}, &d.delegatorRole, &notEnding)
+	if d.State = d.storedState; !notEnding {
 		if d.OpenRequests = 0; !d.State.Ended() {
 			d.State = Revoked
 		}
@@ -174,7 +174,7 @@ func (tx *Tx) RotateKey(by identity.Caller, d Delegation, overlap time.Duration)
 		end, tx.Workspace, d.ID, end); err != nil {
 		return "", err
 	}
-	// An end time alone would let the old key live on at a node whose clock is behind.
+	// An end time alone would leave the old key valid on a node whose clock is behind.
 	if overlap == 0 {
 		if err := tx.RevokeAll(d.ID, identity.AgentKey); err != nil {
 			return "", err
@@ -227,7 +227,7 @@ func (tx *AgentTx) moveDelegation(actor string, d Delegation, state DelegationSt
 		return err
 	}
 	if state == Paused {
-		return tx.announce(workspace.DelegationPaused, News{Agent: d.Agent, Delegation: d.ID})
+		return tx.notifyWebhooks(workspace.DelegationPaused, NoticeData{Agent: d.Agent, Delegation: d.ID})
 	}
 	if err := tx.resolve(DelegatorRemoved, d.ID); err != nil {
 		return err

@@ -15,7 +15,7 @@ import (
 // pauseBatch is how many of a former delegator's delegations one transaction deals with.
 const pauseBatch = 50
 
-// MayDelegate reports whether the file in force lets a person hand an agent a job, and so hold a key of it.
+// MayDelegate reports whether the file in force lets a person delegate to an agent, and so hold a key of it.
 func (r *Reader) MayDelegate(person identity.Account, agent string) (bool, error) {
 	// Most delegators are admins, and every proposal asks this.
 	if person.Role.AtLeast(identity.Admin) {
@@ -80,7 +80,7 @@ func (tx *Tx) recheckDelegators(before, file *workspace.File) error {
 	return nil
 }
 
-// These stand in expires_at for a key that has been ended, until that is recorded.
+// These are stored in expires_at for a key that has been ended, until that is recorded.
 const (
 	endedInUse       = -1
 	endedAndReplaced = -2
@@ -118,7 +118,7 @@ func (tx *Tx) endKey(key Credential) error {
 	if err := tx.exec(`DELETE FROM credentials WHERE workspace = ? AND owner = ? AND id = ?`, tx.Workspace, d.ID, key.ID); err != nil {
 		return err
 	}
-	// One that was only living out an overlap has been replaced already.
+	// One that was only valid for an overlap has been replaced already.
 	if err := tx.record(d.row("delegation.key_ended", identity.Gateway)); err != nil || micros(key.ExpiresAt) != endedInUse {
 		return err
 	}

@@ -13,8 +13,8 @@ import (
 // a removed agent's delegations as revoked, their keys as dead, and an ended delegation's requests as withdrawn. The
 // trail rows and the rest follow in steps, which any node can take.
 
-// tidyBatch is how many rows of each kind one round of tidying lists.
-const tidyBatch = 200
+// cleanUpBatch is how many rows of each kind one round of cleaning up lists.
+const cleanUpBatch = 200
 
 const (
 	// endingsOf, followed by a delegation's id, finds that delegation's endings: its own, and its agent's.
@@ -41,7 +41,7 @@ func (r *Reader) endingOf(delegation string) (ending, error) {
 	return e, err
 }
 
-// CleanUp records what follows from the endings in every workspace, which take turns.
+// CleanUp records what follows from the endings in every workspace, a batch of each at a time.
 func (s *Store) CleanUp(ctx context.Context) (failure error) {
 	for more := true; more; {
 		workspaces, err := selectAll(ctx, s.db, scanValue[string], `SELECT workspace FROM endings UNION SELECT workspace FROM credentials WHERE expires_at < 0`)
@@ -50,7 +50,7 @@ func (s *Store) CleanUp(ctx context.Context) (failure error) {
 		}
 		var steps []step
 		for _, id := range workspaces {
-			some, err := s.Read(ctx, id).tidySteps()
+			some, err := s.Read(ctx, id).cleanUpSteps()
 			steps, failure = append(steps, some...), errors.Join(failure, err)
 		}
 		failure = errors.Join(failure, s.takeSteps(ctx, Want{}, steps))
@@ -62,7 +62,7 @@ func (s *Store) CleanUp(ctx context.Context) (failure error) {
 // cleanUpSome takes as many steps as fit in one change, which are all of them in an ordinary case.
 func (tx *Tx) cleanUpSome() error {
 	for !tx.StepIsFull() {
-		steps, err := tx.tidySteps()
+		steps, err := tx.cleanUpSteps()
 		if err != nil || len(steps) == 0 {
 			return err
 		}
@@ -75,26 +75,26 @@ func (tx *Tx) cleanUpSome() error {
 	return nil
 }
 
-const endingIsTidy = `NOT EXISTS (SELECT 1 FROM requests WHERE delegation = endings.id AND settled_at = 0)
+const endingIsFinished = `NOT EXISTS (SELECT 1 FROM requests WHERE delegation = endings.id AND settled_at = 0)
 	AND NOT EXISTS (SELECT 1 FROM delegations WHERE agent_id = endings.id AND state IN ('running', 'paused'))`
 
-// tidying has, for each kind of row that an ending leaves, the query that lists them and the step for one. A step
+// cleanUps has, for each kind of row that an ending leaves, the query that lists them and the step for one. A step
 // looks at its row again, since another node may have been first.
-var tidying = []struct {
+var cleanUps = []struct {
 	list  string
 	apply func(tx *Tx, id string) error
 }{
 	{`SELECT r.workspace, r.id FROM endings e CROSS JOIN requests r
-		WHERE e.workspace = ? AND r.delegation = e.id AND r.settled_at = 0 ORDER BY e.id, r.seq LIMIT ?`, (*Tx).settleEnded},
+		WHERE e.workspace = ? AND r.delegation = e.id AND r.settled_at = 0 ORDER BY e.id, r.seq LIMIT ?`, (*Tx).closeEndedRequest},
 	{`SELECT d.workspace, d.id FROM endings e CROSS JOIN delegations d
 		WHERE e.workspace = ? AND d.agent_id = e.id AND d.state IN ('running', 'paused') LIMIT ?`, (*Tx).revokeWithAgent},
 	{`SELECT workspace, owner FROM credentials WHERE workspace = ? AND expires_at < 0 LIMIT ?`, (*Tx).recordEndedKeys},
-	{`SELECT workspace, id FROM endings WHERE workspace = ? AND ` + endingIsTidy + ` LIMIT ?`, (*Tx).forgetEnding},
+	{`SELECT workspace, id FROM endings WHERE workspace = ? AND ` + endingIsFinished + ` LIMIT ?`, (*Tx).forgetEnding},
 }
 
-func (r *Reader) tidySteps() (steps []step, err error) {
-	for _, kind := range tidying {
-		due, err := r.store.selectDue(r.ctx, r.q, tidyBatch, kind.list, r.Workspace)
+func (r *Reader) cleanUpSteps() (steps []step, err error) {
+	for _, kind := range cleanUps {
+		due, err := r.store.selectDue(r.ctx, r.q, cleanUpBatch, kind.list, r.Workspace)
 		if err != nil {
 			return nil, err
 		}
@@ -105,7 +105,7 @@ func (r *Reader) tidySteps() (steps []step, err error) {
 	return steps, nil
 }
 
-func (tx *Tx) settleEnded(id string) error {
+func (tx *Tx) closeEndedRequest(id string) error {
 	a, err := tx.Action(id)
 	if err != nil || !a.Lapsed() {
 		return err
@@ -126,5 +126,5 @@ func (tx *Tx) revokeWithAgent(id string) error {
 }
 
 func (tx *Tx) forgetEnding(id string) error {
-	return tx.exec(`DELETE FROM endings WHERE workspace = ? AND id = ? AND `+endingIsTidy, tx.Workspace, id)
+	return tx.exec(`DELETE FROM endings WHERE workspace = ? AND id = ? AND `+endingIsFinished, tx.Workspace, id)
 }

@@ -25,21 +25,21 @@ func lookupsBefore(id string) ledger.Entry { return ledger.Entry{"lookups before
 
 // noteLookup ties a lookup to the idempotency key of the proposal that it was made for, so that both are erased together.
 func (tx *AgentTx) noteLookup(a *Action) error {
-	ids, _, err := tx.recall(lookupsEntry(a))
+	ids, _, err := tx.findEntry(lookupsEntry(a))
 	if err != nil {
 		return err
 	}
-	// However often a key is sent again, no list grows long: a full one is put aside under the lookup that follows it.
+	// However often a key is sent again, no list grows long: a full one is stored under the lookup that follows it.
 	if len(ids) >= maxLookupList {
-		if err := tx.remember(lookupsBefore(a.ID), ids); err != nil {
+		if err := tx.putEntry(lookupsBefore(a.ID), ids); err != nil {
 			return err
 		}
-		return tx.remember(lookupsEntry(a), " "+hasEarlier+a.ID)
+		return tx.putEntry(lookupsEntry(a), " "+hasEarlier+a.ID)
 	}
-	return tx.remember(lookupsEntry(a), ids+" "+a.ID)
+	return tx.putEntry(lookupsEntry(a), ids+" "+a.ID)
 }
 
-// Erase deletes all that stands beside a settled action's rows, and beside those of its lookups. The rows, the ledgers
+// Erase deletes all that is stored beside a settled action's rows, and beside those of its lookups. The rows, the ledgers
 // and the hash of its idempotency key stay. If it has many lookups, Erase takes one step, and must be called again
 // until a.Erased is set. Follow it with [Store.Purge].
 func (tx *Tx) Erase(actor string, a *Action) error {
@@ -86,18 +86,18 @@ func (tx *Tx) eraseLookups(actor string, a *Action) (done bool, err error) {
 	if a.IsLookup() {
 		return true, nil
 	}
-	list, found, err := tx.recall(lookupsEntry(a))
+	list, found, err := tx.findEntry(lookupsEntry(a))
 	if err != nil || !found {
 		return true, err
 	}
 	for ids, first := strings.Fields(list), true; len(ids) > 0; first = false {
 		if !first && tx.StepIsFull() {
-			return false, tx.remember(lookupsEntry(a), " "+strings.Join(ids, " "))
+			return false, tx.putEntry(lookupsEntry(a), " "+strings.Join(ids, " "))
 		}
 		id, follows := strings.CutPrefix(ids[0], hasEarlier)
 		if ids = ids[1:]; follows {
-			earlier, _, err := tx.recall(lookupsBefore(id))
-			if err = errors.Join(err, tx.forget(lookupsBefore(id))); err != nil {
+			earlier, _, err := tx.findEntry(lookupsBefore(id))
+			if err = errors.Join(err, tx.deleteEntries(lookupsBefore(id))); err != nil {
 				return false, err
 			}
 			ids = append(ids, strings.Fields(earlier)...)
@@ -110,7 +110,7 @@ func (tx *Tx) eraseLookups(actor string, a *Action) (done bool, err error) {
 			return false, err
 		}
 	}
-	return true, tx.forget(lookupsEntry(a))
+	return true, tx.deleteEntries(lookupsEntry(a))
 }
 
 // Erasable lists up to limit actions that settled before a time, and still have their payloads.

@@ -137,7 +137,7 @@ func (s *Store) eraseVersionAgain(ctx context.Context, workspace string, erasure
 	return erased, err
 }
 
-// EraseDueVersions erases the versions that a restore put back in force, once others have taken their place.
+// EraseDueVersions erases the versions that a restore put back in force, once others have replaced them.
 func (s *Store) EraseDueVersions(ctx context.Context) error {
 	type version struct {
 		workspace string

@@ -28,7 +28,7 @@ type Event struct {
 	By string
 	// State is the action's after the row.
 	State action.State
-	// Step is empty unless the row is a person's answer, or their step in the dead letter.
+	// Step is empty unless the row is a person's answer, or their step in the dead message.
 	Step action.Step
 }
 

@@ -109,7 +109,7 @@ func (tx *Tx) PublishHead(head SignedHead) error {
 	}
 	if stored.announcedSize != head.Size && stored.mayAnnounce(tx.Now) {
 		stored.announcedAt, stored.announcedSize = tx.Now, head.Size
-		if err := tx.announce(workspace.TrailHead, News{Head: head.Text}); err != nil {
+		if err := tx.notifyWebhooks(workspace.TrailHead, NoticeData{Head: head.Text}); err != nil {
 			return err
 		}
 	}

@@ -11,19 +11,19 @@ import (
 	"github.com/countersign-gate/countersign/internal/record/trail"
 )
 
-// Past is a trail row with what stands beside it.
-type Past struct {
+// HistoryRow is a trail row with its payload.
+type HistoryRow struct {
 	trail.Row
 	// Time is to the microsecond, as the engine had it.
 	Time    time.Time
 	payload []byte
 }
 
-// PayloadBytes is the size of what stands beside the row.
-func (p Past) PayloadBytes() int { return len(p.payload) }
+// PayloadBytes is the size of the row's payload.
+func (p HistoryRow) PayloadBytes() int { return len(p.payload) }
 
-// PayloadOf reads what stands beside a row: a [Content] or an [Outcome]. It is nil if there is nothing.
-func PayloadOf[T any](p Past) (*T, error) {
+// PayloadOf reads a row's payload: a [Content] or an [Outcome]. It is nil if there is nothing.
+func PayloadOf[T any](p HistoryRow) (*T, error) {
 	var stored payload[*T]
 	if len(p.payload) == 0 {
 		return nil, nil
@@ -34,13 +34,13 @@ func PayloadOf[T any](p Past) (*T, error) {
 
 // WalkHistory calls visit for each row up to last, but for attempts, in order. It holds two bursts of rows at a time:
 // reading takes about as long as replaying, so the next is read while this one is visited. It is not for a transaction.
-func (r *Reader) WalkHistory(last int64, visit func(Past) error) error {
+func (r *Reader) WalkHistory(last int64, visit func(HistoryRow) error) error {
 	if err := r.CheckSeesAll("replaying the history"); err != nil {
 		return err
 	}
 	burst, err := r.historyAfter(0, last)
 	for err == nil && len(burst) > 0 {
-		var next []Past
+		var next []HistoryRow
 		read := make(chan error)
 		go func() {
 			var err error
@@ -59,13 +59,13 @@ func (r *Reader) WalkHistory(last int64, visit func(Past) error) error {
 var errBurstFull = errors.New("the burst is full")
 
 // historyAfter reads one burst, which ends at so many rows, or so many bytes of payload.
-func (r *Reader) historyAfter(after, last int64) ([]Past, error) {
+func (r *Reader) historyAfter(after, last int64) ([]HistoryRow, error) {
 	const burstRows, burstBytes = 2000, 8 << 20
-	burst, size := make([]Past, 0, min(burstRows, max(last-after, 0))), 0
+	burst, size := make([]HistoryRow, 0, min(burstRows, max(last-after, 0))), 0
 	err := r.q.Query(r.long(), `SELECT t.at, t.body, p.body FROM trail t LEFT JOIN payloads p ON p.workspace = t.workspace AND p.seq = t.seq
 		WHERE t.workspace = ? AND t.seq > ? AND t.seq <= ? AND t.event <> 'attempt' ORDER BY t.seq LIMIT ?`,
 		[]any{r.Workspace, after, last, burstRows}, func(row sqldb.Row) error {
-			burst = append(burst, Past{})
+			burst = append(burst, HistoryRow{})
 			p := &burst[len(burst)-1]
 			if err := row.Scan(asTime{&p.Time}, jsonOf(&p.Row), &p.payload); err != nil {
 				return err

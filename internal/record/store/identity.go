@@ -11,7 +11,7 @@ import (
 	"github.com/countersign-gate/countersign/internal/config/workspace"
 )
 
-// ConnectorIdentity stands for where and as whom a connector calls. It is a keyed hash of the connector's settings,
+// ConnectorIdentity identifies where and as whom a connector calls. It is a keyed hash of the connector's settings,
 // followed by a dot and another of its secret addresses if it has any, so neither can be guessed from it.
 type ConnectorIdentity string
 
@@ -116,7 +116,7 @@ func (s *Store) NoteIdentities(ctx context.Context, id string, read AddressReade
 		return err
 	}
 	then, err := view.PolicyAt(version)
-	// If that version has been erased, what was noted before stands.
+	// If that version has been erased, what was noted before is kept.
 	if fault.Is(err, fault.NotFound) {
 		return nil
 	} else if err != nil {

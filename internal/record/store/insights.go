@@ -47,7 +47,7 @@ type Insight struct {
 	// Rule is the permit rule that a suggestion offers, as an item of the file's rules.
 	Rule string    `json:"rule,omitempty"`
 	At   time.Time `json:"created_at"`
-	// Subject keeps one cause from raising a second insight while the first stands.
+	// Subject keeps one cause from raising a second insight while the first is open.
 	Subject string `json:"-"`
 
 	seq int64
@@ -60,18 +60,18 @@ func scanInsight(row sqldb.Row) (i Insight, err error) {
 	return i, err
 }
 
-// Insights lists the insights that stand, newest first.
+// Insights lists the open insights, newest first.
 func (r *Reader) Insights(page paging.Query) (paging.List[Insight], error) {
 	return selectPage(r, page, math.MaxInt64, scanInsight, func(i Insight) int64 { return i.seq },
 		selectInsights+r.only(insightInReach())+`seq < ? ORDER BY seq DESC LIMIT ?`, r.Workspace)
 }
 
-// Raise records an insight, unless one of its kind and subject stands.
+// Raise records an insight, unless one of its kind and subject is open.
 func (tx *Tx) Raise(insight Insight) error { return tx.raise(insight) }
 
 func (tx *AgentTx) raise(insight Insight) error {
-	_, stands, err := selectOne(tx.ctx, tx.q, scanInsight, selectInsights+`kind = ? AND subject = ?`, tx.Workspace, string(insight.Kind), insight.Subject)
-	if err != nil || stands {
+	_, open, err := selectOne(tx.ctx, tx.q, scanInsight, selectInsights+`kind = ? AND subject = ?`, tx.Workspace, string(insight.Kind), insight.Subject)
+	if err != nil || open {
 		return err
 	}
 	insight.ID, insight.At = NewID(tx.Now), tx.Now
@@ -93,10 +93,10 @@ func (tx *AgentTx) raise(insight Insight) error {
 			return err
 		}
 	}
-	return tx.announce(workspace.InsightCreated, News{TraceID: insight.TraceID, Delegation: insight.Delegation, Kind: insight.Kind, Message: insight.Message})
+	return tx.notifyWebhooks(workspace.InsightCreated, NoticeData{TraceID: insight.TraceID, Delegation: insight.Delegation, Kind: insight.Kind, Message: insight.Message})
 }
 
-// Resolve takes an insight away because its cause has gone.
+// Resolve removes an insight because its cause has gone.
 func (tx *Tx) Resolve(kind InsightKind, subject string) error { return tx.resolve(kind, subject) }
 
 func (tx *AgentTx) resolve(kind InsightKind, subject string) error {
@@ -106,10 +106,10 @@ func (tx *AgentTx) resolve(kind InsightKind, subject string) error {
 	return tx.exec(`DELETE FROM insights WHERE workspace = ? AND kind = ? AND subject = ?`, tx.Workspace, string(kind), subject)
 }
 
-// ResolveAllBut takes away the insights of a kind, except those with the given subjects.
+// ResolveAllBut removes the insights of a kind, except those with the given subjects.
 func (tx *Tx) ResolveAllBut(kind InsightKind, subjects ...string) error {
-	standing, err := selectAll(tx.ctx, tx.q, scanInsight, selectInsights+`kind = ?`, tx.Workspace, string(kind))
-	for _, insight := range standing {
+	open, err := selectAll(tx.ctx, tx.q, scanInsight, selectInsights+`kind = ?`, tx.Workspace, string(kind))
+	for _, insight := range open {
 		if err == nil && !slices.Contains(subjects, insight.Subject) {
 			err = tx.resolve(kind, insight.Subject)
 		}
@@ -117,7 +117,7 @@ func (tx *Tx) ResolveAllBut(kind InsightKind, subjects ...string) error {
 	return err
 }
 
-// Insight returns one insight that stands.
+// Insight returns one open insight.
 func (r *Reader) Insight(id string) (Insight, error) {
 	insight, found, err := selectOne(r.ctx, r.q, scanInsight, selectInsights+r.only(insightInReach())+`id = ?`, r.Workspace, id)
 	if err == nil && !found {
@@ -126,7 +126,7 @@ func (r *Reader) Insight(id string) (Insight, error) {
 	return insight, err
 }
 
-// CloseInsight takes an insight away in a person's name, and records it as the given event.
+// CloseInsight removes an insight in a person's name, and records it as the given event.
 func (tx *Tx) CloseInsight(by identity.Person, event string, insight Insight) error {
 	if err := tx.acceptTool(by, insight); err != nil {
 		return err
@@ -134,7 +134,7 @@ func (tx *Tx) CloseInsight(by identity.Person, event string, insight Insight) er
 	if err := tx.resolve(insight.Kind, insight.Subject); err != nil {
 		return err
 	}
-	if err := tx.quietRuleErrors(insight); err != nil {
+	if err := tx.muteRuleErrors(insight); err != nil {
 		return err
 	}
 	return tx.record(trail.Row{Event: event, Actor: by.Actor(), Subject: insight.ID})

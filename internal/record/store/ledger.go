@@ -13,8 +13,8 @@ import (
 	"github.com/countersign-gate/countersign/internal/record/sqldb"
 )
 
-// rejectionMemory is how long a rejection keeps an agent from asking the same again.
-const rejectionMemory = time.Hour
+// rejectionCooldown is how long a rejection keeps an agent from asking the same again.
+const rejectionCooldown = time.Hour
 
 // mostCached is how many entries are read one by one, through the cache.
 const mostCached = 4
@@ -23,7 +23,7 @@ func rejectionEntry(delegation, name string, parameters jsontext.Value) ledger.E
 	return ledger.Entry{"rejection", delegation, name, string(parameters)}
 }
 
-func (r *Reader) recall(e ledger.Entry) (value string, found bool, err error) {
+func (r *Reader) findEntry(e ledger.Entry) (value string, found bool, err error) {
 	stored, err := cached(r, &r.cache.ledger, string(joinParts(e)), func() (*string, error) {
 		hash, err := r.keyed(e...)
 		if err != nil {
@@ -44,7 +44,7 @@ func (r *Reader) Find(entries []ledger.Entry) ([]*string, error) {
 	// An ordinary action has few, and the cache often knows them.
 	if len(entries) <= mostCached {
 		for i, e := range entries {
-			if value, found, err := r.recall(e); err != nil {
+			if value, found, err := r.findEntry(e); err != nil {
 				return nil, err
 			} else if found {
 				values[i] = &value
@@ -98,11 +98,11 @@ func (tx *AgentTx) rowsToWrite(entries []ledger.Entry) ([][]any, error) {
 	return slices.CompactFunc(rows, func(a, b []any) bool { return byHash(a, b) == 0 }), nil
 }
 
-func (tx *AgentTx) remember(e ledger.Entry, value string) error {
-	return tx.rememberAll([]ledger.Entry{e}, value)
+func (tx *AgentTx) putEntry(e ledger.Entry, value string) error {
+	return tx.putEntries([]ledger.Entry{e}, value)
 }
 
-func (tx *AgentTx) rememberAll(entries []ledger.Entry, value string) error {
+func (tx *AgentTx) putEntries(entries []ledger.Entry, value string) error {
 	rows, err := tx.rowsToWrite(entries)
 	if err != nil {
 		return err
@@ -114,7 +114,7 @@ func (tx *AgentTx) rememberAll(entries []ledger.Entry, value string) error {
 		`ON CONFLICT (hash) DO UPDATE SET kind = excluded.kind, value = excluded.value, written_at = excluded.written_at`, rows)
 }
 
-func (tx *AgentTx) forget(entries ...ledger.Entry) error {
+func (tx *AgentTx) deleteEntries(entries ...ledger.Entry) error {
 	rows, err := tx.rowsToWrite(entries)
 	if err != nil {
 		return err
@@ -133,7 +133,7 @@ func (tx *Tx) Apply(a *Action, changes ledger.Changes) error {
 			return err
 		}
 	}
-	return cmp.Or(tx.rememberAll(changes.Noted, ""), tx.rememberAll(changes.Owned, changes.Owner), tx.forget(changes.Deleted...))
+	return cmp.Or(tx.putEntries(changes.Noted, ""), tx.putEntries(changes.Owned, changes.Owner), tx.deleteEntries(changes.Deleted...))
 }
 
 // Connection returns one identity of a connector as the ledger takes it.
@@ -150,11 +150,11 @@ func (r *Reader) AgentID(name string) (string, error) {
 
 // RecentlyRejected reports whether a person rejected this very action in the delegation within the hour.
 func (r *Reader) RecentlyRejected(d Delegation, name string, parameters jsontext.Value) (bool, error) {
-	since := r.Now.Add(-rejectionMemory)
+	since := r.Now.Add(-rejectionCooldown)
 	if !d.RejectedAt.After(since) {
 		return false, nil
 	}
-	value, found, err := r.recall(rejectionEntry(d.ID, name, parameters))
+	value, found, err := r.findEntry(rejectionEntry(d.ID, name, parameters))
 	if err != nil || !found {
 		return false, err
 	}
@@ -167,7 +167,7 @@ func (tx *Tx) noteRejection(a *Action) error {
 	if a.Content.Original != nil {
 		asked = a.Content.Original
 	}
-	if err := tx.remember(rejectionEntry(a.Delegation, a.Name, asked), strconv.FormatInt(micros(tx.Now), 10)); err != nil {
+	if err := tx.putEntry(rejectionEntry(a.Delegation, a.Name, asked), strconv.FormatInt(micros(tx.Now), 10)); err != nil {
 		return err
 	}
 	return tx.update(`UPDATE delegations SET rejected_at = ? WHERE workspace = ? AND id = ?`, micros(tx.Now), tx.Workspace, a.Delegation)

@@ -16,7 +16,7 @@ import (
 // Tries is how often the executor may try an action each time that it is released.
 const Tries = 3
 
-// nextStates is the whole of an action's life. Every change of state is checked against it. Only a restore makes a
+// nextStates is an action's state machine. Every change of state is checked against it. Only a restore makes a
 // held or failed action unknown, and only a lost MCP session or a changed tool makes a queued one held.
 var nextStates = map[action.State][]action.State{
 	action.Held:      {action.Queued, action.Rejected, action.Expired, action.Withdrawn, action.Unknown},
@@ -26,8 +26,8 @@ var nextStates = map[action.State][]action.State{
 	action.Unknown:   {action.Queued, action.Succeeded, action.Held},
 }
 
-// RecordVerdict stores a new action in the state that its enforced verdict gives. A hold must bring its request, and a
-// permit its reservation.
+// RecordVerdict stores a new action in the state that its enforced verdict gives. For a hold, set a.Request first,
+// and for a permit call Reserve.
 func (tx *AgentTx) RecordVerdict(actor string, a *Action, p action.Proposal) error {
 	switch a.Content.Verdict.Enforced {
 	case action.Permit:
@@ -161,7 +161,7 @@ func (tx *AgentTx) move(a *Action, to action.State, row trail.Row, outcome *Outc
 		}
 	}
 	if ledger.Refunds(to, a.Uncertain) {
-		if err := tx.giveBack(&a.Reservation); err != nil {
+		if err := tx.refund(&a.Reservation); err != nil {
 			return err
 		}
 	}
@@ -173,7 +173,7 @@ func (tx *AgentTx) move(a *Action, to action.State, row trail.Row, outcome *Outc
 		tx.finished = append(tx.finished, a)
 	}
 	if to.Final() && !a.IsLookup() {
-		if err := tx.announce(workspace.ActionFinished, a.news()); err != nil {
+		if err := tx.notifyWebhooks(workspace.ActionFinished, a.noticeData()); err != nil {
 			return err
 		}
 	}

@@ -25,22 +25,22 @@ const (
 type Notice struct {
 	ID       string
 	Attempts int
-	// Unreadable says that its letter is damaged.
+	// Unreadable says that its body is damaged.
 	Unreadable bool
-	Letter
+	NoticeBody
 }
 
-// Letter is the part of a notice that never changes.
-type Letter struct {
+// NoticeBody is the part of a notice that never changes.
+type NoticeBody struct {
 	Event workspace.Event `json:"event"`
 	At    time.Time       `json:"at"`
-	News  News            `json:"news"`
+	Data  NoticeData      `json:"news"`
 	// To is the person, for a mail.
 	To string `json:"to,omitempty"`
 }
 
-// News is what a notice says. Like a trail row it holds no payload: whoever needs more asks the API.
-type News struct {
+// NoticeData is what a notice says. Like a trail row it holds no payload: whoever needs more asks the API.
+type NoticeData struct {
 	Workspace  string       `json:"workspace"`
 	Seq        int64        `json:"seq"`
 	TraceID    string       `json:"trace_id,omitempty"`
@@ -58,19 +58,19 @@ type News struct {
 	URL string `json:"url,omitempty"`
 }
 
-func (a *Action) news() News {
-	return News{TraceID: a.ID, Action: a.Name, Agent: a.Agent, Delegation: a.Delegation, State: a.State, Reason: a.Content.Verdict.EnforcedReason}
+func (a *Action) noticeData() NoticeData {
+	return NoticeData{TraceID: a.ID, Action: a.Name, Agent: a.Agent, Delegation: a.Delegation, State: a.State, Reason: a.Content.Verdict.EnforcedReason}
 }
 
-// announce tells the webhooks that want an event.
-func (tx *AgentTx) announce(event workspace.Event, news News) error {
+// notifyWebhooks tells the webhooks that want an event.
+func (tx *AgentTx) notifyWebhooks(event workspace.Event, data NoticeData) error {
 	current, err := tx.Policy()
 	if err != nil {
 		return err
 	}
 	for _, hook := range current.Webhooks {
 		if slices.Contains(hook.Events, event) {
-			if err := tx.post(hook.Channel(), Letter{Event: event, News: news}); err != nil {
+			if err := tx.queueNotice(hook.Channel(), NoticeBody{Event: event, Data: data}); err != nil {
 				return err
 			}
 		}
@@ -78,50 +78,50 @@ func (tx *AgentTx) announce(event workspace.Event, news News) error {
 	return nil
 }
 
-// ask is announce for a request, which also tells the people who should answer it.
-func (tx *AgentTx) ask(event workspace.Event, a *Action) error {
-	if err := tx.announce(event, a.news()); err != nil {
+// announceRequest is notifyWebhooks for a request, which also tells the people who should answer it.
+func (tx *AgentTx) announceRequest(event workspace.Event, a *Action) error {
+	if err := tx.notifyWebhooks(event, a.noticeData()); err != nil {
 		return err
 	}
-	return tx.mail(event, a)
+	return tx.notifyApprovers(event, a)
 }
 
-// mail tells those who are asked, and have not approved yet.
-func (tx *AgentTx) mail(event workspace.Event, a *Action) error {
+// notifyApprovers tells those who are asked, and have not approved yet.
+func (tx *AgentTx) notifyApprovers(event workspace.Event, a *Action) error {
 	recipients := a.Request.Routing.Recipients
 	if recipients == nil {
 		return fmt.Errorf("the routing of %s has no recipients", a.ID)
 	}
 	asked := slices.DeleteFunc(slices.Clone(recipients.Notified), a.Request.ApprovedBy)
-	return tx.tell(asked, Letter{Event: event, News: a.news()})
+	return tx.notifyPeople(asked, NoticeBody{Event: event, Data: a.noticeData()})
 }
 
-// tell posts a letter to Slack, and by mail to each of the people, as far as the file has those channels.
-func (tx *AgentTx) tell(people []string, letter Letter) error {
+// notifyPeople sends a notice to Slack, and by mail to each of the people, as far as the file has those channels.
+func (tx *AgentTx) notifyPeople(people []string, message NoticeBody) error {
 	current, err := tx.Policy()
 	if err == nil && current.Notify.Slack.Connector != "" {
-		err = tx.post(SlackChannel, letter)
+		err = tx.queueNotice(SlackChannel, message)
 	}
 	if err != nil || current.Notify.Email == "" {
 		return err
 	}
 	tx.meter.allow(Work{Statements: len(people), Rows: len(people)})
-	for _, letter.To = range people {
-		if err := tx.post(EmailChannel, letter); err != nil {
+	for _, message.To = range people {
+		if err := tx.queueNotice(EmailChannel, message); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func (tx *AgentTx) post(channel string, letter Letter) error {
-	letter.At, letter.News.Workspace, letter.News.Seq = tx.Now, tx.Workspace, tx.headSeq
-	body, err := encode(letter)
+func (tx *AgentTx) queueNotice(channel string, message NoticeBody) error {
+	message.At, message.Data.Workspace, message.Data.Seq = tx.Now, tx.Workspace, tx.headSeq
+	body, err := encode(message)
 	if err != nil {
 		return err
 	}
 	tx.signal(NoticeQueued, channel)
-	tx.charge(trail.Row{Agent: letter.News.Agent}, len(body))
+	tx.charge(trail.Row{Agent: message.Data.Agent}, len(body))
 	return tx.insertValues(`INSERT INTO notices (workspace, id, seq, channel, attempts, due_at, body) VALUES (?, ?, ?, ?, 0, 0, ?)`,
 		tx.Workspace, NewID(tx.Now), tx.headSeq, channel, body)
 }
@@ -144,7 +144,7 @@ func (tx *Tx) ClaimNotices(channel string, limit int, lease time.Duration) ([]No
 	notices, err := selectAll(tx.ctx, tx.q, func(row sqldb.Row) (n Notice, err error) {
 		var body string
 		err = row.Scan(&n.ID, &n.Attempts, &body)
-		n.Unreadable = jsonOf(&n.Letter).Scan(body) != nil
+		n.Unreadable = jsonOf(&n.NoticeBody).Scan(body) != nil
 		return n, err
 	}, `SELECT id, attempts + 1, body FROM notices WHERE workspace = ? AND channel = ? AND due_at <= ? ORDER BY due_at, seq LIMIT ?`,
 		tx.Workspace, channel, micros(tx.Now), limit)
@@ -176,11 +176,11 @@ func goneEntry(hook workspace.Webhook, version int) ledger.Entry {
 
 // MarkGone turns a webhook off for as long as this version of the file is in force.
 func (tx *Tx) MarkGone(hook workspace.Webhook, version int) error {
-	return tx.remember(goneEntry(hook, version), "")
+	return tx.putEntry(goneEntry(hook, version), "")
 }
 
 // Gone reports whether a webhook has been turned off.
 func (r *Reader) Gone(hook workspace.Webhook, version int) (bool, error) {
-	_, gone, err := r.recall(goneEntry(hook, version))
+	_, gone, err := r.findEntry(goneEntry(hook, version))
 	return gone, err
 }

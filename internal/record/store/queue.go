@@ -31,7 +31,7 @@ type backlog struct {
 	agent string
 }
 
-// DueQueues lists the queues that have an action ready to be tried. It also notes who has filled one, for [Reader.CheckRoom].
+// DueQueues lists the queues that have an action ready to be tried. It also notes who has filled one, for [Reader.CheckCapacity].
 func (s *Store) DueQueues(ctx context.Context) (due []Queue, err error) {
 	now, totals, parts := micros(s.Now()), map[Queue]int{}, map[backlog]int{}
 	err = s.db.Query(ctx, `SELECT workspace, connector, agent, COUNT(*), MIN(due_at) FROM actions WHERE state = 'queued' GROUP BY workspace, connector, agent`,
@@ -58,8 +58,8 @@ func (s *Store) DueQueues(ctx context.Context) (due []Queue, err error) {
 	return due, nil
 }
 
-// CheckRoom refuses more work from an agent that had helped to fill its connector's queue at the last sweep.
-func (r *Reader) CheckRoom(a *Action) error {
+// CheckCapacity refuses more work from an agent that had helped to fill its connector's queue at the last sweep.
+func (r *Reader) CheckCapacity(a *Action) error {
 	if full := r.store.fullBacklogs.Load(); full != nil && (*full)[backlog{Queue{Workspace: r.Workspace, Name: a.Connector}, a.Agent}] > 0 {
 		return fault.New(fault.Unavailable, "too many actions are waiting for this service (the limit is %d), so this one was not taken: send it again later",
 			cmp.Or(r.store.options.MaxQueued, DefaultMaxQueued)).After(5 * time.Second)
@@ -178,7 +178,7 @@ func (s *Store) CanWrite(ctx context.Context, workspace string) bool {
 	}) == nil
 }
 
-// Retry releases a dead-letter action again in a person's name. It must bring its reservation.
+// Retry releases a dead-letter action again in a person's name. Call Reserve first.
 func (tx *Tx) Retry(by identity.Person, a *Action, acceptDuplicate bool, note string) error {
 	a.Approved, a.TriesLeft, a.AcceptDuplicate, a.DueAt = true, Tries, acceptDuplicate, zeroTime
 	row := a.row("dead_letter.retried", by.Actor())
@@ -189,7 +189,7 @@ func (tx *Tx) Retry(by identity.Person, a *Action, acceptDuplicate bool, note st
 	return tx.move(a, action.Queued, row, tx.noted(by, action.StepRetry, note))
 }
 
-// Reopen puts a dead-letter action that lacks approvals back in the Inbox. The request brings those that still count.
+// Reopen puts a dead-letter action that lacks approvals back in the Inbox. The request must hold those that still count.
 func (tx *Tx) Reopen(by identity.Person, a *Action, request *Request, acceptDuplicate bool, note string) error {
 	a.Request, a.Approved, a.AcceptDuplicate = request, false, acceptDuplicate
 	if err := tx.move(a, action.Held, a.row("request.reopened", by.Actor()), tx.noted(by, action.StepRetry, note)); err != nil {
@@ -198,7 +198,7 @@ func (tx *Tx) Reopen(by identity.Person, a *Action, request *Request, acceptDupl
 	return tx.openRequest(a)
 }
 
-// MarkDone records a person's word that a dead-letter action did happen. It must bring its reservation.
+// MarkDone records that a person says that a dead-letter action did happen. Call Reserve first.
 func (tx *Tx) MarkDone(by identity.Person, a *Action, note string, changes ledger.Changes) error {
 	if err := tx.Apply(a, changes); err != nil {
 		return err

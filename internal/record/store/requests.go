@@ -23,7 +23,7 @@ type Request struct {
 	Answers   []action.Answer
 }
 
-// ApprovedBy reports whether the person has approved the request as it stands.
+// ApprovedBy reports whether the person has approved the request in its present form.
 func (r *Request) ApprovedBy(email string) bool { return action.ApprovedBy(r.Answers, email) }
 
 // CurrentAnswers returns the answers that were given to a request's present content.
@@ -72,7 +72,7 @@ func (tx *AgentTx) openRequest(a *Action) error {
 	if err := tx.countRequests(a.Delegation, 1); err != nil {
 		return err
 	}
-	return tx.ask(workspace.RequestCreated, a)
+	return tx.announceRequest(workspace.RequestCreated, a)
 }
 
 func (tx *AgentTx) settleRequest(a *Action) error {
@@ -134,7 +134,7 @@ func (tx *AgentTx) withdraw(actor string, a *Action, why string) error {
 	return tx.move(a, action.Withdrawn, a.row("request.withdrawn", actor), outcome)
 }
 
-// Approve records the approval that meets a request's quorum, and releases the action. It must bring its reservation.
+// Approve records the approval that meets a request's quorum, and releases the action. Call Reserve first.
 func (tx *Tx) Approve(by identity.Person, a *Action, note string) error {
 	a.Approved, a.TriesLeft, a.DueAt = true, Tries, zeroTime
 	return tx.answer(by, a, action.Approve, action.Queued, note)
@@ -145,7 +145,7 @@ func (tx *Tx) ApproveInPart(by identity.Person, a *Action, note string) error {
 	return tx.answer(by, a, action.Approve, action.Held, note)
 }
 
-// Reject settles a request against the agent, and remembers it so that the same is not asked again at once.
+// Reject closes a request as rejected, and records that so that the same is not asked again at once.
 func (tx *Tx) Reject(by identity.Person, a *Action, note string) error {
 	if err := errors.Join(tx.noteRejection(a), tx.noteObjection(a)); err != nil {
 		return err
@@ -179,9 +179,9 @@ func (tx *Tx) answer(by identity.Person, a *Action, answer string, to action.Sta
 	if err != nil {
 		return err
 	}
-	news := a.news()
-	news.Answer, news.By = answer, by.Email
-	return tx.announce(workspace.RequestAnswered, news)
+	data := a.noticeData()
+	data.Answer, data.By = answer, by.Email
+	return tx.notifyWebhooks(workspace.RequestAnswered, data)
 }
 
 func (tx *Tx) saveWithRequest(a *Action) error {
@@ -225,7 +225,7 @@ func (tx *Tx) replaceContent(event, actor string, a *Action, routing action.Rout
 		return err
 	}
 	// Those whose approval has lapsed, or is needed only now, would not otherwise know.
-	return tx.mail(workspace.RequestCreated, a)
+	return tx.notifyApprovers(workspace.RequestCreated, a)
 }
 
 // NoteReveal records that a person has looked at an action's sensitive values.

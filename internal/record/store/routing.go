@@ -44,7 +44,7 @@ func (tx *Tx) Reroute(actor string, a *Action, routing action.Routing) error {
 	if err := tx.record(a.row("request.rerouted", actor)); err != nil {
 		return err
 	}
-	return tx.mail(workspace.RequestCreated, a)
+	return tx.notifyApprovers(workspace.RequestCreated, a)
 }
 
 // reportUnapprovable keeps an insight for as long as an open request has too few people who could approve it.
@@ -65,7 +65,7 @@ func (tx *AgentTx) reportUnapprovable(a *Action) error {
 		"Too few of the people who must approve the request of %s for %s are in this workspace.%s Invite them, correct the rule, or reject it.", a.Agent, a.Name, names)})
 }
 
-// peopleChanged has every open request held against the people again, in steps, by [Store.RecheckRequests].
+// peopleChanged has every open request checked against the people again, in steps, by [Store.RecheckRequests].
 func (tx *AgentTx) peopleChanged() error {
 	return tx.exec(`UPDATE workspaces SET recheck_from = 1 WHERE id = ?`, tx.Workspace)
 }
@@ -93,9 +93,9 @@ func (s *Store) RecheckSome(ctx context.Context, workspace string, recheck func(
 	return err
 }
 
-// recheckStep takes a step. If that fails it tries the first request alone, and passes one that keeps failing.
+// recheckStep takes a step. If that fails it tries the first request alone, and skips one that keeps failing.
 func (s *Store) recheckStep(ctx context.Context, workspace string, recheck func(*Tx, *Action) error) (more bool, err error) {
-	const batchSize, patience = 25, 8
+	const batchSize, maxFailures = 25, 8
 	take := func(most int, recheck func(*Tx, *Action) error) error {
 		return s.Write(ctx, workspace, func(tx *Tx) (err error) {
 			more, err = tx.recheckSome(most, recheck)
@@ -105,7 +105,7 @@ func (s *Store) recheckStep(ctx context.Context, workspace string, recheck func(
 	if err = take(batchSize, recheck); err != nil {
 		err = take(1, recheck)
 	}
-	if s.failing.note(Due{Workspace: workspace}, err) >= patience {
+	if s.failing.note(Due{Workspace: workspace}, err) >= maxFailures {
 		s.failing.note(Due{Workspace: workspace}, take(1, nil))
 	}
 	return more, err

@@ -16,11 +16,11 @@ import (
 
 const (
 	maxErrorExamples = 5
-	// quietAfterDismissal is how long a failing rule raises no insight after its last was dismissed.
-	quietAfterDismissal = 24 * time.Hour
+	// mutedAfterDismissal is how long a failing rule raises no insight after its last was dismissed.
+	mutedAfterDismissal = 24 * time.Hour
 )
 
-// RuleErrors counts the times that a rule or campaign, as it now stands, has failed to evaluate.
+// RuleErrors counts the times that a rule or campaign, in its present form, has failed to evaluate.
 type RuleErrors struct {
 	Rule     string    `json:"rule" doc:"rule.NAME or campaign.NAME."`
 	Count    int64     `json:"count"`
@@ -169,13 +169,13 @@ func ruleFailedMessage(a *Action, m action.Match) string {
 	return fmt.Sprintf("The %s failed to evaluate for %s, %s. %s", strings.Replace(m.FailedRule, ".", " ", 1), a.Name, effect, advice)
 }
 
-// quietRuleErrors keeps a dismissed insight from coming back with the next proposal.
-func (tx *Tx) quietRuleErrors(dismissed Insight) error {
+// muteRuleErrors keeps a dismissed insight from coming back with the next proposal.
+func (tx *Tx) muteRuleErrors(dismissed Insight) error {
 	if dismissed.Kind != RuleFailed {
 		return nil
 	}
 	return tx.exec(`UPDATE rule_errors SET quiet_until = ? WHERE workspace = ? AND rule = ?`,
-		micros(tx.Now.Add(quietAfterDismissal)), tx.Workspace, dismissed.Subject)
+		micros(tx.Now.Add(mutedAfterDismissal)), tx.Workspace, dismissed.Subject)
 }
 
 func (tx *Tx) forgetRuleErrors(rule string) error {
@@ -197,7 +197,7 @@ func (tx *Tx) forgetChangedRules(file *workspace.File) error {
 	return err
 }
 
-// ForgetEndedCampaigns takes away, in every workspace, the errors and insights of the campaigns that have run out.
+// ForgetEndedCampaigns removes, in every workspace, the errors and insights of the campaigns that have run out.
 func (s *Store) ForgetEndedCampaigns(ctx context.Context) error {
 	workspaces, err := selectAll(ctx, s.db, scanValue[string], `SELECT DISTINCT workspace FROM rule_errors WHERE ends_at BETWEEN 1 AND ?`, micros(s.Now()))
 	for _, id := range workspaces {

@@ -14,7 +14,7 @@ import (
 	"github.com/countersign-gate/countersign/internal/record/trail"
 )
 
-// Session is where a delegation stands with one MCP connector: the session that it has, and those that it has lost.
+// Session is the state of a delegation with one MCP connector: the session that it has, and those that it has lost.
 type Session struct {
 	Workspace, Connector, Delegation string
 	// ID, Node and the connector's Fingerprint are empty while there is no session.
@@ -209,7 +209,7 @@ func (tx *Tx) askAgain(a *Action, request *Request, why string) error {
 	if err := tx.openRequest(a); err != nil || !approved {
 		return err
 	}
-	return tx.tellReleasers(a, why)
+	return tx.notifyReleasers(a, why)
 }
 
 // Postpone leaves a queued action for later, without using up a try.

@@ -34,7 +34,7 @@ func (a *Action) Size() int {
 func (r *Reader) Loaded() int { return r.loaded }
 
 // MemoryScope returns a function that releases the memory for what the reader has loaded in between.
-func (r *Reader) MemoryScope() (giveBack func()) { return capacity.MemoryScope(r.ctx) }
+func (r *Reader) MemoryScope() (refund func()) { return capacity.MemoryScope(r.ctx) }
 
 func (r *Reader) load(bytes int) error {
 	r.loaded += bytes

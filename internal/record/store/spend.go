@@ -30,7 +30,7 @@ type spendQuery struct{ account, currency, fromDay string }
 
 // Reserve counts a cost against its accounts, in the place of what the action had reserved before.
 func (tx *AgentTx) Reserve(a *Action, reservation ledger.Reservation) error {
-	if err := tx.giveBack(&a.Reservation); err != nil {
+	if err := tx.refund(&a.Reservation); err != nil {
 		return err
 	}
 	if a.Reservation = reservation; !reservation.Held {
@@ -39,7 +39,7 @@ func (tx *AgentTx) Reserve(a *Action, reservation ledger.Reservation) error {
 	return tx.addSpend(reservation, int64(reservation.Amount))
 }
 
-func (tx *AgentTx) giveBack(r *ledger.Reservation) error {
+func (tx *AgentTx) refund(r *ledger.Reservation) error {
 	if !r.Held {
 		return nil
 	}
@@ -62,7 +62,7 @@ func (tx *AgentTx) addSpend(r ledger.Reservation, amount int64) error {
 // ReportUsage adds what an agent says its own run cost, once for each key.
 func (tx *AgentTx) ReportUsage(by identity.Agent, d Delegation, key string, usage ledger.Reservation) (replayed bool, err error) {
 	report, amount := ledger.Entry{"usage", d.AgentID, key}, usage.Amount.String()
-	if earlier, found, err := tx.recall(report); err != nil {
+	if earlier, found, err := tx.findEntry(report); err != nil {
 		return false, err
 	} else if found && earlier != amount {
 		return false, fault.New(fault.KeyReused, "this idempotency_key already reported another amount: use a new key")
@@ -72,7 +72,7 @@ func (tx *AgentTx) ReportUsage(by identity.Agent, d Delegation, key string, usag
 	if err := tx.checkUsageAllowance(d.Agent); err != nil {
 		return false, err
 	}
-	if err := tx.remember(report, amount); err != nil {
+	if err := tx.putEntry(report, amount); err != nil {
 		return false, err
 	}
 	if err := tx.addSpend(usage, int64(usage.Amount)); err != nil {

@@ -18,11 +18,11 @@ func (tx *Tx) Stop(a *Action, reason action.Failure) error {
 	if err := tx.recordEnd(a, state, Outcome{Error: &reason}); err != nil || !a.Approved {
 		return err
 	}
-	return tx.tellReleasers(a, how+" "+reason.Message)
+	return tx.notifyReleasers(a, how+" "+reason.Message)
 }
 
-// tellReleasers tells those who approved or retried an action that it has not run.
-func (tx *Tx) tellReleasers(a *Action, how string) error {
+// notifyReleasers tells those who approved or retried an action that it has not run.
+func (tx *Tx) notifyReleasers(a *Action, how string) error {
 	events, err := tx.EventsAfter(a, a.contentSeq)
 	if err != nil {
 		return err
@@ -38,9 +38,9 @@ func (tx *Tx) tellReleasers(a *Action, how string) error {
 	if err := tx.raise(insight); err != nil {
 		return err
 	}
-	news := a.news()
-	news.Kind, news.Message = insight.Kind, insight.Message
-	return tx.tell(people, Letter{Event: workspace.InsightCreated, News: news})
+	data := a.noticeData()
+	data.Kind, data.Message = insight.Kind, insight.Message
+	return tx.notifyPeople(people, NoticeBody{Event: workspace.InsightCreated, Data: data})
 }
 
 // StoppedFor returns the newest insights about stopped actions that a person had approved or retried.

@@ -259,7 +259,7 @@ func TestHeadsAreAnnouncedAtMostOnceAMinute(t *testing.T) {
 	// The last head goes out although no row follows it.
 	w.Clock.Advance(31 * time.Second)
 	var hook struct {
-		Data store.News `json:"data"`
+		Data store.NoticeData `json:"data"`
 	}
 	Must(t, json.Unmarshal([]byte(awaitHooks(w, 2)[1].Body), &hook))
 	sent, err := trail.OpenHead([]byte(hook.Data.Head), []byte(w.Owner.Get("/v1/trail/key").Body))

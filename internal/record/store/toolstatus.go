@@ -15,7 +15,7 @@ import (
 // ToolStatus is what is known of an MCP tool that the file takes for a read. The ledger keeps it, for every node.
 type ToolStatus string
 
-// The standings.
+// The statuses.
 const (
 	// ToolUnmarked has never said whether it is read-only.
 	ToolUnmarked ToolStatus = ""
@@ -27,7 +27,7 @@ const (
 	ToolAccepted ToolStatus = "accepted"
 )
 
-// After returns the standing once the tool has been listed with this hint. No listing ends a hold.
+// After returns the status once the tool has been listed with this hint. No listing ends a hold.
 func (s ToolStatus) After(hint action.ReadOnlyHint) ToolStatus {
 	switch {
 	case s == ToolChanged, hint == action.HintUnseen:
@@ -50,20 +50,20 @@ func toolSubject(tool workspace.Tool) string {
 	return toolSubjectPrefix + tool.Connector + " " + tool.Name
 }
 
-// ToolStatus returns the standing of the tool that an action reads with. For any other action it is [ToolUnmarked].
+// ToolStatus returns the status of the tool that an action reads with. For any other action it is [ToolUnmarked].
 func (r *Reader) ToolStatus(file *workspace.File, name string) (ToolStatus, error) {
 	tool, isRead := file.ToolOf(name)
 	if !isRead || r.Ungoverned() {
 		return ToolUnmarked, nil
 	}
-	value, found, err := r.recall(toolEntry(tool))
+	value, found, err := r.findEntry(toolEntry(tool))
 	if !found && file.ImportedAsRead(tool) {
 		return ToolReadOnly, err
 	}
 	return ToolStatus(value), err
 }
 
-// NoteHint takes in what a listing says of an action's tool, and raises the insight if its calls must now wait.
+// NoteHint records what a listing says of an action's tool, and raises the insight if its calls must now wait.
 func (tx *Tx) NoteHint(name string, hint action.ReadOnlyHint) error {
 	current, err := tx.Policy()
 	if err != nil {
@@ -74,7 +74,7 @@ func (tx *Tx) NoteHint(name string, hint action.ReadOnlyHint) error {
 	if err != nil || !isRead || tx.Ungoverned() || was.After(hint) == was {
 		return err
 	}
-	if err := tx.remember(toolEntry(tool), string(was.After(hint))); err != nil || was.After(hint) != ToolChanged {
+	if err := tx.putEntry(toolEntry(tool), string(was.After(hint))); err != nil || was.After(hint) != ToolChanged {
 		return err
 	}
 	return tx.raise(Insight{Kind: ConnectorChanged, Subject: toolSubject(tool), Message: fmt.Sprintf(
@@ -83,7 +83,7 @@ func (tx *Tx) NoteHint(name string, hint action.ReadOnlyHint) error {
 			"(countersign import mcp does) or dismisses this to say that it still only reads.", name, tool.Name, tool.Connector)})
 }
 
-// acceptTool ends the hold that an insight stands for, if it stands for one.
+// acceptTool ends the hold that an insight reports, if it reports one.
 func (tx *Tx) acceptTool(by identity.Person, insight Insight) error {
 	named, isTool := strings.CutPrefix(insight.Subject, toolSubjectPrefix)
 	if insight.Kind != ConnectorChanged || !isTool {
@@ -93,7 +93,7 @@ func (tx *Tx) acceptTool(by identity.Person, insight Insight) error {
 		return fault.New(fault.Forbidden, "dismissing this lets the tool run as a read again, which only the operator can decide: ask them to look")
 	}
 	connector, name, _ := strings.Cut(named, " ")
-	return tx.remember(toolEntry(workspace.Tool{Connector: connector, Name: name}), string(ToolAccepted))
+	return tx.putEntry(toolEntry(workspace.Tool{Connector: connector, Name: name}), string(ToolAccepted))
 }
 
 // syncTools forgets the tools that are no longer taken for reads. It also keeps what an import noted in a comment
@@ -107,11 +107,11 @@ func (tx *Tx) syncTools(before, now *workspace.File) error {
 		tx.meter.allow(Work{Statements: 3, Rows: 3})
 		var err error
 		if !reads[tool] {
-			err = cmp.Or(tx.forget(toolEntry(tool)), tx.resolve(ConnectorChanged, toolSubject(tool)))
+			err = cmp.Or(tx.deleteEntries(toolEntry(tool)), tx.resolve(ConnectorChanged, toolSubject(tool)))
 		} else if before.ImportedAsRead(tool) && !now.ImportedAsRead(tool) {
 			var found bool
-			if _, found, err = tx.recall(toolEntry(tool)); err == nil && !found {
-				err = tx.remember(toolEntry(tool), string(ToolReadOnly))
+			if _, found, err = tx.findEntry(toolEntry(tool)); err == nil && !found {
+				err = tx.putEntry(toolEntry(tool), string(ToolReadOnly))
 			}
 		}
 		if err != nil {
@@ -129,7 +129,7 @@ func (tx *Tx) HoldChangedTool(a *Action, request *Request) error {
 	return tx.RenewAfterLoss(a, request.Routing)
 }
 
-// DeadLetterChangedTool takes a queued read that may have run to the dead letter. Its content and digest must already say why.
+// DeadLetterChangedTool takes a queued read that may have run to the dead message. Its content and digest must already say why.
 func (tx *Tx) DeadLetterChangedTool(a *Action, reason action.Failure) error {
 	if err := tx.Stop(a, reason); err != nil {
 		return err
