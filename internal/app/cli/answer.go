@@ -20,8 +20,8 @@ import (
 	"github.com/countersign-gate/countersign/internal/evaluate/card"
 )
 
-// answering is one run of approve or reject.
-type answering struct {
+// answerRun is one run of approve or reject.
+type answerRun struct {
 	*app
 	verb, question, past string
 
@@ -34,7 +34,7 @@ type answering struct {
 }
 
 func (a *app) approve() *cobra.Command {
-	s := &answering{app: a, verb: action.Approve, question: "Approve this?", past: "Approved"}
+	s := &answerRun{app: a, verb: action.Approve, question: "Approve this?", past: "Approved"}
 	cmd := s.command("Let held actions run, exactly as shown")
 	cmd.Flags().Func("parameters", "edit one request: `JSON` or @FILE takes the place of all its parameters", func(given string) error {
 		s.edit, s.question = &given, "Approve this as edited?"
@@ -44,10 +44,10 @@ func (a *app) approve() *cobra.Command {
 }
 
 func (a *app) reject() *cobra.Command {
-	return (&answering{app: a, verb: action.Reject, question: "Reject this?", past: "Rejected"}).command("Refuse held actions")
+	return (&answerRun{app: a, verb: action.Reject, question: "Reject this?", past: "Rejected"}).command("Refuse held actions")
 }
 
-func (s *answering) command(short string) *cobra.Command {
+func (s *answerRun) command(short string) *cobra.Command {
 	cmd := remote(asPerson, s.verb+" TRACE_ID...", short, s.run)
 	cmd.Long = short + ".\n\nOn a terminal it shows each request, and asks. Elsewhere it needs --digest or --yes."
 	cmd.Flags().StringArrayVar(&s.digests, "digest", nil, "the `DIGEST` that inbox showed; give one for each request, in order")
@@ -58,7 +58,7 @@ func (s *answering) command(short string) *cobra.Command {
 }
 
 // run gives many single answers: one that is refused does not stop the others.
-func (s *answering) run(ctx context.Context, c *apiclient.Client, ids []string) error {
+func (s *answerRun) run(ctx context.Context, c *apiclient.Client, ids []string) error {
 	if err := s.checkFlags(len(ids)); err != nil {
 		return err
 	}
@@ -74,7 +74,7 @@ func (s *answering) run(ctx context.Context, c *apiclient.Client, ids []string) 
 		card, err := s.answer(ctx, c, i, id)
 		if err == nil {
 			answered = append(answered, card)
-			s.tell(card)
+			s.printAnswered(card)
 			continue
 		}
 		s.report(fmt.Errorf("%s: %w", id, err))
@@ -96,22 +96,22 @@ func (s *answering) run(ctx context.Context, c *apiclient.Client, ids []string) 
 	}))
 }
 
-// inOrderProposed orders the places of the ids, so that a later change to a record is not released before an earlier
+// inOrderProposed orders the indexes of the ids, so that a later change to a record is not released before an earlier
 // one. One that cannot be read comes last, and its answer reports why.
 func inOrderProposed(ctx context.Context, c *apiclient.Client, ids []string) []int {
-	places, rank := make([]int, len(ids)), make([]int64, len(ids))
+	indexes, rank := make([]int, len(ids)), make([]int64, len(ids))
 	for i, id := range ids {
-		if places[i], rank[i] = i, math.MaxInt64; len(ids) > 1 {
+		if indexes[i], rank[i] = i, math.MaxInt64; len(ids) > 1 {
 			if card, err := fetchRequest(ctx, c, id); err == nil {
 				rank[i] = card.Seq
 			}
 		}
 	}
-	slices.SortStableFunc(places, func(a, b int) int { return cmp.Compare(rank[a], rank[b]) })
-	return places
+	slices.SortStableFunc(indexes, func(a, b int) int { return cmp.Compare(rank[a], rank[b]) })
+	return indexes
 }
 
-func (s *answering) tell(card inbox.Card) {
+func (s *answerRun) printAnswered(card inbox.Card) {
 	if s.json {
 		return
 	}
@@ -121,7 +121,7 @@ func (s *answering) tell(card inbox.Card) {
 	}
 }
 
-func (s *answering) readEdit(requests int) (err error) {
+func (s *answerRun) readEdit(requests int) (err error) {
 	switch {
 	case s.edit == nil:
 		return nil
@@ -132,7 +132,7 @@ func (s *answering) readEdit(requests int) (err error) {
 	return err
 }
 
-func (s *answering) checkFlags(requests int) error {
+func (s *answerRun) checkFlags(requests int) error {
 	for _, digest := range s.digests {
 		if len(digest) < digestDigits {
 			return fmt.Errorf("the digest %q is too short: give at least the %d digits that `countersign inbox` shows", digest, digestDigits)
@@ -149,7 +149,7 @@ func (s *answering) checkFlags(requests int) error {
 }
 
 // answer sends the digest of the very card that was checked, so the server refuses if it has changed since.
-func (s *answering) answer(ctx context.Context, c *apiclient.Client, i int, id string) (inbox.Card, error) {
+func (s *answerRun) answer(ctx context.Context, c *apiclient.Client, i int, id string) (inbox.Card, error) {
 	card, err := fetchRequest(ctx, c, id)
 	if err != nil {
 		return card, err
@@ -173,7 +173,7 @@ func (s *answering) answer(ctx context.Context, c *apiclient.Client, i int, id s
 }
 
 // ask shows a request, and what an edit makes of it, and has the person confirm. It returns the digest of the edit.
-func (s *answering) ask(ctx context.Context, c *apiclient.Client, shown inbox.Card) (editedDigest string, err error) {
+func (s *answerRun) ask(ctx context.Context, c *apiclient.Client, shown inbox.Card) (editedDigest string, err error) {
 	s.stderr.card("Request", shown)
 	if s.parameters != nil {
 		edited, err := apiclient.Call[inbox.Card](ctx, c, apiclient.To("POST /v1/requests/%s/preview", shown.TraceID), struct {

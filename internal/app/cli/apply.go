@@ -117,7 +117,7 @@ func (a *app) versions() *cobra.Command {
 			if v.Erased {
 				v.Author += " (erased)"
 			}
-			return []string{strconv.Itoa(v.Number), moment(v.At), v.Author}
+			return []string{strconv.Itoa(v.Number), formatTime(v.At), v.Author}
 		})
 	show := remote(asPerson, "show [VERSION]", "Print one version, by default the one in force", func(ctx context.Context, c *apiclient.Client, args []string) error {
 		r := apiclient.To("GET /v1/workspace")

@@ -28,7 +28,7 @@ func (a *app) backtest() *cobra.Command {
 			if a.json {
 				return a.jsonLine(backtest.Event{Change: change})
 			}
-			a.stdout.linef("%s  %s  %s  %s: %s", change.TraceID, moment(change.At), change.Agent, change.Action, describeShift(change.Was, change.Now))
+			a.stdout.linef("%s  %s  %s  %s: %s", change.TraceID, formatTime(change.At), change.Agent, change.Action, describeShift(change.Was, change.Now))
 			return a.stdout.err
 		})
 		switch {
@@ -56,7 +56,7 @@ func (a *app) jsonLine(event backtest.Event) error {
 	return a.stdout.err
 }
 
-// replay runs a backtest, and hands over each change as it comes, so that none is kept.
+// replay runs a backtest, and passes on each change as it comes, so that none is kept.
 func (a *app) replay(ctx context.Context, c *apiclient.Client, file *workspace.File, changed func(*backtest.Change) error) (*backtest.Summary, error) {
 	reply, err := c.Send(ctx, apiclient.To("POST /v1/backtest"), http.Header{"Content-Type": {yamlType}}, file.Text())
 	if err != nil {
@@ -88,7 +88,7 @@ func (a *app) replay(ctx context.Context, c *apiclient.Client, file *workspace.F
 	}
 }
 
-func describeRuling(r backtest.Ruling) string {
+func describeVerdict(r backtest.Ruling) string {
 	if r.FailedRule != "" {
 		r.Reason += " in " + r.FailedRule
 	}
@@ -99,7 +99,7 @@ func describeRuling(r backtest.Ruling) string {
 }
 
 func describeShift(was, now backtest.Ruling) string {
-	return describeRuling(was) + " -> " + describeRuling(now)
+	return describeVerdict(was) + " -> " + describeVerdict(now)
 }
 
 func (p *printer) backtest(s *backtest.Summary) {

@@ -51,7 +51,7 @@ func onePerPull(all []store.Campaign) (rows []store.Campaign) {
 func describeCampaign(c store.Campaign) []string {
 	failures := cmp.Or(c.Errors, &store.RuleErrors{})
 	return []string{
-		c.Name, string(cmp.Or(c.Then, action.Deny)), cmp.Or(join(c.Actions), "*"), cmp.Or(join(c.Agents), "*"), moment(c.Until), c.StartedBy, c.If,
+		c.Name, string(cmp.Or(c.Then, action.Deny)), cmp.Or(join(c.Actions), "*"), cmp.Or(join(c.Agents), "*"), formatTime(c.Until), c.StartedBy, c.If,
 		join(each(c.Pulls, func(p store.Pull) string { return p.ID })), describeErrors(failures.Count, failures.Cause),
 	}
 }
@@ -65,7 +65,7 @@ func (a *app) startCampaign() *cobra.Command {
 			return err
 		}
 		return a.showf(started, "The campaign %s is in force until %s.", started.Name,
-			cmp.Or(moment(started.Until), "`"+safetext.Shell("countersign", "campaigns", "stop", started.Name)+"`"))
+			cmp.Or(formatTime(started.Until), "`"+safetext.Shell("countersign", "campaigns", "stop", started.Name)+"`"))
 	})
 	cmd.Example = `  countersign campaigns start audit_week --then hold --action 'orders.*' --until 7d`
 	flags := cmd.Flags()

@@ -34,7 +34,7 @@ func (p *printer) cardFields(c inbox.Card) {
 	p.field("Action", fmt.Sprintf("%s (%s)", c.Action, join(c.Risks)))
 	p.field("Goes to", c.Target)
 	p.field("Agent", fmt.Sprintf("%s, on the job %q", c.Agent, c.DelegationTitle))
-	p.field("Proposed", moment(c.ProposedAt))
+	p.field("Proposed", formatTime(c.ProposedAt))
 	p.field("Recipients", each(c.To, describeRecipient)...)
 	p.field("Changes", each(c.Changes, describeRecord)...)
 	p.field("Parameters", describeJSON(c.Parameters)...)
@@ -51,7 +51,7 @@ func (p *printer) cardFields(c inbox.Card) {
 	if claims := describeFields(evidence.Claims); len(claims) > 0 {
 		p.field("Context", append([]string{"(the agent's own claim, which nobody has checked)"}, claims...)...)
 	}
-	p.field("Answers", each(c.Answers, func(a action.Answer) string { return fmt.Sprintf("%s, by %s at %s", a.Answer, a.By, moment(a.At)) })...)
+	p.field("Answers", each(c.Answers, func(a action.Answer) string { return fmt.Sprintf("%s, by %s at %s", a.Answer, a.By, formatTime(a.At)) })...)
 	p.field("Notes", each(c.Notes, describeNote)...)
 	p.field("Note", c.Remark())
 	p.field("Error", describeFailure(c.Error, c.Attempts))
@@ -69,9 +69,9 @@ func (p *printer) cardFields(c inbox.Card) {
 		p.field("Quorum", describeQuorum(c))
 	}
 	if !c.EscalatesAt.IsZero() {
-		p.field("Escalates", fmt.Sprintf("in %s, at %s", span(time.Until(c.EscalatesAt)), moment(c.EscalatesAt)))
+		p.field("Escalates", fmt.Sprintf("in %s, at %s", formatDuration(time.Until(c.EscalatesAt)), formatTime(c.EscalatesAt)))
 	}
-	p.field("Time left", fmt.Sprintf("%s, until %s", span(time.Until(c.ExpiresAt)), moment(c.ExpiresAt)))
+	p.field("Time left", fmt.Sprintf("%s, until %s", formatDuration(time.Until(c.ExpiresAt)), formatTime(c.ExpiresAt)))
 	p.field("Digest", shortDigest(c))
 }
 
@@ -88,7 +88,7 @@ func describeSimilar(s inbox.Similar) string {
 	if s.Cost != nil {
 		what += ", " + s.Cost.String()
 	}
-	return fmt.Sprintf("%s is %s, with %s: %s, proposed %s", s.TraceID, s.State, s.Likeness(), what, moment(s.ProposedAt))
+	return fmt.Sprintf("%s is %s, with %s: %s, proposed %s", s.TraceID, s.State, s.Likeness(), what, formatTime(s.ProposedAt))
 }
 
 func describeQuorum(c inbox.Card) string {
@@ -97,7 +97,7 @@ func describeQuorum(c inbox.Card) string {
 
 // describeNote quotes the text, so that no note can pass for another person's.
 func describeNote(n action.Note) string {
-	return fmt.Sprintf("%s %s at %s: %q", n.By, n.Step.Past(), moment(n.At), n.Text)
+	return fmt.Sprintf("%s %s at %s: %q", n.By, n.Step.Past(), formatTime(n.At), n.Text)
 }
 
 // edit shows the old and the new value of each parameter that differs.

@@ -53,7 +53,7 @@ func Main() int {
 func (a *app) root() *cobra.Command {
 	root := &cobra.Command{Use: "countersign", Long: about, Example: example, SilenceErrors: true, SilenceUsage: true}
 	root.PersistentFlags().BoolVar(&a.json, "json", false, "print the answer as JSON")
-	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error { return misuse(cmd, "%v", err) })
+	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error { return usageError(cmd, "%v", err) })
 	root.Args, root.RunE = noOtherCommand, func(cmd *cobra.Command, _ []string) error { return cmd.Help() }
 	cobra.EnableCommandSorting = false
 	for _, section := range []struct {
@@ -88,11 +88,11 @@ func command(use, short string, run func(ctx context.Context, args []string) err
 		Args: func(cmd *cobra.Command, args []string) error {
 			switch {
 			case len(args) < len(names) && !strings.HasPrefix(names[len(args)], "["):
-				return misuse(cmd, "%s is missing", strings.TrimSuffix(names[len(args)], "..."))
+				return usageError(cmd, "%s is missing", strings.TrimSuffix(names[len(args)], "..."))
 			case len(args) > len(names) && !strings.HasSuffix(use, "..."):
-				return misuse(cmd, "%q is one argument too many", args[len(names)])
+				return usageError(cmd, "%q is one argument too many", args[len(names)])
 			case slices.Contains(args, ""):
-				return misuse(cmd, "an argument is empty")
+				return usageError(cmd, "an argument is empty")
 			}
 			return nil
 		},
@@ -130,11 +130,11 @@ func noOtherCommand(cmd *cobra.Command, args []string) error {
 	return fmt.Errorf("there is no command %q: `%s --help` lists them", args[0], cmd.CommandPath())
 }
 
-func misuse(cmd *cobra.Command, format string, args ...any) error {
+func usageError(cmd *cobra.Command, format string, args ...any) error {
 	return fmt.Errorf("%s\nusage: %s (--help says more)", fmt.Sprintf(format, args...), cmd.UseLine())
 }
 
-// interruptible is for a command that must tidy up: the first SIGINT or SIGTERM ends the context, and the second the
+// interruptible is for a command that must clean up: the first SIGINT or SIGTERM ends the context, and the second the
 // process. Other commands simply die.
 func interruptible(ctx context.Context) (_ context.Context, release func()) {
 	ctx, cancel := context.WithCancel(ctx)

@@ -46,7 +46,7 @@ func loginFile() string {
 
 // readLogin returns the zero value where nothing is saved.
 func readLogin() (saved savedLogin, err error) {
-	if path, homeless := loginPath(); homeless == nil {
+	if path, noFolder := loginPath(); noFolder == nil {
 		var text []byte
 		if text, err = os.ReadFile(path); err == nil {
 			err = json.Unmarshal(text, &saved)
@@ -64,7 +64,7 @@ func (l savedLogin) save() error {
 		err = os.MkdirAll(filepath.Dir(path), 0o700)
 	}
 	if err == nil {
-		err = writeWhole(path, func(w io.Writer) error { return json.MarshalWrite(w, l) })
+		err = writeAtomically(path, func(w io.Writer) error { return json.MarshalWrite(w, l) })
 	}
 	if err != nil {
 		return fmt.Errorf("cannot save the sign-in: %w\nmake your configuration folder writable, and run `countersign login` again", err)

@@ -16,9 +16,9 @@ import (
 	"github.com/countersign-gate/countersign/internal/record/store"
 )
 
-// databaseFlag gives a command that works on the database itself the server's --db.
 const defaultDB = "countersign.db"
 
+// databaseFlag gives the server's --db to a command that works on the database itself.
 func databaseFlag(cmd *cobra.Command, location *string) {
 	cmd.Flags().StringVar(location, "db", defaultDB, "the database: a SQLite `FILE`, or a postgres:// URL")
 }
@@ -29,8 +29,8 @@ func keyFlag(cmd *cobra.Command, path *string) {
 
 const newOriginAdvice = "The trail's heads have a new origin: give your auditors its key, from `countersign trail key`."
 
-// alongside does a short job on a database that a server may be using.
-func alongside(ctx context.Context, location string, job func(*store.Store) error) error {
+// withDatabase does a short job on a database that a server may be using.
+func withDatabase(ctx context.Context, location string, job func(*store.Store) error) error {
 	if _, err := os.Stat(location); err != nil && !sqldb.IsPostgres(location) {
 		return fmt.Errorf("%w\nrun this where the server's database is, or give --db", err)
 	}
@@ -45,7 +45,7 @@ func (a *app) rekey() *cobra.Command {
 	var where signer.Location
 	cmd := command("rekey", "Sign under a new origin, with a new key if the old one is lost", func(ctx context.Context, _ []string) error {
 		var restored []store.Restored
-		if err := alongside(ctx, where.DB, func(s *store.Store) (err error) {
+		if err := withDatabase(ctx, where.DB, func(s *store.Store) (err error) {
 			restored, err = signer.Rekey(ctx, s, where)
 			return err
 		}); err != nil {
@@ -58,7 +58,7 @@ func (a *app) rekey() *cobra.Command {
 	})
 	databaseFlag(cmd, &where.DB)
 	keyFlag(cmd, &where.Key)
-	giveTwins(cmd)
+	bindFlagsToEnv(cmd)
 	return cmd
 }
 
@@ -73,6 +73,6 @@ func (a *app) backup() *cobra.Command {
 		return a.showf(apiclient.NoContent{}, "Wrote %s. To use it: %s", args[0], safetext.Shell("countersign", "restore", args[0]))
 	})
 	databaseFlag(cmd, &location)
-	giveTwins(cmd)
+	bindFlagsToEnv(cmd)
 	return cmd
 }

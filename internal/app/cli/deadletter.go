@@ -32,8 +32,8 @@ func (a *app) deadLetter() *cobra.Command {
 		})
 	})
 	return group("dead-letter", "Deal with actions that failed, or whose outcome is unknown", list, a.retry(),
-		a.closeDead("done", "Record that it did happen, or was done by hand"),
-		a.closeDead("dismiss", "Take it off the list as it is"))
+		a.closeDeadLetter("done", "Record that it did happen, or was done by hand"),
+		a.closeDeadLetter("dismiss", "Take it off the list as it is"))
 }
 
 func (a *app) retry() *cobra.Command {
@@ -54,7 +54,7 @@ func (a *app) retry() *cobra.Command {
 	return cmd
 }
 
-func (a *app) closeDead(verb, short string) *cobra.Command {
+func (a *app) closeDeadLetter(verb, short string) *cobra.Command {
 	var remark struct {
 		Note string `json:"note,omitempty"`
 	}

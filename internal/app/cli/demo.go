@@ -24,6 +24,6 @@ func (a *app) demo() *cobra.Command {
 		})
 	})
 	cmd.Flags().StringVar(&listen, "listen", defaultListen, "the `HOST:PORT` to listen on")
-	giveTwins(cmd)
+	bindFlagsToEnv(cmd)
 	return cmd
 }

@@ -39,7 +39,7 @@ func exitCode(err error) int {
 // report tells the user of an error, unless they know.
 func (a *app) report(err error) {
 	if _, told := errors.AsType[reported](err); err != nil && !told && !errors.Is(err, errNo) {
-		a.stderr.hang("countersign: ", "  ", err.Error())
+		a.stderr.hangingIndent("countersign: ", "  ", err.Error())
 	}
 }
 

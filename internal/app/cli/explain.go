@@ -71,7 +71,7 @@ func (a *app) explainVerdict() *cobra.Command {
 }
 
 func (p *printer) explanation(e admin.Explanation) {
-	verdict := describeRuling(backtest.Ruling{Decision: e.Decision, Enforced: e.Enforced, Reason: e.Reason, FailedRule: e.FailedRule})
+	verdict := describeVerdict(backtest.Ruling{Decision: e.Decision, Enforced: e.Enforced, Reason: e.Reason, FailedRule: e.FailedRule})
 	if e.TraceID == "" {
 		p.linef("Under version %d, this would get: %s", e.Version, verdict)
 	} else {
@@ -114,7 +114,7 @@ func (a *app) shadow() *cobra.Command {
 		return showTable(a, findings, "No rule in shadow mode has matched.", "RULE\tWOULD\tMATCHED\tWOULD CHANGE\tLAST\tFOR EXAMPLE\tERRORS",
 			func(f store.ShadowFinding) []string {
 				return []string{
-					f.Rule, string(f.Effect), fmt.Sprint(f.Matched), fmt.Sprint(f.Changed), moment(f.LastAt), join(f.Examples[:min(1, len(f.Examples))]),
+					f.Rule, string(f.Effect), fmt.Sprint(f.Matched), fmt.Sprint(f.Changed), formatTime(f.LastAt), join(f.Examples[:min(1, len(f.Examples))]),
 					describeErrors(f.Errors, f.Cause),
 				}
 			})

@@ -67,7 +67,7 @@ func (a *app) save(path string, content io.Reader, advice string) error {
 	if _, err := os.Lstat(path); err == nil {
 		return fmt.Errorf("%s exists, and may be evidence: name a new file", path)
 	}
-	if err := writeWhole(path, func(w io.Writer) error {
+	if err := writeAtomically(path, func(w io.Writer) error {
 		_, err := io.Copy(w, content)
 		return err
 	}); err != nil {

@@ -9,13 +9,13 @@ import (
 	"path/filepath"
 )
 
-// disk opens paths as the user writes them. [os.DirFS] would refuse those that are absolute or climb.
+// disk opens paths as the user writes them. [os.DirFS] would refuse those that are absolute or contain "..".
 type disk struct{}
 
 func (disk) Open(name string) (fs.File, error) { return os.Open(name) }
 
-// writeWhole puts a file that only its owner can read at path, complete or not at all.
-func writeWhole(path string, fill func(io.Writer) error) error {
+// writeAtomically puts a file that only its owner can read at path, complete or not at all.
+func writeAtomically(path string, fill func(io.Writer) error) error {
 	file, err := os.CreateTemp(filepath.Dir(path), "."+filepath.Base(path)+".*")
 	if err != nil {
 		return fmt.Errorf("cannot write %s: %w\nname a file in a folder that you can write to", path, errors.Unwrap(err))

@@ -101,9 +101,9 @@ func (a *app) importMCP() *cobra.Command {
 	cmd.Args = func(cmd *cobra.Command, args []string) error {
 		switch dash := cmd.ArgsLenAtDash(); {
 		case len(args) == 0 || dash == 0:
-			return misuse(cmd, "NAME is missing")
+			return usageError(cmd, "NAME is missing")
 		case len(args) > 1 && dash != 1:
-			return misuse(cmd, "put -- between NAME and the server's command")
+			return usageError(cmd, "put -- between NAME and the server's command")
 		}
 		return nil
 	}
@@ -187,7 +187,7 @@ func writeImported(w importer.Write) error {
 	if !bytes.Equal(current, w.Old) {
 		return fmt.Errorf("%s changed while the import ran, and was left as it is: import again", w.Path)
 	}
-	if err := writeWhole(path, func(out io.Writer) error {
+	if err := writeAtomically(path, func(out io.Writer) error {
 		_, err := out.Write(w.New)
 		return err
 	}); err != nil {
@@ -203,7 +203,7 @@ func (p *printer) changes(verb string, changes []importer.Change) {
 		width = min(widest, max(width, len(cmp.Or(c.Action, c.Operation))))
 	}
 	for _, c := range changes {
-		p.hang(fmt.Sprintf("%-8s ", verb), "         | ", fmt.Sprintf("%-*s  %s", width, cmp.Or(c.Action, c.Operation), c.Detail))
+		p.hangingIndent(fmt.Sprintf("%-8s ", verb), "         | ", fmt.Sprintf("%-*s  %s", width, cmp.Or(c.Action, c.Operation), c.Detail))
 	}
 }
 

@@ -23,7 +23,7 @@ func (a *app) inbox() *cobra.Command {
 		if len(args) == 1 {
 			return a.showAction(ctx, c, args[0], reveal)
 		} else if reveal {
-			return misuse(cmd, "--reveal needs the TRACE_ID of one request")
+			return usageError(cmd, "--reveal needs the TRACE_ID of one request")
 		}
 		var open struct {
 			Requests []inbox.Card `json:"requests"`
@@ -88,7 +88,7 @@ func (p *printer) tasks(tasks []inbox.Task) {
 		p.linef("To-do %s, in the words of the agent %s", task.TraceID, task.Agent)
 		p.field("Title", task.Title)
 		p.field("Body", task.Body)
-		p.field("Proposed", moment(task.ProposedAt))
+		p.field("Proposed", formatTime(task.ProposedAt))
 		p.linef("  %s\n", safetext.Shell("countersign", "tasks", "done", task.TraceID))
 	}
 }

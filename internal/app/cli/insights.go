@@ -17,7 +17,7 @@ const findInsights = "`countersign insights` lists them"
 func (a *app) insights() *cobra.Command {
 	list := tableCommand(a, "List the insights, newest first", "/v1/insights",
 		"There are no insights.", "ID\tRAISED\tKIND\tTRACE ID\tMESSAGE", func(i store.Insight) []string {
-			return []string{i.ID, moment(i.At), string(i.Kind), i.TraceID, i.Message}
+			return []string{i.ID, formatTime(i.At), string(i.Kind), i.TraceID, i.Message}
 		})
 	dismiss := remote(asPerson, "dismiss ID", "Take an insight off the list", func(ctx context.Context, c *apiclient.Client, args []string) error {
 		if _, err := apiclient.Call[apiclient.NoContent](ctx, c, apiclient.To("DELETE /v1/insights/%s", args[0]), nil); err != nil {
@@ -36,7 +36,7 @@ func (a *app) showInsight() *cobra.Command {
 		}
 		return a.show(s, func(p *printer) {
 			p.linef("Insight %s: %s", s.ID, s.Kind)
-			p.field("Raised", moment(s.At))
+			p.field("Raised", formatTime(s.At))
 			p.field("Message", s.Message)
 			p.field("Trace id", s.TraceID)
 			p.field("Delegation", s.Delegation)

@@ -84,7 +84,7 @@ func (a *app) showLifted(lifted admin.Lifted, off, stillOn string) error {
 	return a.show(lifted, func(p *printer) {
 		p.linef("%s", stillOn)
 		for _, pull := range lifted.StillOn {
-			p.linef("  %s  %s stopped %s at %s", pull.ID, pull.By, cmp.Or(join(pull.Agents), "every agent"), moment(pull.At))
+			p.linef("  %s  %s stopped %s at %s", pull.ID, pull.By, cmp.Or(join(pull.Agents), "every agent"), formatTime(pull.At))
 		}
 	})
 }

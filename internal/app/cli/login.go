@@ -53,7 +53,7 @@ func (a *app) login() *cobra.Command {
 			a.stderr.linef("%s is set, and comes first: unset it to use this sign-in.", envToken)
 		}
 		return a.show(session, func(p *printer) {
-			p.linef("Signed in to %s as %s, %s of the workspace %s, until %s.", o.url, person.Email, person.Role, person.Workspace, moment(session.ExpiresAt))
+			p.linef("Signed in to %s as %s, %s of the workspace %s, until %s.", o.url, person.Email, person.Role, person.Workspace, formatTime(session.ExpiresAt))
 			if session.Reset {
 				p.afterReset(session.Tokens)
 			}
@@ -70,7 +70,7 @@ func (a *app) login() *cobra.Command {
 }
 
 func (a *app) signIn(ctx context.Context, o loginOptions) (account.Session, error) {
-	a.warnIfInTheClear(o.url)
+	a.warnIfUnencrypted(o.url)
 	password, err := a.password(ctx, o)
 	if err != nil {
 		return account.Session{}, err
@@ -86,13 +86,13 @@ func (a *app) signIn(ctx context.Context, o loginOptions) (account.Session, erro
 		account.SignIn{Email: o.email, Password: password, Workspace: o.workspace})
 }
 
-func (a *app) warnIfInTheClear(address string) {
-	if inTheClear(address) {
+func (a *app) warnIfUnencrypted(address string) {
+	if isUnencrypted(address) {
 		a.stderr.linef("%s is not https, so your password and token cross the network unencrypted.", address)
 	}
 }
 
-func inTheClear(address string) bool {
+func isUnencrypted(address string) bool {
 	u, err := url.Parse(address)
 	if err != nil || u.Scheme == "https" || u.Hostname() == "localhost" {
 		return false

@@ -16,7 +16,7 @@ var errNoTerminal = errors.New("there is no terminal on which to ask for the pas
 func (a *app) changePassword() *cobra.Command {
 	var fromStdin bool
 	cmd := remote(asPerson, "password", "Change your password, and end your other sign-ins", func(ctx context.Context, c *apiclient.Client, _ []string) error {
-		a.warnIfInTheClear(c.URL)
+		a.warnIfUnencrypted(c.URL)
 		change, err := a.askPasswordChange(ctx, fromStdin)
 		if err != nil {
 			return err
@@ -69,7 +69,7 @@ func (p *printer) afterReset(tokens []account.Token) {
 	}
 	p.linef("Your API tokens still work. Revoke any that you did not make, or that someone else may have:")
 	for _, token := range tokens {
-		p.linef("\n  %q may %s, and was made at %s\n  %s", token.Name, join(token.Permissions), moment(token.CreatedAt),
+		p.linef("\n  %q may %s, and was made at %s\n  %s", token.Name, join(token.Permissions), formatTime(token.CreatedAt),
 			safetext.Shell("countersign", "tokens", "revoke", token.ID))
 	}
 }

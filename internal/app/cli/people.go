@@ -22,7 +22,7 @@ const (
 func (a *app) people() *cobra.Command {
 	list := tableCommand(a, "List people and invitations", "/v1/people",
 		"There is nobody.", "EMAIL\tROLE\tSTANDING", func(p account.Person) []string {
-			return []string{p.Email, string(p.Role), describeStanding(p)}
+			return []string{p.Email, string(p.Role), describeStatus(p)}
 		})
 	role := remote(asPerson, "role EMAIL ROLE", "Make a person an auditor, member, admin or owner", func(ctx context.Context, c *apiclient.Client, args []string) error {
 		person, err := changePerson(ctx, c, args[0], map[string]string{"role": args[1]})
@@ -50,12 +50,12 @@ func changePerson[T string | bool](ctx context.Context, c *apiclient.Client, ema
 	return person, advise(err, fault.NotFound, listPeople)
 }
 
-func describeStanding(p account.Person) string {
+func describeStatus(p account.Person) string {
 	switch {
 	case p.InviteExpired:
 		return "invitation expired; to send it again: " + safetext.Shell("countersign", "people", "invite", p.Email, "--role", string(p.Role))
 	case p.Invited:
-		return "invited, until " + moment(p.InviteExpiresAt)
+		return "invited, until " + formatTime(p.InviteExpiresAt)
 	case p.Operator:
 		return "operator"
 	default:

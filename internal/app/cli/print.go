@@ -88,15 +88,15 @@ func (p *printer) field(label string, values ...string) {
 	indent := strings.Repeat(" ", labelWidth+2)
 	for _, value := range values {
 		if value != "" {
-			p.hang(fmt.Sprintf("  %-*s", labelWidth, label), indent+"| ", value)
+			p.hangingIndent(fmt.Sprintf("  %-*s", labelWidth, label), indent+"| ", value)
 			label = ""
 		}
 	}
 }
 
-// hang prints text with first before its first line and rest before the others, so that none can pose as one of ours.
+// hangingIndent prints text with first before its first line and rest before the others, so that none can pose as one of ours.
 // It wraps long lines itself, because the terminal would carry them on at the left margin.
-func (p *printer) hang(first, rest, text string) {
+func (p *printer) hangingIndent(first, rest, text string) {
 	var out strings.Builder
 	wrapped := strings.Replace(rest, "|", " ", 1)
 	for line := range strings.SplitSeq(text, "\n") {
@@ -113,17 +113,17 @@ func (p *printer) hang(first, rest, text string) {
 	p.write(out.String())
 }
 
-// fit returns how many bytes of line go into room columns, ending after a space where it can.
-func (p *printer) fit(line string, room int) int {
+// fit returns how many bytes of line go into that many columns, ending after a space where it can.
+func (p *printer) fit(line string, columns int) int {
 	if p.columns == 0 {
 		return len(line)
 	}
 	for i, r := range line {
 		// Terminals disagree on the width of what is not ASCII, so assume the worst.
-		if room--; r > '~' {
-			room--
+		if columns--; r > '~' {
+			columns--
 		}
-		if room < 0 && i > 0 {
+		if columns < 0 && i > 0 {
 			if space := strings.LastIndexByte(line[:i], ' '); space > i/2 {
 				return space + 1
 			}
@@ -204,15 +204,15 @@ func count[N int | int64](n N, noun string) string {
 	return fmt.Sprintf("%d %ss", n, noun)
 }
 
-func moment(t time.Time) string {
+func formatTime(t time.Time) string {
 	if t.IsZero() {
 		return ""
 	}
 	return t.Local().Format("2006-01-02 15:04 MST")
 }
 
-// span writes a duration in its two largest units, rounded down.
-func span(d time.Duration) string {
+// formatDuration writes a duration in its two largest units, rounded down.
+func formatDuration(d time.Duration) string {
 	minutes := int64(d / time.Minute)
 	switch {
 	case minutes >= 24*60:

@@ -58,14 +58,14 @@ func sourceLines(name string) []string {
 
 // excerpt cuts a line at a column, and keeps what is near.
 func excerpt(line string, column int) (before, after string) {
-	const reach = 70
+	const near = 70
 	runes := []rune(line)
 	at := min(max(column-1, 0), len(runes))
-	before, after = string(runes[max(at-reach, 0):at]), string(runes[at:min(at+reach, len(runes))])
-	if at > reach {
+	before, after = string(runes[max(at-near, 0):at]), string(runes[at:min(at+near, len(runes))])
+	if at > near {
 		before = "…" + before
 	}
-	if at+reach < len(runes) {
+	if at+near < len(runes) {
 		after += "…"
 	}
 	return before, after

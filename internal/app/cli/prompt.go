@@ -13,7 +13,7 @@ import (
 
 func (a *app) onTerminal() bool { return term.IsTerminal(int(a.stdin.Fd())) }
 
-// readLine reads one line of stdin, without its ending. A terminal hands over no more than that.
+// readLine reads one line of stdin, without its ending. A terminal delivers no more than that.
 func (a *app) readLine() (string, error) {
 	lines, err := a.readLines(1)
 	return lines[0], err

@@ -18,7 +18,7 @@ func (a *app) recoverAccess() *cobra.Command {
 		operator                   bool
 	)
 	cmd := command("recover EMAIL", "Let someone who is locked out set a new password, or make them an operator", func(ctx context.Context, args []string) error {
-		return alongside(ctx, location, func(s *store.Store) error {
+		return withDatabase(ctx, location, func(s *store.Store) error {
 			accounts := account.New(s, 0, slog.Default())
 			if operator {
 				person, err := accounts.RecoverOperator(ctx, args[0], space)
@@ -46,7 +46,7 @@ func (a *app) recoverAccess() *cobra.Command {
 	})
 	databaseFlag(cmd, &location)
 	cmd.Flags().StringVar(&publicURL, "public-url", "", "the `URL` at which people reach the server, if not the one that it last started with")
-	giveTwins(cmd)
+	bindFlagsToEnv(cmd)
 	cmd.Flags().StringVar(&space, "workspace", "", "the workspace's `ID`, if they have several")
 	cmd.Flags().BoolVar(&operator, "operator", false, "make this owner or admin an operator, and leave their password as it is")
 	return cmd

@@ -34,7 +34,7 @@ func (a *app) restore() *cobra.Command {
 	)
 	cmd = command("restore [FILE]", "Make a backup safe to serve", func(ctx context.Context, args []string) error {
 		if (o.inPlace || o.link) == (len(args) == 1) {
-			return misuse(cmd, "give a backup FILE, or --in-place for a database that you have restored by other means")
+			return usageError(cmd, "give a backup FILE, or --in-place for a database that you have restored by other means")
 		} else if o.link {
 			return a.showLinksAgain(ctx, o)
 		}
@@ -46,7 +46,7 @@ func (a *app) restore() *cobra.Command {
 	databaseFlag(cmd, &o.where.DB)
 	keyFlag(cmd, &o.where.Key)
 	flags.StringVar(&o.publicURL, "public-url", "", "the `URL` at which people will reach the server, if not the one in the backup")
-	giveTwins(cmd)
+	bindFlagsToEnv(cmd)
 	flags.BoolVar(&o.inPlace, "in-place", false, "copy nothing, and work on --db itself, with every server stopped")
 	flags.BoolVar(&o.newKey, "new-key", false, "go on without the database's signing key, and make one if there is none")
 	flags.BoolVar(&o.link, "link", false, "restore nothing, and print a new link for confirming the people")
@@ -61,7 +61,7 @@ func issueConfirmationLinks(ctx context.Context, s *store.Store, address string)
 }
 
 func (a *app) showLinksAgain(ctx context.Context, o restoreOptions) error {
-	return alongside(ctx, o.where.DB, func(s *store.Store) error {
+	return withDatabase(ctx, o.where.DB, func(s *store.Store) error {
 		address, err := a.linkAddress(ctx, s, o.publicURL)
 		if err != nil {
 			return err

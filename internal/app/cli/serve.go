@@ -66,23 +66,23 @@ func (a *app) serve() *cobra.Command {
 	flags.IntVar(&config.MaxQueued, "max-queued", store.DefaultMaxQueued, "refuse new permits for a connector when `N` actions wait for it")
 	flags.StringArrayVar(&paths, "apply", nil, "put the workspace file or folder at `PATH` in force; repeat for each workspace")
 	flags.StringVar(&logFormat, "log-format", "text", "the log's `FORMAT`, text or json")
-	giveTwins(cmd)
+	bindFlagsToEnv(cmd)
 	return cmd
 }
 
-// giveTwins lets the environment set each of a command's flags that the command line does not.
-func giveTwins(cmd *cobra.Command) {
+// bindFlagsToEnv lets an environment variable set each of a command's flags that the command line does not.
+func bindFlagsToEnv(cmd *cobra.Command) {
 	var flags []*pflag.Flag
-	twin := func(flag *pflag.Flag) string {
+	variable := func(flag *pflag.Flag) string {
 		return "COUNTERSIGN_" + strings.ToUpper(strings.ReplaceAll(flag.Name, "-", "_"))
 	}
 	cmd.Flags().VisitAll(func(flag *pflag.Flag) {
-		flag.Usage += " [$" + twin(flag) + "]"
+		flag.Usage += " [$" + variable(flag) + "]"
 		flags = append(flags, flag)
 	})
 	cmd.PreRunE = func(*cobra.Command, []string) (err error) {
 		for _, flag := range flags {
-			value := os.Getenv(twin(flag))
+			value := os.Getenv(variable(flag))
 			if flag.Changed || value == "" {
 				continue
 			}
@@ -92,7 +92,7 @@ func giveTwins(cmd *cobra.Command) {
 				err = flag.Value.Set(value)
 			}
 			if err != nil {
-				return fmt.Errorf("%s: %w", twin(flag), err)
+				return fmt.Errorf("%s: %w", variable(flag), err)
 			}
 		}
 		return nil

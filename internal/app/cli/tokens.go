@@ -28,7 +28,7 @@ func (a *app) tokens() *cobra.Command {
 			emails[person.ID] = person.Email
 		}
 		return showTable(a, all, "There are no API tokens.", "ID\tPERMISSIONS\tMAKER\tCREATED\tNAME", func(t account.Token) []string {
-			return []string{t.ID, join(t.Permissions), cmp.Or(emails[t.Maker], t.Maker), moment(t.CreatedAt), t.Name}
+			return []string{t.ID, join(t.Permissions), cmp.Or(emails[t.Maker], t.Maker), formatTime(t.CreatedAt), t.Name}
 		})
 	})
 	revoke := remote(asPerson, "revoke ID", "End an API token", func(ctx context.Context, c *apiclient.Client, args []string) error {

@@ -33,7 +33,7 @@ func (a *app) verifyTrail() *cobra.Command {
 		if len(args) == 0 && flags == (verifyFlags{}) {
 			return a.verifyOnServer(ctx)
 		}
-		source, size, err := a.evidence(ctx, args)
+		source, size, err := a.openToVerify(ctx, args)
 		if err != nil {
 			return err
 		}
@@ -66,8 +66,8 @@ func (a *app) verifyOnServer(ctx context.Context) error {
 	return a.showVerification(result)
 }
 
-// evidence opens the file to verify, or else the server's export, which is then checked here. size is 0 if unknown.
-func (a *app) evidence(ctx context.Context, args []string) (source io.ReadCloser, size int64, err error) {
+// openToVerify opens the file to verify, or else the server's export, which is then checked here. size is 0 if unknown.
+func (a *app) openToVerify(ctx context.Context, args []string) (source io.ReadCloser, size int64, err error) {
 	if len(args) == 0 {
 		c, err := asPerson()
 		if err != nil {

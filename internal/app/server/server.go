@@ -182,7 +182,7 @@ func (s *Server) Run(ctx context.Context) error {
 	running.Go(func() {
 		s.every(ctx, "recheck requests", func(ctx context.Context) error { return s.store.RecheckRequests(ctx, decide.Recheck) })
 	})
-	running.Go(func() { s.every(ctx, "follow rules about the time", s.people.Inbox.FollowTheClock) })
+	running.Go(func() { s.every(ctx, "follow rules about the time", s.people.Inbox.RecheckTimeRules) })
 	running.Go(func() { s.every(ctx, "forget ended campaigns", s.store.ForgetEndedCampaigns) })
 	running.Go(func() { s.every(ctx, "watch for a rollback", s.restoreRolledBack) })
 	running.Go(func() { s.every(ctx, "erase restored versions", s.store.EraseDueVersions) })

@@ -21,7 +21,7 @@ const (
 	maxNotes     = 100
 )
 
-// Answer is a person's word on a request.
+// Answer is a person's approval or rejection of a request.
 type Answer struct {
 	Answer       string         `json:"answer" enum:"approve,reject"`
 	Digest       string         `json:"digest" doc:"The digest of the request as it was shown."`
@@ -30,7 +30,7 @@ type Answer struct {
 	EditedDigest string         `json:"edited_digest,omitempty" doc:"With parameters, the digest of the edit as it was reviewed. If it would now differ, nothing is released."`
 }
 
-// Answer records a person's word. An approval is evaluated again under today's file, and the one that meets the quorum
+// Answer records an approval or a rejection. An approval is evaluated again under today's file, and the one that meets the quorum
 // releases exactly what was shown.
 func (in *Inbox) Answer(ctx context.Context, by identity.Person, id string, answer Answer) (card Card, err error) {
 	if err := by.Require(identity.Member); err != nil {
@@ -70,7 +70,7 @@ func (in *Inbox) reject(ctx context.Context, by identity.Person, id string, answ
 		if err := checkDecider(&tx.Reader, by, a); err != nil {
 			return err
 		}
-		if err := cmp.Or(checkOpen(&tx.Reader, a, answer.Digest), checkRoomForNote(a, answer.Note)); err != nil {
+		if err := cmp.Or(checkOpen(&tx.Reader, a, answer.Digest), checkNoteLimit(a, answer.Note)); err != nil {
 			return err
 		}
 		return tx.Reject(by, a, answer.Note)
@@ -126,16 +126,16 @@ func checkNote(note string) error {
 	return nil
 }
 
-func checkRoomForNote(a *store.Action, note string) error {
+func checkNoteLimit(a *store.Action, note string) error {
 	if note != "" && len(a.Outcome.Notes) >= maxNotes {
 		return fault.New(fault.Invalid, "this action has %d notes, and can hold no more: leave the note out", maxNotes)
 	}
 	return nil
 }
 
-// admit is [checkDecider] before any lookup is made in the person's name. If the file has changed, it first stores the
+// checkDeciderEarly is [checkDecider] before any lookup is made for the person. If the file has changed, it first stores the
 // request's new routing, so that the trail has that before the answer.
-func (in *Inbox) admit(ctx context.Context, view *store.Reader, by identity.Person, a *store.Action) error {
+func (in *Inbox) checkDeciderEarly(ctx context.Context, view *store.Reader, by identity.Person, a *store.Action) error {
 	current, err := view.Policy()
 	if err == nil && a.State == action.Held && a.Request.Routing.Version != current.Version {
 		err = in.reroute(ctx, view, current, a)

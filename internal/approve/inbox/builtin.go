@@ -18,7 +18,7 @@ func completeBuiltIn(tx *store.Tx, by identity.Person, a *store.Action, g grant)
 	case action.CreateTask:
 		return tx.FileTask(a)
 	case action.RequestScope:
-		return g.give(tx, by, a)
+		return g.apply(tx, by, a)
 	default:
 		return nil
 	}
@@ -51,7 +51,7 @@ func prepareGrant(view *store.Reader, current store.Policy, a *store.Action, par
 	return g
 }
 
-func (g grant) give(tx *store.Tx, by identity.Person, a *store.Action) error {
+func (g grant) apply(tx *store.Tx, by identity.Person, a *store.Action) error {
 	if g.err != nil {
 		return g.err
 	}

@@ -81,7 +81,7 @@ type Card struct {
 	DeadLetter bool `json:"dead_letter,omitzero"`
 	OpenTask   bool `json:"open_task,omitzero"`
 
-	// OthersDelegation says that its delegation is out of the viewer's reach.
+	// OthersDelegation says that the viewer may not see its delegation.
 	OthersDelegation bool `json:"-"`
 
 	action *store.Action
@@ -224,12 +224,12 @@ func (b *cardBuilder) cardWith(a *store.Action, mask action.Mask) (Card, error) 
 		}
 		return card, nil
 	}
-	err = b.addToday(&card, a, d)
+	err = b.addCurrentRouting(&card, a, d)
 	return card, err
 }
 
-// addToday adds what today's rules ask of a request that can still be released.
-func (b *cardBuilder) addToday(card *Card, a *store.Action, d store.Delegation) error {
+// addCurrentRouting adds what today's rules ask of a request that can still be released.
+func (b *cardBuilder) addCurrentRouting(card *Card, a *store.Action, d store.Delegation) error {
 	routing, candidates, err := decide.Routing(b.view, a)
 	if err != nil {
 		return err
@@ -246,7 +246,7 @@ func (b *cardBuilder) addToday(card *Card, a *store.Action, d store.Delegation) 
 	if card.Approvers, card.Unapprovable = candidates.Approvers(routing), routing.Unapprovable; routing.EscalateAt.Before(card.ExpiresAt) {
 		card.EscalatesAt = routing.EscalateAt
 	}
-	// Whoever decides needs the budgets. Having once been asked is no reason to watch them.
+	// Current approvers see the budgets. Having once been asked is not enough.
 	if sees, err := b.view.SeesSpendOf(d.Agent); err != nil || (!sees || card.OthersDelegation) && !slices.Contains(card.Approvers, b.view.Viewer().Email) {
 		return err
 	}
@@ -276,4 +276,22 @@ func setOf(texts []string) map[string]bool {
 		set[text] = true
 	}
 	return set
+}
+
+// addSession adds the state of the MCP session of an action that a person can still release.
+func (b *cardBuilder) addSession(card *Card, a *store.Action) error {
+	if a.Content.Via != workspace.MCP || a.State != action.Held && !a.DeadLetter {
+		return nil
+	}
+	if current, err := b.view.Policy(); err != nil {
+		return err
+	} else if spec := current.Connectors[a.Connector]; spec != nil {
+		card.SessionShared = spec.SharedSession
+	}
+	s, err := b.view.Session(a.Connector, a.Delegation)
+	if s.LostFor(a) {
+		card.SessionLost = s.LostBecause
+	}
+	card.SessionUsed = s.UsedSince(a)
+	return err
 }

@@ -53,8 +53,8 @@ func describeChange(then, now *store.Action, current store.Policy, editors []str
 	return oneLine(cmp.Or(strings.Join(parts, "; "), "a hidden detail of what it does is different"), maxChangeBytes)
 }
 
-// describeAsItStands is for an earlier version that was never stored, and so cannot be compared.
-func describeAsItStands(a *store.Action, current store.Policy) string {
+// describeCurrent is for an earlier version that was never stored, and so cannot be compared.
+func describeCurrent(a *store.Action, current store.Policy) string {
 	content := a.Masked(current.File).Content
 	text := fmt.Sprintf("it is now %q", cmp.Or(content.Facts.Summary, a.Name))
 	if cost := content.Facts.Cost; cost != nil {
@@ -122,3 +122,23 @@ func factChanges(was, is action.Facts) (changes []string) {
 }
 
 func oneLine(text string, most int) string { return safetext.Clip(safetext.Escape(text), most) }
+
+// connectorChange says how the connector differs between two versions of an action, by key and never by value.
+func connectorChange(was, is store.Content) string {
+	change := is.ConnectorChange
+	if change == nil || change.From != was.Identity {
+		if was.Identity == "" || is.Identity == "" || was.Identity == is.Identity {
+			return ""
+		}
+		change = &store.ConnectorChange{}
+	}
+	return describeConnectorChange(*change)
+}
+
+func describeConnectorChange(change store.ConnectorChange) string {
+	keys := slices.Clip(change.Keys)
+	if change.Address {
+		keys = append(keys, "the address in a secret")
+	}
+	return strings.TrimSuffix("the connector's settings changed: "+strings.Join(keys, ", "), ": ")
+}

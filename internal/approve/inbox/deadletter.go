@@ -10,7 +10,7 @@ import (
 	"github.com/countersign-gate/countersign/internal/record/store"
 )
 
-// Retry is a person's word that a dead-letter action should be tried again.
+// Retry is a person's request to try a dead-letter action again.
 type Retry struct {
 	AcceptDuplicate bool   `json:"accept_duplicate,omitzero" doc:"Needed where the effect might happen twice."`
 	Note            string `json:"note,omitempty" doc:"The agent is told this."`
@@ -39,7 +39,7 @@ func checkRetry(r *store.Reader, by identity.Person, a *store.Action, acceptDupl
 
 // MarkDone records that a dead-letter action did happen, or was done by hand.
 func (in *Inbox) MarkDone(ctx context.Context, by identity.Person, id, note string) (Card, error) {
-	return in.closeDead(ctx, by, id, note, markDone)
+	return in.closeDeadLetter(ctx, by, id, note, markDone)
 }
 
 func markDone(tx *store.Tx, by identity.Person, a *store.Action, note string) error {
@@ -59,10 +59,10 @@ func markDone(tx *store.Tx, by identity.Person, a *store.Action, note string) er
 
 // Dismiss takes an action out of the dead letter as it is.
 func (in *Inbox) Dismiss(ctx context.Context, by identity.Person, id, note string) (Card, error) {
-	return in.closeDead(ctx, by, id, note, (*store.Tx).Dismiss)
+	return in.closeDeadLetter(ctx, by, id, note, (*store.Tx).Dismiss)
 }
 
-func (in *Inbox) closeDead(ctx context.Context, by identity.Person, id, note string,
+func (in *Inbox) closeDeadLetter(ctx context.Context, by identity.Person, id, note string,
 	how func(*store.Tx, identity.Person, *store.Action, string) error,
 ) (card Card, err error) {
 	if err := checkNote(note); err != nil {
@@ -73,7 +73,7 @@ func (in *Inbox) closeDead(ctx context.Context, by identity.Person, id, note str
 		if a, err = tx.Action(id); err != nil {
 			return err
 		}
-		if err := cmp.Or(checkDeadLetter(&tx.Reader, by, a), checkRoomForNote(a, note)); err != nil {
+		if err := cmp.Or(checkDeadLetter(&tx.Reader, by, a), checkNoteLimit(a, note)); err != nil {
 			return err
 		}
 		return how(tx, by, a, note)

@@ -17,7 +17,7 @@ type Group struct {
 
 // Groups returns a page of the delegations that wait, the longest first, with the first page of what each has.
 func (in *Inbox) Groups(ctx context.Context, caller identity.Caller, page, each paging.Query) (groups paging.List[Group], err error) {
-	in.catchUp(ctx, caller)
+	in.rerouteForMember(ctx, caller)
 	view, err := in.Store.ReadAs(ctx, caller)
 	if err != nil {
 		return groups, err

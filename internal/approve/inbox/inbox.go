@@ -11,27 +11,27 @@ import (
 	"github.com/countersign-gate/countersign/internal/record/store"
 )
 
-// mostLoaded ends a page of cards early, since each is compared with similar actions, which may be large.
-const mostLoaded = 8 * paging.MaxBytes
+// maxLoadedBytes ends a page of cards early, since each is compared with similar actions, which may be large.
+const maxLoadedBytes = 8 * paging.MaxBytes
 
 // Inbox serves the people who answer.
 type Inbox struct {
 	Store   *store.Store
 	Decider decide.Decider
 
-	// followed is the minute up to which [Inbox.FollowTheClock] has come.
-	followed time.Time
+	// lastRecheck is the minute in which [Inbox.RecheckTimeRules] last ran.
+	lastRecheck time.Time
 }
 
 // Requests lists the open requests in the order proposed.
 func (in *Inbox) Requests(ctx context.Context, caller identity.Caller, page paging.Query) (paging.List[Card], error) {
-	in.catchUp(ctx, caller)
-	return in.list(ctx, caller, (*cardBuilder).cardToDecide, func(r *store.Reader) (paging.List[*store.Action], error) { return r.OpenRequests(page) })
+	in.rerouteForMember(ctx, caller)
+	return in.list(ctx, caller, (*cardBuilder).cardWithSimilar, func(r *store.Reader) (paging.List[*store.Action], error) { return r.OpenRequests(page) })
 }
 
 // DeadLetter lists the failed and unknown actions that no person has dealt with.
 func (in *Inbox) DeadLetter(ctx context.Context, caller identity.Caller, page paging.Query) (paging.List[Card], error) {
-	return in.list(ctx, caller, (*cardBuilder).cardToDecide, func(r *store.Reader) (paging.List[*store.Action], error) { return r.DeadLetter(page) })
+	return in.list(ctx, caller, (*cardBuilder).cardWithSimilar, func(r *store.Reader) (paging.List[*store.Action], error) { return r.DeadLetter(page) })
 }
 
 // Request returns one request, open or settled.
@@ -44,7 +44,7 @@ func (in *Inbox) Action(ctx context.Context, caller identity.Caller, id string) 
 	return in.one(ctx, caller, id, (*store.Reader).Action)
 }
 
-// AsShown returns an action's masked card with the content that it had under a digest. Its state and answers are as they stand.
+// AsShown returns an action's masked card with the content that it had under a digest. Its state and answers are the current ones.
 func (in *Inbox) AsShown(ctx context.Context, caller identity.Caller, id, digest string) (Card, error) {
 	return in.one(ctx, caller, id, func(r *store.Reader, id string) (*store.Action, error) {
 		a, err := r.Action(id)
@@ -64,7 +64,7 @@ func (in *Inbox) one(ctx context.Context, caller identity.Caller, id string, fet
 	if err != nil {
 		return Card{}, err
 	}
-	card, err := newCardBuilder(view).cardToDecide(a)
+	card, err := newCardBuilder(view).cardWithSimilar(a)
 	card.Result = store.Outcome{Result: card.result}.Masked(card.mask).Result
 	return card, err
 }
@@ -90,7 +90,7 @@ func (in *Inbox) list(ctx context.Context, caller identity.Caller, build func(*c
 	}
 	builder, cards := newCardBuilder(view), paging.List[Card]{Items: make([]Card, 0, len(actions.Items)), Next: actions.Next}
 	for i, a := range actions.Items {
-		if i > 0 && view.Loaded() > mostLoaded {
+		if i > 0 && view.Loaded() > maxLoadedBytes {
 			cards.Next = paging.At(actions.Items[i-1].Seq)
 			break
 		}

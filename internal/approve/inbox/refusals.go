@@ -25,7 +25,7 @@ func notAnApprover(deciders []string) error {
 	return fault.New(fault.Forbidden, "you are not among those who can decide this request: ask %s", strings.Join(deciders, " or "))
 }
 
-// refusal words a decision's reason.
+// refusal turns a decision's reason into an error.
 func refusal(d approval.Decision, subject evaluated, current store.Policy) error {
 	a := subject.action
 	switch d.Reason {
@@ -37,7 +37,7 @@ func refusal(d approval.Decision, subject evaluated, current store.Policy) error
 			subject.Candidates.Needed(d.Routing, action.Approvers(a.Request.Answers)))
 	case approval.EditChanged:
 		return refuse(fault.Changed, a, "what your edit would do has changed since you reviewed it, so nothing was released: %s. Review it again",
-			describeAsItStands(a, current))
+			describeCurrent(a, current))
 	default:
 		approvers := subject.Candidates.Approvers(d.Routing)
 		if len(d.Routing.Named) == 0 {
@@ -48,8 +48,8 @@ func refusal(d approval.Decision, subject evaluated, current store.Policy) error
 	}
 }
 
-// changed refuses an answer to content that is no longer the action's. events are those between the two.
-func changed(then, now *store.Action, current store.Policy, events []store.Event) error {
+// changedError refuses an answer to content that is no longer the action's. events are those between the two.
+func changedError(then, now *store.Action, current store.Policy, events []store.Event) error {
 	var editors []string
 	for _, event := range events {
 		if event.Name == "request.edited" && !slices.Contains(editors, event.By) {
@@ -94,7 +94,7 @@ func howChanged(r *store.Reader, a *store.Action, digest string) error {
 	if err != nil {
 		return err
 	}
-	return changed(then, a, current, events)
+	return changedError(then, a, current, events)
 }
 
 // howSettled says who took a request out of the Inbox.
@@ -125,13 +125,13 @@ func howSettled(r *store.Reader, a *store.Action) (string, error) {
 	return "its state is " + string(a.State), err
 }
 
-// checkDeadLetter refuses an action that has changed since the person's page was drawn, or is not in the dead letter.
+// checkDeadLetter refuses an action that has changed since the person's page was rendered, or is not in the dead letter.
 func checkDeadLetter(r *store.Reader, by identity.Person, a *store.Action) error {
 	if by.Seen != 0 {
 		if events, err := r.EventsAfter(a, by.Seen); err != nil {
 			return err
 		} else if len(events) > 0 {
-			return refuse(fault.Stale, a, "this has changed since your page was drawn, so nothing was done: %s. Look at it again, then decide", meanwhile(events, a))
+			return refuse(fault.Stale, a, "this has changed since your page was drawn, so nothing was done: %s. Look at it again, then decide", describeEvents(events, a))
 		}
 	}
 	if a.DeadLetter {
@@ -149,8 +149,8 @@ func checkDeadLetter(r *store.Reader, by identity.Person, a *store.Action) error
 	return refuse(fault.Settled, a, "this action is not in the dead letter: its state is %s", a.State)
 }
 
-// meanwhile tells the last few of the events, and how the action stands after them.
-func meanwhile(events []store.Event, a *store.Action) string {
+// describeEvents lists the last few of the events, and the action's state after them.
+func describeEvents(events []store.Event, a *store.Action) string {
 	const most = 4
 	var told []string
 	for _, event := range events {

@@ -29,8 +29,8 @@ type submission struct {
 	grant grant
 }
 
-// result is what a submission's transaction came to. A refusal here, unlike an error, lets the transaction commit. It is
-// worded afterwards, since that masks the action.
+// result is the outcome of a submission's transaction. A refusal here, unlike an error, lets the transaction commit. It is
+// formatted afterwards, since that masks the action, which is too slow under the lock.
 type result struct {
 	action  *store.Action
 	refusal func() error
@@ -40,12 +40,12 @@ type result struct {
 func (in *Inbox) submit(ctx context.Context, s submission) (Card, error) {
 	var done result
 	err := decide.RetryIfStale(func() error {
-		standing, edited, err := in.prepare(ctx, &s)
+		unedited, edited, err := in.prepare(ctx, &s)
 		if err != nil {
 			return err
 		}
 		return in.Store.WriteAs(ctx, s.by, identity.Member, func(tx *store.Tx) (err error) {
-			done, err = s.apply(tx, standing, edited)
+			done, err = s.apply(tx, unedited, edited)
 			return err
 		})
 	})
@@ -64,12 +64,12 @@ func (in *Inbox) cardAfter(ctx context.Context, by identity.Person, a *store.Act
 	return newCardBuilder(in.Store.Read(ctx, by.Workspace).SeenBy(by.Account)).card(a)
 }
 
-// prepare works out the action's facts under today's file, as it stands and, unless that is nil, as edited.
-func (in *Inbox) prepare(ctx context.Context, s *submission) (standing, edited *decide.Case, err error) {
+// prepare works out the action's facts under today's file, unedited and, if there is an edit, as edited.
+func (in *Inbox) prepare(ctx context.Context, s *submission) (unedited, edited *decide.Case, err error) {
 	view := in.Store.Read(ctx, s.by.Workspace).SeenBy(s.by.Account)
 	a, err := view.Action(s.id)
 	if err == nil && !s.retry {
-		err = in.admit(ctx, view, s.by, a)
+		err = in.checkDeciderEarly(ctx, view, s.by, a)
 	}
 	if err == nil {
 		err = s.check(view, a)
@@ -77,27 +77,27 @@ func (in *Inbox) prepare(ctx context.Context, s *submission) (standing, edited *
 	if err != nil {
 		return nil, nil, err
 	}
-	if standing, err = in.Decider.Reopen(ctx, s.by.Workspace, a, a.Content.Parameters); err != nil {
+	if unedited, err = in.Decider.Reopen(ctx, s.by.Workspace, a, a.Content.Parameters); err != nil {
 		return nil, nil, err
 	}
 	if s.edit == nil {
-		s.grant = prepareGrant(view, standing.Policy, a, a.Content.Parameters)
-		return standing, nil, nil
+		s.grant = prepareGrant(view, unedited.Policy, a, a.Content.Parameters)
+		return unedited, nil, nil
 	}
-	edit, err := a.Mask(standing.Policy.File).Unmask(s.edit, a.Content.Parameters)
+	edit, err := a.Mask(unedited.Policy.File).Unmask(s.edit, a.Content.Parameters)
 	if err != nil {
 		return nil, nil, fault.New(fault.Invalid, "%v", err)
 	}
 	if !bytes.Equal(edit, a.Content.Parameters) {
 		edited, err = in.Decider.Reopen(ctx, s.by.Workspace, a, edit)
 	}
-	s.grant = prepareGrant(view, standing.Policy, a, edit)
-	return standing, edited, err
+	s.grant = prepareGrant(view, unedited.Policy, a, edit)
+	return unedited, edited, err
 }
 
 // check refuses an action that is in no state for the submission.
 func (s submission) check(r *store.Reader, a *store.Action) error {
-	if err := checkRoomForNote(a, s.note); err != nil {
+	if err := checkNoteLimit(a, s.note); err != nil {
 		return err
 	}
 	if a.Unreadable {
@@ -110,7 +110,7 @@ func (s submission) check(r *store.Reader, a *store.Action) error {
 }
 
 // apply evaluates the action, has [approval.Decide] say what follows, and writes that.
-func (s submission) apply(tx *store.Tx, standingCase, editedCase *decide.Case) (done result, err error) {
+func (s submission) apply(tx *store.Tx, uneditedCase, editedCase *decide.Case) (done result, err error) {
 	shown, err := tx.Action(s.id)
 	if err == nil {
 		err = s.check(&tx.Reader, shown)
@@ -122,11 +122,11 @@ func (s submission) apply(tx *store.Tx, standingCase, editedCase *decide.Case) (
 	if err != nil {
 		return done, err
 	}
-	standing, err := evaluate(&tx.Reader, standingCase, shown)
+	unedited, err := evaluate(&tx.Reader, uneditedCase, shown)
 	if err != nil {
 		return done, err
 	}
-	today, subject := approval.Today{Unedited: standing.Evaluation}, standing
+	today, subject := approval.Today{Unedited: unedited.Evaluation}, unedited
 	if editedCase != nil {
 		if subject, err = evaluate(&tx.Reader, editedCase, shown); err != nil {
 			return done, err
@@ -135,13 +135,13 @@ func (s submission) apply(tx *store.Tx, standingCase, editedCase *decide.Case) (
 	}
 	d := approval.Decide(request, today, approval.Reply{By: s.by.Email, Retry: s.retry, EditedDigest: s.editedDigest})
 
-	a, file := shown, standingCase.Policy
+	a, file := shown, uneditedCase.Policy
 	if d.Edited {
 		if a = subject.action; a.Content.Original == nil {
 			a.Content.Original = shown.Content.Parameters
 		}
 	} else {
-		subject = standing
+		subject = unedited
 	}
 	if !s.preview {
 		if err := tx.NoteRuleErrors(subject.action); err != nil {
@@ -151,7 +151,7 @@ func (s submission) apply(tx *store.Tx, standingCase, editedCase *decide.Case) (
 	refused := func() error { return refusal(d, subject, file) }
 	switch {
 	case d.Outcome == approval.Renew:
-		a, done.refusal = standing.action, func() error { return changed(shown, standing.action, file, nil) }
+		a, done.refusal = unedited.action, func() error { return changedError(shown, unedited.action, file, nil) }
 		err = tx.Renew(s.by, a, d.Routing)
 	case d.Outcome == approval.Reroute:
 		// The stored action stays, and may have other candidates than today's version of it.
@@ -205,7 +205,7 @@ func (s submission) release(tx *store.Tx, a *store.Action, d approval.Decision) 
 	} else {
 		a.Request.Routing, a.Request.Answers = d.Routing, d.Approvals
 		if err = tx.Approve(s.by, a, s.note); err == nil {
-			err = noteHabit(tx, a)
+			err = countTowardSuggestion(tx, a)
 		}
 	}
 	if err != nil {
@@ -214,7 +214,7 @@ func (s submission) release(tx *store.Tx, a *store.Action, d approval.Decision) 
 	return completeBuiltIn(tx, s.by, a, s.grant)
 }
 
-// previewOf returns an edited action as it would be stored, but set beside the version that the editor started from.
+// previewOf returns an edited action as it would be stored, but compared with the version that the editor started from.
 func previewOf(edited, shown *store.Action, routing action.Routing) *store.Action {
 	preview, request := *edited, *shown.Request
 	request.Routing, request.Answers = routing, nil
@@ -222,7 +222,7 @@ func previewOf(edited, shown *store.Action, routing action.Routing) *store.Actio
 	return &preview
 }
 
-// evaluated is a copy of an action as it is judged now.
+// evaluated is a copy of an action as it is evaluated now.
 type evaluated struct {
 	approval.Evaluation
 	action *store.Action

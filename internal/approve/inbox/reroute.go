@@ -3,9 +3,13 @@ package inbox
 import (
 	"context"
 	"errors"
+	"maps"
+	"slices"
+	"time"
 
 	"github.com/countersign-gate/countersign/internal/base/action"
 	"github.com/countersign-gate/countersign/internal/base/identity"
+	"github.com/countersign-gate/countersign/internal/base/paging"
 	"github.com/countersign-gate/countersign/internal/evaluate/approval"
 	"github.com/countersign-gate/countersign/internal/evaluate/decide"
 	"github.com/countersign-gate/countersign/internal/record/store"
@@ -45,9 +49,9 @@ func (in *Inbox) rerouteSome(ctx context.Context, workspace string) (more bool, 
 	return len(batch) == rerouteBatch, in.reroute(ctx, view, current, batch...)
 }
 
-// catchUp is for a member's list of requests, which goes by who is recorded as asked. It takes one step of what the
+// rerouteForMember is for a member's list of requests, which goes by who is recorded as asked. It takes one step of what the
 // server does in the background, so that a short list is up to date at once. That work reports its own failures.
-func (in *Inbox) catchUp(ctx context.Context, caller identity.Caller) {
+func (in *Inbox) rerouteForMember(ctx context.Context, caller identity.Caller) {
 	if by := caller.Principal(); !store.SeesAll(by) {
 		_, _ = in.rerouteSome(ctx, by.Workspace)
 		_ = in.Store.RecheckSome(ctx, by.Workspace, decide.Recheck)
@@ -74,4 +78,47 @@ func (in *Inbox) reroute(ctx context.Context, view *store.Reader, current store.
 		}
 		return tx.Reroute(identity.Gateway, a, candidates.Route(a.Request.Routing, rules))
 	})
+}
+
+// RecheckTimeRules records, once a minute, whom a rule about the time has begun to ask, so that their lists have the
+// request. Calls to it must not overlap.
+func (in *Inbox) RecheckTimeRules(ctx context.Context) error {
+	minute := in.Store.Now().Truncate(time.Minute)
+	if minute.Equal(in.lastRecheck) {
+		return nil
+	}
+	in.lastRecheck = minute
+	workspaces, err := in.Store.Workspaces(ctx)
+	for _, workspace := range workspaces {
+		err = errors.Join(err, in.recheckWorkspace(ctx, workspace))
+	}
+	return err
+}
+
+func (in *Inbox) recheckWorkspace(ctx context.Context, workspace string) error {
+	view := in.Store.Read(ctx, workspace)
+	current, err := view.Policy()
+	if err != nil || !slices.ContainsFunc(slices.Collect(maps.Values(current.Actions)), decide.ApproversVaryWithTime) {
+		return err
+	}
+	for cursor := new(""); cursor != nil; {
+		open, err := view.OpenRequests(paging.Query{Limit: rerouteBatch, Cursor: *cursor})
+		if err != nil {
+			return err
+		}
+		var due []store.Due
+		routings := map[string]action.Routing{}
+		for _, a := range open.Items {
+			if routings[a.ID], _, err = decide.Routing(view, a); err != nil {
+				return err
+			} else if !routings[a.ID].AsksAs(a.Request.Routing) {
+				due = append(due, store.Due{Workspace: workspace, ID: a.ID})
+			}
+		}
+		if err := in.Store.WriteEach(ctx, due, func(tx *store.Tx, a *store.Action) error { return tx.NoteAsked(a, routings[a.ID]) }); err != nil {
+			return err
+		}
+		cursor = open.Next
+	}
+	return nil
 }

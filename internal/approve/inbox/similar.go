@@ -11,8 +11,8 @@ import (
 	"github.com/countersign-gate/countersign/internal/record/store"
 )
 
-// mostSimilar is how many actions a card lists beside its own.
-const mostSimilar = 5
+// maxSimilar is how many actions a card lists beside its own.
+const maxSimilar = 5
 
 // Similar is another action that a person should know of before they release this one, since it may be the same.
 type Similar struct {
@@ -40,8 +40,8 @@ func (s Similar) Likeness() string {
 	return text
 }
 
-// cardToDecide is card with the actions that are like it. It takes several reads, so it is not for under the lock.
-func (b *cardBuilder) cardToDecide(a *store.Action) (Card, error) {
+// cardWithSimilar is card with the actions that are like it. It takes several reads, so it is not for under the lock.
+func (b *cardBuilder) cardWithSimilar(a *store.Action) (Card, error) {
 	card, err := b.card(a)
 	if err == nil {
 		err = b.addSimilar(&card, a)
@@ -56,7 +56,7 @@ func (b *cardBuilder) addSimilar(card *Card, a *store.Action) (err error) {
 	if card.Similar, err = b.similar(a); err != nil || !b.view.Restricted() || a.State != action.Held || card.Similar != nil {
 		return err
 	}
-	all, err := b.view.Unrestricted().SimilarTo(a, mostSimilar)
+	all, err := b.view.Unrestricted().SimilarTo(a, maxSimilar)
 	card.SimilarHidden = slices.ContainsFunc(all, func(other store.Similar) bool { return other.Delegation == a.Delegation })
 	return err
 }
@@ -71,7 +71,7 @@ func (b *cardBuilder) similar(a *store.Action) (list []Similar, err error) {
 	}
 	// The other may repeat a value that only this one has as sensitive.
 	own := a.Mask(current.File)
-	others, err := b.view.SimilarTo(a, mostSimilar)
+	others, err := b.view.SimilarTo(a, maxSimilar)
 	for _, other := range others {
 		facts := other.Content.Facts
 		list = append(list, Similar{
@@ -82,7 +82,7 @@ func (b *cardBuilder) similar(a *store.Action) (list []Similar, err error) {
 	return list, err
 }
 
-// withSimilar completes a card that was made under the lock.
+// withSimilar adds the similar actions to a card that was made without them.
 func (in *Inbox) withSimilar(ctx context.Context, by identity.Person, card Card, err error) (Card, error) {
 	if err == nil {
 		err = newCardBuilder(in.Store.Read(ctx, by.Workspace).SeenBy(by.Account)).addSimilar(&card, card.action)

@@ -11,11 +11,11 @@ import (
 	"github.com/countersign-gate/countersign/internal/record/store"
 )
 
-// habitApprovals is how many approvals, with no rejection and no edit, make a rule worth offering.
-const habitApprovals = 10
+// approvalsToSuggest is how many approvals, with no rejection and no edit, make a rule worth offering.
+const approvalsToSuggest = 10
 
-// liftable reports whether a permit rule would have let the action run: only the agent's per-risk holds objected.
-func liftable(file *workspace.File, a *store.Action) bool {
+// ruleCouldPermit reports whether a permit rule would have let the action run: only the agent's per-risk holds objected.
+func ruleCouldPermit(file *workspace.File, a *store.Action) bool {
 	agent := file.Agents[a.Agent]
 	return agent != nil && agent.Within == nil && !slices.ContainsFunc(a.Content.Verdict.Matched, func(m action.Match) bool {
 		risk, perRisk := strings.CutPrefix(m.Rule, "policy.")
@@ -23,8 +23,8 @@ func liftable(file *workspace.File, a *store.Action) bool {
 	})
 }
 
-// noteHabit counts an approval, and at the tenth offers the narrowest rule that would have spared them all.
-func noteHabit(tx *store.Tx, a *store.Action) error {
+// countTowardSuggestion counts an approval, and at the tenth offers the narrowest rule that would have permitted them all.
+func countTowardSuggestion(tx *store.Tx, a *store.Action) error {
 	current, err := tx.Policy()
 	if err != nil {
 		return err
@@ -32,11 +32,11 @@ func noteHabit(tx *store.Tx, a *store.Action) error {
 	facts := a.Content.Facts
 	// Without a known cost there is nothing to narrow a spending rule by.
 	cost, known := facts.CostIn(current.Currency)
-	if !known || !liftable(current.File, a) {
+	if !known || !ruleCouldPermit(current.File, a) {
 		return nil
 	}
 	habit, err := tx.NoteApproval(a, cost)
-	if err != nil || habit.Approved != habitApprovals {
+	if err != nil || habit.Approved != approvalsToSuggest {
 		return err
 	}
 	condition, limit := "risks == "+strings.ReplaceAll(fmt.Sprintf("%q", facts.Risks), " ", ", "), ""
@@ -44,12 +44,12 @@ func noteHabit(tx *store.Tx, a *store.Action) error {
 		condition += fmt.Sprintf(" && cost != null && cost.currency == %q && cost.amount <= %s", current.Currency, habit.MostCost)
 		limit = ", up to " + action.Money{Amount: habit.MostCost, Currency: current.Currency}.String()
 	}
-	rule := fmt.Sprintf("- name: %s\n  agents: [%q]\n  actions: [%q]\n  if: '%s'\n  then: permit\n", freeName(current.File, a), a.Agent, a.Name, condition)
+	rule := fmt.Sprintf("- name: %s\n  agents: [%q]\n  actions: [%q]\n  if: '%s'\n  then: permit\n", unusedRuleName(current.File, a), a.Agent, a.Name, condition)
 	return tx.Suggest(a, fmt.Sprintf("People have approved %s for %s %d times, and never rejected or edited it. A rule could allow it without asking%s.",
 		a.Name, a.Agent, habit.Approved, limit), rule)
 }
 
-func freeName(file *workspace.File, a *store.Action) string {
+func unusedRuleName(file *workspace.File, a *store.Action) string {
 	base := fmt.Sprintf("%.56s", regexp.MustCompile(`\W`).ReplaceAllString("allow_"+a.Agent+"_"+a.Name, "_"))
 	name := base
 	for n := 2; slices.ContainsFunc(file.Rules, func(r *workspace.Rule) bool { return r.Name == name }); n++ {

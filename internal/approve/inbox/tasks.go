@@ -11,7 +11,7 @@ import (
 	"github.com/countersign-gate/countersign/internal/record/store"
 )
 
-// Task is work that an agent has handed to a person.
+// Task is work that an agent has assigned to a person.
 type Task struct {
 	TraceID    string    `json:"trace_id"`
 	Title      string    `json:"title"`

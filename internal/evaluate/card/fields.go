@@ -12,8 +12,8 @@ import (
 	"github.com/countersign-gate/countersign/internal/base/safetext"
 )
 
-// mostNameBytes clips the name of an object, which is repeated before each of its members.
-const mostNameBytes = 100
+// maxNameBytes clips the name of an object, which is repeated before each of its members.
+const maxNameBytes = 100
 
 // Field is one member of a JSON object.
 type Field struct {
@@ -68,7 +68,7 @@ func recordFields(record jsontext.Value) (list []Field) {
 	return list
 }
 
-func path(outer, inner string) string { return safetext.Clip(outer, mostNameBytes) + "." + inner }
+func path(outer, inner string) string { return safetext.Clip(outer, maxNameBytes) + "." + inner }
 
 // overwrites matches a destructive action's parameters with the record's fields by name. A deletion sets no field.
 func (in Input) overwrites() (list []Field) {

@@ -1,4 +1,4 @@
-// Package forms remembers what became of the forms that people send from pages, on whichever node they arrive, so that
+// Package forms stores the results of the forms that people send from pages, on whichever node they arrive, so that
 // each takes effect once and nothing typed is lost. What it stores may hold a new key, so it is encrypted under
 // secrets that only the person's browser has.
 package forms
@@ -32,9 +32,9 @@ const (
 )
 
 const (
-	// A repeat waits this long for the first sending to finish.
-	repeatPatience = time.Minute
-	repeatPoll     = 25 * time.Millisecond
+	// A repeat waits this long for the first submission to finish.
+	repeatTimeout = time.Minute
+	repeatPoll    = 25 * time.Millisecond
 )
 
 // Service keeps forms.
@@ -43,7 +43,7 @@ type Service struct{ Store *store.Store }
 // Kind says what is kept.
 type Kind string
 
-// A Result is where a form led. A Draft is what was typed into one that was not carried out.
+// A Result is a form's reply. A Draft is what was typed into one that did not run.
 const (
 	Result Kind = "result"
 	Draft  Kind = "draft"
@@ -80,7 +80,7 @@ func (s *Service) find(ctx context.Context, key Key) (store.Form, bool, error) {
 	return s.Store.Read(ctx, key.Owner.Workspace).Form(key.Owner.ID, key.id())
 }
 
-// Claim reports whether this is the first sending of a form, which must then [Save] its result. A repeat returns once
+// Claim reports whether this is the first submission of a form, which must then [Save] its result. A repeat returns once
 // that result is there, or waiting has ended.
 func (s *Service) Claim(ctx, waiting context.Context, key Key) (first bool, err error) {
 	claim := s.row(key, Life)
@@ -97,7 +97,7 @@ func (s *Service) Claim(ctx, waiting context.Context, key Key) (first bool, err 
 			return false, err
 		case stored.Sender == claim.Sender:
 			return true, nil
-		case !found || s.Store.Now().Sub(stored.CreatedAt).Abs() > repeatPatience:
+		case !found || s.Store.Now().Sub(stored.CreatedAt).Abs() > repeatTimeout:
 			return false, fault.New(fault.Conflict, "this form was sent before, and what came of it is not known: check whether it was done before you send it again")
 		}
 		select {

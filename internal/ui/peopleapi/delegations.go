@@ -6,7 +6,6 @@ import (
 
 	"github.com/countersign-gate/countersign/internal/base/fault"
 	"github.com/countersign-gate/countersign/internal/base/httpapi"
-	"github.com/countersign-gate/countersign/internal/base/paging"
 	"github.com/countersign-gate/countersign/internal/config/workspace"
 	"github.com/countersign-gate/countersign/internal/manage/delegation"
 	"github.com/countersign-gate/countersign/internal/record/store"
@@ -26,21 +25,15 @@ type rotateInput struct {
 	Body *rotation
 }
 
-func (d doors) delegations(s *delegation.Service) {
-	httpapi.Describe[delegation.AmountPatch, httpapi.AmountSchema](d.callers.API)
-	httpapi.Handle(d.callers, route{ID: "create-delegation", Pattern: "POST /v1/delegations", Summary: "Hand a job to an agent"},
-		func(ctx context.Context, by caller, in *bodyInput[delegation.NewDelegation]) (delegation.Delegation, error) {
-			return s.Create(ctx, by, in.Body)
-		})
-	httpapi.Handle(d.callers, route{ID: "list-delegations", Pattern: "GET /v1/delegations", Summary: "List delegations, newest first"},
-		func(ctx context.Context, by caller, in *pageInput) (paging.List[delegation.Delegation], error) {
-			return s.List(ctx, by, in.Query)
-		})
-	httpapi.Handle(d.callers, route{ID: "get-delegation", Pattern: "GET /v1/delegations/{id}", Summary: "Get a delegation"},
-		func(ctx context.Context, by caller, in *idInput) (delegation.Delegation, error) {
-			return s.Get(ctx, by, in.ID)
-		})
-	httpapi.Handle(d.callers, route{ID: "change-delegation", Pattern: "PATCH /v1/delegations/{id}", Summary: "Change a delegation's title or toggles"},
+func (g groups) delegations(s *delegation.Service) {
+	httpapi.Describe[delegation.AmountPatch, httpapi.AmountSchema](g.callers.API)
+	httpapi.Handle(g.callers, route{ID: "create-delegation", Pattern: "POST /v1/delegations", Summary: "Hand a job to an agent"},
+		withBody(s.Create))
+	httpapi.Handle(g.callers, route{ID: "list-delegations", Pattern: "GET /v1/delegations", Summary: "List delegations, newest first"},
+		paged(s.List))
+	httpapi.Handle(g.callers, route{ID: "get-delegation", Pattern: "GET /v1/delegations/{id}", Summary: "Get a delegation"},
+		byID(s.Get))
+	httpapi.Handle(g.callers, route{ID: "change-delegation", Pattern: "PATCH /v1/delegations/{id}", Summary: "Change a delegation's title or toggles"},
 		func(ctx context.Context, by caller, in *patchInput) (delegation.Delegation, error) {
 			return s.Patch(ctx, by, in.ID, in.Body)
 		})
@@ -53,17 +46,15 @@ func (d doors) delegations(s *delegation.Service) {
 		{"mark-delegation-done", "done", "Finish a delegation: its requests are withdrawn and its key ends", store.Done},
 		{"revoke-delegation", "revoke", "Revoke a delegation: as done, and what it has queued is stopped too", store.Revoked},
 	} {
-		httpapi.Handle(d.callers, route{ID: step.id, Pattern: "POST /v1/delegations/{id}/" + step.verb, Summary: step.summary},
+		httpapi.Handle(g.callers, route{ID: step.id, Pattern: "POST /v1/delegations/{id}/" + step.verb, Summary: step.summary},
 			func(ctx context.Context, by caller, in *idInput) (delegation.Delegation, error) {
 				return s.SetState(ctx, by, in.ID, step.state)
 			})
 	}
-	httpapi.Handle(d.people, route{ID: "take-over-delegation", Pattern: "POST /v1/delegations/{id}/take-over",
+	httpapi.Handle(g.people, route{ID: "take-over-delegation", Pattern: "POST /v1/delegations/{id}/take-over",
 		Summary: "Take over a delegation whose delegator was removed: it resumes with a new key"},
-		func(ctx context.Context, by person, in *idInput) (delegation.Delegation, error) {
-			return s.TakeOver(ctx, by, in.ID)
-		})
-	httpapi.Handle(d.callers, route{ID: "rotate-delegation-key", Pattern: "POST /v1/delegations/{id}/rotate", Summary: "Give a delegation a new key"},
+		byID(s.TakeOver))
+	httpapi.Handle(g.callers, route{ID: "rotate-delegation-key", Pattern: "POST /v1/delegations/{id}/rotate", Summary: "Give a delegation a new key"},
 		func(ctx context.Context, by caller, in *rotateInput) (rotated delegation.Delegation, err error) {
 			var overlap time.Duration
 			if in.Body != nil && in.Body.Overlap != "" {

@@ -1,7 +1,9 @@
-// Package peopleapi is the door over HTTP for people and their API tokens.
+// Package peopleapi is the HTTP API for people and their API tokens.
 package peopleapi
 
 import (
+	"context"
+
 	"github.com/danielgtaylor/huma/v2"
 
 	"github.com/countersign-gate/countersign/internal/approve/inbox"
@@ -14,7 +16,7 @@ import (
 	"github.com/countersign-gate/countersign/internal/manage/delegation"
 )
 
-// Services are what the door leads to.
+// Services are what the handlers call.
 type Services struct {
 	Accounts    *account.Service
 	Admin       *admin.Service
@@ -30,8 +32,8 @@ type (
 	nobody struct{}
 )
 
-// doors are the three ways in.
-type doors struct {
+// groups are the routes by who may call them.
+type groups struct {
 	open    httpapi.RouteGroup[nobody]
 	callers httpapi.RouteGroup[caller]
 	people  httpapi.RouteGroup[person]
@@ -53,26 +55,44 @@ type (
 	bodyInput[T any] struct{ Body T }
 )
 
+// These turn a service's method into a handler that passes it one part of the input.
+
+func paged[By, Out any](method func(context.Context, By, paging.Query) (Out, error)) func(context.Context, By, *pageInput) (Out, error) {
+	return func(ctx context.Context, by By, in *pageInput) (Out, error) { return method(ctx, by, in.Query) }
+}
+
+func byID[By, Out any](method func(context.Context, By, string) (Out, error)) func(context.Context, By, *idInput) (Out, error) {
+	return func(ctx context.Context, by By, in *idInput) (Out, error) { return method(ctx, by, in.ID) }
+}
+
+func byTraceID[By, Out any](method func(context.Context, By, string) (Out, error)) func(context.Context, By, *traceInput) (Out, error) {
+	return func(ctx context.Context, by By, in *traceInput) (Out, error) { return method(ctx, by, in.TraceID) }
+}
+
+func withBody[By, Body, Out any](method func(context.Context, By, Body) (Out, error)) func(context.Context, By, *bodyInput[Body]) (Out, error) {
+	return func(ctx context.Context, by By, in *bodyInput[Body]) (Out, error) { return method(ctx, by, in.Body) }
+}
+
 // Register adds the people's routes.
 func Register(api *httpapi.API, s Services) {
-	d := doors{
+	g := groups{
 		open:    httpapi.RouteGroup[nobody]{API: api, Tag: "Anyone"},
 		callers: httpapi.RouteGroup[caller]{API: api, Tag: "Person or API token", Authenticate: s.Accounts.Caller},
 		people:  httpapi.RouteGroup[person]{API: api, Tag: "Signed-in person", Authenticate: s.Accounts.Person},
 	}
-	d.accounts(s.Accounts)
-	d.workspace(s.Admin)
-	d.tuning(s.Admin)
-	d.delegations(s.Delegations)
-	d.inbox(s.Inbox)
-	d.trail(s.Audit)
+	g.accounts(s.Accounts)
+	g.workspace(s.Admin)
+	g.ruleReports(s.Admin)
+	g.delegations(s.Delegations)
+	g.inbox(s.Inbox)
+	g.trail(s.Audit)
 }
 
 // repliesWithText corrects the OpenAPI document for a route whose reply is not JSON.
-func (d doors) repliesWithText(r route, mediaTypes ...string) {
+func (g groups) repliesWithText(r route, mediaTypes ...string) {
 	content := map[string]*huma.MediaType{}
 	for _, mediaType := range mediaTypes {
 		content[mediaType] = &huma.MediaType{Schema: &huma.Schema{Type: huma.TypeString}}
 	}
-	d.callers.API.Operation(r).Responses["200"].Content = content
+	g.callers.API.Operation(r).Responses["200"].Content = content
 }

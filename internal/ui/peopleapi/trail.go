@@ -11,7 +11,6 @@ import (
 	"github.com/countersign-gate/countersign/internal/base/paging"
 	"github.com/countersign-gate/countersign/internal/manage/audit"
 	"github.com/countersign-gate/countersign/internal/record/store"
-	"github.com/countersign-gate/countersign/internal/record/trail"
 )
 
 const jsonLinesType = "application/jsonl"
@@ -42,13 +41,13 @@ type eraseOutput struct {
 
 type exportInput struct{ audit.ExportQuery }
 
-func (d doors) trail(s *audit.Service) {
-	httpapi.Handle(d.callers, route{ID: "list-trail", Pattern: "GET /v1/trail", Summary: "Get a page of the trail"},
+func (g groups) trail(s *audit.Service) {
+	httpapi.Handle(g.callers, route{ID: "list-trail", Pattern: "GET /v1/trail", Summary: "Get a page of the trail"},
 		func(ctx context.Context, by caller, in *searchInput) (paging.List[jsontext.Value], error) {
 			return s.Search(ctx, by, in.TrailFilter, in.Query)
 		})
 	export := route{ID: "export-trail", Pattern: "GET /v1/trail/export", Summary: "Export the trail as JSON Lines or CSV"}
-	httpapi.HandleRaw(d.callers, export, func(ctx context.Context, by caller, in *exportInput) (*huma.StreamResponse, error) {
+	httpapi.HandleRaw(g.callers, export, func(ctx context.Context, by caller, in *exportInput) (*huma.StreamResponse, error) {
 		write, err := s.Export(ctx, by, in.ExportQuery)
 		return &huma.StreamResponse{Body: func(stream huma.Context) {
 			stream.SetHeader("Content-Type", in.MediaType())
@@ -58,8 +57,8 @@ func (d doors) trail(s *audit.Service) {
 			}
 		}}, err
 	})
-	d.repliesWithText(export, jsonLinesType, "text/csv")
-	httpapi.Handle(d.callers, route{ID: "verify-trail", Pattern: "GET /v1/trail/verify", Summary: "Verify the trail"},
+	g.repliesWithText(export, jsonLinesType, "text/csv")
+	httpapi.Handle(g.callers, route{ID: "verify-trail", Pattern: "GET /v1/trail/verify", Summary: "Verify the trail"},
 		func(ctx context.Context, by caller, _ *noInput) (audit.Verification, error) { return s.Verify(ctx, by) })
 
 	for _, part := range []struct {
@@ -71,22 +70,20 @@ func (d doors) trail(s *audit.Service) {
 		{"key", "Get the verifier key of the signed head", s.LatestHead, func(h store.SignedHead) string { return h.Key + "\n" }},
 	} {
 		get := route{ID: "get-trail-" + part.name, Pattern: "GET /v1/trail/" + part.name, Summary: part.summary}
-		httpapi.HandleRaw(d.callers, get, func(ctx context.Context, by caller, _ *noInput) (*textOutput, error) {
+		httpapi.HandleRaw(g.callers, get, func(ctx context.Context, by caller, _ *noInput) (*textOutput, error) {
 			head, err := part.get(ctx, by)
 			return &textOutput{"text/plain; charset=utf-8", []byte(part.of(head))}, err
 		})
-		d.repliesWithText(get, "text/plain")
+		g.repliesWithText(get, "text/plain")
 	}
-	httpapi.Handle(d.callers, route{ID: "get-receipt", Pattern: "GET /v1/trail/actions/{trace_id}/receipt", Summary: "Get a receipt for one action"},
-		func(ctx context.Context, by caller, in *traceInput) (trail.Receipt, error) {
-			return s.Receipt(ctx, by, in.TraceID)
-		})
-	httpapi.HandleRaw(d.people, route{ID: "erase-action", Pattern: "POST /v1/trail/actions/{trace_id}/erase", Summary: "Erase a settled action's payloads"},
+	httpapi.Handle(g.callers, route{ID: "get-receipt", Pattern: "GET /v1/trail/actions/{trace_id}/receipt", Summary: "Get a receipt for one action"},
+		byTraceID(s.Receipt))
+	httpapi.HandleRaw(g.people, route{ID: "erase-action", Pattern: "POST /v1/trail/actions/{trace_id}/erase", Summary: "Erase a settled action's payloads"},
 		func(ctx context.Context, by person, in *eraseInput) (*eraseOutput, error) {
 			remains, err := s.Erase(ctx, by, in.TraceID, in.Vacuum)
 			return &eraseOutput{remains}, err
 		})
-	httpapi.HandleRaw(d.people, route{ID: "erase-version", Pattern: "POST /v1/workspace/versions/{version}/erase", Summary: "Erase an old version's text"},
+	httpapi.HandleRaw(g.people, route{ID: "erase-version", Pattern: "POST /v1/workspace/versions/{version}/erase", Summary: "Erase an old version's text"},
 		func(ctx context.Context, by person, in *eraseVersionInput) (*eraseOutput, error) {
 			remains, err := s.EraseVersion(ctx, by, in.Version, in.Vacuum)
 			return &eraseOutput{remains}, err

@@ -5,14 +5,11 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/countersign-gate/countersign/internal/base/action"
 	"github.com/countersign-gate/countersign/internal/base/fault"
 	"github.com/countersign-gate/countersign/internal/base/httpapi"
 	"github.com/countersign-gate/countersign/internal/base/identity"
-	"github.com/countersign-gate/countersign/internal/base/paging"
 	"github.com/countersign-gate/countersign/internal/config/workspace"
 	"github.com/countersign-gate/countersign/internal/manage/admin"
-	"github.com/countersign-gate/countersign/internal/record/store"
 )
 
 const yamlType = "application/yaml"
@@ -41,17 +38,17 @@ type applyOutput struct {
 
 func etag(version int) string { return strconv.Quote(strconv.Itoa(version)) }
 
-func (d doors) workspace(s *admin.Service) {
+func (g groups) workspace(s *admin.Service) {
 	getFile := route{ID: "get-workspace", Pattern: "GET /v1/workspace", Summary: "Get the workspace file"}
-	httpapi.HandleRaw(d.callers, getFile, func(ctx context.Context, by caller, _ *noInput) (*fileOutput, error) {
+	httpapi.HandleRaw(g.callers, getFile, func(ctx context.Context, by caller, _ *noInput) (*fileOutput, error) {
 		current, err := s.File(ctx, by)
 		if err != nil {
 			return nil, err
 		}
 		return &fileOutput{ETag: etag(current.Version), ContentType: yamlType, Body: current.Text()}, nil
 	})
-	d.repliesWithText(getFile, yamlType)
-	httpapi.HandleRaw(d.callers,
+	g.repliesWithText(getFile, yamlType)
+	httpapi.HandleRaw(g.callers,
 		route{ID: "apply-workspace", Pattern: "PUT /v1/workspace", Summary: "Apply a workspace file", MaxBody: workspace.MaxBytes, RawBody: true},
 		func(ctx context.Context, by caller, in *applyInput) (*applyOutput, error) {
 			if err := by.May(identity.Apply); err != nil {
@@ -66,42 +63,34 @@ func (d doors) workspace(s *admin.Service) {
 			return &applyOutput{ETag: etag(applied.Version), Body: applied}, err
 		})
 
-	httpapi.Handle(d.callers, route{ID: "list-versions", Pattern: "GET /v1/workspace/versions", Summary: "List the file's versions, newest first"},
-		func(ctx context.Context, by caller, in *pageInput) (paging.List[store.Version], error) {
-			return s.Versions(ctx, by, in.Query)
-		})
+	httpapi.Handle(g.callers, route{ID: "list-versions", Pattern: "GET /v1/workspace/versions", Summary: "List the file's versions, newest first"},
+		paged(s.Versions))
 	version := route{ID: "get-version", Pattern: "GET /v1/workspace/versions/{version}", Summary: "Get one version of the file"}
-	httpapi.HandleRaw(d.callers, version, func(ctx context.Context, by caller, in *versionInput) (*fileOutput, error) {
+	httpapi.HandleRaw(g.callers, version, func(ctx context.Context, by caller, in *versionInput) (*fileOutput, error) {
 		source, err := s.Source(ctx, by, in.Version)
 		return &fileOutput{ETag: etag(in.Version), ContentType: yamlType, Body: source}, err
 	})
-	d.repliesWithText(version, yamlType)
+	g.repliesWithText(version, yamlType)
 
-	httpapi.Handle(d.callers, route{ID: "list-agents", Pattern: "GET /v1/agents", Summary: "List agents"},
-		func(ctx context.Context, by caller, in *pageInput) (paging.List[admin.Agent], error) {
-			return s.Agents(ctx, by, in.Query)
-		})
-	httpapi.Handle(d.people, route{ID: "end-first-run", Pattern: "POST /v1/agents/{name}/end-first-run", Summary: "Sign off an agent's first run"},
+	httpapi.Handle(g.callers, route{ID: "list-agents", Pattern: "GET /v1/agents", Summary: "List agents"},
+		paged(s.Agents))
+	httpapi.Handle(g.people, route{ID: "end-first-run", Pattern: "POST /v1/agents/{name}/end-first-run", Summary: "Sign off an agent's first run"},
 		func(ctx context.Context, by person, in *nameInput) (admin.Agent, error) {
 			return s.EndFirstRun(ctx, by, in.Name)
 		})
 
-	httpapi.Handle(d.callers, route{ID: "list-campaigns", Pattern: "GET /v1/campaigns", Summary: "List the campaigns in force"},
-		func(ctx context.Context, by caller, in *pageInput) (paging.List[store.Campaign], error) {
-			return s.Campaigns(ctx, by, in.Query)
-		})
-	httpapi.Handle(d.people, route{ID: "start-campaign", Pattern: "POST /v1/campaigns", Summary: "Start a campaign, or pull the kill switch"},
-		func(ctx context.Context, by person, in *bodyInput[action.Campaign]) (store.Campaign, error) {
-			return s.StartCampaign(ctx, by, in.Body)
-		})
-	httpapi.HandleEmpty(d.people, route{ID: "stop-campaign", Pattern: "DELETE /v1/campaigns/{name}", Summary: "Stop a campaign, or lift every pull of the kill switch"},
+	httpapi.Handle(g.callers, route{ID: "list-campaigns", Pattern: "GET /v1/campaigns", Summary: "List the campaigns in force"},
+		paged(s.Campaigns))
+	httpapi.Handle(g.people, route{ID: "start-campaign", Pattern: "POST /v1/campaigns", Summary: "Start a campaign, or pull the kill switch"},
+		withBody(s.StartCampaign))
+	httpapi.HandleEmpty(g.people, route{ID: "stop-campaign", Pattern: "DELETE /v1/campaigns/{name}", Summary: "Stop a campaign, or lift every pull of the kill switch"},
 		func(ctx context.Context, by person, in *nameInput) error { return s.StopCampaign(ctx, by, in.Name) })
-	httpapi.Handle(d.people, route{ID: "lift-pull", Pattern: "DELETE /v1/kill-switch/pulls/{id}", Summary: "Lift one pull of the kill switch"},
+	httpapi.Handle(g.people, route{ID: "lift-pull", Pattern: "DELETE /v1/kill-switch/pulls/{id}", Summary: "Lift one pull of the kill switch"},
 		func(ctx context.Context, by person, in *idInput) (admin.Lifted, error) {
 			stillOn, err := s.LiftPull(ctx, by, in.ID)
 			return admin.Lifted{StillOn: stillOn}, err
 		})
-	httpapi.Handle(d.people, route{ID: "lift-agent", Pattern: "DELETE /v1/kill-switch/agents/{name}", Summary: "Take an agent out of every pull that names it"},
+	httpapi.Handle(g.people, route{ID: "lift-agent", Pattern: "DELETE /v1/kill-switch/agents/{name}", Summary: "Take an agent out of every pull that names it"},
 		func(ctx context.Context, by person, in *nameInput) (admin.Lifted, error) {
 			stillOn, err := s.LiftAgent(ctx, by, in.Name)
 			return admin.Lifted{StillOn: stillOn}, err

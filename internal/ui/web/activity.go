@@ -30,14 +30,8 @@ type storyPage struct {
 
 func (s *Site) activityPages() {
 	s.AddNav("/activity", "Activity", "trail")
-	list, story := s.page("activity"), s.page("story")
-	s.Handle("GET /activity", func(v *Visit) error {
-		data, err := s.activity(v)
-		if err != nil {
-			return err
-		}
-		return v.Render(list, "Activity", data)
-	})
+	story := s.page("story")
+	handlePage(s, "GET /activity", "activity", "Activity", s.activity)
 	s.Handle("GET /activity/{id}", func(v *Visit) error {
 		card, err := s.Inbox.Action(v.Context(), v.Person, v.id())
 		if err != nil {

@@ -52,14 +52,8 @@ func (p agentPage) Destinations() (list []string) {
 
 func (s *Site) agentPages() {
 	s.AddNav("/agents", "Agents", "agent")
-	list, one := s.page("agents"), s.page("agent")
-	s.Handle("GET /agents", func(v *Visit) error {
-		agents, err := s.Admin.Agents(v.Context(), v.Person, v.page(rowsOnPage))
-		if err != nil {
-			return err
-		}
-		return v.Render(list, "Agents", agents)
-	})
+	one := s.page("agent")
+	handleList(s, "GET /agents", "agents", "Agents", s.Admin.Agents)
 	s.Handle("GET /agents/{id}", func(v *Visit) error {
 		data, err := s.agent(v)
 		if err != nil {

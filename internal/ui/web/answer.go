@@ -29,25 +29,25 @@ func (s *Site) answerPages() {
 func (v *Visit) answer(answer inbox.Answer) error {
 	answer.Digest, answer.Note = v.Form("digest"), v.Form("note")
 	return v.thenNextCard(func() (string, error) {
-		card, err := v.site.Inbox.Answer(v.Context(), v.byDigest(), v.id(), answer)
+		card, err := v.site.Inbox.Answer(v.Context(), v.withoutStaleCheck(), v.id(), answer)
 		return answered(card), err
 	})
 }
 
-// byDigest is the person for an answer, whose digest says exactly what they saw, however old the page is.
-func (v *Visit) byDigest() identity.Person {
+// withoutStaleCheck is the person for an answer, whose digest says exactly what they saw, however old the page is.
+func (v *Visit) withoutStaleCheck() identity.Person {
 	person := v.Person
 	person.Seen = 0
 	return person
 }
 
-// thenNextCard deals with the open card, and goes to the one that follows it in the list.
-func (v *Visit) thenNextCard(deal func() (message string, err error)) error {
+// thenNextCard runs handle on the open card, and goes to the one that follows it in the list.
+func (v *Visit) thenNextCard(handle func() (message string, err error)) error {
 	// A list that cannot be read is no reason to refuse an answer.
 	next, _ := v.cardAfter(v.id())
-	message, err := deal()
+	message, err := handle()
 	if err != nil {
-		return v.about(err)
+		return v.withActionTitle(err)
 	}
 	if next == "" {
 		return v.Redirect("/inbox"+v.listQuery(), message)
@@ -55,8 +55,8 @@ func (v *Visit) thenNextCard(deal func() (message string, err error)) error {
 	return v.Redirect("/inbox/"+next+v.listQuery(), message)
 }
 
-// about makes a refusal name the action that the form was for.
-func (v *Visit) about(err error) error {
+// withActionTitle makes a refusal name the action that the form was for.
+func (v *Visit) withActionTitle(err error) error {
 	refusal, whole := fault.Public(err)
 	if !whole {
 		return err
@@ -92,8 +92,8 @@ func answered(card inbox.Card) string {
 // reveal returns the card with its sensitive values. What was typed into the form at action stays there.
 func (v *Visit) reveal(action string) (inbox.Card, error) {
 	card, err := v.site.Inbox.Reveal(v.Context(), v.Person, v.id())
-	// The card is drawn as it is now.
+	// The card is rendered as it is now.
 	v.draft, v.result.secret = v.typed(), true
 	v.draft.Action, v.draft.Told = action, true
-	return card, v.about(err)
+	return card, v.withActionTitle(err)
 }

@@ -12,7 +12,7 @@ import (
 	"github.com/countersign-gate/countersign/internal/base/fault"
 )
 
-const mostInOneBatch = groupsOnPage * rowsInGroup
+const maxBatch = groupsOnPage * rowsInGroup
 
 type batchPage struct {
 	// Cards are to be answered. Reports say what became of the others.
@@ -81,7 +81,7 @@ func (s *Site) batchPages() {
 		slices.Sort(ids)
 		data, listed := batchPage{List: v.listQuery()}, map[string]bool{}
 		for i, id := range ids {
-			if i == mostInOneBatch || data.full() {
+			if i == maxBatch || data.full() {
 				data.Later = len(ids) - i
 				break
 			}
@@ -108,15 +108,15 @@ func (s *Site) batchPages() {
 // answerBatch gives many single answers. One that is refused does not stop the rest, and is shown again if it is open.
 func (s *Site) answerBatch(v *Visit, page *Page) error {
 	items := v.Request.PostForm["request"]
-	if len(items) == 0 || len(items) > mostInOneBatch {
-		return fault.New(fault.Invalid, "a batch has from 1 to %d requests", mostInOneBatch)
+	if len(items) == 0 || len(items) > maxBatch {
+		return fault.New(fault.Invalid, "a batch has from 1 to %d requests", maxBatch)
 	}
 	data, verb := batchPage{Note: v.Form("note"), List: v.listQuery()}, word(v.Form("answer"))
 	var settled, waiting, refused int
 	for _, item := range items {
 		id, digest, _ := strings.Cut(item, " ")
-		giveBack, shown := capacity.MemoryScope(v.Context()), len(data.Cards)
-		card, refusal := s.Inbox.Answer(v.Context(), v.byDigest(), id, inbox.Answer{Answer: v.Form("answer"), Digest: digest, Note: data.Note})
+		release, shown := capacity.MemoryScope(v.Context()), len(data.Cards)
+		card, refusal := s.Inbox.Answer(v.Context(), v.withoutStaleCheck(), id, inbox.Answer{Answer: v.Form("answer"), Digest: digest, Note: data.Note})
 		line := report{TraceID: id, Verdict: verb, Tone: tone(v.Form("answer"))}
 		switch {
 		case refusal != nil:
@@ -137,7 +137,7 @@ func (s *Site) answerBatch(v *Visit, page *Page) error {
 		}
 		line.Title = title(card)
 		if data.Reports = append(data.Reports, line); len(data.Cards) == shown {
-			giveBack()
+			release()
 		}
 	}
 	if settled == len(items) {

@@ -100,22 +100,22 @@ func fields(from []card.Field) (list []field) {
 	return folded(list)
 }
 
-// mostFields is how many fields get markup of their own, which is far longer than a short field.
-const mostFields = 500
+// maxFields is how many fields get markup of their own, which is far longer than a short field.
+const maxFields = 500
 
-// folded puts the fields past mostFields into one, a line each.
+// folded puts the fields past maxFields into one, a line each.
 func folded(list []field) []field {
-	if len(list) <= mostFields {
+	if len(list) <= maxFields {
 		return list
 	}
 	var rest strings.Builder
-	for _, f := range list[mostFields:] {
+	for _, f := range list[maxFields:] {
 		if rest.WriteString(strconv.Quote(f.Name) + ": "); f.Was != nil {
 			rest.WriteString("was " + f.Was.literal() + ", now ")
 		}
 		rest.WriteString(f.literal() + "\n")
 	}
-	return append(list[:mostFields:mostFields], field{Name: fmt.Sprintf("(%d more)", len(list)-mostFields), Text: rest.String()})
+	return append(list[:maxFields:maxFields], field{Name: fmt.Sprintf("(%d more)", len(list)-maxFields), Text: rest.String()})
 }
 
 func (f field) literal() string {
@@ -128,8 +128,8 @@ func (f field) literal() string {
 // overwriteFields is fields for a list in which each must have an earlier value, also the folded one.
 func overwriteFields(from []card.Field) []field {
 	list := fields(from)
-	if len(list) > mostFields {
-		list[mostFields].Was = &field{Text: "Each line says what it was."}
+	if len(list) > maxFields {
+		list[maxFields].Was = &field{Text: "Each line says what it was."}
 	}
 	return list
 }
@@ -147,16 +147,16 @@ func recordFields(from []card.Field) (list []field) {
 	return folded(list)
 }
 
-// mostResultBytes is how much of a result a page shows. Its receipt has all of it.
-const mostResultBytes = 1 << 20
+// maxResultBytes is how much of a result a page shows. Its receipt has all of it.
+const maxResultBytes = 1 << 20
 
 // ResultClipped reports whether ResultText is only the start.
-func (c cardView) ResultClipped() bool { return len(c.Result) > mostResultBytes }
+func (c cardView) ResultClipped() bool { return len(c.Result) > maxResultBytes }
 
 // ResultText is the result as it is shown.
 func (c cardView) ResultText() string {
 	if c.ResultClipped() {
-		return safetext.Escape(safetext.Clip(string(c.Result), mostResultBytes))
+		return safetext.Escape(safetext.Clip(string(c.Result), maxResultBytes))
 	}
 	return indented(c.Result)
 }

@@ -7,7 +7,7 @@ import (
 	"github.com/countersign-gate/countersign/internal/manage/account"
 )
 
-// maxRosterBytes leaves room for some thousands of people.
+// maxRosterBytes is enough for some thousands of people.
 const maxRosterBytes = 1 << 20
 
 type confirmPage struct {

@@ -76,7 +76,7 @@ func (s *Site) setFlash(w http.ResponseWriter, f flash) {
 func (v *Visit) takeFlash() flash {
 	parts := strings.Split(v.site.readCookie(v.Request, flashCookie), ".")
 	// A live update in another tab is not the next page.
-	if len(parts) != 4 || v.changes() || v.Request.Header.Get(liveHeader) != "" {
+	if len(parts) != 4 || v.isForm() || v.Request.Header.Get(liveHeader) != "" {
 		return flash{}
 	}
 	http.SetCookie(v.Writer, v.site.cookie(flashCookie, "", -1))

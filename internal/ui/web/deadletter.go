@@ -41,14 +41,14 @@ func (s *Site) deadLetterPages() {
 			return v.redirect("/inbox/"+card.TraceID, flash{Tone: warning,
 				Text: "Not sent again yet: " + title(card) + ". It lacks the approvals that today’s rules ask for, so it is in the Inbox."})
 		}
-		return v.finish(v.about(err), "Sent to be tried again: "+title(card)+". If that fails, it comes back here.")
+		return v.finish(v.withActionTitle(err), "Sent to be tried again: "+title(card)+". If that fails, it comes back here.")
 	})
 	s.Handle("POST /dead-letter/{id}/done", func(v *Visit) error {
 		card, err := s.Inbox.MarkDone(v.Context(), v.Person, v.id(), v.Form("note"))
-		return v.finish(v.about(err), "Marked as done: "+title(card))
+		return v.finish(v.withActionTitle(err), "Marked as done: "+title(card))
 	})
 	s.Handle("POST /dead-letter/{id}/dismiss", func(v *Visit) error {
 		card, err := s.Inbox.Dismiss(v.Context(), v.Person, v.id(), v.Form("note"))
-		return v.finish(v.about(err), "Dismissed: "+title(card))
+		return v.finish(v.withActionTitle(err), "Dismissed: "+title(card))
 	})
 }

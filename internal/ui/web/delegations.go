@@ -28,27 +28,21 @@ type keyPage struct {
 	Sample sample
 }
 
-// MayDelegate reports whether this person can hand an agent a job.
+// MayDelegate reports whether this person can delegate to an agent.
 func (f *frame) MayDelegate(agent string) bool {
 	spec := f.Policy.Agents[agent]
 	return spec != nil && spec.MayBeDelegatedBy(f.Person.Email, string(f.Person.Role))
 }
 
-// Delegable lists the agents that this person can hand a job.
+// Delegable lists the agents that this person can delegate to.
 func (f *frame) Delegable() []string {
 	return slices.DeleteFunc(slices.Sorted(maps.Keys(f.Policy.Agents)), func(agent string) bool { return !f.MayDelegate(agent) })
 }
 
 func (s *Site) delegationPages() {
 	s.AddNav("/delegations", "Delegations", "job")
-	list, create, one := s.page("delegations"), s.page("delegate"), s.page("delegation")
-	s.Handle("GET /delegations", func(v *Visit) error {
-		delegations, err := s.Delegations.List(v.Context(), v.Person, v.page(rowsOnPage))
-		if err != nil {
-			return err
-		}
-		return v.Render(list, "Delegations", delegations)
-	})
+	create, one := s.page("delegate"), s.page("delegation")
+	handleList(s, "GET /delegations", "delegations", "Delegations", s.Delegations.List)
 	s.Handle("GET /delegations/new", func(v *Visit) error {
 		if err := v.Person.May(identity.Delegate); err != nil {
 			return err

@@ -65,8 +65,8 @@ func (v *Visit) saveDraft(owner identity.Account, d *draft) (path string, err er
 	return withParameter(v.here(), draftParameter, name), forms.Save(v.Context(), v.site.Forms, draftKey(owner, name), d, forms.Life)
 }
 
-// goWithDraft goes to the form's page, with the draft filled in.
-func (v *Visit) goWithDraft(d *draft) error {
+// redirectWithDraft goes to the form's page, with the draft filled in.
+func (v *Visit) redirectWithDraft(d *draft) error {
 	path, err := v.saveDraft(v.Person.Account, d)
 	if err != nil {
 		return err
@@ -79,14 +79,14 @@ func (v *Visit) keepRefused(refusal error) {
 	d := v.typed()
 	d.Flash, d.Status = v.explain(refusal)
 	d.Told = fault.Is(refusal, fault.Stale) || fault.Is(refusal, fault.Changed)
-	if v.goWithDraft(d) != nil {
-		// With the database away, the reply itself has to hold the text.
+	if v.redirectWithDraft(d) != nil {
+		// With the database unavailable, the reply itself has to hold the text.
 		*v.result = result{View: &view{Title: "That did not work", Draft: d}}
 	}
 }
 
-// useUpDraft keeps Back from offering a form again as not done, once it has been sent again.
-func (v *Visit) useUpDraft() {
+// clearDraft keeps Back from offering a form again as not done, once it has been sent again.
+func (v *Visit) clearDraft() {
 	if name := v.Form(draftParameter); name != "" {
 		if err := forms.Save(v.Context(), v.site.Forms, draftKey(v.Person.Account, name), draft{}, forms.Life); err != nil {
 			v.site.Log.Error("cannot drop a draft", "error", err)
@@ -143,7 +143,7 @@ func (v *Visit) keepUntilSignIn() error {
 	return v.redirect(signInPath(path), flash{Text: "Your session has ended, so that has not been done. Sign in, and you can send it again.", Tone: failure})
 }
 
-// keepFromEarlierSession answers a form from a page that was drawn before the latest sign-in.
+// keepFromEarlierSession answers a form from a page that was rendered before the latest sign-in.
 func (v *Visit) keepFromEarlierSession() error {
 	path, owner := v.keepInterrupted()
 	if owner.ID == "" {
@@ -152,15 +152,15 @@ func (v *Visit) keepFromEarlierSession() error {
 	return v.Redirect(path, "")
 }
 
-// isBasis reports whether a hidden field says what the page showed.
-func isBasis(name string) bool {
+// isPageState reports whether a hidden field says what the page showed.
+func isPageState(name string) bool {
 	return name == "seen" || name == "digest" || name == "version" || strings.HasPrefix(name, wasPrefix)
 }
 
-// wasPrefix names the hidden twin of a field, which holds the value that the page was drawn with.
+// wasPrefix names a field's hidden copy, which holds the value that the page was rendered with.
 const wasPrefix = "was."
 
-// touched reports whether the person changed a field that has such a twin.
+// touched reports whether the person changed a field that has such a copy.
 func touched(fields url.Values, name string) bool {
 	return !fields.Has(wasPrefix+name) || fields.Get(name) != fields.Get(wasPrefix+name)
 }
@@ -168,7 +168,7 @@ func touched(fields url.Values, name string) bool {
 // Text lists what a person wrote, for when the form is no longer on its page.
 func (d *draft) Text() (list []field) {
 	for _, name := range slices.Sorted(maps.Keys(d.Fields)) {
-		fromPage := isBasis(name) || slices.Contains([]string{"answer", "apply", "as", "insight", "pull", "request", "reviewed", "roll_back"}, name)
+		fromPage := isPageState(name) || slices.Contains([]string{"answer", "apply", "as", "insight", "pull", "request", "reviewed", "roll_back"}, name)
 		if text := strings.Join(d.Fields[name], ", "); text != "" && !fromPage && touched(d.Fields, name) {
 			label := name
 			if box, isBox := parseBoxName(name); isBox {

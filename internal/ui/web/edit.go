@@ -31,7 +31,7 @@ func (p editPage) Whole() bool { return p.Boxes[0].path == nil }
 
 func boxesDigest(typed jsontext.Value) string { return fmt.Sprintf("%x", sha256.Sum256(typed)) }
 
-// editor has a person see their edit as a card before they approve it, since a slip of a digit is otherwise final.
+// editor has a person see their edit as a card before they approve it, since a typo would otherwise be final.
 type editor struct {
 	*Visit
 	template *Page
@@ -59,7 +59,7 @@ func (s *Site) editPages() {
 			return v.Redirect(v.at, "")
 		}
 		d.Fields.Del("digest")
-		return v.goWithDraft(d)
+		return v.redirectWithDraft(d)
 	})
 	s.Handle("POST /inbox/{id}/edit", func(v *Visit) error { return (&editor{Visit: v, template: page}).send() })
 }
@@ -97,7 +97,7 @@ func (e *editor) priceOf(parameters jsontext.Value) card.Price {
 func (e *editor) pageOf(parameters jsontext.Value) editPage {
 	p := e.priceOf(parameters)
 	page := editPage{Card: e.card, Boxes: boxesFor(parameters, nil, p), Note: e.Form("note"), List: e.listQuery()}
-	if len(page.Boxes) == 0 || len(page.Boxes) > mostFields || e.hereURL().Query().Get("as") == "json" {
+	if len(page.Boxes) == 0 || len(page.Boxes) > maxFields || e.hereURL().Query().Get("as") == "json" {
 		page.Boxes = []box{{Kind: jsonBox, Value: indented(parameters), Unit: p.Hint(nil)}}
 	}
 	return page
@@ -126,7 +126,7 @@ func (e *editor) send() error {
 	case shown.Digest != e.card.Digest || e.closed() != "":
 		// This is refused, and says what has happened to the request.
 		_, refusal = e.site.Inbox.Preview(e.Context(), e.Person, e.id(), shown.Digest, typed)
-		refusal = e.about(refusal)
+		refusal = e.withActionTitle(refusal)
 	case approving:
 		refusal = fault.New(fault.Conflict, "you changed the boxes after the review, so nothing was approved: here is the card for what is in them now")
 	}

@@ -38,10 +38,10 @@ var layerNames = map[action.Layer]layerName{
 // Layer names a layer for people.
 func (explainPage) Layer(layer action.Layer) layerName { return layerNames[layer] }
 
-// IsLookup reports whether the answer is about a read that no layer judged.
+// IsLookup reports whether the answer is about a read that no layer evaluated.
 func (p explainPage) IsLookup() bool { return p.Answer.Reason == policy.LookupPermit }
 
-// Fields lists the parameters that were judged.
+// Fields lists the parameters that were evaluated.
 func (p explainPage) Fields() []field { return fields(card.Fields(p.Answer.Parameters, nil)) }
 
 func (s *Site) explainPages() {

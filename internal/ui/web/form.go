@@ -17,16 +17,16 @@ import (
 )
 
 const (
-	// maxFormBytes leaves room for a workspace file, which escaping can make three times as long.
+	// maxFormBytes is enough for a workspace file, which escaping can make three times as long.
 	maxFormBytes     = 3*workspace.MaxBytes + 1<<16
 	maxOpenFormBytes = 16 << 10
 	// resultParameter, in a page's address, stands for the page that a form led to.
 	resultParameter = "result"
-	// A repeat within this time is one gesture, and is not remarked on.
-	sameGesture = 10 * time.Second
+	// A repeat within this time is a double click, and gets no message.
+	doubleClickWindow = 10 * time.Second
 )
 
-// result is where a form led. Every form is answered with a redirect, so that neither a reload nor Back sends it again.
+// result is a form's reply. Every form is answered with a redirect, so that neither a reload nor Back sends it again.
 type result struct {
 	At    time.Time
 	Path  string
@@ -62,9 +62,9 @@ func (v *Visit) resultKey(handle string) forms.Key {
 	return forms.Key{Owner: v.Person.Account, Kind: forms.Result, Secret: v.session + " " + handle}
 }
 
-// sendOnce carries a form out, unless the same was sent from the same drawing of its page. That gets the first's result.
-func (v *Visit) sendOnce(handle func(*Visit) error) error {
-	// A browser hangs up on the first request of a double click, and the second needs its result.
+// runOnce runs a form, unless the same one was sent from the same rendering of its page. A repeat gets the first result.
+func (v *Visit) runOnce(handle func(*Visit) error) error {
+	// A browser cancels the first request of a double click, and the second needs its result.
 	waiting := v.Context()
 	v.Request = v.Request.WithContext(context.WithoutCancel(waiting))
 	sum := sha256.Sum256([]byte(v.Request.URL.EscapedPath() + "?" + v.Request.PostForm.Encode()))
@@ -72,11 +72,11 @@ func (v *Visit) sendOnce(handle func(*Visit) error) error {
 	key := v.resultKey(name)
 	first, err := v.site.Forms.Claim(v.Context(), waiting, key)
 	if err != nil {
-		return v.deliver(v.carryOut(func(*Visit) error { return err }), "")
+		return v.deliver(v.runForm(func(*Visit) error { return err }), "")
 	} else if !first {
 		return v.repeat(key, name)
 	}
-	done, life := v.carryOut(handle), forms.Life
+	done, life := v.runForm(handle), forms.Life
 	if done.secret {
 		life = forms.SecretLife
 	}
@@ -94,14 +94,14 @@ func (v *Visit) repeat(key forms.Key, name string) error {
 	} else if done == nil {
 		done = &result{Path: v.here()}
 	}
-	if v.site.Now().Sub(done.At) > sameGesture {
+	if v.site.Now().Sub(done.At) > doubleClickWindow {
 		done.Flash = flash{Text: strings.TrimSpace("You had sent this form already, so it was not carried out again. " + done.Flash.Text), Tone: warning}
 	}
 	return v.deliver(done, name)
 }
 
-// carryOut runs a form's handler, and returns its reply.
-func (v *Visit) carryOut(handle func(*Visit) error) *result {
+// runForm runs a form's handler, and returns its reply.
+func (v *Visit) runForm(handle func(*Visit) error) *result {
 	done := &result{}
 	v.result = done
 	defer func() { v.result = nil }()
@@ -109,7 +109,7 @@ func (v *Visit) carryOut(handle func(*Visit) error) *result {
 	if err := handle(v); err != nil {
 		v.keepRefused(err)
 	}
-	v.useUpDraft()
+	v.clearDraft()
 	done.At = v.site.Now()
 	return done
 }

@@ -13,7 +13,7 @@ import (
 	"github.com/countersign-gate/countersign/internal/ui/forms"
 )
 
-// frame is what every template is given: the page's own data, and what surrounds it.
+// frame is what every template is given: the page's own data, and the layout's.
 type frame struct {
 	Title      string
 	Data       any
@@ -35,7 +35,7 @@ type frame struct {
 	// Stopped is what this person approved, and was then kept from running.
 	Stopped []stoppedAction
 	Nav     []navItem
-	// These go into every form. Once differs each time that a page is drawn.
+	// These go into every form. Once differs each time that a page is rendered.
 	forms.Origin
 	CSRF, Once, Here string
 	// Live is where the page's live parts are fetched from.
@@ -47,14 +47,14 @@ type frame struct {
 
 func (v *Visit) frame(title string, data any) (f *frame, err error) {
 	s, ctx := v.site, v.Context()
-	f = &frame{Title: title, Data: data, Flash: v.takeFlash(), Ungoverned: s.Ungoverned, Sent: v.changes(), now: s.Now(), url: v.hereURL()}
+	f = &frame{Title: title, Data: data, Flash: v.takeFlash(), Ungoverned: s.Ungoverned, Sent: v.isForm(), now: s.Now(), url: v.hereURL()}
 	if v.Person.ID == "" {
 		return f, nil
 	}
 	f.Person, f.Nav, f.Origin, f.CSRF, f.Once, f.Here = v.Person, s.nav, v.origin, csrfToken(v.session), rand.Text(), v.here()
 	f.Live = withParameter("/live/layout", "of", f.Here)
 	// The page that a form leads to has seen that form's own change.
-	if v.changes() {
+	if v.isForm() {
 		if f.Origin, err = s.Forms.Origin(ctx, v.Person); err != nil {
 			return nil, err
 		}
@@ -125,4 +125,18 @@ func (f *frame) Left(t time.Time) string { return span(t.Sub(f.now)) }
 // Money writes an amount in the workspace's currency.
 func (f *frame) Money(amount action.Amount) string {
 	return action.Money{Amount: amount, Currency: f.Policy.Currency}.String()
+}
+
+// framed gives a shared template one item, and the page around it.
+type framed[T any] struct {
+	Frame *frame
+	Item  T
+}
+
+// ShowPull is for the template "pull".
+func (f *frame) ShowPull(p store.Pull) framed[store.Pull] { return framed[store.Pull]{f, p} }
+
+// ShowErrors is for the template "rule-errors".
+func (f *frame) ShowErrors(e *store.RuleErrors) framed[*store.RuleErrors] {
+	return framed[*store.RuleErrors]{f, e}
 }

@@ -39,7 +39,7 @@ func (g *gauge) add(cost *action.Money) {
 	g.After = cmp.Or(card.SpendWith(*cmp.Or(g.After, &g.Spent), cost), g.After)
 }
 
-// Gauges draws budgets as they stand.
+// Gauges draws budgets with their current spend.
 func (f *frame) Gauges(budgets []ledger.Budget) (list []gauge) {
 	for _, budget := range budgets {
 		list = append(list, gauge{Budget: budget})

@@ -103,8 +103,8 @@ func (s *Site) inboxPages() {
 	s.editPages()
 }
 
-// place is where in the Inbox the page is, or the form came from.
-func (v *Visit) place() inboxList {
+// listPosition is where in the Inbox the page is, or the form came from.
+func (v *Visit) listPosition() inboxList {
 	here := v.hereURL()
 	if !strings.HasPrefix(here.Path, "/inbox") {
 		return inboxList{}
@@ -112,7 +112,7 @@ func (v *Visit) place() inboxList {
 	return inboxList{Only: here.Query().Get("delegation"), Cursor: here.Query().Get("cursor")}
 }
 
-func (v *Visit) listQuery() string { return v.place().Query() }
+func (v *Visit) listQuery() string { return v.listPosition().Query() }
 
 func (v *Visit) cardPath() string { return "/inbox/" + url.PathEscape(v.id()) + v.listQuery() }
 
@@ -129,7 +129,7 @@ func (v *Visit) readList(list inboxList) (inboxList, error) {
 
 // cardAfter returns the row that follows one in the list, or at its end the row before. It is empty if there is neither.
 func (v *Visit) cardAfter(id string) (string, error) {
-	list, err := v.readList(v.place())
+	list, err := v.readList(v.listPosition())
 	if err != nil {
 		return "", err
 	}
@@ -153,7 +153,7 @@ func (v *Visit) cardAfter(id string) (string, error) {
 }
 
 func (s *Site) showInbox(v *Visit, page *Page, card *inbox.Card) error {
-	list, err := v.readList(v.place())
+	list, err := v.readList(v.listPosition())
 	if err != nil {
 		return err
 	}

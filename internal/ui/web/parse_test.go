@@ -25,9 +25,9 @@ func FuzzAFormLeadsOnlyWithinTheSite(f *testing.F) {
 func FuzzABoxIsReadAsItWasNamed(f *testing.F) {
 	f.Add("a/b", "c:%2F")
 	f.Fuzz(func(t *testing.T, outer, inner string) {
-		drawn := box{Kind: jsonBox, path: []string{outer, inner}}
-		if read, isBox := parseBoxName(drawn.Name()); !isBox || read.Kind != jsonBox || !slices.Equal(read.path, drawn.path) {
-			t.Errorf("%q is read as %+v", drawn.Name(), read)
+		rendered := box{Kind: jsonBox, path: []string{outer, inner}}
+		if read, isBox := parseBoxName(rendered.Name()); !isBox || read.Kind != jsonBox || !slices.Equal(read.path, rendered.path) {
+			t.Errorf("%q is read as %+v", rendered.Name(), read)
 		}
 	})
 }

@@ -75,13 +75,7 @@ func (s *Site) peoplePages() {
 		}
 		return showLink(v, invited, "7 days")
 	}
-	s.Handle("GET /people", func(v *Visit) error {
-		data, err := v.people()
-		if err != nil {
-			return err
-		}
-		return v.Render(page, "People and tokens", data)
-	})
+	handlePage(s, "GET /people", "people", "People and tokens", (*Visit).people)
 	s.Handle("POST /people", func(v *Visit) error {
 		return invite(v, account.Invitation{Email: v.Form("email"), Role: identity.Role(v.Form("role"))})
 	})
@@ -113,7 +107,7 @@ func (s *Site) peoplePages() {
 	s.Handle("POST /people/tokens/{id}/revoke", func(v *Visit) error {
 		return v.finish(s.Accounts.RevokeToken(v.Context(), v.Person, v.id()), "The token has ended.")
 	})
-	s.standingPages()
+	s.rolePages()
 	s.accountPages()
 }
 
@@ -126,8 +120,8 @@ func (v *Visit) personInPath() (account.Person, error) {
 	return person, err
 }
 
-// standingPages change what a person may do.
-func (s *Site) standingPages() {
+// rolePages change what a person may do.
+func (s *Site) rolePages() {
 	s.Handle("POST /people/{id}/role", func(v *Visit) error {
 		person, err := s.Accounts.Change(v.Context(), v.Person, v.id(), account.PersonChange{Role: identity.Role(v.Form("role"))})
 		return v.finish(err, "The role of "+person.Email+" is "+string(person.Role)+".")

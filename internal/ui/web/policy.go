@@ -69,21 +69,15 @@ func (s *Site) policyPages() {
 	s.AddNav("/policy", "Policy", "rules")
 	s.editorPages()
 	s.historyPages()
-	s.shadowPages()
+	handlePage(s, "GET /policy/shadow", "shadow", "Shadow report", s.shadows)
 	s.explainPages()
 	s.campaignPages()
 	s.suggestionPages()
 }
 
 func (s *Site) historyPages() {
-	list, one := s.page("history"), s.page("version")
-	s.Handle("GET /policy/history", func(v *Visit) error {
-		versions, err := s.Admin.Versions(v.Context(), v.Person, v.page(rowsOnPage))
-		if err != nil {
-			return err
-		}
-		return v.Render(list, "History of the policy", versions)
-	})
+	one := s.page("version")
+	handleList(s, "GET /policy/history", "history", "History of the policy", s.Admin.Versions)
 	s.Handle("GET /policy/history/{id}", func(v *Visit) error {
 		data, err := s.version(v, v.id())
 		if err != nil {

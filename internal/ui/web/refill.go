@@ -89,14 +89,14 @@ func (d *draft) refill(page *html.Node, action, name string) bool {
 func (d *draft) findForm(page *html.Node, action string) (found, pressed *html.Node) {
 	// A form that shares nothing with what was sent is another one, such as the one that stops all agents, not one.
 	most := -1
-	if slices.ContainsFunc(slices.Collect(maps.Keys(d.Fields)), func(name string) bool { return !isBasis(name) }) {
+	if slices.ContainsFunc(slices.Collect(maps.Keys(d.Fields)), func(name string) bool { return !isPageState(name) }) {
 		most = 0
 	}
 	for _, form := range elements(page, atom.Form) {
 		shared := 0
 		for _, control := range elements(form, atom.Input, atom.Textarea, atom.Select, atom.Button) {
 			name, fixed := attribute(control, "name"), control.DataAtom == atom.Button || attribute(control, "type") == "hidden"
-			if d.Fields.Has(name) && !isBasis(name) && (!fixed || d.sent(control)) {
+			if d.Fields.Has(name) && !isPageState(name) && (!fixed || d.sent(control)) {
 				shared++
 			}
 		}
@@ -135,7 +135,7 @@ func (d *draft) fill(control *html.Node) {
 		return
 	case kind == "checkbox":
 		setAttribute(control, "checked", "", slices.Contains(values, cmp.Or(attribute(control, "value"), "on")))
-	case values == nil, kind == "hidden" && (d.Told || !isBasis(name)):
+	case values == nil, kind == "hidden" && (d.Told || !isPageState(name)):
 		return
 	case control.DataAtom == atom.Select:
 		for _, option := range elements(control, atom.Option) {

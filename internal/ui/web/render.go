@@ -3,6 +3,7 @@ package web
 import (
 	"bytes"
 	"cmp"
+	"context"
 	"html/template"
 	"io/fs"
 	"net/http"
@@ -14,6 +15,7 @@ import (
 	"github.com/countersign-gate/countersign/internal/base/fault"
 	"github.com/countersign-gate/countersign/internal/base/httpapi"
 	"github.com/countersign-gate/countersign/internal/base/identity"
+	"github.com/countersign-gate/countersign/internal/base/paging"
 )
 
 // Page is a template that defines "main", which goes inside the site's layout.
@@ -26,20 +28,37 @@ func (s *Site) Page(from fs.FS, name string) *Page {
 
 func (s *Site) page(name string) *Page { return s.Page(files, "templates/"+name+".html") }
 
-// view is a page without the layout around it, which is drawn afresh whenever the view is sent.
+// view is a page without the layout around it, which is rendered again whenever the view is sent.
 type view struct {
 	Title  string
 	Main   template.HTML
 	Flash  flash
 	Status int
 	Draft  *draft
-	// Once is the value that tells the forms in Main from those of any other drawing.
+	// Once is the value that tells the forms in Main from those of any other rendering.
 	Once string
 }
 
 // Render sends a page. Its template finds data as .Data.
 func (v *Visit) Render(page *Page, title string, data any) error {
 	return v.RenderFailed(page, title, data, nil)
+}
+
+// handlePage adds a page with a fixed title, which shows what load returns.
+func handlePage[T any](s *Site, pattern, name, title string, load func(*Visit) (T, error)) {
+	page := s.page(name)
+	s.Handle(pattern, func(v *Visit) error {
+		data, err := load(v)
+		if err != nil {
+			return err
+		}
+		return v.Render(page, title, data)
+	})
+}
+
+// handleList is handlePage for one page of a service's list.
+func handleList[T any](s *Site, pattern, name, title string, list func(context.Context, identity.Caller, paging.Query) (T, error)) {
+	handlePage(s, pattern, name, title, func(v *Visit) (T, error) { return list(v.Context(), v.Person, v.page(rowsOnPage)) })
 }
 
 // renderSecret is Render for a form's result that shows a secret, and so is kept only briefly.
@@ -58,22 +77,22 @@ func (v *Visit) RenderFailed(page *Page, title string, data any, refusal error) 
 	if err := page.template.ExecuteTemplate(&main, "main", f); err != nil {
 		return err
 	}
-	drawn := &view{Title: title, Main: template.HTML(main.String()), Draft: v.draft, Once: f.Once}
+	rendered := &view{Title: title, Main: template.HTML(main.String()), Draft: v.draft, Once: f.Once}
 	if refusal != nil {
-		drawn.Flash, drawn.Status = v.explain(refusal)
+		rendered.Flash, rendered.Status = v.explain(refusal)
 	}
 	if v.result != nil {
-		v.result.Path, v.result.View = v.here(), drawn
+		v.result.Path, v.result.View = v.here(), rendered
 		return nil
 	}
-	// A page with nothing live of its own may be costly to draw, so only its layout is fetched again.
+	// A page with nothing live of its own may be costly to render, so only its layout is fetched again.
 	if strings.Contains(main.String(), " data-refresh") {
 		f.Live = f.Here
 	}
-	return v.send(f, drawn)
+	return v.send(f, rendered)
 }
 
-// explain words an error for a page, and logs one that is not the person's doing.
+// explain turns an error into a page's message, and logs an internal one.
 func (v *Visit) explain(err error) (message flash, status int) {
 	problem := httpapi.Refuse(v.Context(), v.site.Log, err)
 	if _, whole := fault.Public(err); !whole {
@@ -82,26 +101,26 @@ func (v *Visit) explain(err error) (message flash, status int) {
 	return flash{Text: sentence(problem.Detail), Tone: failure}, problem.Status
 }
 
-// sendView sends what was drawn earlier.
-func (v *Visit) sendView(drawn *view) error {
-	f, err := v.frame(drawn.Title, nil)
-	if err != nil && v.changes() {
+// sendView sends what was rendered earlier.
+func (v *Visit) sendView(rendered *view) error {
+	f, err := v.frame(rendered.Title, nil)
+	if err != nil && v.isForm() {
 		// This reply is the only copy of what a form led to.
 		v.Person = identity.Person{}
-		f, err = v.frame(drawn.Title, nil)
+		f, err = v.frame(rendered.Title, nil)
 	}
 	if err != nil {
 		return err
 	}
-	if drawn.Once != "" {
-		drawn.Main = template.HTML(strings.ReplaceAll(string(drawn.Main), drawn.Once, f.Once))
+	if rendered.Once != "" {
+		rendered.Main = template.HTML(strings.ReplaceAll(string(rendered.Main), rendered.Once, f.Once))
 	}
-	return v.send(f, drawn)
+	return v.send(f, rendered)
 }
 
-func (v *Visit) send(f *frame, drawn *view) error {
-	d := cmp.Or(drawn.Draft, &draft{})
-	f.Main, f.Messages = drawn.Main, messages(d.Flash, drawn.Flash, f.Flash)
+func (v *Visit) send(f *frame, rendered *view) error {
+	d := cmp.Or(rendered.Draft, &draft{})
+	f.Main, f.Messages = rendered.Main, messages(d.Flash, rendered.Flash, f.Flash)
 	page, err := v.site.layOut(f)
 	if err == nil && d.Action != "" {
 		page, err = v.withDraft(page, f, d)
@@ -110,18 +129,18 @@ func (v *Visit) send(f *frame, drawn *view) error {
 		return err
 	}
 	v.Writer.Header().Set("Content-Type", "text/html; charset=utf-8")
-	v.Writer.WriteHeader(cmp.Or(drawn.Status, d.Status, http.StatusOK))
+	v.Writer.WriteHeader(cmp.Or(rendered.Status, d.Status, http.StatusOK))
 	_, _ = page.WriteTo(v.Writer)
 	return nil
 }
 
-func messages(all ...flash) (said []flash) {
+func messages(all ...flash) (list []flash) {
 	for _, message := range all {
-		if message.Text != "" && !slices.ContainsFunc(said, func(other flash) bool { return other.Text == message.Text }) {
-			said = append(said, message)
+		if message.Text != "" && !slices.ContainsFunc(list, func(other flash) bool { return other.Text == message.Text }) {
+			list = append(list, message)
 		}
 	}
-	return said
+	return list
 }
 
 func (s *Site) layOut(f *frame) (*bytes.Buffer, error) {
@@ -149,11 +168,11 @@ func (v *Visit) fail(err error) {
 	if !whole {
 		v.Person = identity.Person{}
 	}
-	if v.changes() && v.Request.PostForm != nil && !whole {
+	if v.isForm() && v.Request.PostForm != nil && !whole {
 		v.draft = v.typed()
 	}
 	title := "This page cannot be shown"
-	if v.changes() {
+	if v.isForm() {
 		title = "That did not work"
 	}
 	if v.RenderFailed(v.site.errorPage, title, nil, err) != nil {

@@ -17,8 +17,8 @@ import (
 	"github.com/countersign-gate/countersign/internal/record/store"
 )
 
-// mostSamplesTried bounds the verdicts that one key page asks for, since each may ask an external engine.
-const mostSamplesTried = 8
+// maxSamplesTried bounds the verdicts that one key page asks for, since each may ask an external engine.
+const maxSamplesTried = 8
 
 // sample is a first proposal for a new key.
 type sample struct {
@@ -37,7 +37,7 @@ func (v *Visit) sampleFor(d delegation.Delegation) sample {
 	if len(candidates) == 0 {
 		return sample{Advice: "The agent has no scopes, so all that it asks is denied until the policy gives it some."}
 	}
-	for _, p := range candidates[:min(len(candidates), mostSamplesTried)] {
+	for _, p := range candidates[:min(len(candidates), maxSamplesTried)] {
 		verdict, err := v.site.Admin.Imagine(v.Context(), v.Person, admin.Question{Agent: d.Agent, Action: p.Action, Parameters: p.Parameters, Delegation: d.ID})
 		inInbox := verdict.Enforced == action.Hold || p.Action == action.CreateTask
 		if err != nil || verdict.Enforced == action.Deny || !inInbox && !verdict.Facts.OnlyReads() {
@@ -49,7 +49,7 @@ func (v *Visit) sampleFor(d delegation.Delegation) sample {
 		}
 		return found
 	}
-	// Made-up values are denied, or would be sent with nobody asked. The command as it stands is refused.
+	// Made-up values are denied, or would be sent with nobody asked. The command is refused until it is filled in.
 	p, blanks := candidates[0], action.Members(candidates[0].Parameters)
 	names := slices.Sorted(maps.Keys(blanks))
 	p.Parameters = jsontext.Value(`"PARAMETERS"`)

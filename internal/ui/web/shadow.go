@@ -11,7 +11,7 @@ import (
 	"github.com/countersign-gate/countersign/internal/record/store"
 )
 
-const mostShadowDays = 3650
+const maxShadowDays = 3650
 
 type shadowPage struct {
 	Days     int
@@ -28,20 +28,9 @@ type shadowFinding struct {
 // Periods lists the lengths, in days, that the page offers.
 func (shadowPage) Periods() []int { return []int{1, 7, 30, 90} }
 
-func (s *Site) shadowPages() {
-	page := s.page("shadow")
-	s.Handle("GET /policy/shadow", func(v *Visit) error {
-		data, err := s.shadows(v)
-		if err != nil {
-			return err
-		}
-		return v.Render(page, "Shadow report", data)
-	})
-}
-
 func (s *Site) shadows(v *Visit) (page shadowPage, err error) {
-	if page.Days, err = strconv.Atoi(cmp.Or(v.Query("days"), "7")); err != nil || page.Days < 1 || page.Days > mostShadowDays {
-		return page, fault.New(fault.Invalid, "the period is a number of days, from 1 to %d", mostShadowDays)
+	if page.Days, err = strconv.Atoi(cmp.Or(v.Query("days"), "7")); err != nil || page.Days < 1 || page.Days > maxShadowDays {
+		return page, fault.New(fault.Invalid, "the period is a number of days, from 1 to %d", maxShadowDays)
 	}
 	findings, err := s.Admin.Shadows(v.Context(), v.Person, s.Now().AddDate(0, 0, -page.Days))
 	if err != nil {

@@ -1,4 +1,4 @@
-// Package web is the people's door in the browser. Pages are rendered on the server, work without script, and load
+// Package web serves the pages that people use in a browser. They are rendered on the server, work without script, and load
 // nothing from anywhere else.
 package web
 
@@ -77,7 +77,7 @@ func New(config Config) (*Site, error) {
 	s.agentPages()
 	s.policyPages()
 	s.activityPages()
-	s.evidenceRoutes()
+	s.auditRoutes()
 	s.deadLetterPages()
 	s.peoplePages()
 	s.killSwitchPages()

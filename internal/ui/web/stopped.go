@@ -15,9 +15,9 @@ type stoppedAction struct {
 func (v *Visit) stopped() (list []stoppedAction, err error) {
 	insights, err := v.site.Inbox.StoppedFor(v.Context(), v.Person)
 	for _, insight := range insights {
-		giveBack := capacity.MemoryScope(v.Context())
+		release := capacity.MemoryScope(v.Context())
 		card, err := v.site.Inbox.Action(v.Context(), v.Person, insight.TraceID)
-		if giveBack(); err != nil {
+		if release(); err != nil {
 			return nil, err
 		}
 		list = append(list, stoppedAction{insight.ID, card.TraceID, title(card), card.State == action.Unknown})

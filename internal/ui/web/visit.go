@@ -40,8 +40,8 @@ type Visit struct {
 // takes effect once, cannot undo a change that its page did not show, and comes back as typed if handle refuses it.
 func (s *Site) Handle(pattern string, handle func(*Visit) error) {
 	s.handleSignedIn(pattern, func(v *Visit) error {
-		if v.changes() {
-			return v.sendOnce(handle)
+		if v.isForm() {
+			return v.runOnce(handle)
 		}
 		return v.show(handle)
 	})
@@ -49,7 +49,7 @@ func (s *Site) Handle(pattern string, handle func(*Visit) error) {
 
 // handleEveryTime is Handle for a form that does no harm twice, and must never be taken for a repeat.
 func (s *Site) handleEveryTime(pattern string, handle func(*Visit) error) {
-	s.handleSignedIn(pattern, func(v *Visit) error { return v.deliver(v.carryOut(handle), "") })
+	s.handleSignedIn(pattern, func(v *Visit) error { return v.deliver(v.runForm(handle), "") })
 }
 
 func (s *Site) handleSignedIn(pattern string, handle func(*Visit) error) {
@@ -58,11 +58,11 @@ func (s *Site) handleSignedIn(pattern string, handle func(*Visit) error) {
 		switch {
 		case err != nil:
 			return err
-		case !signedIn && v.changes():
+		case !signedIn && v.isForm():
 			return v.keepUntilSignIn()
 		case !signedIn:
 			return v.Redirect(signInPath(localPath(v.Request.URL.RequestURI())), "")
-		case v.changes():
+		case v.isForm():
 			if err := v.readForm(maxFormBytes); err != nil {
 				return err
 			}
@@ -99,7 +99,7 @@ func (s *Site) HandleOpen(pattern string, handle func(*Visit) error) {
 	})
 }
 
-func (v *Visit) changes() bool {
+func (v *Visit) isForm() bool {
 	return v.Request.Method != http.MethodGet && v.Request.Method != http.MethodHead
 }
 
@@ -125,7 +125,7 @@ func (v *Visit) hereURL() *url.URL {
 	path := v.Request.URL.RequestURI()
 	if v.at != "" {
 		path = v.at
-	} else if v.changes() {
+	} else if v.isForm() {
 		path = v.Form("back")
 	}
 	here, _ := url.Parse(localPath(path))
@@ -167,7 +167,7 @@ func (v *Visit) redirect(path string, message flash) error {
 	if message.Text != "" {
 		v.site.setFlash(v.Writer, message)
 	}
-	// What was typed follows a page that has moved on.
+	// The draft follows the redirect.
 	if v.draft != nil {
 		path = withParameter(path, draftParameter, v.Query(draftParameter))
 	}

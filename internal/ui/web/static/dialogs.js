@@ -1,7 +1,7 @@
 // @ts-check
 // Dialogs open and close without script. This keeps the focus in them, and lets the dimmed area close them.
 
-import { all, settleMilliseconds } from "./dom.js";
+import { all, clickGuardMilliseconds } from "./dom.js";
 
 /**
  * Left alone, Tab would go on from a dialog's last control to the browser's own.
@@ -26,8 +26,8 @@ function onClick({ target, timeStamp }) {
     dialogOpenedAt = timeStamp;
     if (!("commandForElement" in HTMLButtonElement.prototype)) opened.showModal();
   }
-  // The dimmed area counts as the dialog itself. Closing on its click, and no earlier, lets nothing through.
-  if (target instanceof HTMLDialogElement && timeStamp - dialogOpenedAt > settleMilliseconds) target.close();
+  // The dimmed area counts as the dialog itself. Closing on click, and not on press, keeps the click from reaching the page behind.
+  if (target instanceof HTMLDialogElement && timeStamp - dialogOpenedAt > clickGuardMilliseconds) target.close();
 }
 
 // The server can open a dialog whose form has come back, but cannot make it modal.

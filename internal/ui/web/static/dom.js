@@ -1,8 +1,8 @@
 // @ts-check
 // What the other scripts share.
 
-// The style sheet's "settle" animation has the same length.
-export const settleMilliseconds = 500;
+// The style sheet's "click-guard" animation has the same length.
+export const clickGuardMilliseconds = 500;
 
 /**
  * @param {string} selector

@@ -100,7 +100,7 @@ function step(by) {
 /** @param {KeyboardEvent} event */
 function onKey(event) {
   if (!(event.target instanceof HTMLElement)) return;
-  // A key that is held down is one gesture, also when it outlasts its page.
+  // A key that is held down counts as one press, also when a new page loads meanwhile.
   if (event.repeat && event.key === "Enter" && !event.target.matches("textarea")) return event.preventDefault();
   if (all("dialog[open]").length > 0) return;
   if (event.key === "Enter" && (event.ctrlKey || event.metaKey)) {

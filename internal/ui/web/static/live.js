@@ -1,7 +1,7 @@
 // @ts-check
 // Keeps the parts of a page that are marked data-refresh up to date.
 
-import { all, inputs, settleMilliseconds } from "./dom.js";
+import { all, inputs, clickGuardMilliseconds } from "./dom.js";
 import { showTicks } from "./ticks.js";
 
 const pollMilliseconds = 2000;
@@ -34,7 +34,7 @@ function rearrange(change) {
     const box = button.getBoundingClientRect();
     if (JSON.stringify(box) === before.get(button)) continue;
     const block = (/** @type {number} */ duration) => button.animate({ pointerEvents: ["none", "none"] }, duration);
-    block(settleMilliseconds);
+    block(clickGuardMilliseconds);
     if (box.left <= pointer.x && pointer.x <= box.right && box.top <= pointer.y && pointer.y <= box.bottom) untilPointerMoves.push(block(Infinity));
   }
 }
@@ -78,7 +78,7 @@ function update(node, fresh) {
   for (const old of unused) if (!stays(old, wanted)) old.remove();
   let next = node.firstChild;
   for (const child of wanted) {
-    // Moving an element would cost it the focus, so text is what gives way.
+    // Moving an element would cost it the focus, so the text is moved instead.
     while (next && next !== child && (unused.has(next) || (next instanceof Text && child instanceof Element && child.isConnected && child.parentNode === node))) next = next.nextSibling;
     if (child === next) next = next.nextSibling;
     else node.insertBefore(child, next);
@@ -128,7 +128,7 @@ async function refresh() {
 }
 
 function keepRefreshing() {
-  // A server that is away is asked again next time.
+  // An unreachable server is asked again next time.
   setTimeout(() => void refresh().catch(() => undefined).finally(keepRefreshing), pollMilliseconds);
 }
 

@@ -27,11 +27,11 @@ type shadowInput struct {
 	From time.Time `query:"from" doc:"Count from this time on; by default, from the start."`
 }
 
-// tuning adds the routes that show what the rules do, and what others would.
-func (d doors) tuning(s *admin.Service) {
+// ruleReports adds the routes that show what the rules do, and what others would.
+func (g groups) ruleReports(s *admin.Service) {
 	replay := route{ID: "run-backtest", Pattern: "POST /v1/backtest", Summary: "Replay the history under a candidate file, as JSON Lines",
 		MaxBody: workspace.MaxBytes, RawBody: true}
-	httpapi.HandleRaw(d.callers, replay, func(ctx context.Context, by caller, in *backtestInput) (*huma.StreamResponse, error) {
+	httpapi.HandleRaw(g.callers, replay, func(ctx context.Context, by caller, in *backtestInput) (*huma.StreamResponse, error) {
 		// huma reuses the body's buffer once this returns.
 		source := slices.Clone(in.RawBody)
 		return &huma.StreamResponse{Body: func(stream huma.Context) {
@@ -39,11 +39,11 @@ func (d doors) tuning(s *admin.Service) {
 			streamBacktest(ctx, w, s, by, source)
 		}}, nil
 	})
-	d.callers.API.Operation(replay).Responses["200"].Content = map[string]*huma.MediaType{
-		jsonLinesType: {Schema: httpapi.SchemaOf[backtest.Event](d.callers.API)},
+	g.callers.API.Operation(replay).Responses["200"].Content = map[string]*huma.MediaType{
+		jsonLinesType: {Schema: httpapi.SchemaOf[backtest.Event](g.callers.API)},
 	}
 
-	httpapi.Handle(d.callers, route{ID: "list-shadow-findings", Pattern: "GET /v1/shadow", Summary: "Report what each shadowed rule would have done"},
+	httpapi.Handle(g.callers, route{ID: "list-shadow-findings", Pattern: "GET /v1/shadow", Summary: "Report what each shadowed rule would have done"},
 		func(ctx context.Context, by caller, in *shadowInput) (list paging.List[store.ShadowFinding], err error) {
 			findings, err := s.Shadows(ctx, by, in.From)
 			if err != nil {
@@ -51,23 +51,15 @@ func (d doors) tuning(s *admin.Service) {
 			}
 			return paging.Of(findings, in.Query)
 		})
-	httpapi.Handle(d.callers, route{ID: "explain-action", Pattern: "GET /v1/explain/{trace_id}", Summary: "Say what each layer said of a past proposal"},
-		func(ctx context.Context, by caller, in *traceInput) (admin.Explanation, error) {
-			return s.Explain(ctx, by, in.TraceID)
-		})
-	httpapi.Handle(d.callers, route{ID: "explain-proposal", Pattern: "POST /v1/explain", Summary: "Say what each layer would say of an imagined proposal"},
-		func(ctx context.Context, by caller, in *bodyInput[admin.Question]) (admin.Explanation, error) {
-			return s.Imagine(ctx, by, in.Body)
-		})
+	httpapi.Handle(g.callers, route{ID: "explain-action", Pattern: "GET /v1/explain/{trace_id}", Summary: "Say what each layer said of a past proposal"},
+		byTraceID(s.Explain))
+	httpapi.Handle(g.callers, route{ID: "explain-proposal", Pattern: "POST /v1/explain", Summary: "Say what each layer would say of an imagined proposal"},
+		withBody(s.Imagine))
 
-	httpapi.Handle(d.callers, route{ID: "get-insight", Pattern: "GET /v1/insights/{id}", Summary: "Get an insight, with the backtest of the rule that it offers"},
-		func(ctx context.Context, by caller, in *idInput) (admin.Suggestion, error) {
-			return s.Insight(ctx, by, in.ID)
-		})
-	httpapi.Handle(d.people, route{ID: "accept-insight", Pattern: "POST /v1/insights/{id}/accept", Summary: "Add a suggested rule to the file"},
-		func(ctx context.Context, by person, in *idInput) (admin.Applied, error) {
-			return s.AcceptSuggestion(ctx, by, in.ID)
-		})
+	httpapi.Handle(g.callers, route{ID: "get-insight", Pattern: "GET /v1/insights/{id}", Summary: "Get an insight, with the backtest of the rule that it offers"},
+		byID(s.Insight))
+	httpapi.Handle(g.people, route{ID: "accept-insight", Pattern: "POST /v1/insights/{id}/accept", Summary: "Add a suggested rule to the file"},
+		byID(s.AcceptSuggestion))
 }
 
 func streamBacktest(ctx context.Context, w http.ResponseWriter, s *admin.Service, by caller, source []byte) {

@@ -75,7 +75,7 @@ func (v *Visit) saveSettings() error {
 				"The last to change this delegation was %s. Your value is in its box, and saving again replaces theirs", settingLabels[name], now[name], by))
 		}
 	}
-	// That comparison stands in for having seen the page as it is now.
+	// That comparison replaces the usual check for a stale page.
 	v.Person.Seen = origin.Seen
 	_, err = v.site.Delegations.Patch(v.Context(), v.Person, d.ID, delegation.Patch{Title: given(changed("title"), v.Form("title")), Toggles: delegation.TogglesPatch{
 		AskBeforeExternal: given(changed("ask_before_external"), toggles.AskBeforeExternal),

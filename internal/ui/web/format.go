@@ -44,8 +44,8 @@ func (s *Site) functions() template.FuncMap {
 	}
 }
 
-// mostMarks is how many hidden characters of one text get markup. The rest are shown as plain text, which is shorter.
-const mostMarks = 100
+// maxMarks is how many hidden characters of one text get markup. The rest are shown as plain text, which is shorter.
+const maxMarks = 100
 
 // markUp escapes text, shows each hidden character by its number, and keeps its direction from leaking out.
 func markUp(text, keep string) template.HTML {
@@ -58,7 +58,7 @@ func markUp(text, keep string) template.HTML {
 			break
 		}
 		r, size := utf8.DecodeRuneInString(text[at:])
-		if html.WriteString(template.HTMLEscapeString(text[:at])); marks < mostMarks {
+		if html.WriteString(template.HTMLEscapeString(text[:at])); marks < maxMarks {
 			fmt.Fprintf(&html, `<span class="unseen" title="An invisible character">U+%04X</span>`, r)
 		} else {
 			fmt.Fprintf(&html, `[U+%04X]`, r)
@@ -93,7 +93,7 @@ func worthIndenting(value jsontext.Value) bool {
 	return false
 }
 
-// sentence dresses an error's message for a page.
+// sentence gives an error's message a capital and a full stop.
 func sentence(text string) string {
 	first, size := utf8.DecodeRuneInString(text)
 	if word, _, _ := strings.Cut(text, " "); !strings.ContainsAny(word, "@._") {

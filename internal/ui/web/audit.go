@@ -10,8 +10,8 @@ import (
 	"github.com/countersign-gate/countersign/internal/manage/audit"
 )
 
-// evidenceRoutes are the auditor's buttons, and the owner's for erasure.
-func (s *Site) evidenceRoutes() {
+// auditRoutes are the auditor's buttons, and the owner's for erasure.
+func (s *Site) auditRoutes() {
 	s.Handle("POST /activity/verify", func(v *Visit) error {
 		report, err := s.Audit.Verify(v.Context(), v.Person)
 		if err == nil && !report.OK {
