@@ -89,7 +89,7 @@ func (c *Client) Send(ctx context.Context, r Route, header http.Header, body []b
 	return reply, err
 }
 
-// NoReply words a network error, with advice that depends on whether the request may have had an effect.
+// NoReply describes a network error, with advice that depends on whether the request may have had an effect.
 func (c *Client) NoReply(r Route, err error) error {
 	if failure, ok := errors.AsType[*net.OpError](err); ok && failure.Op == "dial" {
 		return fmt.Errorf("cannot reach a server at %s: %w\nstart one with `countersign serve`, or set %s to where it is", c.URL, failure.Err, EnvURL)

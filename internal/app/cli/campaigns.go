@@ -8,7 +8,6 @@ import (
 
 	"github.com/countersign-gate/countersign/internal/app/apiclient"
 	"github.com/countersign-gate/countersign/internal/base/action"
-	"github.com/countersign-gate/countersign/internal/base/fault"
 	"github.com/countersign-gate/countersign/internal/base/safetext"
 	"github.com/countersign-gate/countersign/internal/record/store"
 )
@@ -24,12 +23,8 @@ func (a *app) campaigns() *cobra.Command {
 		}
 		return showTable(a, all, "No campaign is in force.", "NAME\tTHEN\tACTIONS\tAGENTS\tUNTIL\tSTARTED BY\tIF\tPULL\tERRORS", describeCampaign)
 	})
-	stop := remote(asPerson, "stop NAME", "Stop a campaign", func(ctx context.Context, c *apiclient.Client, args []string) error {
-		if _, err := apiclient.Call[apiclient.NoContent](ctx, c, apiclient.To("DELETE /v1/campaigns/%s", args[0]), nil); err != nil {
-			return advise(err, fault.NotFound, "`countersign campaigns` lists those in force")
-		}
-		return a.showf(apiclient.NoContent{}, "The campaign %s has stopped.", args[0])
-	})
+	stop := a.deleteCommand("stop NAME", "Stop a campaign", "/v1/campaigns/%s",
+		"The campaign %s has stopped.", "`countersign campaigns` lists those in force")
 	return group("campaigns", "List, start and stop standing rules", list, a.startCampaign(), stop)
 }
 

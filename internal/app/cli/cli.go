@@ -17,6 +17,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/countersign-gate/countersign/internal/app/apiclient"
+	"github.com/countersign-gate/countersign/internal/base/fault"
 )
 
 const about = `Countersign stands between AI agents and the systems they act on. It holds the
@@ -107,6 +108,27 @@ func remote(connect func() (*apiclient.Client, error), use, short string, run fu
 			return err
 		}
 		return run(ctx, c, args)
+	})
+}
+
+// tableCommand makes a list command that shows all the items at a path of the API with [showTable].
+func tableCommand[T any](a *app, short, path, none, heading string, row func(T) []string) *cobra.Command {
+	return remote(asPerson, "list", short, func(ctx context.Context, c *apiclient.Client, _ []string) error {
+		all, err := apiclient.ListAll[T](ctx, c, path)
+		if err != nil {
+			return err
+		}
+		return showTable(a, all, none, heading, row)
+	})
+}
+
+// deleteCommand makes a command that deletes one item. Its argument fills the %s in path and in done.
+func (a *app) deleteCommand(use, short, path, done, ifNotFound string) *cobra.Command {
+	return remote(asPerson, use, short, func(ctx context.Context, c *apiclient.Client, args []string) error {
+		if _, err := apiclient.Call[apiclient.NoContent](ctx, c, apiclient.To("DELETE "+path, args[0]), nil); err != nil {
+			return advise(err, fault.NotFound, ifNotFound)
+		}
+		return a.showf(apiclient.NoContent{}, done, args[0])
 	})
 }
 

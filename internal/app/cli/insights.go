@@ -19,12 +19,8 @@ func (a *app) insights() *cobra.Command {
 		"There are no insights.", "ID\tRAISED\tKIND\tTRACE ID\tMESSAGE", func(i store.Insight) []string {
 			return []string{i.ID, formatTime(i.At), string(i.Kind), i.TraceID, i.Message}
 		})
-	dismiss := remote(asPerson, "dismiss ID", "Take an insight off the list", func(ctx context.Context, c *apiclient.Client, args []string) error {
-		if _, err := apiclient.Call[apiclient.NoContent](ctx, c, apiclient.To("DELETE /v1/insights/%s", args[0]), nil); err != nil {
-			return advise(err, fault.NotFound, findInsights)
-		}
-		return a.showf(apiclient.NoContent{}, "Dismissed %s.", args[0])
-	})
+	dismiss := a.deleteCommand("dismiss ID", "Take an insight off the list", "/v1/insights/%s",
+		"Dismissed %s.", findInsights)
 	return group("insights", "See suggested and failing rules, and what went unanswered or undelivered", list, a.showInsight(), a.acceptInsight(), dismiss)
 }
 

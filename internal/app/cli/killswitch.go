@@ -30,13 +30,15 @@ func (a *app) stop() *cobra.Command {
 		case !lift:
 			return a.pullKillSwitch(ctx, c, agents)
 		case onePull:
-			return a.liftPull(ctx, c, pull)
+			return a.liftPart(ctx, c, apiclient.To("DELETE /v1/kill-switch/pulls/%s", pull),
+				"The kill switch is off.", "That pull is lifted. The kill switch is still on:")
 		case len(agents) == 0:
 			return a.liftAll(ctx, c)
 		case len(agents) > 1 || agents[0] == "":
 			return errors.New("lift one agent at a time, with --lift --agent NAME")
 		}
-		return a.liftAgent(ctx, c, agents[0])
+		return a.liftPart(ctx, c, apiclient.To("DELETE /v1/kill-switch/agents/%s", agents[0]),
+			"The kill switch no longer stops "+agents[0]+".", "No pull names "+agents[0]+" now, but it is still stopped:")
 	})
 	cmd.Flags().StringArrayVar(&agents, "agent", nil, "stop only the agent `NAME`; repeat for more. With --lift, release only that agent")
 	cmd.Flags().BoolVar(&lift, "lift", false, "lift the kill switch: every pull, unless --agent or --pull is given")
@@ -61,23 +63,12 @@ func (a *app) liftAll(ctx context.Context, c *apiclient.Client) error {
 	return a.showf(apiclient.NoContent{}, "The kill switch is off.")
 }
 
-func (a *app) liftPull(ctx context.Context, c *apiclient.Client, id string) error {
-	lifted, err := apiclient.Call[admin.Lifted](ctx, c, apiclient.To("DELETE /v1/kill-switch/pulls/%s", id), nil)
+// liftPart lifts one pull or one agent, and lists the pulls that remain.
+func (a *app) liftPart(ctx context.Context, c *apiclient.Client, r apiclient.Route, off, stillOn string) error {
+	lifted, err := apiclient.Call[admin.Lifted](ctx, c, r, nil)
 	if err != nil {
 		return advise(err, fault.NotFound, findPulls)
 	}
-	return a.showLifted(lifted, "The kill switch is off.", "That pull is lifted. The kill switch is still on:")
-}
-
-func (a *app) liftAgent(ctx context.Context, c *apiclient.Client, name string) error {
-	lifted, err := apiclient.Call[admin.Lifted](ctx, c, apiclient.To("DELETE /v1/kill-switch/agents/%s", name), nil)
-	if err != nil {
-		return advise(err, fault.NotFound, findPulls)
-	}
-	return a.showLifted(lifted, "The kill switch no longer stops "+name+".", "No pull names "+name+" now, but it is still stopped:")
-}
-
-func (a *app) showLifted(lifted admin.Lifted, off, stillOn string) error {
 	if len(lifted.StillOn) == 0 {
 		return a.showf(lifted, "%s", off)
 	}

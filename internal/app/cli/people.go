@@ -36,12 +36,8 @@ func (a *app) people() *cobra.Command {
 			}
 		})
 	})
-	remove := remote(asPerson, "remove EMAIL", "Remove a person: end their tokens, and pause their delegations", func(ctx context.Context, c *apiclient.Client, args []string) error {
-		if _, err := apiclient.Call[apiclient.NoContent](ctx, c, apiclient.To("DELETE /v1/people/%s", args[0]), nil); err != nil {
-			return advise(err, fault.NotFound, listPeople)
-		}
-		return a.showf(apiclient.NoContent{}, "Removed %s. %s", args[0], delegationsPaused)
-	})
+	remove := a.deleteCommand("remove EMAIL", "Remove a person: end their tokens, and pause their delegations", "/v1/people/%s",
+		"Removed %s. "+delegationsPaused, listPeople)
 	return group("people", "List, invite and remove people", list, a.invite(), role, a.setOperator(), a.resetPassword(), remove, a.confirmPeople())
 }
 

@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"context"
 	"fmt"
 	"io"
 	"os"
@@ -11,11 +10,9 @@ import (
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
-	"github.com/spf13/cobra"
 	"golang.org/x/term"
 	"golang.org/x/text/width"
 
-	"github.com/countersign-gate/countersign/internal/app/apiclient"
 	"github.com/countersign-gate/countersign/internal/base/safetext"
 )
 
@@ -168,17 +165,6 @@ func showTable[T any](a *app, items []T, none, heading string, row func(T) []str
 	})
 }
 
-// tableCommand makes a list command that shows all the items at a path of the API with [showTable].
-func tableCommand[T any](a *app, short, path, none, heading string, row func(T) []string) *cobra.Command {
-	return remote(asPerson, "list", short, func(ctx context.Context, c *apiclient.Client, _ []string) error {
-		all, err := apiclient.ListAll[T](ctx, c, path)
-		if err != nil {
-			return err
-		}
-		return showTable(a, all, none, heading, row)
-	})
-}
-
 func join[T ~string](words []T) string {
 	return strings.Join(each(words, func(word T) string { return string(word) }), ", ")
 }
@@ -195,13 +181,6 @@ func each[T any](items []T, describe func(T) string) []string {
 func capital(word string) string {
 	first := min(1, len(word))
 	return strings.ToUpper(word[:first]) + word[first:]
-}
-
-func count[N int | int64](n N, noun string) string {
-	if n == 1 {
-		return "1 " + noun
-	}
-	return fmt.Sprintf("%d %ss", n, noun)
 }
 
 func formatTime(t time.Time) string {
@@ -224,4 +203,11 @@ func formatDuration(d time.Duration) string {
 	default:
 		return fmt.Sprintf("%ds", max(d, 0)/time.Second)
 	}
+}
+
+func count[N int | int64](n N, noun string) string {
+	if n == 1 {
+		return "1 " + noun
+	}
+	return fmt.Sprintf("%d %ss", n, noun)
 }

@@ -36,11 +36,7 @@ func (a *app) signedText(name, short string) *cobra.Command {
 		if len(args) > 0 && args[0] != "-" {
 			return a.save(args[0], bytes.NewReader(text), "Keep it where this server's operator cannot change it.")
 		}
-		return a.show(map[string]string{name: string(text)}, func(p *printer) {
-			for line := range strings.Lines(string(text)) {
-				p.linef("%s", strings.TrimSuffix(line, "\n"))
-			}
-		})
+		return a.show(map[string]string{name: string(text)}, func(p *printer) { p.lines("", string(text)) })
 	})
 }
 

@@ -7,7 +7,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/countersign-gate/countersign/internal/app/apiclient"
-	"github.com/countersign-gate/countersign/internal/base/fault"
 	"github.com/countersign-gate/countersign/internal/base/identity"
 	"github.com/countersign-gate/countersign/internal/base/safetext"
 	"github.com/countersign-gate/countersign/internal/manage/account"
@@ -31,12 +30,8 @@ func (a *app) tokens() *cobra.Command {
 			return []string{t.ID, join(t.Permissions), cmp.Or(emails[t.Maker], t.Maker), formatTime(t.CreatedAt), t.Name}
 		})
 	})
-	revoke := remote(asPerson, "revoke ID", "End an API token", func(ctx context.Context, c *apiclient.Client, args []string) error {
-		if _, err := apiclient.Call[apiclient.NoContent](ctx, c, apiclient.To("DELETE /v1/tokens/%s", args[0]), nil); err != nil {
-			return advise(err, fault.NotFound, "`countersign tokens` lists them, with their ids")
-		}
-		return a.showf(apiclient.NoContent{}, "Revoked the token %s.", args[0])
-	})
+	revoke := a.deleteCommand("revoke ID", "End an API token", "/v1/tokens/%s",
+		"Revoked the token %s.", "`countersign tokens` lists them, with their ids")
 	return group("tokens", "List, create and revoke API tokens", list, a.createToken(), revoke)
 }
 

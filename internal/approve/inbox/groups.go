@@ -50,11 +50,7 @@ func (in *Inbox) Groups(ctx context.Context, caller identity.Caller, page, each 
 
 // Group returns a page of what one delegation has waiting.
 func (in *Inbox) Group(ctx context.Context, caller identity.Caller, delegation string, page paging.Query) (Group, error) {
-	view, err := in.Store.ReadAs(ctx, caller)
-	if err != nil {
-		return Group{}, err
-	}
-	return newCardBuilder(view).group(delegation, page)
+	return read(ctx, in, caller, func(view *store.Reader) (Group, error) { return newCardBuilder(view).group(delegation, page) })
 }
 
 func (b *cardBuilder) group(id string, page paging.Query) (group Group, err error) {

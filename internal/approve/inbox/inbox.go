@@ -23,6 +23,15 @@ type Inbox struct {
 	lastRecheck time.Time
 }
 
+// read runs a query on what the caller may see.
+func read[T any](ctx context.Context, in *Inbox, caller identity.Caller, query func(*store.Reader) (T, error)) (none T, err error) {
+	view, err := in.Store.ReadAs(ctx, caller)
+	if err != nil {
+		return none, err
+	}
+	return query(view)
+}
+
 // Requests lists the open requests in the order proposed.
 func (in *Inbox) Requests(ctx context.Context, caller identity.Caller, page paging.Query) (paging.List[Card], error) {
 	in.rerouteForMember(ctx, caller)
@@ -115,9 +124,5 @@ func (in *Inbox) LatestOf(ctx context.Context, caller identity.Caller, agent str
 
 // Workload counts what waits for people.
 func (in *Inbox) Workload(ctx context.Context, caller identity.Caller) (store.Workload, error) {
-	view, err := in.Store.ReadAs(ctx, caller)
-	if err != nil {
-		return store.Workload{}, err
-	}
-	return view.Workload()
+	return read(ctx, in, caller, (*store.Reader).Workload)
 }

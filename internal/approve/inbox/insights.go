@@ -11,21 +11,13 @@ import (
 
 // Insights lists what people should know of, newest first.
 func (in *Inbox) Insights(ctx context.Context, caller identity.Caller, page paging.Query) (paging.List[store.Insight], error) {
-	view, err := in.Store.ReadAs(ctx, caller)
-	if err != nil {
-		return paging.List[store.Insight]{}, err
-	}
-	return view.Insights(page)
+	return read(ctx, in, caller, func(view *store.Reader) (paging.List[store.Insight], error) { return view.Insights(page) })
 }
 
 // StoppedFor returns the newest insights about actions that the person approved or retried, and that were then stopped.
 func (in *Inbox) StoppedFor(ctx context.Context, person identity.Person) ([]store.Insight, error) {
 	const newest = 5
-	view, err := in.Store.ReadAs(ctx, person)
-	if err != nil {
-		return nil, err
-	}
-	return view.StoppedFor(person.Email, newest)
+	return read(ctx, in, person, func(view *store.Reader) ([]store.Insight, error) { return view.StoppedFor(person.Email, newest) })
 }
 
 // DismissInsight takes an insight away, for an admin or someone whom it is for.

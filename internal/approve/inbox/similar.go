@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/countersign-gate/countersign/internal/base/action"
@@ -30,14 +31,11 @@ func (s Similar) Likeness() string {
 	if s.Same[0] == store.SameParameters {
 		return "the same parameters"
 	}
-	text := "the same"
+	names := make([]string, len(s.Same))
 	for i, same := range s.Same {
-		if i > 0 {
-			text += " and"
-		}
-		text += " " + string(same)
+		names[i] = string(same)
 	}
-	return text
+	return "the same " + strings.Join(names, " and ")
 }
 
 // cardWithSimilar is card with the actions that are like it. It takes several reads, so it is not for under the lock.

@@ -32,11 +32,7 @@ func taskOf(a *store.Action) (Task, error) {
 
 // Tasks lists the open to-dos, oldest first.
 func (in *Inbox) Tasks(ctx context.Context, caller identity.Caller, page paging.Query) (paging.List[Task], error) {
-	view, err := in.Store.ReadAs(ctx, caller)
-	if err != nil {
-		return paging.List[Task]{}, err
-	}
-	actions, err := view.OpenTasks(page)
+	actions, err := read(ctx, in, caller, func(view *store.Reader) (paging.List[*store.Action], error) { return view.OpenTasks(page) })
 	if err != nil {
 		return paging.List[Task]{}, err
 	}
