@@ -32,11 +32,11 @@ func (s *Server) bootstrap(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
-	if doubted, err := s.signer.StopQueuedIfUnrecorded(ctx, stored); err != nil {
+	if stopped, err := s.signer.StopQueuedIfUnrecorded(ctx, stored); err != nil {
 		return err
-	} else if doubted > 0 {
+	} else if stopped > 0 {
 		s.config.Log.Error("there is no record of this database beside the key, so it may be an old copy, and what it had queued is in the dead letter",
-			"key", s.signer.KeyPath(), "unknown_actions", doubted)
+			"key", s.signer.KeyPath(), "unknown_actions", stopped)
 	}
 	if err := s.signer.MarkInUse(ctx); err != nil {
 		return err

@@ -47,11 +47,11 @@ func (s *Server) routes() http.Handler {
 	mux := http.NewServeMux()
 	mux.Handle("/v1/", api)
 	mux.Handle("/openapi.json", api)
-	door := mcpserver.New(mcpserver.Config{
+	mcp := mcpserver.New(mcpserver.Config{
 		Gate: s.gate, PublicURL: s.Site.PublicURL, Version: Version(), Wait: cmp.Or(s.config.MCPWait, mcpserver.DefaultWait), Log: s.callLog,
 	})
-	mux.Handle("/mcp", door)
-	mux.Handle("/mcp/{$}", door)
+	mux.Handle("/mcp", mcp)
+	mux.Handle("/mcp/{$}", mcp)
 	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { _, _ = fmt.Fprintln(w, "ok") })
 	mux.HandleFunc("GET /readyz", s.ready)
 	mux.Handle("GET /metrics", s.telemetry.Metrics(s.store.Ping, s.store.Backlog, s.store.Now))

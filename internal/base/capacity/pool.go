@@ -18,7 +18,7 @@ type Pool struct {
 	// What names it in a refusal.
 	What         string
 	Total, Share int64
-	// Queue is how many calls of one owner may wait, and Patience for how long.
+	// Queue is how many calls of one owner may wait, and MaxWait for how long.
 	Queue   int
 	MaxWait time.Duration
 

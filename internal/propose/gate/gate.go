@@ -24,7 +24,7 @@ type Gate struct {
 	store     store.AgentStore
 	decider   decide.Decider
 	telemetry *telemetry.Telemetry
-	keyCache  keyCache
+	keys      keyCache
 	rates     rates
 	slots     *capacity.Pool
 }

@@ -50,12 +50,12 @@ func (g *Gate) Authenticate(ctx context.Context, key string) (identity.Agent, er
 // AuthenticateCached is [Gate.Authenticate] for a handler that will only call [Gate.Propose], which checks the key itself. It may
 // therefore return an agent whose key ended within the last second.
 func (g *Gate) AuthenticateCached(ctx context.Context, key string) (identity.Agent, error) {
-	if agent, known := g.keyCache.get(string(identity.Hash(key))); known {
+	if agent, known := g.keys.get(string(identity.Hash(key))); known {
 		return agent, nil
 	}
 	agent, err := g.Authenticate(ctx, key)
 	if err == nil {
-		g.keyCache.put(agent)
+		g.keys.put(agent)
 	}
 	return agent, err
 }
