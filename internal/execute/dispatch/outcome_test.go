@@ -74,7 +74,7 @@ func TestNoRunOfAnswersRepeatsOrHidesAnEffect(t *testing.T) {
 			if mayHaveActed && !try.readOnly && elapsed >= keyLife {
 				t.Fatalf("run %d: tried again after the service forgot the key", run)
 			}
-			answer := connector.Answer{Outcome: connector.Outcome(random.IntN(5)), RetryAfter: minutes(80), Last: flip() && flip(), Result: jsontext.Value(`1`)}
+			answer := connector.Answer{Outcome: connector.Outcome(random.IntN(5)), RetryAfter: minutes(80), Last: random.IntN(4) == 0, Result: jsontext.Value(`1`)}
 			mayHaveActed = mayHaveActed || answer.Outcome == connector.Unknown || answer.Outcome == connector.ToolError
 			try.canRetry, try.backoff = left > 0, minutes(5)
 			next := decideNext(try, answer)
