@@ -50,14 +50,17 @@ func Stop(format string, args ...any) { panic(&LimitError{fmt.Sprintf(format, ar
 // Do runs a computation that spends steps, and returns its error or a [LimitError]. Unwinding, unlike an error, cannot
 // be taken for "no match" by the code in between.
 func Do(compute func() error) (err error) {
-	defer func() {
-		if cause := recover(); cause != nil {
-			limit, is := cause.(*LimitError)
-			if !is {
-				panic(cause)
-			}
-			err = limit
-		}
-	}()
+	defer Catch(&err)
 	return compute()
+}
+
+// Catch, when it is deferred, makes a function act as [Do]: reaching a limit returns from it with that error.
+func Catch(err *error) {
+	if cause := recover(); cause != nil {
+		limit, is := cause.(*LimitError)
+		if !is {
+			panic(cause)
+		}
+		*err = limit
+	}
 }

@@ -24,15 +24,13 @@ type Document struct {
 }
 
 // ParseDocument reads JSON that has no schema. Its error may be the budget's.
-func ParseDocument(budget *worklimit.Budget, text jsontext.Value) (d *Document, err error) {
-	err = worklimit.Do(func() error {
-		root, err := jsontree.Parse(budget, text)
-		if err == nil {
-			d = NewDocument(budget, root, len(text))
-		}
-		return err
-	})
-	return d, err
+func ParseDocument(budget *worklimit.Budget, text jsontext.Value) (_ *Document, err error) {
+	defer worklimit.Catch(&err)
+	root, err := jsontree.Parse(budget, text)
+	if err != nil {
+		return nil, err
+	}
+	return NewDocument(budget, root, len(text)), nil
 }
 
 // NewDocument takes parsed JSON of so many bytes. A number has the type with which a schema has marked it, if any.

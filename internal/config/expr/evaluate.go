@@ -35,26 +35,6 @@ type Variables struct {
 	ForIDs bool
 }
 
-func (v *Variables) document(variable string) *Document {
-	switch variable {
-	case Params:
-		return v.Params
-	case Lookup:
-		return v.Lookup
-	case Context:
-		return v.Context
-	case Result:
-		return v.Result
-	case Cost:
-		if c := v.Facts.Cost; c != nil {
-			// The exponent makes the amount a double even where it is whole.
-			d, _ := ParseDocument(nil, fmt.Appendf(nil, `{"amount":%se0,"currency":%q}`, c.Amount, c.Currency))
-			return d
-		}
-	}
-	return nil
-}
-
 // size is the bytes of the documents.
 func (v *Variables) size() (bytes int) {
 	for _, d := range [...]*Document{v.Params, v.Lookup, v.Context, v.Result} {
@@ -65,7 +45,7 @@ func (v *Variables) size() (bytes int) {
 	return bytes
 }
 
-// run is one evaluation of an expression. It shows the variables to CEL.
+// run is one evaluation of an expression. It exposes the variables to CEL.
 type run struct {
 	*Variables
 	Budget    *worklimit.Budget
@@ -76,18 +56,28 @@ type run struct {
 	cost    *Document
 }
 
-func (r *run) mostBytes() int { return baseBytes + bytesPerByte*r.size() }
+func (r *run) maxBytes() int { return baseBytes + bytesPerByte*r.size() }
 
 func (r *run) Parent() cel.Activation { return nil }
 
-func (r *run) document(name string) *Document {
-	if name != Cost {
-		return r.Variables.document(name)
+func (r *run) document(variable string) *Document {
+	switch variable {
+	case Params:
+		return r.Params
+	case Lookup:
+		return r.Lookup
+	case Context:
+		return r.Context
+	case Result:
+		return r.Result
+	case Cost:
+		if c := r.Facts.Cost; c != nil && r.cost == nil {
+			// The exponent makes the amount a double even where it is whole.
+			r.cost, _ = ParseDocument(nil, fmt.Appendf(nil, `{"amount":%se0,"currency":%q}`, c.Amount, c.Currency))
+		}
+		return r.cost
 	}
-	if r.cost == nil {
-		r.cost = r.Variables.document(name)
-	}
-	return r.cost
+	return nil
 }
 
 func (r *run) ResolveName(name string) (any, bool) {
@@ -155,23 +145,21 @@ func (e *Expression) evaluate(v *Variables, then func(*run, ref.Val)) (value ref
 	if r.Variables, r.Budget = v, v.Budget; r.Budget == nil {
 		r.Budget = BudgetFor(v.size())
 	}
-	r.bytesLeft, r.args = r.mostBytes(), slices.Grow(r.args, e.slots)[:e.slots]
-	err = worklimit.Do(func() (err error) {
-		r.Budget.Spend(e.steps)
-		if err := e.checkExact(r); err != nil {
-			return err
-		}
-		if value, _, err = e.program.Eval(r); r.stopped != nil {
-			return r.stopped
-		} else if err != nil {
-			return errors.New(strictyaml.Clip(err.Error()))
-		}
-		if then != nil {
-			then(r, value)
-		}
-		return nil
-	})
-	return value, err
+	r.bytesLeft, r.args = r.maxBytes(), slices.Grow(r.args, e.slots)[:e.slots]
+	defer worklimit.Catch(&err)
+	r.Budget.Spend(e.steps)
+	if err := e.checkExact(r); err != nil {
+		return nil, err
+	}
+	if value, _, err = e.program.Eval(r); r.stopped != nil {
+		return nil, r.stopped
+	} else if err != nil {
+		return nil, errors.New(strictyaml.Clip(err.Error()))
+	}
+	if then != nil {
+		then(r, value)
+	}
+	return value, nil
 }
 
 // Holds evaluates a condition. Anything but true or false is an error.
@@ -189,7 +177,7 @@ func (e *Expression) Holds(v *Variables) (bool, error) {
 
 // JSON evaluates to what [jsontree.Encode] takes.
 func (e *Expression) JSON(v *Variables) (any, error) {
-	value, err := e.evaluate(v, func(r *run, value ref.Val) { r.make(1, r.weighAsTree(value)) })
+	value, err := e.evaluate(v, func(r *run, value ref.Val) { r.payToBuild(1, r.sizeAsTree(value)) })
 	if err != nil {
 		return nil, err
 	}

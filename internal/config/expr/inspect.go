@@ -110,7 +110,7 @@ func constantText(e ast.Expr) (string, bool) {
 	return string(text), ok
 }
 
-// follow climbs from a variable through the selections that are made on it.
+// follow goes up from a variable through the selections that are made on it.
 func follow(e ast.NavigableExpr, variable string) Read {
 	r := Read{Variable: variable, guarded: math.MaxInt}
 	for {

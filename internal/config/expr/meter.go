@@ -19,7 +19,7 @@ const (
 	meterVariable = "@run"
 )
 
-// meters makes an expression pay for each call before it is made, and for each turn of a loop. CEL's own cost limit
+// meters makes an expression pay for each call before it is made, and for each iteration of a loop. CEL's own cost limit
 // counts a call afterwards, when its result has been allocated. So arguments are wrapped in calls of meterFunction.
 type meters struct {
 	nextID int64
@@ -68,24 +68,24 @@ func (m *meters) insert(e ast.Expr) fixedCost {
 		for _, entry := range e.AsMap().Entries() {
 			total.add(m.insert(entry.AsMapEntry().Key()))
 			total.add(m.insert(entry.AsMapEntry().Value()))
-			m.wrap(entry.AsMapEntry().Key(), (*run).read)
+			m.wrap(entry.AsMapEntry().Key(), (*run).payToRead)
 		}
 	case ast.StructKind:
 		for _, field := range e.AsStruct().Fields() {
 			total.add(m.insert(field.AsStructField().Value()))
-			m.wrap(field.AsStructField().Value(), func(r *run, v ref.Val) { r.make(4, r.weigh(v)) })
+			m.wrap(field.AsStructField().Value(), func(r *run, v ref.Val) { r.payToBuild(4, r.sizeOf(v)) })
 		}
 	case ast.ComprehensionKind:
 		loop := e.AsComprehension()
-		turn := m.insert(loop.LoopCondition())
-		turn.add(m.insert(loop.LoopStep()))
-		// Only map and filter keep anything of a turn.
-		if turn.bytes = max(turn.bytes-96, 0); loop.AccuInit().Kind() != ast.ListKind {
-			turn.bytes = 0
+		iteration := m.insert(loop.LoopCondition())
+		iteration.add(m.insert(loop.LoopStep()))
+		// Only map and filter keep anything of an iteration.
+		if iteration.bytes = max(iteration.bytes-96, 0); loop.AccuInit().Kind() != ast.ListKind {
+			iteration.bytes = 0
 		}
 		m.wrap(loop.LoopCondition(), func(r *run, _ ref.Val) {
-			r.Budget.Spend(turn.steps)
-			r.keep(turn.bytes)
+			r.Budget.Spend(iteration.steps)
+			r.reserve(iteration.bytes)
 		})
 		for _, part := range []ast.Expr{loop.IterRange(), loop.AccuInit(), loop.Result()} {
 			total.add(m.insert(part))
@@ -117,10 +117,10 @@ func (m *meters) insertInCall(call ast.CallExpr) (total fixedCost) {
 	case slices.Contains(comparisons, name) && slices.ContainsFunc(args, isLiteral):
 	case name == operators.In && isConstant(args[1]):
 		total.steps += args[1].AsList().Size() / 4
-		m.wrap(args[0], (*run).read)
+		m.wrap(args[0], (*run).payToRead)
 	case name == operators.Index, name == operators.OptIndex:
 		if !isLiteral(args[1]) {
-			m.wrap(args[1], (*run).readKey)
+			m.wrap(args[1], (*run).payForKey)
 		}
 	case name == overloads.Matches:
 		text, _ := constantText(args[1])

@@ -36,18 +36,16 @@ func priceOf(function string) price {
 		return priceComparison
 	case operators.In:
 		return priceIn
-	case overloads.Size:
-		return func(r *run, args []ref.Val) { r.read(args[0]) }
+	case overloads.Size, "charAt":
+		return func(r *run, args []ref.Val) { r.payToRead(args[0]) }
 	case overloads.StartsWith, overloads.EndsWith:
-		return func(r *run, args []ref.Val) { r.read(args[1]) }
+		return func(r *run, args []ref.Val) { r.payToRead(args[1]) }
 	case overloads.Contains:
-		return func(r *run, args []ref.Val) { r.search(textOf(args[0]), textOf(args[1])) }
+		return func(r *run, args []ref.Val) { r.payToSearch(textOf(args[0]), textOf(args[1])) }
 	case "indexOf", "lastIndexOf":
 		return func(r *run, args []ref.Val) {
 			r.Budget.SpendEach(1+len(textOf(args[0]))/bytesPerStep, 2+len(textOf(args[1]))/4)
 		}
-	case "charAt":
-		return func(r *run, args []ref.Val) { r.read(args[0]) }
 	case "replace":
 		return priceReplace
 	case "split":
@@ -65,7 +63,7 @@ func priceOf(function string) price {
 	}
 	return func(r *run, args []ref.Val) {
 		for _, arg := range args {
-			r.make(1, len(textOf(arg))+itemBytes*lengthOf(arg))
+			r.payToBuild(1, len(textOf(arg))+itemBytes*lengthOf(arg))
 		}
 	}
 }
@@ -95,51 +93,51 @@ func lengthOf(v ref.Val) int {
 	return 0
 }
 
-func (r *run) read(v ref.Val) { r.Budget.Spend(len(textOf(v)) / bytesPerStep) }
+func (r *run) payToRead(v ref.Val) { r.Budget.Spend(len(textOf(v)) / bytesPerStep) }
 
-// readKey pays for a key, which an error will repeat if it is absent.
-func (r *run) readKey(v ref.Val) { r.Budget.Spend(len(textOf(v)) / 4) }
+// payForKey pays for a key, which an error will repeat if it is absent.
+func (r *run) payForKey(v ref.Val) { r.Budget.Spend(len(textOf(v)) / 4) }
 
-// search allows for the text that is written to collide with the hash that Go searches by.
-func (r *run) search(text, part string) { r.Budget.SpendEach(1+len(text)/64, 2+len(part)/256) }
+// payToSearch allows for the text that is written to collide with the hash that Go searches by.
+func (r *run) payToSearch(text, part string) { r.Budget.SpendEach(1+len(text)/64, 2+len(part)/256) }
 
-// make pays for count pieces of a result.
-func (r *run) make(count, bytes int) {
+// payToBuild pays for count pieces of a result.
+func (r *run) payToBuild(count, bytes int) {
 	if total := int64(count) * int64(bytes); total > int64(r.bytesLeft) {
-		r.keep(r.bytesLeft + 1)
+		r.reserve(r.bytesLeft + 1)
 	}
-	r.keep(count * bytes)
+	r.reserve(count * bytes)
 	r.Budget.Spend(count * bytes / bytesPerStep)
 }
 
-func (r *run) keep(bytes int) {
+func (r *run) reserve(bytes int) {
 	if r.bytesLeft -= bytes; r.bytesLeft < 0 {
-		worklimit.Stop("it builds more than the limit of %d bytes", r.mostBytes())
+		worklimit.Stop("it builds more than the limit of %d bytes", r.maxBytes())
 	}
 }
 
-// weigh walks a value, and returns about how many bytes it would take if no part of it were shared.
-func (r *run) weigh(v ref.Val) int { return r.weighWith(v, 8, 8) }
+// sizeOf walks a value, and returns about how many bytes it would take if no part of it were shared.
+func (r *run) sizeOf(v ref.Val) int { return r.sizeWith(v, 8, 8) }
 
-// weighAsTree is weigh for a value that will be made of Go's slices and maps.
-func (r *run) weighAsTree(v ref.Val) int { return r.weighWith(v, itemBytes, 400) }
+// sizeAsTree is sizeOf for a value that will be made of Go's slices and maps.
+func (r *run) sizeAsTree(v ref.Val) int { return r.sizeWith(v, itemBytes, 400) }
 
-func (r *run) weighWith(v ref.Val, perValue, perMap int) (bytes int) {
+func (r *run) sizeWith(v ref.Val, perValue, perMap int) (bytes int) {
 	bytes = perValue + len(textOf(v))
 	r.Budget.Spend(6 + len(textOf(v))/itemBytes)
 	switch v := v.(type) {
 	case *types.Optional:
 		if v.HasValue() {
-			bytes += r.weighWith(v.GetValue(), perValue, perMap)
+			bytes += r.sizeWith(v.GetValue(), perValue, perMap)
 		}
 	case traits.Lister:
 		for items := v.Iterator(); items.HasNext() == types.True; {
-			bytes += r.weighWith(items.Next(), perValue, perMap)
+			bytes += r.sizeWith(items.Next(), perValue, perMap)
 		}
 	case traits.Mapper:
 		for keys := v.Iterator(); keys.HasNext() == types.True; {
 			key := keys.Next()
-			bytes += r.weighWith(key, perValue, perMap) + r.weighWith(v.Get(key), perValue, perMap)
+			bytes += r.sizeWith(key, perValue, perMap) + r.sizeWith(v.Get(key), perValue, perMap)
 		}
 		bytes += perMap
 	}
@@ -151,7 +149,7 @@ func priceComparison(r *run, args []ref.Val) {
 		if _, isText := a.(types.String); isText && len(textOf(b)) < len(textOf(a)) {
 			a = b
 		}
-		r.weigh(a)
+		r.sizeOf(a)
 	}
 }
 
@@ -159,17 +157,17 @@ func priceIn(r *run, args []ref.Val) {
 	if _, isList := args[1].(traits.Lister); isList {
 		each := 3 + len(textOf(args[0]))/256
 		if lengthOf(args[0]) > 0 || args[0].Type() == types.OptionalType {
-			each = r.weigh(args[0])
+			each = r.sizeOf(args[0])
 		}
 		r.Budget.SpendEach(lengthOf(args[1]), each)
 	} else {
-		r.read(args[0])
+		r.payToRead(args[0])
 	}
 }
 
 // occurrences counts a part in a text, as far as the optional last argument lets it matter.
 func (r *run) occurrences(text, part string, most []ref.Val) int {
-	r.search(text, part)
+	r.payToSearch(text, part)
 	count := strings.Count(text, part)
 	for _, v := range most {
 		if n, is := v.(types.Int); is && n >= 0 && int64(n) < int64(count) {
@@ -181,27 +179,27 @@ func (r *run) occurrences(text, part string, most []ref.Val) int {
 
 func priceReplace(r *run, args []ref.Val) {
 	count := r.occurrences(textOf(args[0]), textOf(args[1]), args[3:])
-	r.make(count, len(textOf(args[2])))
-	r.make(1, len(textOf(args[0])))
+	r.payToBuild(count, len(textOf(args[2])))
+	r.payToBuild(1, len(textOf(args[0])))
 	r.Budget.Spend(count)
 }
 
 func priceSplit(r *run, args []ref.Val) {
-	r.make(1+r.occurrences(textOf(args[0]), textOf(args[1]), args[2:]), itemBytes/2)
+	r.payToBuild(1+r.occurrences(textOf(args[0]), textOf(args[1]), args[2:]), itemBytes/2)
 }
 
 func priceJoin(r *run, args []ref.Val) {
 	if len(args) > 1 {
-		r.make(lengthOf(args[0]), len(textOf(args[1])))
+		r.payToBuild(lengthOf(args[0]), len(textOf(args[1])))
 	}
-	r.make(1, r.weigh(args[0]))
+	r.payToBuild(1, r.sizeOf(args[0]))
 }
 
 // priceFormat allows for escapes, for each level of a list being written out again, and for a double's 400 digits.
 func priceFormat(r *run, args []ref.Val) {
-	r.make(1, len(textOf(args[0])))
-	r.make(strings.Count(textOf(args[0]), "%"), 512)
-	weight := r.weigh(args[1])
-	r.make(3, weight)
-	r.Budget.Spend(weight)
+	r.payToBuild(1, len(textOf(args[0])))
+	r.payToBuild(strings.Count(textOf(args[0]), "%"), 512)
+	size := r.sizeOf(args[1])
+	r.payToBuild(3, size)
+	r.Budget.Spend(size)
 }

@@ -13,7 +13,7 @@ import (
 	"github.com/countersign-gate/countersign/internal/config/jsontree"
 )
 
-// jsonValue shows parsed JSON to CEL without copying it. Members come in the order of their names, so that a loop always
+// jsonValue exposes parsed JSON to CEL without copying it. Members come in the order of their names, so that a loop always
 // takes the same steps.
 type jsonValue struct {
 	json jsontree.Value

@@ -14,15 +14,15 @@ func (c *comparison) agents() {
 		was, is, who := c.old.Agents[name], c.next.Agents[name], "The agent "+name
 		switch {
 		case was == nil:
-			c.say(Looser, "%s is added. %s", who, c.introduce(is))
+			c.add(Looser, "%s is added. %s", who, c.describeAgent(is))
 		case is == nil:
-			c.say(Tighter, "%s is removed, and its delegations are revoked.", who)
+			c.add(Tighter, "%s is removed, and its delegations are revoked.", who)
 		default:
 			c.list(Looser, is.DelegatorsNotIn(was), "%s may now be delegated by %s.", who)
 			c.list(Tighter, was.DelegatorsNotIn(is), "%s loses the delegators %s. Delegations by members whom it no longer names are paused.", who)
 			if !c.sameActions || !sameScopes(was, is) {
-				c.spellOut(func() { c.scopes(who, was, is) }, func() {
-					c.say(Other, "%s may propose %s (before: %s). There are too many actions to compare them, and this may be looser.", who, scopesText(is), scopesText(was))
+				c.detailOrBrief(func() { c.scopes(who, was, is) }, func() {
+					c.add(Other, "%s may propose %s (before: %s). There are too many actions to compare them, and this may be looser.", who, scopesText(is), scopesText(was))
 				})
 			}
 			c.list(Looser, uncovered(is.Destinations, was.Destinations), "%s may now reach %s.", who)
@@ -30,7 +30,7 @@ func (c *comparison) agents() {
 			c.hours(who, was.Hours, is.Hours)
 			c.risks(who, was, is)
 			c.budget(who, was.Budget, is.Budget)
-			c.standing(who, was, is)
+			c.otherSettings(who, was, is)
 		}
 	}
 }
@@ -40,14 +40,14 @@ func (c *comparison) inScope(f *workspace.File, agent *workspace.Agent) []string
 	if agent.Within != nil {
 		reads += len(agent.Within.Scopes)
 	}
-	return c.those(c.actionNames, reads, func(name string) bool { return f.Actions[name] != nil && agent.InScope(name) })
+	return c.filter(c.actionNames, reads, func(name string) bool { return f.Actions[name] != nil && agent.InScope(name) })
 }
 
 func scopesText(a *workspace.Agent) string { return cmp.Or(join(set(a.Scopes)), "nothing") }
 
-func (c *comparison) introduce(a *workspace.Agent) string {
+func (c *comparison) describeAgent(a *workspace.Agent) string {
 	var text string
-	c.spellOut(func() { text = "It may propose " + cmp.Or(join(c.inScope(c.next, a)), "nothing") },
+	c.detailOrBrief(func() { text = "It may propose " + cmp.Or(join(c.inScope(c.next, a)), "nothing") },
 		func() { text = "It may propose " + scopesText(a) })
 	if a.Within != nil {
 		text += "; it is an assistant within " + a.Within.Name
@@ -156,13 +156,13 @@ func (c *comparison) hours(who string, was, is *workspace.Hours) {
 	} else if !gains && !loses {
 		return
 	}
-	c.say(direction, "%s may now work at these hours: %s (before: %s).", who, hoursText(is), hoursText(was))
+	c.add(direction, "%s may now work at these hours: %s (before: %s).", who, hoursText(is), hoursText(was))
 }
 
 func (c *comparison) risks(who string, was, is *workspace.Agent) {
 	for _, risk := range action.Risks() {
 		if before, after := was.Risks[risk], is.Risks[risk]; before != after {
-			c.say(looserIf(before.StricterThan(after)), "%s now gets a %s for the risk %s (before: %s).", who, after, risk, before)
+			c.add(looserIf(before.StricterThan(after)), "%s now gets a %s for the risk %s (before: %s).", who, after, risk, before)
 		}
 	}
 }
@@ -191,10 +191,10 @@ func (c *comparison) budget(who string, was, is *workspace.Budget) {
 	case was.Per == "day" && is.Cap <= was.Cap:
 		direction = Tighter
 	}
-	c.say(direction, "%s now has this budget: %s (before: %s).", who, after, before)
+	c.add(direction, "%s now has this budget: %s (before: %s).", who, after, before)
 }
 
-func (c *comparison) standing(who string, was, is *workspace.Agent) {
+func (c *comparison) otherSettings(who string, was, is *workspace.Agent) {
 	within := func(a *workspace.Agent) string {
 		if a.Within == nil {
 			return ""
@@ -204,13 +204,13 @@ func (c *comparison) standing(who string, was, is *workspace.Agent) {
 	switch before, after := within(was), within(is); {
 	case before == after:
 	case after == "":
-		c.say(Looser, "%s is no longer an outside assistant, so the limits of %s no longer bind it.", who, before)
+		c.add(Looser, "%s is no longer an outside assistant, so the limits of %s no longer bind it.", who, before)
 	default:
-		c.say(Other, "%s is now an outside assistant within %s (before: %s).", who, after, cmp.Or(before, "on its own"))
+		c.add(Other, "%s is now an outside assistant within %s (before: %s).", who, after, cmp.Or(before, "on its own"))
 	}
 	c.shadow(who, was.Shadow && was.Within == nil, is.Shadow && is.Within == nil)
 	if was.Rate != is.Rate {
-		c.say(looserIf(is.Rate > was.Rate), "%s may now make %s (before: %d).", who, rateText(is), was.Rate)
+		c.add(looserIf(is.Rate > was.Rate), "%s may now make %s (before: %d).", who, rateText(is), was.Rate)
 	}
 }
 

@@ -20,12 +20,12 @@ func (c *comparison) operatorPart() {
 	c.retention()
 	c.notices()
 	if len(c.changes) == start {
-		c.say(Other, "The operator's part is written in another way, so applying this takes an operator.")
+		c.add(Other, "The operator's part is written in another way, so applying this takes an operator.")
 	}
 }
 
-// place says where a value comes from. The file holds no secrets.
-func place(v workspace.Value) string {
+// valueText says where a value comes from. The file holds no secrets.
+func valueText(v workspace.Value) string {
 	switch {
 	case v.Env != "":
 		return "the variable " + v.Env
@@ -41,34 +41,34 @@ func address(url workspace.Value) string { return cmp.Or(url.Literal, workspace.
 
 func (c *comparison) insecure(who string, was, is bool) {
 	if is && !was {
-		c.say(Looser, "%s may now be sent a credential over plain http://.", who)
+		c.add(Looser, "%s may now be sent a credential over plain http://.", who)
 	} else if was && !is {
-		c.say(Tighter, "%s may no longer be sent a credential over plain http://.", who)
+		c.add(Tighter, "%s may no longer be sent a credential over plain http://.", who)
 	}
 }
 
 func connectorSettings(k *workspace.Connector) map[string]string {
-	settings := map[string]string{"type": k.Type, "url": address(k.URL), "from": k.From, "timeout": span(k.Timeout),
-		"backoff": span(k.Backoff), "deduplicates": span(k.Deduplicates), "username": place(k.Username),
-		"password": place(k.Password), "credential": place(k.Token)}
+	settings := map[string]string{"type": k.Type, "url": address(k.URL), "from": k.From, "timeout": durationText(k.Timeout),
+		"backoff": durationText(k.Backoff), "deduplicates": durationText(k.Deduplicates), "username": valueText(k.Username),
+		"password": valueText(k.Password), "credential": valueText(k.Token)}
 	settings["concurrency"] = fmt.Sprint(k.Concurrency)
 	if k.Command != nil {
 		var items []string
 		for _, item := range k.Command {
-			items = append(items, cmp.Or(place(item), `""`))
+			items = append(items, cmp.Or(valueText(item), `""`))
 		}
 		settings["command"] = fmt.Sprint(items)
 	}
 	if settings["cwd"] = k.Cwd; k.SharedSession {
 		settings["session"] = "shared"
 	} else if k.Type == workspace.MCP {
-		settings["session"], settings["max_sessions"], settings["session_idle"] = "one for each delegation", fmt.Sprint(k.MaxSessions), span(k.SessionIdle)
+		settings["session"], settings["max_sessions"], settings["session_idle"] = "one for each delegation", fmt.Sprint(k.MaxSessions), durationText(k.SessionIdle)
 	}
 	for name, v := range k.Headers {
-		settings["header "+name] = cmp.Or(place(v), "empty")
+		settings["header "+name] = cmp.Or(valueText(v), "empty")
 	}
 	for name, v := range k.Env {
-		settings["variable "+name] = cmp.Or(place(v), "empty")
+		settings["variable "+name] = cmp.Or(valueText(v), "empty")
 	}
 	return settings
 }
@@ -77,16 +77,16 @@ func (c *comparison) connectors() {
 	for _, name := range keys(c.old.Connectors, c.next.Connectors) {
 		switch was, is := c.old.Connectors[name], c.next.Connectors[name]; {
 		case was == nil:
-			c.say(Other, "The connector %s is added: %s at %s.", name, is.Type, cmp.Or(address(is.URL), connectorSettings(is)["command"]))
+			c.add(Other, "The connector %s is added: %s at %s.", name, is.Type, cmp.Or(address(is.URL), connectorSettings(is)["command"]))
 		case is == nil:
-			c.say(Other, "The connector %s is removed.", name)
+			c.add(Other, "The connector %s is removed.", name)
 		default:
 			before, after := connectorSettings(was), connectorSettings(is)
 			for _, key := range keys(before, after) {
 				c.differs("The "+key+" of the connector "+name, before[key], after[key])
 			}
 			if workspace.ChangedSettings(was, is) != nil {
-				c.say(Other, "The connector %s gets another identity: its open requests are renewed, its queued actions stop, "+
+				c.add(Other, "The connector %s gets another identity: its open requests are renewed, its queued actions stop, "+
 					"and agents no longer own what they made through it.", name)
 			}
 		}
@@ -117,10 +117,10 @@ func (c *comparison) actions() {
 	for _, name := range keys(c.old.Actions, c.next.Actions) {
 		switch was, is := c.old.Actions[name], c.next.Actions[name]; {
 		case was == nil:
-			c.say(Other, "The action %s is added: %s on %s; risk: %s; floor: %s.", name, is.Operation, is.Connector,
+			c.add(Other, "The action %s is added: %s on %s; risk: %s; floor: %s.", name, is.Operation, is.Connector,
 				join(without(is.Risks, nil)), cmp.Or(join(without(is.Floor, nil)), "none"))
 		case is == nil:
-			c.say(Tighter, "The action %s is removed.", name)
+			c.add(Tighter, "The action %s is removed.", name)
 		default:
 			c.action(was, is)
 		}
@@ -135,20 +135,20 @@ func (c *comparison) action(was, is *workspace.Action) {
 	c.list(Tighter, without(is.Risks, was.Risks), "%s now counts as %s.", who)
 	switch {
 	case is.Draft && !was.Draft:
-		c.say(Looser, "%s is now a draft, which a first run and an assistant may make without a person.", who)
+		c.add(Looser, "%s is now a draft, which a first run and an assistant may make without a person.", who)
 	case was.Draft && !is.Draft:
-		c.say(Tighter, "%s is no longer a draft.", who)
+		c.add(Tighter, "%s is no longer a draft.", who)
 	}
 	before, after := was.Settings(), is.Settings()
 	for _, key := range keys(before, after) {
 		switch {
 		case before[key] == after[key]:
 		case key == "schema" || key == "description":
-			c.say(Other, "%s has another %s.", who, key)
+			c.add(Other, "%s has another %s.", who, key)
 		case key == "when" && after[key] == "":
-			c.say(Looser, "%s loses what `when` added to it (%s).", who, before[key])
+			c.add(Looser, "%s loses what `when` added to it (%s).", who, before[key])
 		case key == "changes" && before[key] == "" && slices.Equal(was.Risks, is.Risks):
-			c.say(Looser, "%s now names what it changes (%s), so the floor lets an agent change what it made.", who, after[key])
+			c.add(Looser, "%s now names what it changes (%s), so the floor lets an agent change what it made.", who, after[key])
 		default:
 			c.differs("The `"+key+"` of the action "+is.Name, before[key], after[key])
 		}
@@ -170,9 +170,9 @@ func (c *comparison) boundaries() {
 	for _, name := range keys(before, after) {
 		switch {
 		case before[name] == "":
-			c.say(Tighter, "Text that matches %s (%s) may no longer leave the workspace.", name, after[name])
+			c.add(Tighter, "Text that matches %s (%s) may no longer leave the workspace.", name, after[name])
 		case after[name] == "":
-			c.say(Looser, "Text that matches %s (%s) may now leave the workspace.", name, before[name])
+			c.add(Looser, "Text that matches %s (%s) may now leave the workspace.", name, before[name])
 		default:
 			c.differs("The pattern that keeps "+name+" inside", before[name], after[name])
 		}
@@ -183,14 +183,14 @@ func (c *comparison) engine() {
 	switch was, is := c.old.Engine, c.next.Engine; {
 	case was == nil && is == nil:
 	case was == nil:
-		c.say(Tighter, "The external engine at %s is now asked, and can hold or deny.", address(is.URL))
+		c.add(Tighter, "The external engine at %s is now asked, and can hold or deny.", address(is.URL))
 		c.insecure("The external engine", false, is.Insecure)
 	case is == nil:
-		c.say(Looser, "The external engine at %s is no longer asked.", address(was.URL))
+		c.add(Looser, "The external engine at %s is no longer asked.", address(was.URL))
 	default:
 		c.differs("The external engine", address(was.URL), address(is.URL))
 		c.insecure("The external engine", was.Insecure, is.Insecure)
-		c.differs("The external engine's timeout", span(was.Timeout), span(is.Timeout))
+		c.differs("The external engine's timeout", durationText(was.Timeout), durationText(is.Timeout))
 	}
 }
 
@@ -198,18 +198,18 @@ func (c *comparison) retention() {
 	switch was, is := c.old.Retention, c.next.Retention; {
 	case was == is:
 	case is == 0:
-		c.say(Other, "An action's content is now kept for ever (before: %s).", span(was))
+		c.add(Other, "An action's content is now kept for ever (before: %s).", durationText(was))
 	case was == 0:
-		c.say(Other, "An action's content is now erased for good %s after it settles (before: kept for ever).", span(is))
+		c.add(Other, "An action's content is now erased for good %s after it settles (before: kept for ever).", durationText(is))
 	default:
-		c.say(Other, "An action's content is now erased for good %s after it settles (before: %s).", span(is), span(was))
+		c.add(Other, "An action's content is now erased for good %s after it settles (before: %s).", durationText(is), durationText(was))
 	}
 }
 
 func (c *comparison) notices() {
 	for _, was := range c.old.Webhooks {
 		if c.next.Webhook(was.URL) == nil {
-			c.say(Other, "The webhook %s is removed.", address(was.URL))
+			c.add(Other, "The webhook %s is removed.", address(was.URL))
 		}
 	}
 	for _, is := range c.next.Webhooks {
@@ -221,7 +221,7 @@ func (c *comparison) notices() {
 		}
 		c.list(Other, without(is.Events, was.Events), "The webhook %s is now also told of %s.", address(is.URL))
 		c.list(Other, without(was.Events, is.Events), "The webhook %s is no longer told of %s.", address(is.URL))
-		c.differs("The secret of the webhook "+address(is.URL), place(was.Secret), place(is.Secret))
+		c.differs("The secret of the webhook "+address(is.URL), valueText(was.Secret), valueText(is.Secret))
 		c.insecure("The webhook "+address(is.URL), was.Insecure, is.Insecure)
 	}
 	was, is := c.old.Notify, c.next.Notify

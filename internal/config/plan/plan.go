@@ -56,11 +56,11 @@ type comparison struct {
 	steps                   *worklimit.Budget
 }
 
-// maxSteps bounds spelling out what scopes and rules cover, which is their number times that of the actions.
+// maxSteps bounds listing what scopes and rules cover, which is their number times that of the actions.
 const maxSteps, stepsToList = 30_000_000, 30
 
-// spellOut runs a comparison that names actions or agents one by one. Past the budget, brief stands in for it.
-func (c *comparison) spellOut(full, brief func()) {
+// detailOrBrief runs a comparison that names actions or agents one by one. Past the budget, brief runs instead.
+func (c *comparison) detailOrBrief(full, brief func()) {
 	start := len(c.changes)
 	if worklimit.Do(func() error { full(); return nil }) != nil {
 		c.changes = c.changes[:start]
@@ -68,8 +68,8 @@ func (c *comparison) spellOut(full, brief func()) {
 	}
 }
 
-// those returns the names that pass a test, which reads so many scopes or names.
-func (c *comparison) those(names []string, reads int, test func(string) bool) (passed []string) {
+// filter returns the names that pass a test, which reads so many scopes or names.
+func (c *comparison) filter(names []string, reads int, test func(string) bool) (passed []string) {
 	c.steps.SpendEach(len(names), 2+reads/4)
 	for _, name := range names {
 		if test(name) {
@@ -80,21 +80,21 @@ func (c *comparison) those(names []string, reads int, test func(string) bool) (p
 	return passed
 }
 
-func (c *comparison) say(d Direction, format string, args ...any) {
+func (c *comparison) add(d Direction, format string, args ...any) {
 	c.changes = append(c.changes, Change{d, fmt.Sprintf(format, args...)})
 }
 
-// list says something of the items, which are the format's last argument, if there are any.
+// list adds a change about the items, which are the format's last argument, if there are any.
 func (c *comparison) list(d Direction, items []string, format string, args ...any) {
 	if len(items) > 0 {
-		c.say(d, format, append(args, join(items))...)
+		c.add(d, format, append(args, join(items))...)
 	}
 }
 
 // differs reports a setting whose values have no order.
 func (c *comparison) differs(what, was, is string) {
 	if was != is {
-		c.say(Other, "%s changes from %s to %s.", what, cmp.Or(was, "none"), cmp.Or(is, "none"))
+		c.add(Other, "%s changes from %s to %s.", what, cmp.Or(was, "none"), cmp.Or(is, "none"))
 	}
 }
 
@@ -115,36 +115,36 @@ func (c *comparison) settings() {
 	switch {
 	case was.Precedence == is.Precedence:
 	case is.Precedence == workspace.First:
-		c.say(Looser, "The first objection is now the verdict, so an action that is also denied can reach a person as a request.")
+		c.add(Looser, "The first objection is now the verdict, so an action that is also denied can reach a person as a request.")
 	default:
-		c.say(Tighter, "Any deny is now the verdict, even after a hold.")
+		c.add(Tighter, "Any deny is now the verdict, even after a hold.")
 	}
 }
 
 func (c *comparison) shadow(who string, was, is bool) {
 	switch {
 	case is && !was:
-		c.say(Looser, "%s goes into shadow mode: its rules, risks, destinations and hours are noted, and stop nothing.", who)
+		c.add(Looser, "%s goes into shadow mode: its rules, risks, destinations and hours are noted, and stop nothing.", who)
 	case was && !is:
-		c.say(Tighter, "%s leaves shadow mode.", who)
+		c.add(Tighter, "%s leaves shadow mode.", who)
 	}
 }
 
 func (c *comparison) approvals() {
 	was, is := c.old.Approvals, c.next.Approvals
 	c.approvers("Requests", was.Approvers, is.Approvers)
-	c.differs("The time until an unanswered request raises an insight", span(was.InsightAfter), span(is.InsightAfter))
-	c.differs("The time until a request escalates", span(was.EscalateAfter), span(is.EscalateAfter))
-	c.differs("The time until a request expires", span(was.ExpireAfter), span(is.ExpireAfter))
+	c.differs("The time until an unanswered request raises an insight", durationText(was.InsightAfter), durationText(is.InsightAfter))
+	c.differs("The time until a request escalates", durationText(was.EscalateAfter), durationText(is.EscalateAfter))
+	c.differs("The time until a request expires", durationText(was.ExpireAfter), durationText(is.ExpireAfter))
 	switch {
 	case was.Pause && !is.Pause:
-		c.say(Looser, "A request that nobody answers no longer pauses its delegation.")
+		c.add(Looser, "A request that nobody answers no longer pauses its delegation.")
 	case is.Pause && !was.Pause:
-		c.say(Tighter, "A request that nobody answers now pauses its delegation.")
+		c.add(Tighter, "A request that nobody answers now pauses its delegation.")
 	}
 }
 
-// approvers never says tighter, because who stands behind a role is not in the file.
+// approvers never says tighter, because who has a role is not in the file.
 func (c *comparison) approvers(what string, was, is [][]string) {
 	if steps(was) == steps(is) {
 		return
@@ -153,7 +153,7 @@ func (c *comparison) approvers(what string, was, is [][]string) {
 	if len(without(slices.Concat(is...), slices.Concat(was...))) > 0 {
 		direction = Looser
 	}
-	c.say(direction, "%s now go to %s (before: %s).", what, steps(is), steps(was))
+	c.add(direction, "%s now go to %s (before: %s).", what, steps(is), steps(was))
 }
 
 func steps(approvers [][]string) string {
@@ -164,7 +164,7 @@ func steps(approvers [][]string) string {
 	return strings.Join(texts, ", then ")
 }
 
-func span(d time.Duration) string {
+func durationText(d time.Duration) string {
 	const day = 24 * time.Hour
 	switch {
 	case d > 0 && d%day == 0:

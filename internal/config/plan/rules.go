@@ -23,15 +23,15 @@ func (c *comparison) rules() {
 		was, is, who := before[name], after[name], "The rule "+name
 		switch {
 		case was == nil:
-			c.say(reach(is, true), "%s is added. It %s.", who, describe(is))
+			c.add(directionOf(is, true), "%s is added. It %s.", who, describe(is))
 			was = &workspace.Rule{}
 		case is == nil:
-			c.say(reach(was, false), "%s, which %s, is removed.", who, describe(was))
+			c.add(directionOf(was, false), "%s, which %s, is removed.", who, describe(was))
 			is = &workspace.Rule{}
 		default:
 			c.rule(who, was, is)
 		}
-		c.panel(name, was, is)
+		c.ruleApprovers(name, was, is)
 	}
 	order := func(rules []*workspace.Rule) (kept []string) {
 		for _, r := range rules {
@@ -42,12 +42,12 @@ func (c *comparison) rules() {
 		return kept
 	}
 	if now := order(c.next.Rules); !slices.Equal(order(c.old.Rules), now) {
-		c.say(Other, "The rules are in another order, which decides a verdict's reason and its approvers: %s.", join(now))
+		c.add(Other, "The rules are in another order, which decides a verdict's reason and its approvers: %s.", join(now))
 	}
 }
 
-// reach is the direction in which a rule moves things when it comes to match more, or less.
-func reach(r *workspace.Rule, more bool) Direction {
+// directionOf says whether it is looser or tighter for a rule to match more, or less.
+func directionOf(r *workspace.Rule, more bool) Direction {
 	if r.Shadow {
 		return Other
 	}
@@ -76,28 +76,28 @@ func (c *comparison) rule(who string, was, is *workspace.Rule) {
 	start := len(c.changes)
 	switch {
 	case is.Shadow && !was.Shadow:
-		c.say(reach(was, false), "%s goes into shadow mode, so it no longer %s anything.", who, verb(was.Then))
+		c.add(directionOf(was, false), "%s goes into shadow mode, so it no longer %s anything.", who, verb(was.Then))
 	case was.Shadow && !is.Shadow:
-		c.say(reach(is, true), "%s leaves shadow mode and is enforced. It %s.", who, describe(is))
+		c.add(directionOf(is, true), "%s leaves shadow mode and is enforced. It %s.", who, describe(is))
 	}
 	if was.Then != is.Then {
 		direction := looserIf(was.Then.StricterThan(is.Then))
 		if was.Shadow || is.Shadow {
 			direction = Other
 		}
-		c.say(direction, "%s now %s what it matches (before: %s).", who, verb(is.Then), was.Then)
+		c.add(direction, "%s now %s what it matches (before: %s).", who, verb(is.Then), was.Then)
 	}
 	if !slices.Equal(was.Actions, is.Actions) || !slices.Equal(was.Agents, is.Agents) {
-		c.spellOut(func() { c.coverage(who, was, is) }, func() {
-			c.say(Other, "%s now covers %s for %s (before: %s for %s). This may be looser.", who, actionsText(is), agentsText(is), actionsText(was), agentsText(was))
+		c.detailOrBrief(func() { c.coverage(who, was, is) }, func() {
+			c.add(Other, "%s now covers %s for %s (before: %s for %s). This may be looser.", who, actionsText(is), agentsText(is), actionsText(was), agentsText(was))
 		})
 	}
 	switch before, after := was.If.Normal(), is.If.Normal(); {
 	case before == after:
 	case before == "":
-		c.say(reach(was, false), "%s now applies only when %s.", who, after)
+		c.add(directionOf(was, false), "%s now applies only when %s.", who, after)
 	case after == "":
-		c.say(reach(is, true), "%s now always applies (before: only when %s).", who, before)
+		c.add(directionOf(is, true), "%s now always applies (before: only when %s).", who, before)
 	default:
 		// With another condition, nothing else about the rule is sure to tighten either.
 		for i := start; i < len(c.changes); i++ {
@@ -105,19 +105,19 @@ func (c *comparison) rule(who string, was, is *workspace.Rule) {
 				c.changes[i].Direction = Other
 			}
 		}
-		c.say(Other, "%s now %s when %s (before: %s). This may be looser.", who, verb(is.Then), after, before)
+		c.add(Other, "%s now %s when %s (before: %s). This may be looser.", who, verb(is.Then), after, before)
 	}
 }
 
-// coverage tries both rules on the candidate's actions and agents, whose coming and going is told elsewhere.
+// coverage tries both rules on the candidate's actions and agents, whose addition and removal is reported elsewhere.
 func (c *comparison) coverage(who string, was, is *workspace.Rule) {
 	actions := func(r *workspace.Rule) []string {
-		return c.those(c.actionNames, len(r.Actions), func(name string) bool {
+		return c.filter(c.actionNames, len(r.Actions), func(name string) bool {
 			return c.next.Actions[name] != nil && (len(r.Actions) == 0 || workspace.Covers(r.Actions, name))
 		})
 	}
 	agents := func(r *workspace.Rule) []string {
-		return c.those(c.agentNames, len(r.Agents), func(name string) bool { return c.next.Agents[name].NamedBy(r.Agents) })
+		return c.filter(c.agentNames, len(r.Agents), func(name string) bool { return c.next.Agents[name].NamedBy(r.Agents) })
 	}
 	for _, side := range []struct {
 		what    string
@@ -125,16 +125,16 @@ func (c *comparison) coverage(who string, was, is *workspace.Rule) {
 		text    func(*workspace.Rule) string
 	}{{"actions", actions, actionsText}, {"agents", agents, agentsText}} {
 		before, after := side.covered(was), side.covered(is)
-		c.list(reach(is, true), without(after, before), "%s now also covers these %s: %s.", who, side.what)
-		c.list(reach(was, false), without(before, after), "%s no longer covers these %s: %s.", who, side.what)
+		c.list(directionOf(is, true), without(after, before), "%s now also covers these %s: %s.", who, side.what)
+		c.list(directionOf(was, false), without(before, after), "%s no longer covers these %s: %s.", who, side.what)
 		if slices.Equal(before, after) && side.text(was) != side.text(is) {
-			c.say(Other, "%s now names %s (before: %s), which today are the same %s.", who, side.text(is), side.text(was), side.what)
+			c.add(Other, "%s now names %s (before: %s), which today are the same %s.", who, side.text(is), side.text(was), side.what)
 		}
 	}
 }
 
-// panel compares who answers a rule's requests. A rule's approvers replace the workspace's, on the floor too.
-func (c *comparison) panel(name string, was, is *workspace.Rule) {
+// ruleApprovers compares who answers a rule's requests. A rule's approvers replace the workspace's, on the floor too.
+func (c *comparison) ruleApprovers(name string, was, is *workspace.Rule) {
 	what := "Requests that match the rule " + name
 	if was.Approvers != nil || is.Approvers != nil {
 		before, after := was.Approvers, is.Approvers
@@ -146,9 +146,9 @@ func (c *comparison) panel(name string, was, is *workspace.Rule) {
 		}
 		c.approvers(what, before, after)
 		if is.Approvers == nil {
-			c.say(Looser, "%s can now be approved by any owner or admin.", what)
+			c.add(Looser, "%s can now be approved by any owner or admin.", what)
 		} else if was.Approvers == nil && !is.Shadow {
-			c.say(Tighter, "%s can no longer be approved by an owner or admin whom it does not name.", what)
+			c.add(Tighter, "%s can no longer be approved by an owner or admin whom it does not name.", what)
 		}
 	}
 	if before, after := max(was.Quorum, 1), max(is.Quorum, 1); before != after {
@@ -156,6 +156,6 @@ func (c *comparison) panel(name string, was, is *workspace.Rule) {
 		if direction == Tighter && is.Shadow {
 			direction = Other
 		}
-		c.say(direction, "%s now have a quorum of %d (before: %d).", what, after, before)
+		c.add(direction, "%s now have a quorum of %d (before: %d).", what, after, before)
 	}
 }

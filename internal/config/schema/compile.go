@@ -131,7 +131,7 @@ func Compile(r *strictyaml.Reader, at *strictyaml.Node, patterns *worklimit.Rege
 	var cause *jsonschema.ValidationError
 	switch {
 	case errors.As(err, &invalid) && errors.As(invalid.Err, &cause):
-		first := causes(cause)[0]
+		first := firstCause(cause)
 		r.Fail(descend(at, first.InstanceLocation), "the schema is not valid: "+explain(first), "see JSON Schema 2020-12")
 	case err != nil:
 		r.Fail(at, "the schema is not valid: "+strictyaml.Clip(strings.ReplaceAll(err.Error(), schemaURL, "")),
@@ -140,8 +140,8 @@ func Compile(r *strictyaml.Reader, at *strictyaml.Node, patterns *worklimit.Rege
 		r.Fail(at, "this draft of JSON Schema is not supported", "use 2020-12 or draft-07")
 	default:
 		s := newSchema(patterns.Budget, text, root)
-		s.within(patterns.Budget).checkDefaults(r, at)
-		if s.Tool, err = s.within(patterns.Budget).tool(compiler); err != nil {
+		s.withBudget(patterns.Budget).checkDefaults(r, at)
+		if s.Tool, err = s.withBudget(patterns.Budget).tool(compiler); err != nil {
 			r.FailWith(at, err)
 		}
 		return s
@@ -176,7 +176,7 @@ func (s *Schema) checkDefaults(r *strictyaml.Reader, at *node) {
 		if part.Default == nil || r.Full() {
 			continue
 		}
-		if err := s.validate(part, *s.parts[part].preset); err != nil {
+		if err := s.validate(part, *s.parts[part].defaultValue); err != nil {
 			_, pointer, _ := strings.Cut(part.Location, "#")
 			path := append(slices.Collect(jsontext.Pointer(pointer).Tokens()), "default")
 			r.Fail(descend(at, path), "the default does not fit its own schema: "+err.Error(),
@@ -196,19 +196,15 @@ func descend(n *node, path []string) *node {
 	return n
 }
 
-// causes returns the innermost errors, in an order that does not depend on the order of a map.
-func causes(err *jsonschema.ValidationError) []*jsonschema.ValidationError {
-	if len(err.Causes) == 0 {
-		return []*jsonschema.ValidationError{err}
+// firstCause returns the innermost error with the first place, which does not depend on the order of a map.
+func firstCause(err *jsonschema.ValidationError) *jsonschema.ValidationError {
+	first := err
+	for i, cause := range err.Causes {
+		if cause = firstCause(cause); i == 0 || slices.Compare(cause.InstanceLocation, first.InstanceLocation) < 0 {
+			first = cause
+		}
 	}
-	var all []*jsonschema.ValidationError
-	for _, cause := range err.Causes {
-		all = append(all, causes(cause)...)
-	}
-	slices.SortStableFunc(all, func(a, b *jsonschema.ValidationError) int {
-		return slices.Compare(a.InstanceLocation, b.InstanceLocation)
-	})
-	return all
+	return first
 }
 
 func explain(err *jsonschema.ValidationError) string {

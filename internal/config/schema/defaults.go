@@ -66,8 +66,8 @@ func (f *filler) write(value jsontree.Value, of shape) {
 func (f *filler) writeAbsent(object jsontree.Value, of shape) {
 	written := map[string]bool{}
 	for _, part := range of {
-		f.budget.Spend(1 + 2*len(f.parts[part].presets))
-		for _, p := range f.parts[part].presets {
+		f.budget.Spend(1 + 2*len(f.parts[part].defaults))
+		for _, p := range f.parts[part].defaults {
 			if _, present := object.Get(p.name); !present && !written[p.name] {
 				written[p.name] = true
 				f.filled++

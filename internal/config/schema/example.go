@@ -19,7 +19,7 @@ func (s *Schema) Example(budget *worklimit.Budget, address string) map[string]an
 	if s != nil {
 		// A schema that is too much to walk gives no example.
 		_ = worklimit.Do(func() error {
-			object = (&exampleMaker{s.within(budget), address, exampleValues}).object(s.certain.of[s.root])
+			object = (&exampleMaker{s.withBudget(budget), address, exampleValues}).object(s.certain.of[s.root])
 			return nil
 		})
 	}

@@ -12,16 +12,16 @@ import (
 	"github.com/countersign-gate/countersign/internal/config/jsontree"
 )
 
-// schemaPart is what is worked out once about a subschema.
-type schemaPart struct {
+// partInfo is what is worked out once about a subschema.
+type partInfo struct {
 	types          []string
 	numberMarks    uint8
 	constant, enum *valueSet
 	pattern        *worklimit.Regexp
 	patterns       []patternProperty
-	// preset is the default, and presets holds the properties that have one. Both are in order.
-	preset  *jsontree.Value
-	presets []preset
+	// defaultValue is the default, and defaults holds the properties that have one. Both are in order.
+	defaultValue *jsontree.Value
+	defaults     []propertyDefault
 	// resource is the nearest schema with an $id, and anchors holds a resource's $dynamicAnchors.
 	resource *jsonschema.Schema
 	anchors  map[string]*jsonschema.Schema
@@ -32,15 +32,15 @@ type patternProperty struct {
 	schema *jsonschema.Schema
 }
 
-type preset struct {
+type propertyDefault struct {
 	name  string
 	value jsontree.Value
 }
 
 var numberMarks = map[string]uint8{"integer": jsontree.MarkInteger, "number": jsontree.MarkDouble}
 
-func newSchemaPart(budget *worklimit.Budget, s *jsonschema.Schema) *schemaPart {
-	p := &schemaPart{}
+func newPartInfo(budget *worklimit.Budget, s *jsonschema.Schema) *partInfo {
+	p := &partInfo{}
 	if s.Types != nil {
 		p.types = s.Types.ToStrings()
 	}
@@ -54,7 +54,7 @@ func newSchemaPart(budget *worklimit.Budget, s *jsonschema.Schema) *schemaPart {
 		p.enum = newValueSet(budget, s.Enum.Values...)
 	}
 	if s.Default != nil {
-		p.preset = new(treeOf(*s.Default))
+		p.defaultValue = new(treeOf(*s.Default))
 	}
 	p.pattern = regexpOf(s.Pattern)
 	for name, part := range s.PatternProperties {
@@ -102,7 +102,7 @@ func newValueSet(budget *worklimit.Budget, values ...any) *valueSet {
 }
 
 // inner returns every schema that checking a value against this one can lead to.
-func (p *schemaPart) inner(s *jsonschema.Schema) shape {
+func (p *partInfo) inner(s *jsonschema.Schema) shape {
 	additional, _ := s.AdditionalProperties.(*jsonschema.Schema)
 	leading, rest := itemParts(s)
 	all := slices.Concat(possibleParts(s), leading, slices.Collect(maps.Values(s.Properties)), slices.Collect(maps.Values(s.PatternProperties)),

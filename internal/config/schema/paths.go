@@ -32,7 +32,7 @@ func (s *Schema) Required(budget *worklimit.Budget, given []string) []string {
 	for _, part := range s.certain.of[s.root] {
 		required = append(required, part.Required...)
 	}
-	return slices.DeleteFunc(required, s.within(budget).hasDefault)
+	return slices.DeleteFunc(required, s.withBudget(budget).hasDefault)
 }
 
 func (s *Schema) hasDefault(name string) bool {
@@ -45,7 +45,7 @@ func (s *Schema) CheckPath(budget *worklimit.Budget, owner string, path []string
 	if s == nil {
 		return nil
 	}
-	s = s.within(budget)
+	s = s.withBudget(budget)
 	of := s.possible.of[s.root]
 	for i, key := range path {
 		parent := of
@@ -77,7 +77,7 @@ func (s *Schema) names(of shape, name string) bool {
 	})
 }
 
-// membersOf returns the members that some schemas name, and whether they leave room for others.
+// membersOf returns the members that some schemas name, and whether they allow others.
 func membersOf(budget *worklimit.Budget, of shape) (known []string, others bool) {
 	for _, part := range of {
 		budget.SpendEach(1+len(part.Required)+len(part.Properties), 8)
@@ -99,11 +99,11 @@ func allowsOthers(of shape) bool {
 // PathHint says how to correct a path that leads nowhere, and is empty if it may lead somewhere. The path may step
 // over lists, as one to a sensitive value does.
 func (s *Schema) PathHint(budget *worklimit.Budget, path []string) string {
-	return s.within(budget).lacks(s.possible.of[s.root], path)
+	return s.withBudget(budget).pathHint(s.possible.of[s.root], path)
 }
 
-// lacks is [Schema.PathHint] for a value of this shape.
-func (s *Schema) lacks(of shape, path []string) (hint string) {
+// pathHint is [Schema.PathHint] for a value of this shape.
+func (s *Schema) pathHint(of shape, path []string) (hint string) {
 	if s.budget.Spend(1 + len(path)); slices.Contains(path, "") {
 		return "write names with one dot between them, as in payment.card"
 	}
@@ -125,7 +125,7 @@ func (s *Schema) lacks(of shape, path []string) (hint string) {
 		if _, err := strconv.Atoi(path[0]); err == nil || path[0] == action.AnyStep {
 			inItems = path[1:]
 		}
-		if hint = s.lacksInItems(items, inItems, len(inItems) == len(path)); hint == "" {
+		if hint = s.pathHintInItems(items, inItems, len(inItems) == len(path)); hint == "" {
 			return ""
 		}
 	}
@@ -134,7 +134,7 @@ func (s *Schema) lacks(of shape, path []string) (hint string) {
 	}
 	hint = strictyaml.Suggest(path[0], known)
 	if path[0] == action.AnyStep {
-		if others || slices.ContainsFunc(known, func(name string) bool { return s.lacks(s.possible.member(of, name), path[1:]) == "" }) {
+		if others || slices.ContainsFunc(known, func(name string) bool { return s.pathHint(s.possible.member(of, name), path[1:]) == "" }) {
 			return ""
 		}
 	}
@@ -143,7 +143,7 @@ func (s *Schema) lacks(of shape, path []string) (hint string) {
 		name := strings.Join(path[:i+1], ".")
 		s.budget.Spend(1 + i + len(name)/8 + len(known)/8)
 		if member := s.possible.member(of, name); member != nil || slices.Contains(known, name) || others && i == 0 {
-			if hint = s.lacks(member, path[i+1:]); hint == "" {
+			if hint = s.pathHint(member, path[i+1:]); hint == "" {
 				return ""
 			}
 		}
@@ -151,9 +151,9 @@ func (s *Schema) lacks(of shape, path []string) (hint string) {
 	return hint
 }
 
-// lacksInItems is lacks for a list's items. A path that took no step into them must find an object there, since a list
+// pathHintInItems is pathHint for a list's items. A path that took no step into them must find an object there, since a list
 // of lists of itself has no end.
-func (s *Schema) lacksInItems(items shape, path []string, sameStep bool) string {
+func (s *Schema) pathHintInItems(items shape, path []string, sameStep bool) string {
 	if sameStep {
 		for i := 0; i < len(items); i++ {
 			for _, deeper := range s.itemsOf(items[i : i+1]) {
@@ -162,7 +162,7 @@ func (s *Schema) lacksInItems(items shape, path []string, sameStep bool) string 
 		}
 		items = slices.DeleteFunc(slices.Clone(items), func(part *jsonschema.Schema) bool { return s.itemsOf(shape{part}) != nil })
 	}
-	return s.lacks(items, path)
+	return s.pathHint(items, path)
 }
 
 func (s *Schema) itemsOf(of shape) (items shape) {

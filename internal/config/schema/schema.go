@@ -21,36 +21,36 @@ type Schema struct {
 	Tool Tool
 
 	root  *jsonschema.Schema
-	parts map[*jsonschema.Schema]*schemaPart
+	parts map[*jsonschema.Schema]*partInfo
 	// certain follows $ref and allOf. possible also follows the branches that only may apply.
 	certain, possible shapes
 	// parameters holds the names of the root's members, sorted.
 	parameters []string
 	// dynamic says that some reference depends on the way by which it is reached.
 	hasDefaults, dynamic bool
-	// budget is nil but in a copy from [Schema.within].
+	// budget is nil but in a copy from [Schema.withBudget].
 	budget *worklimit.Budget
 }
 
-// within returns the schema for one computation, whose walks spend from the budget.
-func (s *Schema) within(budget *worklimit.Budget) *Schema {
+// withBudget returns the schema for one computation, whose walks spend from the budget.
+func (s *Schema) withBudget(budget *worklimit.Budget) *Schema {
 	bound := *s
 	bound.budget, bound.certain.budget, bound.possible.budget = budget, budget, budget
 	return &bound
 }
 
 func newSchema(budget *worklimit.Budget, text jsontext.Value, root *jsonschema.Schema) *Schema {
-	parts := map[*jsonschema.Schema]*schemaPart{}
+	parts := map[*jsonschema.Schema]*partInfo{}
 	s := &Schema{JSON: text, root: root, parts: parts,
 		certain: shapes{of: map[*jsonschema.Schema]shape{}, parts: parts}, possible: shapes{of: map[*jsonschema.Schema]shape{}, parts: parts}}
-	reach(budget, root, func(part *jsonschema.Schema) shape {
-		parts[part] = newSchemaPart(budget, part)
+	reachable(budget, root, func(part *jsonschema.Schema) shape {
+		parts[part] = newPartInfo(budget, part)
 		s.dynamic = s.dynamic || part.DynamicRef != nil || part.RecursiveRef != nil
 		return parts[part].inner(part)
 	})
-	described := reach(budget, root, allParts)
+	described := reachable(budget, root, allParts)
 	for _, part := range described {
-		s.certain.of[part], s.possible.of[part] = reach(budget, part, certainParts), reach(budget, part, possibleParts)
+		s.certain.of[part], s.possible.of[part] = reachable(budget, part, certainParts), reachable(budget, part, possibleParts)
 		s.hasDefaults = s.hasDefaults || part.Default != nil
 	}
 	s.parameters, _ = membersOf(budget, s.possible.of[root])
@@ -58,7 +58,7 @@ func newSchema(budget *worklimit.Budget, text jsontext.Value, root *jsonschema.S
 		for _, name := range names(part.Properties) {
 			of := s.certain.of[part.Properties[name]]
 			if i := slices.IndexFunc(of, func(s *jsonschema.Schema) bool { return s.Default != nil }); i >= 0 {
-				parts[part].presets = append(parts[part].presets, preset{name, *parts[of[i]].preset})
+				parts[part].defaults = append(parts[part].defaults, propertyDefault{name, *parts[of[i]].defaultValue})
 			}
 		}
 	}
@@ -75,7 +75,7 @@ func (s *Schema) Check(budget *worklimit.Budget, parameters jsontext.Value) (jso
 	if err != nil || s == nil {
 		return parameters, object, err
 	}
-	if s = s.within(budget); s.hasDefaults {
+	if s = s.withBudget(budget); s.hasDefaults {
 		filled, err := s.fill(object, len(parameters))
 		if filled != nil {
 			parameters = filled

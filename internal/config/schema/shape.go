@@ -15,11 +15,11 @@ type shape []*jsonschema.Schema
 // shapes gives each part of a schema the parts that apply with it, itself included.
 type shapes struct {
 	of     map[*jsonschema.Schema]shape
-	parts  map[*jsonschema.Schema]*schemaPart
+	parts  map[*jsonschema.Schema]*partInfo
 	budget *worklimit.Budget
 }
 
-func reach(budget *worklimit.Budget, start *jsonschema.Schema, next func(*jsonschema.Schema) shape) shape {
+func reachable(budget *worklimit.Budget, start *jsonschema.Schema, next func(*jsonschema.Schema) shape) shape {
 	found, seen := shape{start}, map[*jsonschema.Schema]bool{start: true, nil: true}
 	for i := 0; i < len(found); i++ {
 		more := next(found[i])

@@ -179,7 +179,7 @@ func union(forms []keywords) keywords {
 	return s
 }
 
-// intersect returns the schema of a value that must fit both. What cannot stand side by side goes in its allOf.
+// intersect returns the schema of a value that must fit both. Keywords that cannot be merged go in its allOf.
 func intersect(a, b keywords) keywords {
 	if reflect.DeepEqual(a, b) {
 		return a

@@ -60,7 +60,7 @@ func (p *portableSchema) convert(value any, at jsontext.Pointer) keywords {
 		case key == "$ref":
 			to[key] = p.reference(at)
 		case p.draft == 7 && from["$ref"] != nil && key != "description" && key != "title":
-			// Draft-07 ignores whatever stands beside a $ref.
+			// Draft-07 ignores the keywords beside a $ref.
 		case key == "$dynamicRef":
 			p.err = errors.New("its schema uses $dynamicRef")
 		case key == "$schema" && at != "":

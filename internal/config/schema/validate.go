@@ -17,19 +17,19 @@ import (
 const (
 	// maxSchemaNesting bounds the stack, which holds a frame for each subschema that has been entered.
 	maxSchemaNesting = 2000
-	// A result is remembered if it took more than worthRemembering steps.
-	worthRemembering, maxRemembered = 64, 10_000
-	maxCauses                       = 32
+	// A result is cached if it took more than worthCaching steps.
+	worthCaching, maxCached = 64, 10_000
+	maxCauses               = 32
 )
 
-// validator checks a value against a compiled schema, with the library's results and words. The library's own validator
+// validator checks a value against a compiled schema, with the library's results and messages. The library's own validator
 // cannot be stopped, tries a recursive oneOf afresh at each level, and keeps every error.
 type validator struct {
 	*Schema
 	scope []visit
-	// remembered holds what became of references, which are the only way to meet a schema and a value twice.
-	remembered map[visit]outcome
-	cycles     int
+	// cache holds the results of references, which are the only way to meet a schema and a value twice.
+	cache  map[visit]outcome
+	cycles int
 	// quiet says that only yes or no is wanted.
 	quiet  bool
 	causes []*jsonschema.ValidationError
@@ -72,7 +72,7 @@ func (s *Schema) validate(part *jsonschema.Schema, value jsontree.Value) error {
 
 func (c *validator) explaining() bool { return !c.quiet && len(c.causes) < maxCauses }
 
-// fail notes a cause at the value in hand, and returns false.
+// fail notes a cause at the current value, and returns false.
 func (c *validator) fail(cause jsonschema.ErrorKind) bool {
 	if !c.explaining() {
 		return false
@@ -142,7 +142,7 @@ func (c *validator) checkKeywords(at visit, evaluated *big.Int) bool {
 			return c.fail(&kind.RefCycle{URL: s.Location, KeywordLocation1: c.scope[len(c.scope)-2].schema.Location, KeywordLocation2: s.Location})
 		}
 	}
-	if !c.checkIdentity(at) {
+	if !c.checkTypeAndValue(at) {
 		return false
 	}
 	if s.Ref != nil && (!c.and(&valid, c.follow(at.with(s.Ref), evaluated)) || s.DraftVersion < 2019) {
@@ -161,18 +161,18 @@ func (c *validator) follow(at visit, evaluated *big.Int) bool {
 	if at.value.Len() == 0 || c.dynamic || c.budget == nil {
 		return c.check(at, evaluated)
 	}
-	known, found := c.remembered[at]
+	known, found := c.cache[at]
 	if !found || known.valid && evaluated != nil && known.evaluated == nil || !known.valid && !known.explained && c.explaining() {
 		left, cycles := c.budget.Left(), c.cycles
 		if known = (outcome{explained: c.explaining()}); evaluated != nil {
 			known.evaluated = new(big.Int)
 		}
 		known.valid = c.check(at, known.evaluated)
-		if left-c.budget.Left() > worthRemembering && cycles == c.cycles {
-			if c.remembered == nil || len(c.remembered) == maxRemembered {
-				c.remembered = map[visit]outcome{}
+		if left-c.budget.Left() > worthCaching && cycles == c.cycles {
+			if c.cache == nil || len(c.cache) == maxCached {
+				c.cache = map[visit]outcome{}
 			}
-			c.remembered[at] = known
+			c.cache[at] = known
 		}
 	}
 	if known.valid && evaluated != nil {

@@ -20,8 +20,8 @@ func (at visit) kindAndText() (jsontree.Kind, string) {
 	return at.value.Kind(), at.value.Text()
 }
 
-// checkIdentity checks the keywords after whose failure no other is tried.
-func (c *validator) checkIdentity(at visit) bool {
+// checkTypeAndValue checks the keywords after whose failure no other is tried.
+func (c *validator) checkTypeAndValue(at visit) bool {
 	s := at.schema
 	if s.Types == nil && s.Const == nil && s.Enum == nil && s.Format == nil {
 		return true

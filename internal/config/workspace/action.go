@@ -20,7 +20,7 @@ type Action struct {
 	// Schema is the JSON Schema of the parameters. It is never empty.
 	Schema jsontext.Value
 	// Tool is Schema as MCP clients are given it.
-	Tool schema.Tool
+	Tool schema.Tool `operator:"derived"`
 	// Send places the parameters that do not go the connector's usual way.
 	Send param.Placements
 	// Sensitive holds the names and paths of the values to mask.
@@ -32,13 +32,13 @@ type Action struct {
 	Floor []action.Floor
 	Draft bool
 
-	rules func() []*Rule
+	rules func() []*Rule `operator:"derived"`
 	// overLimit says why a stored file's schema was not compiled. No parameters are valid then.
-	overLimit       error
-	schema          *schema.Schema
-	renamedSchema   jsontext.Value
-	describesItself bool
-	method          string
+	overLimit      error          `operator:"derived"`
+	schema         *schema.Schema `operator:"derived"`
+	renamedSchema  jsontext.Value
+	hasBuiltInRisk bool
+	method         string
 	// pathParameters go into the URL, and addressParameters hold mail addresses.
 	pathParameters, addressParameters []string
 	// destinationParameter holds a destination of any kind.
@@ -46,7 +46,7 @@ type Action struct {
 	summary, to          *expr.Expression
 	cost                 *cost
 	// effects holds the action's own risk, floor, changes and creates, then each entry of its `when`.
-	effects      []effect
+	effects      []effect `operator:"set"`
 	requirements []requirement
 }
 
@@ -56,18 +56,12 @@ type Lookup struct {
 	// Optional makes a refusal a null result, not a deny.
 	Optional bool
 
-	target *Action
+	target *Action `operator:"derived"`
 	with   map[string]*expr.Expression
 	// show names the fields for the card. It is nil for all.
-	show []string
-	// barred marks a lookup of a stored file that would change something, and so is never made.
-	barred bool
-}
-
-type cost struct {
-	amount, currency *expr.Expression
-	// stripe says that the minor unit is Stripe's.
-	minor, stripe bool
+	show []string `operator:"set"`
+	// forbidden marks a lookup of a stored file that would change something, and so is never made.
+	forbidden bool
 }
 
 // effect is what an action does where its condition, if it has one, holds.
@@ -147,7 +141,7 @@ func (l *loader) action(a *Action, n *node) {
 		l.Fail(n.Get("cost"), "this operation knows its own cost", "remove cost")
 	}
 	a.cost = cmp.Or(a.cost, l.cost(a, n.Get("cost")))
-	if !a.describesItself {
+	if !a.hasBuiltInRisk {
 		l.Require(n, "risk")
 	}
 	own := l.effect(a, n)
@@ -229,17 +223,6 @@ func (l *loader) records(a *Action, n *node, use expr.Purpose) *records {
 	return &records{strictyaml.Read(&l.Reader, l.Require(n, "kind"), parseName), l.fact(a, l.Require(n, "id"), use)}
 }
 
-func (l *loader) cost(a *Action, n *node) *cost {
-	if !l.Object(n, "amount", "unit", "currency") {
-		return nil
-	}
-	return &cost{
-		amount:   l.fact(a, l.Require(n, "amount"), expr.ForFacts),
-		currency: l.fact(a, n.Get("currency"), expr.ForFacts),
-		minor:    strictyaml.OneOf(&l.Reader, l.Require(n, "unit"), "minor", "major") == "minor",
-	}
-}
-
 // fact compiles one of an action's own expressions.
 func (l *loader) fact(a *Action, n *node, use expr.Purpose) *expr.Expression {
 	e := l.expression(n, use)
@@ -255,7 +238,7 @@ func (l *loader) expression(n *node, use expr.Purpose) *expr.Expression {
 	}
 	key := expressionKey{use: use, source: n.Text}
 	e := l.expressions[key]
-	if limit := l.within(n, func() {
+	if limit := l.withinLimits(n, func() {
 		var err error
 		if e != nil {
 			return
@@ -315,12 +298,12 @@ func (l *loader) lookup(a *Action, n *node) {
 		l.FailWith(name, unknown("action", name.Text, l.file.Actions))
 		return
 	}
-	// A lookup runs with no verdict of its own, so it must be something that no layer has to weigh.
+	// A lookup runs with no verdict of its own, so it must be something that no layer could object to.
 	const advice = "look up with a read that has no floor, when, to, cost or lookup"
 	*a.Lookup = Lookup{Action: name.Text, Optional: l.Bool(n.Get("optional")), target: target, with: map[string]*expr.Expression{}}
 	if c := l.file.Connectors[target.Connector]; c != nil && target.overwrites(c) {
 		l.refuse(name, name.Text+" is more than a plain read", advice)
-		a.Lookup.barred = true
+		a.Lookup.forbidden = true
 	} else if !(action.Facts{Risks: target.Risks, Floor: target.Floor}).OnlyReads() || len(target.effects) != 1 ||
 		target.Lookup != nil || target.to != nil || target.cost != nil {
 		l.Fail(name, name.Text+" is more than a plain read", advice)
@@ -335,7 +318,7 @@ func (l *loader) lookup(a *Action, n *node) {
 		l.checkParameter(target, field.Key, field.Key.Text)
 		a.Lookup.with[field.Key.Text] = l.fact(a, field.Value, expr.ForLookups)
 	}
-	_ = l.within(n, func() {
+	_ = l.withinLimits(n, func() {
 		for _, needed := range target.schema.Required(l.budget, target.pathParameters) {
 			if _, given := a.Lookup.with[needed]; !given {
 				l.Fail(n, fmt.Sprintf("%s needs the parameter %q", name.Text, needed), `add it to "with"`)

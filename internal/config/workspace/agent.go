@@ -218,7 +218,7 @@ func (l *loader) assistant(a *Agent, n *node, assistants map[string]bool) {
 	}
 	for _, item := range l.List(n.Get("scopes")) {
 		matched, _ := l.file.Match(item.Text) // A scope that matches nothing is already reported.
-		_ = l.within(item, func() {
+		_ = l.withinLimits(item, func() {
 			if l.budget.Spend(len(a.Within.Scopes) / 4); Covers(a.Within.Scopes, item.Text) {
 				return
 			}

@@ -11,7 +11,7 @@ import (
 
 const maxQuorum = 100
 
-// Approvals says who answers requests, and what time does to one that nobody answers.
+// Approvals says who answers requests, and what happens to one that nobody answers.
 type Approvals struct {
 	// Approvers is a list of steps. Each entry is "delegator", "role:NAME" or a mail address in its normal form.
 	Approvers                                [][]string
@@ -42,7 +42,7 @@ func (l *loader) approvers(n *node) [][]string {
 	for _, step := range l.nonEmpty(n, "name at least one step, or leave the key out") {
 		var entries []string
 		for _, entry := range l.nonEmpty(step, "name someone in each step") {
-			entries = append(entries, strictyaml.Read(&l.Reader, entry, parseApprover))
+			entries = append(entries, strictyaml.Read(&l.Reader, entry, personOr("group that can approve", "delegator", everyMember, "role:admin", "role:owner")))
 		}
 		steps = append(steps, entries)
 	}

@@ -13,7 +13,7 @@ import (
 	"github.com/countersign-gate/countersign/internal/config/jsontree"
 )
 
-// Checked is what the file makes of a proposal, before any policy is applied.
+// Checked holds a proposal's parameters and facts, before any policy is applied.
 type Checked struct {
 	// Parameters are frozen, with their defaults.
 	Parameters jsontext.Value
@@ -41,40 +41,36 @@ type Leak struct {
 
 // Check takes a proposal's frozen parameters to its facts. result is that of the action's lookup: nil if none was made,
 // and null if it is optional and was refused. An error says that the parameters are not valid, or is the budget's.
-func (f *File) Check(budget *worklimit.Budget, a *Action, parameters, result jsontext.Value, mayLookUp bool) (Checked, error) {
-	var c Checked
-	err := worklimit.Do(func() (err error) {
-		v := &expr.Variables{Action: a.Name, Budget: budget}
-		if c.Parameters, v.Params, err = a.accept(budget, parameters); err != nil {
-			return err
+func (f *File) Check(budget *worklimit.Budget, a *Action, parameters, result jsontext.Value, mayLookUp bool) (c Checked, err error) {
+	defer worklimit.Catch(&err)
+	v := &expr.Variables{Action: a.Name, Budget: budget}
+	if c.Parameters, v.Params, err = a.accept(budget, parameters); err != nil {
+		return Checked{}, err
+	}
+	if a.Name == action.RequestScope {
+		// The error's suggestion is left out, because it would list actions that the agent does not know of.
+		if _, err := f.Match(v.Params.Text("scope")); err != nil {
+			return Checked{}, fmt.Errorf(`"scope": %q matches no action`, safetext.Clip(v.Params.Text("scope"), 120))
 		}
-		if a.Name == action.RequestScope {
-			// The error's suggestion is left out, because it would list actions that the agent does not know of.
-			if _, err := f.Match(v.Params.Text("scope")); err != nil {
-				return fmt.Errorf(`"scope": %q matches no action`, safetext.Clip(v.Params.Text("scope"), 120))
-			}
+	}
+	if a.Lookup != nil && mayLookUp {
+		if c.LookupParameters, err = a.Lookup.parameters(v); err != nil {
+			return Checked{}, err
 		}
-		if a.Lookup != nil && mayLookUp {
-			if c.LookupParameters, err = a.Lookup.parameters(v); err != nil {
-				return err
-			}
-			if v.Lookup, c.LookupError = a.Lookup.read(budget, result); worklimit.IsLimit(c.LookupError) {
-				return c.LookupError
-			}
-		}
-		if c.Facts, c.Outside, err = f.facts(a, v); err != nil {
-			return err
-		}
-		if len(c.Outside) > 0 {
-			c.Leak = f.findLeak(budget, v.Params)
-		}
-		if c.LookupError != nil {
+		if v.Lookup, c.LookupError = a.Lookup.read(budget, result); worklimit.IsLimit(c.LookupError) {
+			return Checked{}, c.LookupError
+		} else if c.LookupError != nil {
 			c.Unknown = a.unknownBeforeLookup()
 		}
-		c.Variables, v.Facts, v.Unknown = v, c.Facts, c.Unknown
-		return nil
-	})
-	return c, err
+	}
+	if c.Facts, c.Outside, err = f.facts(a, v); err != nil {
+		return Checked{}, err
+	}
+	if len(c.Outside) > 0 {
+		c.Leak = f.findLeak(budget, v.Params)
+	}
+	c.Variables, v.Facts, v.Unknown = v, c.Facts, c.Unknown
+	return c, nil
 }
 
 var errNoAnswer = errors.New("which gave no usable answer: the record may not exist, or the service may be down")

@@ -2,7 +2,6 @@ package workspace
 
 import (
 	"cmp"
-	"crypto/sha256"
 	"fmt"
 	"net/textproto"
 	"regexp"
@@ -44,15 +43,10 @@ type Connector struct {
 	// MaxSessions is how many sessions one node keeps otherwise, and SessionIdle how long it keeps an idle one.
 	MaxSessions int           `identity:"-"`
 	SessionIdle time.Duration `identity:"-"`
-	// NotDone lists the HTTP statuses that the operator vouches mean that nothing was done.
+	// NotDone lists the HTTP statuses that, according to the operator, mean that nothing was done.
 	NotDone []int `identity:"-"`
 	// Concurrency is how many calls one node has in flight.
 	Concurrency int `identity:"-"`
-}
-
-// Fingerprint changes when any setting does. It covers where a secret is kept, not the secret.
-func (c *Connector) Fingerprint() string {
-	return fmt.Sprintf("%x", sha256.Sum256(fmt.Appendf(nil, "%#v", *c)))
 }
 
 // connectorType is all that the file knows of one type of connector.
@@ -60,7 +54,7 @@ type connectorType struct {
 	// keys are the type's own settings, and load reads them.
 	keys []string
 	load func(*loader, *Connector, *node)
-	// operation reads an action's operation, and gives the action what the operation brings with it.
+	// operation reads an action's operation, and sets the schema, risks and expressions that are built into it.
 	operation func(*loader, *Action, *node)
 }
 
@@ -132,4 +126,39 @@ func (l *loader) smtpConnector(c *Connector, n *node) {
 		c.Username = l.value(l.Require(n, "username"), "")
 		c.Password = l.secret(l.Require(n, "password"))
 	}
+}
+
+// DefaultConcurrency is how many calls one node has in flight to a service that documents no limit.
+const DefaultConcurrency = 64
+
+const maxConcurrency = 256
+
+// typeConcurrency holds the lower defaults. Microsoft 365 takes three connections at once, Slack about one message a
+// second in each channel, and Stripe 25 requests a second at each endpoint.
+var typeConcurrency = map[string]int{SMTP: 3, Slack: 4, Stripe: 8}
+
+// delivery reads how a connector's calls are paced, and how its answers are read.
+func (l *loader) delivery(c *Connector, n *node) {
+	c.Concurrency = cmp.Or(typeConcurrency[c.Type], DefaultConcurrency)
+	if concurrency := n.Get("concurrency"); concurrency != nil {
+		c.Concurrency = l.Int(concurrency, 1, maxConcurrency)
+	}
+	notDone := n.Get("not_done")
+	if notDone != nil && c.Type == MCP && n.Get("command") != nil {
+		l.Fail(notDone, "not_done lists HTTP statuses, and a command gives none", "remove it")
+	}
+	for _, item := range l.List(notDone) {
+		status := l.Int(item, 400, 599)
+		switch {
+		case status == 504, status == 524:
+			l.Fail(item, fmt.Sprintf("%d says that a gateway stopped waiting, so the service may still act", status),
+				"remove it; if an http service honours Idempotency-Key, set deduplicates")
+		case c.Type == Stripe && (status == 409 || status == 500):
+			l.Fail(item, fmt.Sprintf("Stripe can answer %d and still make the refund", status),
+				"remove it: the connector looks for the refund and tries again by itself")
+		}
+		c.NotDone = append(c.NotDone, status)
+	}
+	slices.Sort(c.NotDone)
+	c.NotDone = slices.Compact(c.NotDone)
 }

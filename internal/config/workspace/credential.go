@@ -10,16 +10,16 @@ import (
 	"github.com/countersign-gate/countersign/internal/config/strictyaml"
 )
 
-// This file tells text that is plainly a credential from a setting. No such test is complete, so nothing else rests on it.
+// This file tells text that is plainly a credential from a setting. No such test is complete, so nothing else relies on it.
 
 var (
-	// issuedCredential matches what services issue with a mark of their own.
+	// issuedCredential matches tokens that have a well-known prefix.
 	issuedCredential = regexp.MustCompile(`(?:\b|_)(?:` +
 		`[sr]k_(?:live|test)_\w{4,}|sk-(?:\w+-)*\w{20,}[\w-]*|whsec_[\w+/=]{8,}|gh[pousr]_[A-Za-z0-9]{8,}|github_pat_\w{16,}|glpat-[\w-]{8,}|` +
 		`(?:xox[abeprs]|xapp)-\d[\w-]{6,}|AKIA[A-Z0-9]{16}|AIza[\w-]{30,}|(?:npm|hf|ntn|shpat|sbp|lin_api|dop_v1)_[A-Za-z0-9]{28,}|` +
 		`SG\.[\w-]{16,}\.[\w-]{16,}|eyJ[\w-]{8,}\.eyJ[\w-]{8,}\.[\w-]*|cs[ktsic]_[A-Z2-7]{26}|bot\d{5,}:[\w-]{20,}|fc-[0-9a-f]{32})|` +
 		`-----BEGIN [A-Z ]*PRIVATE KEY-----[^-]*`)
-	// passwordPlaces each capture a credential that its surroundings give away.
+	// passwordPlaces each capture a credential by the text around it.
 	passwordPlaces = []*regexp.Regexp{
 		regexp.MustCompile(`://[^\s:/?@]*:([^\s/?]+|[^\s\d/?][^\s?]*)@`),
 		regexp.MustCompile(`(?:^|[\s=])[^\s:@=]+:(\S+)@(?:tcp[46]?|unix)\(`),
@@ -128,7 +128,7 @@ func tokensInPath(path string) (tokens []string) {
 	return tokens
 }
 
-// looksRandom tells drawn letters and digits from words, by how often they change between the kinds.
+// looksRandom tells random letters and digits from words, by how often they change between the kinds.
 func looksRandom(run string) bool {
 	kind := func(c byte) byte { return c >> 5 } // digits, capitals and small letters
 	changes := 0
@@ -173,7 +173,7 @@ func (c *Connector) LiteralCredentials() (found []string) {
 // examplePassword matches what people write for a password in an example.
 var examplePassword = regexp.MustCompile(`(?i)^(?:pass(?:word)?|pwd?|secret|x+|\*+|\W.*|your.*)$`)
 
-// refuseCommentedCredentials looks where a refused line is most easily put. A comment is stored like the rest.
+// refuseCommentedCredentials checks the comments, which are stored with the rest of the file.
 func (l *loader) refuseCommentedCredentials(file, text string) {
 	number := 0
 	for line := range strings.SplitSeq(text, "\n") {

@@ -1,7 +1,6 @@
 package workspace
 
 import (
-	"fmt"
 	"slices"
 	"strings"
 
@@ -10,8 +9,8 @@ import (
 
 const everyMember = "role:member"
 
-// MayBeDelegatedBy reports whether someone with this address and role may hand the agent a job. An assistant acts on its
-// agent's scopes and budget, so a member needs a place in both lists.
+// MayBeDelegatedBy reports whether someone with this address and role may delegate a job to the agent. An assistant acts on its
+// agent's scopes and budget, so a member must be in both lists.
 func (a *Agent) MayBeDelegatedBy(email, role string) bool {
 	switch role {
 	case "owner", "admin":
@@ -63,18 +62,7 @@ func (a *Agent) DelegatorsNotIn(other *Agent) []string {
 
 func (l *loader) delegators(n *node) (entries []string) {
 	for _, item := range l.List(n) {
-		entries = append(entries, strictyaml.Read(&l.Reader, item, parseDelegator))
+		entries = append(entries, strictyaml.Read(&l.Reader, item, personOr("role that can delegate", everyMember, "role:admin", "role:owner")))
 	}
 	return entries
-}
-
-func parseDelegator(text string) (string, error) {
-	groups := []string{everyMember, "role:admin", "role:owner"}
-	if lower := strings.ToLower(text); slices.Contains(groups, lower) {
-		return lower, nil
-	}
-	if !strings.Contains(text, "@") {
-		return "", fmt.Errorf("%s is neither a mail address nor a role that can delegate: %s", strictyaml.Quote(text), strictyaml.Suggest(text, groups))
-	}
-	return parseOneAddress(text)
 }

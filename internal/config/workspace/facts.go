@@ -3,8 +3,6 @@ package workspace
 import (
 	"errors"
 	"fmt"
-	"math"
-	"math/big"
 	"slices"
 	"strings"
 
@@ -206,58 +204,4 @@ func eachText(value any, visit func(string) error) error {
 		return nil
 	}
 	return errNotText
-}
-
-func (c *cost) evaluate(v *expr.Variables, currency string) (*action.Money, error) {
-	if c.currency != nil {
-		text, err := c.currency.Text(v)
-		if err == nil {
-			currency, err = action.ParseCurrency(text)
-		}
-		if err != nil {
-			return nil, c.currency.Failed("the currency", err)
-		}
-	}
-	decimals, step, err := c.unit(currency)
-	if err != nil {
-		return nil, err
-	}
-	value, err := c.amount.JSON(v)
-	var amount action.Amount
-	if err == nil {
-		amount, err = toAmount(value, decimals)
-	}
-	if err == nil && c.minor && amount%action.Amount(math.Pow10(amountDecimals-decimals)) != 0 {
-		err = fmt.Errorf("it is counted in the smallest unit of %s, such as cents, so it must be a whole number", currency)
-	}
-	if err == nil && amount%step != 0 {
-		err = fmt.Errorf("it must be a multiple of %s %s", step, currency)
-	}
-	if err != nil {
-		return nil, c.amount.Failed("the cost", err)
-	}
-	return &action.Money{Amount: amount, Currency: currency}, nil
-}
-
-// amountDecimals is how many an [action.Amount] has.
-const amountDecimals = 6
-
-// toAmount reads a number, or a decimal string, of units that have the given number of decimals.
-func toAmount(value any, decimals int) (action.Amount, error) {
-	text, isText := value.(string)
-	if written, isNumber := value.(jsontree.RawNumber); isNumber {
-		text = string(written)
-	}
-	amount, err := action.ParseAmount(text)
-	if scale := action.Amount(math.Pow10(decimals)); err == nil && amount%scale == 0 {
-		return amount / scale, nil
-	}
-	if err != nil && isText {
-		return 0, err
-	}
-	major, ok := new(big.Rat).SetString(fmt.Sprintf("%se-%d", text, decimals))
-	if !ok {
-		return 0, errors.New("it must be a number")
-	}
-	return action.RoundAmount(major)
 }

@@ -1,5 +1,5 @@
 // Package workspace reads, checks and compiles the workspace file. It does no I/O except through an [fs.FS] that it is
-// handed, and never reads a secret.
+// given, and never reads a secret.
 package workspace
 
 import (
@@ -32,54 +32,57 @@ const (
 	First Precedence = "first"
 )
 
-// File is a compiled workspace file. It is safe for concurrent use, and callers must not change it.
+// File is a compiled workspace file. It is safe for concurrent use, and callers must not change it. Only an operator
+// may change a field that is not tagged otherwise: see [digestOperatorPart].
 type File struct {
-	ID, Name, Currency string
-	Location           *time.Location
-	Shadow             bool
-	Precedence         Precedence
-	Connectors         map[string]*Connector
-	Actions            map[string]*Action
-	Boundaries         Boundaries
-	Agents             map[string]*Agent
-	Rules              []*Rule
-	Approvals          Approvals
+	ID, Name, Currency string            `operator:"policy"`
+	Location           *time.Location    `operator:"policy"`
+	Shadow             bool              `operator:"policy"`
+	Precedence         Precedence        `operator:"policy"`
+	Agents             map[string]*Agent `operator:"policy"`
+	Rules              []*Rule           `operator:"policy"`
+	Approvals          Approvals         `operator:"policy"`
+
+	Connectors map[string]*Connector
+	Actions    map[string]*Action
+	Boundaries Boundaries
 	// Engine is nil unless there is an external one.
 	Engine *Engine
 	// Retention is how long a settled action keeps its payloads. Zero is for ever.
 	Retention time.Duration
-	Webhooks  []Webhook
+	Webhooks  []Webhook `operator:"set"`
 	Notify    Notify
+
 	// Warnings are about things that load, but may not be what the writer meant.
-	Warnings []Problem
+	Warnings []Problem `operator:"derived"`
 	// Place is a hash of the host and the path that it was read from. Only the command line sets it.
-	Place string
+	Place string `operator:"derived"`
 	// Unsafe is empty unless the file is from [LoadAsIs].
-	Unsafe []Unsafe
+	Unsafe []Unsafe `operator:"derived"`
 	// Unreadable is nil unless the file is from [LoadStored]. No server starts with such a file in force.
-	Unreadable error
+	Unreadable error `operator:"derived"`
 
-	text []byte
+	text []byte `operator:"derived"`
 	// sorted holds the actions in the order of their names, and sortedAgents the agents.
-	sorted       []*Action
-	sortedAgents []*Agent
-	rulesByName  map[string]*Rule
-	operatorPart string
-	// sensitiveRoots holds the looseRoot of all that any action lists as sensitive.
-	sensitiveRoots map[string]bool
-	outline        Outline
-	ownReads       map[string]*Action
-	importedReads  map[Tool]bool
-	campaigns      expressionCache
+	sorted       []*Action        `operator:"derived"`
+	sortedAgents []*Agent         `operator:"derived"`
+	rulesByName  map[string]*Rule `operator:"derived"`
+	operatorPart string           `operator:"derived"`
+	// sensitiveRoots holds the normalRoot of all that any action lists as sensitive.
+	sensitiveRoots map[string]bool    `operator:"derived"`
+	outline        Outline            `operator:"derived"`
+	builtInReads   map[string]*Action `operator:"derived"`
+	importedReads  map[Tool]bool      `operator:"derived"`
+	campaigns      expressionCache    `operator:"derived"`
 
-	hasPlaceholders bool
-	redaction       redaction
+	hasPlaceholders bool      `operator:"derived"`
+	redaction       redaction `operator:"derived"`
 }
 
 // Boundaries say what is inside the workspace, and what must stay there.
 type Boundaries struct {
-	Inside     action.Patterns
-	KeepInside []KeepInside
+	Inside     action.Patterns `operator:"set"`
+	KeepInside []KeepInside    `operator:"set"`
 }
 
 // KeepInside is a kind of text that may not leave the workspace.
@@ -90,8 +93,3 @@ type KeepInside struct {
 
 // Text returns the sources as one UTF-8 YAML stream, with their comments, that loads to the same File.
 func (f *File) Text() []byte { return bytes.Clone(f.text) }
-
-// SameOperatorPart reports whether two files mean the same connectors, actions, boundaries, engine, retention, webhooks and notices.
-func (f *File) SameOperatorPart(other *File) bool {
-	return other != nil && f.operatorPart == other.operatorPart
-}

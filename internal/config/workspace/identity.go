@@ -16,7 +16,7 @@ type Setting struct {
 
 // Identity lists the connector's settings by key. Every field counts unless it is tagged identity:"-".
 //
-// Stored requests and ownership rest on this list, so it must stay the same for an unchanged file: a field that is not
+// Stored requests and ownership depend on this list, so it must stay the same for an unchanged file: a field that is not
 // set is left out, and text is listed like a literal [Value].
 func (c *Connector) Identity() []Setting {
 	settings := settingsIn("", reflect.ValueOf(*c))

@@ -15,9 +15,9 @@ const (
 	lintSteps, campaignSteps        = 20_000_000, 10_000_000
 )
 
-// within runs a part of loading whose work can outgrow its text. If that meets a limit, it refuses the node and
+// withinLimits runs a part of loading whose work can outgrow its text. If that meets a limit, it refuses the node and
 // returns the limit. A stored file still loads, so the caller must go on in a way that fails closed.
-func (l *loader) within(n *node, load func()) error {
+func (l *loader) withinLimits(n *node, load func()) error {
 	spent := l.budget.Exhausted()
 	err := worklimit.Do(func() error { load(); return nil })
 	switch {
@@ -31,9 +31,9 @@ func (l *loader) within(n *node, load func()) error {
 	return err
 }
 
-// check is [loader.within] for a search for mistakes, which a file is safe without.
+// check is [loader.withinLimits] for a search for mistakes, which a file is safe without.
 func (l *loader) check(n *node, find func() error) {
-	_ = l.within(n, func() {
+	_ = l.withinLimits(n, func() {
 		if err := find(); err != nil && !l.Full() {
 			l.FailWith(n, err)
 		}

@@ -8,14 +8,14 @@ import (
 	"github.com/countersign-gate/countersign/internal/config/expr"
 )
 
-// lint warns of a rule that is certain to do nothing, or that rests on the agent's word. The file must have no problem.
+// lint warns of a rule that is certain to do nothing, or that relies on the agent's context. The file must have no problem.
 func (l *loader) lint(budget *worklimit.Budget, r *Rule, n *node) {
 	if r.If != nil && r.If.NeverHolds(budget) {
 		l.warn(n.Get("if"), "the rule "+r.Name+" can never match, because its condition is always false",
 			"correct the condition, or remove the rule")
 		return
 	}
-	if why, hint := l.file.idle(budget, r); why != "" {
+	if why, hint := l.file.whyNoEffect(budget, r); why != "" {
 		l.warn(n.Get("name"), "the rule "+r.Name+" can never change a verdict, because "+why, hint+", or remove the rule")
 		return
 	}
@@ -31,8 +31,8 @@ func (l *loader) lint(budget *worklimit.Budget, r *Rule, n *node) {
 		"to bind the agent, test params or lookup instead")
 }
 
-// idle says why a rule does nothing whatever its condition, or returns "".
-func (f *File) idle(budget *worklimit.Budget, r *Rule) (why, hint string) {
+// whyNoEffect says why a rule does nothing whatever its condition, or returns "".
+func (f *File) whyNoEffect(budget *worklimit.Budget, r *Rule) (why, hint string) {
 	inScope, offFloor, lifts := false, false, false
 	covered := f.covered(budget, r.Actions)
 	for _, agent := range f.sortedAgents {
@@ -52,7 +52,7 @@ func (f *File) idle(budget *worklimit.Budget, r *Rule) (why, hint string) {
 			if offFloor = true; !agent.holdsRiskOf(a, r) {
 				continue
 			}
-			if lifts = true; !agent.alwaysStopped(a) {
+			if lifts = true; !agent.alwaysBlocked(a) {
 				return "", ""
 			}
 		}
@@ -96,8 +96,8 @@ func (a *Agent) holdsRiskOf(spec *Action, r *Rule) bool {
 	return false
 }
 
-// alwaysStopped reports whether the policy layer objects to every use of the action in a way that no rule lifts.
-func (a *Agent) alwaysStopped(spec *Action) bool {
+// alwaysBlocked reports whether the policy layer objects to every use of the action in a way that no rule lifts.
+func (a *Agent) alwaysBlocked(spec *Action) bool {
 	if a.Within != nil && !spec.Draft && !slices.Equal(spec.Risks, []action.Risk{action.Read}) {
 		return true
 	}

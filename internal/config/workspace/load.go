@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
+	"reflect"
 	"regexp"
 	"slices"
 	"strings"
@@ -136,7 +137,7 @@ func (l *loader) load(sources []Source) (*File, error) {
 	l.file.noteImports()
 	l.file.hasPlaceholders = slices.ContainsFunc(privateValues(documents), func(v privateValue) bool { return isPlaceholder(v.Text) })
 	l.file.outline = outlineOf(root, nil)
-	l.file.operatorPart = l.file.describeOperatorPart()
+	l.file.operatorPart = digestOperatorPart(reflect.ValueOf(l.file), false)
 	return l.file, nil
 }
 
@@ -252,7 +253,7 @@ func (l *loader) boundaries(n *node) {
 			err     error
 		)
 		switch {
-		case l.within(field.Value, func() { pattern, err = l.regexps.Compile(strings.TrimRight(field.Value.Text, "\n")) }) != nil:
+		case l.withinLimits(field.Value, func() { pattern, err = l.regexps.Compile(strings.TrimRight(field.Value.Text, "\n")) }) != nil:
 			// The empty pattern matches every text.
 			b.KeepInside = append(b.KeepInside, KeepInside{field.Key.Text, &worklimit.Regexp{Regexp: regexp.MustCompile("")}})
 		case err != nil:

@@ -12,7 +12,6 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/countersign-gate/countersign/internal/base/action"
-	"github.com/countersign-gate/countersign/internal/base/worklimit"
 	"github.com/countersign-gate/countersign/internal/config/expr"
 	"github.com/countersign-gate/countersign/internal/config/jsontree"
 )
@@ -37,12 +36,12 @@ func (a *Action) checkRequirements(v *expr.Variables) error {
 	return nil
 }
 
-// Action returns an action of the catalog, or the read that an operation brings for its lookup. It is nil for neither.
+// Action returns an action of the catalog, or the built-in read of an operation's lookup. It is nil for neither.
 func (f *File) Action(name string) *Action {
 	if a := f.Actions[name]; a != nil {
 		return a
 	}
-	return f.ownReads[name]
+	return f.builtInReads[name]
 }
 
 // lookUpPayment has a Stripe refund check its payment. The read's name is one that no agent's action can have.
@@ -50,10 +49,10 @@ func (l *loader) lookUpPayment(refund *Action, n *node) {
 	read := &Action{Name: refund.Connector + ":payment", Connector: refund.Connector, Operation: "payment",
 		Schema: jsontext.Value(paymentSchema), Risks: []action.Risk{action.Read}}
 	l.compileSchema(read, n)
-	if l.file.ownReads == nil {
-		l.file.ownReads = map[string]*Action{}
+	if l.file.builtInReads == nil {
+		l.file.builtInReads = map[string]*Action{}
 	}
-	l.file.ownReads[read.Name] = read
+	l.file.builtInReads[read.Name] = read
 	refund.Lookup = &Lookup{Action: read.Name, target: read, with: map[string]*expr.Expression{"payment": l.builtinExpression(n, "params.payment")}}
 	refund.requirements = []requirement{
 		{l.builtinExpression(n, "lookup.currency.lowerAscii() == params.currency.lowerAscii()"), `"currency": the payment is in another currency`},
@@ -61,9 +60,9 @@ func (l *loader) lookUpPayment(refund *Action, n *node) {
 	}
 }
 
-// aboutTheReply matches the fields that describe a reply and not its record. They differ on every read, so a card that
+// replyMetadata matches the fields that describe a reply and not its record. They differ on every read, so a card that
 // showed them could never be approved.
-var aboutTheReply = regexp.MustCompile(`^(meta|now|time|timestamp|servertime|asof|nonce|(request|trace)id|(fetched|retrieved|generated|served|checked)at)$`)
+var replyMetadata = regexp.MustCompile(`^(meta|now|time|timestamp|servertime|asof|nonce|(request|trace)id|(fetched|retrieved|generated|served|checked)at)$`)
 
 // Record returns the part of a lookup's result that the card shows, and the digest therefore covers.
 func (f *File) Record(lookup *Lookup, result jsontext.Value) jsontext.Value {
@@ -80,7 +79,7 @@ func (f *File) Record(lookup *Lookup, result jsontext.Value) jsontext.Value {
 		if lookup.show != nil {
 			return !slices.Contains(lookup.show, name)
 		}
-		return aboutTheReply.MatchString(strings.NewReplacer("_", "", "-", "").Replace(strings.ToLower(name)))
+		return replyMetadata.MatchString(strings.NewReplacer("_", "", "-", "").Replace(strings.ToLower(name)))
 	})
 	record, err := action.Object(members)
 	if err != nil {
@@ -95,7 +94,7 @@ var errLookupTooLarge = fmt.Errorf("the lookup's parameters would be over the li
 
 // parameters returns the frozen and checked parameters of the read, for the given parameters of the action.
 func (l *Lookup) parameters(v *expr.Variables) (jsontext.Value, error) {
-	if l.barred {
+	if l.forbidden {
 		return nil, fmt.Errorf("they would be looked up with %s, which overwrites or deletes a record: the operator must correct the lookup", l.Action)
 	}
 	object, bytes := make(map[string]any, len(l.with)), 0
@@ -116,10 +115,7 @@ func (l *Lookup) parameters(v *expr.Variables) (jsontext.Value, error) {
 		err = errLookupTooLarge
 	}
 	if err == nil {
-		err = worklimit.Do(func() (err error) {
-			frozen, _, err = l.target.accept(v.Budget, frozen)
-			return err
-		})
+		frozen, _, err = l.target.accept(v.Budget, frozen)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("they cannot be looked up with %s: %w", l.Action, err)

@@ -17,7 +17,7 @@ func (Conflict) Error() string { return "the two files' changes conflict" }
 func Merge(base Outline, stored, given *File) (merged *File, kept []Path, err error) {
 	var m merger
 	ours := given.root()
-	root := m.merge(nil, base, side{stored.outline, stored.root()}, side{given.outline, ours})
+	root := m.merge(nil, base, version{stored.outline, stored.root()}, version{given.outline, ours})
 	switch {
 	case m.conflicts != nil:
 		return nil, m.kept, Conflict{m.conflicts}
@@ -41,15 +41,15 @@ func (f *File) root() *node {
 	return l.join(l.Parse("workspace", string(f.text)))
 }
 
-// side is one file's version of a part. Its value is nil if it has none.
-type side struct {
+// version is one file's version of a part. Its value is nil if it has none.
+type version struct {
 	Outline
 	value *node
 }
 
 type merger struct{ kept, conflicts []Path }
 
-func (m *merger) merge(path Path, base Outline, stored, given side) *node {
+func (m *merger) merge(path Path, base Outline, stored, given version) *node {
 	// Half of one person's rule and half of another's is a rule that nobody wrote.
 	whole := len(path) == 2 && (path[0] == "rules" || path[0] == "webhooks") || stored.Parts == nil || given.Parts == nil
 	switch {
@@ -65,7 +65,7 @@ func (m *merger) merge(path Path, base Outline, stored, given side) *node {
 	return stored.value
 }
 
-func (m *merger) mergeParts(path Path, base Outline, stored, given side) *node {
+func (m *merger) mergeParts(path Path, base Outline, stored, given version) *node {
 	storedParts, _ := partsOf(stored.value, path)
 	givenParts, _ := partsOf(given.value, path)
 	inStored, inGiven, done := byName(storedParts), byName(givenParts), map[string]bool{}
@@ -75,7 +75,7 @@ func (m *merger) mergeParts(path Path, base Outline, stored, given side) *node {
 			continue
 		}
 		done[p.name] = true
-		p.value = m.merge(path.to(p.name), base.Parts[p.name], side{stored.Parts[p.name], inStored[p.name]}, side{given.Parts[p.name], inGiven[p.name]})
+		p.value = m.merge(path.to(p.name), base.Parts[p.name], version{stored.Parts[p.name], inStored[p.name]}, version{given.Parts[p.name], inGiven[p.name]})
 		p.addTo(merged)
 	}
 	return merged

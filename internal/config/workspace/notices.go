@@ -33,7 +33,7 @@ type Webhook struct {
 	Events   []Event
 }
 
-// Channel names the webhook in the outbox without giving its URL away. It is stored, so it must not change.
+// Channel names the webhook in the outbox without revealing its URL. It is stored, so it must not change.
 func (w Webhook) Channel() string {
 	return "webhook " + shortHash(fmt.Appendf(nil, "%q %q %q", w.URL.Literal, w.URL.Env, w.URL.File))
 }

@@ -56,7 +56,7 @@ func (l *loader) smtpOperation(a *Action, n *node) {
 	a.Risks = []action.Risk{action.ExternalSend}
 	a.addressParameters = []string{"to", "cc", "bcc"}
 	a.summary = l.builtinExpression(n, `"Send mail: " + params.subject`)
-	a.describesItself = true
+	a.hasBuiltInRisk = true
 }
 
 const (

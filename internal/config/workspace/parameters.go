@@ -13,7 +13,7 @@ import (
 	"github.com/countersign-gate/countersign/internal/config/strictyaml"
 )
 
-// schema gives the action the file's schema, on top of the one that its operation brings.
+// schema gives the action the file's schema, on top of its operation's built-in one.
 func (l *loader) schema(a *Action, definition *node) {
 	n := definition.Get("schema")
 	if !l.Is(n, strictyaml.Mapping) {
@@ -24,7 +24,7 @@ func (l *loader) schema(a *Action, definition *node) {
 		}
 		return
 	}
-	if a.overLimit = l.within(n, func() { schema.Measure(l.budget, n) }); a.overLimit != nil {
+	if a.overLimit = l.withinLimits(n, func() { schema.Measure(l.budget, n) }); a.overLimit != nil {
 		a.Schema, a.Tool = jsontext.Value(`{"not":{},"type":"object"}`), schema.OpenTool()
 		return
 	}
@@ -45,7 +45,7 @@ func (l *loader) schema(a *Action, definition *node) {
 }
 
 func (l *loader) compileSchema(a *Action, n *node) {
-	a.overLimit = l.within(n, func() { a.schema = schema.Compile(&l.Reader, n, &l.regexps, a.Schema) })
+	a.overLimit = l.withinLimits(n, func() { a.schema = schema.Compile(&l.Reader, n, &l.regexps, a.Schema) })
 	if a.schema == nil {
 		a.Tool = schema.OpenTool()
 		return
@@ -63,15 +63,12 @@ func (l *loader) checkParameter(a *Action, n *node, name string) {
 
 // Accept fills in the defaults of frozen parameters and checks them. It returns them frozen again, and as a document.
 // Its error names the field.
-func (a *Action) Accept(parameters jsontext.Value) (frozen jsontext.Value, d *expr.Document, err error) {
-	err = worklimit.Do(func() (err error) {
-		frozen, d, err = a.accept(expr.BudgetFor(len(parameters)), parameters)
-		return err
-	})
-	return frozen, d, err
+func (a *Action) Accept(parameters jsontext.Value) (jsontext.Value, *expr.Document, error) {
+	return a.accept(expr.BudgetFor(len(parameters)), parameters)
 }
 
-func (a *Action) accept(budget *worklimit.Budget, parameters jsontext.Value) (jsontext.Value, *expr.Document, error) {
+func (a *Action) accept(budget *worklimit.Budget, parameters jsontext.Value) (_ jsontext.Value, _ *expr.Document, err error) {
+	defer worklimit.Catch(&err)
 	if a.overLimit != nil {
 		return nil, nil, fmt.Errorf("the operator must make the schema of %s smaller, since %s", a.Name, a.overLimit.Error())
 	}

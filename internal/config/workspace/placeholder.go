@@ -106,7 +106,7 @@ func Redact(source []byte) ([]byte, error) {
 	shown := text.Replace(placeholders)
 	var before string
 	budget := worklimit.NewBudget(baseLoadSteps)
-	quiet := commentText.ReplaceAllStringFunc(shown, func(comment string) string {
+	withoutComments := commentText.ReplaceAllStringFunc(shown, func(comment string) string {
 		lead, words, _ := strings.Cut(comment, "#")
 		// In a list, a flag and its value are on two lines.
 		flag := strings.TrimLeft(before, " \t")
@@ -129,16 +129,16 @@ func Redact(source []byte) ([]byte, error) {
 		}
 		return lead + "# (a comment that only an operator can read)"
 	})
-	if quiet == shown {
+	if withoutComments == shown {
 		return []byte(shown), nil
 	}
 	parsed, err := strictyaml.ParseText("workspace", []byte(shown))
 	if err != nil {
 		return nil, errUnreadable
-	} else if !strictyaml.ReadsAs(quiet, parsed.Documents) {
-		quiet = strictyaml.Write(parsed.Documents)
+	} else if !strictyaml.ReadsAs(withoutComments, parsed.Documents) {
+		withoutComments = strictyaml.Write(parsed.Documents)
 	}
-	return []byte(quiet), nil
+	return []byte(withoutComments), nil
 }
 
 const nodeBytesPerStep = 16

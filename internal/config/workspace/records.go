@@ -68,18 +68,12 @@ func checkRecords(all []action.Record) error {
 var errTooManyRecords = fmt.Errorf("one action can name up to %d records, with %d bytes of ids: split it into several", action.MaxRecords, maxFactBytes)
 
 // Created returns the records that a successful action made. An action that ran as destructive gains none.
-func (a *Action) Created(parameters, result jsontext.Value, facts action.Facts) (all []action.Record, err error) {
+func (a *Action) Created(parameters, result jsontext.Value, facts action.Facts) (_ []action.Record, err error) {
 	if facts.Has(action.Destructive) || !slices.ContainsFunc(a.effects, func(e effect) bool { return e.creates != nil }) {
 		return nil, nil
 	}
-	err = worklimit.Do(func() (err error) {
-		all, err = a.created(expr.BudgetFor(len(parameters)+len(result)), parameters, result)
-		return err
-	})
-	return all, err
-}
-
-func (a *Action) created(budget *worklimit.Budget, parameters, result jsontext.Value) ([]action.Record, error) {
+	defer worklimit.Catch(&err)
+	budget := expr.BudgetFor(len(parameters) + len(result))
 	object, err := jsontree.Parse(budget, parameters)
 	if err != nil {
 		return nil, fmt.Errorf("the parameters cannot be read: %w", err)

@@ -91,7 +91,7 @@ func (l *loader) rule(n *node) *Rule {
 		return r
 	}
 	var err error
-	_ = l.within(n.Get("if"), func() { err = l.file.checkCondition(l.budget, r.If, r.Actions) })
+	_ = l.withinLimits(n.Get("if"), func() { err = l.file.checkCondition(l.budget, r.If, r.Actions) })
 	switch {
 	case err != nil:
 		l.FailWith(n.Get("if"), err)

@@ -111,16 +111,17 @@ func parseWeekday(text string) (time.Weekday, error) {
 	return 0, fmt.Errorf("%s is not a day: list each of mon, tue, wed, thu, fri, sat, sun that applies", strictyaml.Quote(text))
 }
 
-func parseApprover(text string) (string, error) {
-	groups := []string{"delegator", "role:member", "role:admin", "role:owner"}
-	if lower := strings.ToLower(text); slices.Contains(groups, lower) {
-		return lower, nil
+// personOr returns a parser for a mail address or one of the groups, which its error calls kind.
+func personOr(kind string, groups ...string) func(string) (string, error) {
+	return func(text string) (string, error) {
+		if lower := strings.ToLower(text); slices.Contains(groups, lower) {
+			return lower, nil
+		}
+		if !strings.Contains(text, "@") {
+			return "", fmt.Errorf("%s is neither a mail address nor a %s: %s", strictyaml.Quote(text), kind, strictyaml.Suggest(text, groups))
+		}
+		return parseOneAddress(text)
 	}
-	if !strings.Contains(text, "@") {
-		return "", fmt.Errorf("%s is neither a mail address nor a group that can approve: %s",
-			strictyaml.Quote(text), strictyaml.Suggest(text, groups))
-	}
-	return parseOneAddress(text)
 }
 
 func parseOneAddress(text string) (string, error) {

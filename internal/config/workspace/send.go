@@ -35,7 +35,7 @@ func (l *loader) send(a *Action, definition *node) {
 	} else {
 		l.placeInRequest(a, c, n)
 	}
-	_ = l.within(n, func() {
+	_ = l.withinLimits(n, func() {
 		l.budget.SpendEach(len(fields), len(fields))
 		for i, field := range fields {
 			for _, earlier := range fields[:i] {

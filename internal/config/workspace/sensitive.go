@@ -35,7 +35,7 @@ func (l *loader) sensitive(a *Action, n *node) {
 		case !action.IsPath(name):
 			l.checkParameter(a, item, name)
 		case a.schema != nil:
-			_ = l.within(item, func() {
+			_ = l.withinLimits(item, func() {
 				if hint := a.schema.PathHint(l.budget, strings.Split(action.Dotted(name), ".")); hint != "" {
 					l.refuse(item, fmt.Sprintf("the schema of %s has no parameter %s", a.Name, strictyaml.Quote(name)), hint)
 				}
@@ -47,19 +47,19 @@ func (l *loader) sensitive(a *Action, n *node) {
 		if l.file.sensitiveRoots == nil {
 			l.file.sensitiveRoots = map[string]bool{}
 		}
-		l.file.sensitiveRoots[looseRoot(name)] = true
+		l.file.sensitiveRoots[normalRoot(name)] = true
 	}
 }
 
 var wordJoiners = strings.NewReplacer("_", "", "-", "", " ", "")
 
-// looseRoot returns the first name of a path, as it is in any spelling.
-func looseRoot(path string) string {
+// normalRoot returns the first name of a path, in lower case and without separators.
+func normalRoot(path string) string {
 	root, _, _ := strings.Cut(action.Dotted(path), ".")
 	return strings.ToLower(wordJoiners.Replace(root))
 }
 
-// SensitiveIn returns what to mask in a proposal, which is stored even if it is denied for a slip of the pen. That is what
+// SensitiveIn returns what to mask in a proposal, which is stored even if it is denied for a typo. That is what
 // its action lists, and other spellings of that, such as cardNumber. If there is no such action, it is what any lists.
 func (f *File) SensitiveIn(p action.Proposal) (names []string) {
 	spec, roots := f.Actions[p.Action], f.sensitiveRoots
@@ -68,7 +68,7 @@ func (f *File) SensitiveIn(p action.Proposal) (names []string) {
 		names, roots = spec.Sensitive, map[string]bool{}
 		for _, name := range names {
 			root, _, _ := strings.Cut(action.Dotted(name), ".")
-			roots[looseRoot(name)], exact[root], exact[name] = true, true, true
+			roots[normalRoot(name)], exact[root], exact[name] = true, true, true
 		}
 	}
 	if len(roots) == 0 {
@@ -77,7 +77,7 @@ func (f *File) SensitiveIn(p action.Proposal) (names []string) {
 	listed := len(names)
 	names = slices.Clip(names)
 	for member := range param.Members(p.Parameters) {
-		if name := member.Name; roots[looseRoot(name)] && !exact[name] && (spec == nil || !spec.schema.Declares(name)) {
+		if name := member.Name; roots[normalRoot(name)] && !exact[name] && (spec == nil || !spec.schema.Declares(name)) {
 			names = append(names, name)
 		}
 	}

@@ -99,14 +99,14 @@ const postSchema = `{"type": "object", "required": ["channel", "text"], "additio
 
 func (l *loader) slackOperation(a *Action, n *node) {
 	a.Operation = strictyaml.OneOf(&l.Reader, n, "post")
-	a.Description, a.Schema, a.describesItself = "Post a message to a Slack channel.", jsontext.Value(postSchema), true
+	a.Description, a.Schema, a.hasBuiltInRisk = "Post a message to a Slack channel.", jsontext.Value(postSchema), true
 	a.Risks, a.destinationParameter = []action.Risk{action.ExternalSend}, "channel"
 	a.summary = l.builtinExpression(n, `"Post in " + params.channel`)
 }
 
 func (l *loader) stripeConnector(c *Connector, n *node) {
 	l.service(c, n, "https://api.stripe.com", "key")
-	// Stripe may forget a key after a day, but after any doubt the connector looks for the refund before it makes one.
+	// Stripe may forget a key after a day, but after an unknown outcome the connector looks for the refund before it makes one.
 	c.Deduplicates = maxDuration
 }
 
@@ -119,7 +119,7 @@ const (
 )
 
 func (l *loader) stripeOperation(a *Action, n *node) {
-	a.Operation, a.describesItself = strictyaml.OneOf(&l.Reader, n, "refund", "payment"), true
+	a.Operation, a.hasBuiltInRisk = strictyaml.OneOf(&l.Reader, n, "refund", "payment"), true
 	if a.Operation != "refund" {
 		a.Description, a.Schema = "Look up a Stripe payment, and how much of it can still be refunded.", jsontext.Value(paymentSchema)
 		a.Risks, a.summary = []action.Risk{action.Read}, l.builtinExpression(n, `"Look up " + params.payment`)

@@ -29,13 +29,13 @@ func Read(fsys fs.FS, name string) ([]Source, error) {
 		}
 	}
 	var sources []Source
-	room := MaxBytes
+	bytesLeft := MaxBytes
 	for _, name := range names {
-		data, err := readAtMost(fsys, name, room+1)
+		data, err := readAtMost(fsys, name, bytesLeft+1)
 		if err != nil {
 			return nil, err
 		}
-		if room -= len(data); room < 0 {
+		if bytesLeft -= len(data); bytesLeft < 0 {
 			return nil, Problems{tooLarge(name)}
 		}
 		sources = append(sources, Source{name, data})

@@ -1,7 +1,7 @@
 package workspace
 
 // Unsafe is something that an earlier release loaded and this one refuses. A stored file may go on holding it until
-// its section is next changed. Its words quote no value.
+// its section is next changed. Its message quotes no value.
 type Unsafe struct {
 	Problem
 	Section string

@@ -90,7 +90,7 @@ func (c *Case) finish(view *store.Reader, delegated store.Delegation) error {
 			return err
 		}
 	}
-	return c.inSlot(func() { c.prepared = c.prepared.Foresee(controls.Campaigns, view.Now) })
+	return c.inSlot(func() { c.prepared = c.prepared.Precompute(controls.Campaigns, view.Now) })
 }
 
 func (c *Case) prepareFully(lookup jsontext.Value) error {

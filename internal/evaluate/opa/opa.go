@@ -48,7 +48,7 @@ func New(locate Locator) *Client {
 	return &Client{&http.Transport{MaxIdleConnsPerHost: 64, MaxConnsPerHost: maxConnections, MaxResponseHeaderBytes: maxHeaderBytes}, locate}
 }
 
-// Close lets go of idle connections.
+// Close closes idle connections.
 func (c *Client) Close() { c.transport.CloseIdleConnections() }
 
 // ruleName is what a reason must look like, since it goes into the trail, which holds no payloads.
@@ -58,7 +58,7 @@ func failed(rule, format string, args ...any) action.ExternalVerdict {
 	return action.ExternalVerdict{Decision: action.Deny, Rule: rule, Failed: true, Detail: "The external engine " + fmt.Sprintf(format, args...) + "."}
 }
 
-// Ask returns the engine's word.
+// Ask returns the engine's decision.
 func (c *Client) Ask(ctx context.Context, engine workspace.Engine, input Input) action.ExternalVerdict {
 	ctx, cancel := context.WithTimeout(ctx, engine.Timeout)
 	defer cancel()
@@ -91,12 +91,12 @@ func (c *Client) Ask(ctx context.Context, engine workspace.Engine, input Input) 
 	} else if err != nil || !slices.Contains(action.Decisions(), reply.Result.Decision) {
 		return failed(action.EngineError, "gave a result that is not {decision, reason} with permit, hold or deny")
 	}
-	said := action.ExternalVerdict{Decision: reply.Result.Decision, Rule: "external." + cmp.Or(reply.Result.Reason, "unnamed")}
-	said.Detail = fmt.Sprintf("The external engine says %s: %.200s.", said.Decision, cmp.Or(reply.Result.Reason, "no reason given"))
+	answer := action.ExternalVerdict{Decision: reply.Result.Decision, Rule: "external." + cmp.Or(reply.Result.Reason, "unnamed")}
+	answer.Detail = fmt.Sprintf("The external engine says %s: %.200s.", answer.Decision, cmp.Or(reply.Result.Reason, "no reason given"))
 	if reply.Result.Reason != "" && !ruleName.MatchString(reply.Result.Reason) {
-		said.Rule = "external.unnamed"
+		answer.Rule = "external.unnamed"
 	}
-	return said
+	return answer
 }
 
 func (c *Client) post(ctx context.Context, document *url.URL, input Input) (status int, body []byte, err error) {

@@ -6,14 +6,14 @@ import (
 	"github.com/countersign-gate/countersign/internal/base/action"
 )
 
-// allowance is one cap that binds the proposal, with where it stands.
-type allowance struct {
+// spendCap is one cap that binds the proposal, with what has been spent.
+type spendCap struct {
 	action.BudgetState
 	limit action.Amount
 	per   string
 }
 
-func (a allowance) stops(cost action.Amount) bool {
+func (a spendCap) stops(cost action.Amount) bool {
 	return a.Spent >= a.limit || cost > a.limit-a.Spent
 }
 
@@ -23,16 +23,16 @@ func (e *evaluation) budget() {
 	if known && cost == 0 && e.Facts.OnlyReads() {
 		return
 	}
-	allowances := make([]allowance, 0, 3)
+	caps := make([]spendCap, 0, 3)
 	for agent := e.Agent; agent != nil; agent = agent.Within {
 		if b := agent.Budget; b != nil {
-			allowances = append(allowances, allowance{e.spend(agent.Name), b.Cap, b.Per})
+			caps = append(caps, spendCap{e.spend(agent.Name), b.Cap, b.Per})
 		}
 	}
 	if limit := e.state.Toggles.Cap; limit != nil {
-		allowances = append(allowances, allowance{BudgetState: e.spend(""), limit: *limit})
+		caps = append(caps, spendCap{BudgetState: e.spend(""), limit: *limit})
 	}
-	for _, a := range allowances {
+	for _, a := range caps {
 		if a.Spent >= a.limit {
 			e.deny(layer, BudgetHardStop, "Nothing is left of "+e.describeCap(a)+".")
 		} else if a.stops(cost) {
@@ -40,10 +40,10 @@ func (e *evaluation) budget() {
 				e.costClause(), e.money(a.limit-a.Spent), e.describeCap(a)))
 		}
 	}
-	if !known && len(allowances) > 0 {
-		e.hold(layer, BudgetUnknownCost, e.costClause()+", so it cannot be counted against "+e.describeCap(allowances[0])+".")
+	if !known && len(caps) > 0 {
+		e.hold(layer, BudgetUnknownCost, e.costClause()+", so it cannot be counted against "+e.describeCap(caps[0])+".")
 	}
-	for _, a := range allowances {
+	for _, a := range caps {
 		if total := a.Spent.Add(cost); !a.stops(cost) && !a.CheckpointPassed && action.ReachesCheckpoint(a.limit, total) {
 			e.hold(layer, BudgetCheckpoint, fmt.Sprintf("With this, spending stands at %s, which is 80%% or more of %s.",
 				e.money(total), e.describeCap(a)))
@@ -60,7 +60,7 @@ func (e *evaluation) spend(agent string) action.BudgetState {
 	return action.BudgetState{Agent: agent}
 }
 
-func (e *evaluation) describeCap(a allowance) string {
+func (e *evaluation) describeCap(a spendCap) string {
 	if a.Agent == "" {
 		return "the delegation's cap of " + e.money(a.limit)
 	}

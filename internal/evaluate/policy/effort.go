@@ -36,17 +36,17 @@ func (p *Prepared) Unfinished() bool { return p.unfinished }
 // InScope reports whether the agent may propose the action.
 func (p *Prepared) InScope() bool { return p.inScope }
 
-// foresight is what the campaigns and the rules that read the time made of a proposal, shortly before its verdict.
-type foresight struct {
+// lateResults holds the results of the campaigns and of the rules that read the time.
+type lateResults struct {
 	campaigns []action.Campaign
 	// ofCampaigns has an entry for each campaign, and ofRules only those that matter.
-	ofCampaigns, ofRules []finding
+	ofCampaigns, ofRules []ruleResult
 }
 
-// Foresee returns a proposal for which [EvaluateQuickly] will succeed, unless a campaign starts first. If the campaigns
-// and the rules that read the time are too much for that, they are run now, and the parsed documents are let go.
-func (p *Prepared) Foresee(campaigns []action.Campaign, now time.Time) *Prepared {
-	if !p.Valid() || p.foreseen != nil {
+// Precompute returns a proposal for which [EvaluateQuickly] will succeed, unless a campaign starts first. If the campaigns
+// and the rules that read the time are too much for that, they are run now, and the parsed documents are released.
+func (p *Prepared) Precompute(campaigns []action.Campaign, now time.Time) *Prepared {
+	if !p.Valid() || p.precomputed != nil {
 		return p
 	}
 	campaigns = p.covering(campaigns, now)
@@ -56,34 +56,34 @@ func (p *Prepared) Foresee(campaigns []action.Campaign, now time.Time) *Prepared
 	if _, finished := p.runLate(Quick, campaigns, now); finished && p.bytes <= quickSteps {
 		return p
 	}
-	seen, _ := p.runLate(Full, campaigns, now)
-	ahead := *p
-	ahead.foreseen, ahead.Variables = &seen, nil
-	return &ahead
+	late, _ := p.runLate(Full, campaigns, now)
+	copied := *p
+	copied.precomputed, copied.Variables = &late, nil
+	return &copied
 }
 
-// late returns the findings that could not be prepared, campaigns first, with those that were.
-func (p *Prepared) late(effort Effort, campaigns []action.Campaign, now time.Time) (found []finding, finished bool) {
+// allResults adds the results that need the time, campaigns first, to the prepared ones.
+func (p *Prepared) allResults(effort Effort, campaigns []action.Campaign, now time.Time) (found []ruleResult, finished bool) {
 	campaigns = p.covering(campaigns, now)
-	seen := p.foreseen
-	if seen == nil {
+	late := p.precomputed
+	if late == nil {
 		ran, finished := p.runLate(effort, campaigns, now)
-		return append(slices.DeleteFunc(ran.ofCampaigns, finding.idle), ran.ofRules...), finished
+		return append(slices.DeleteFunc(ran.ofCampaigns, ruleResult.hasNoEffect), ran.ofRules...), finished
 	}
 	// What follows a campaign that used up the budget has not run, so the deny must not end with the campaign.
-	if len(campaigns) < len(seen.campaigns) && slices.ContainsFunc(seen.ofCampaigns, finding.ranOut) {
+	if len(campaigns) < len(late.campaigns) && slices.ContainsFunc(late.ofCampaigns, ruleResult.hitLimit) {
 		return nil, false
 	}
 	for _, c := range campaigns {
-		i := slices.IndexFunc(seen.campaigns, func(other action.Campaign) bool {
+		i := slices.IndexFunc(late.campaigns, func(other action.Campaign) bool {
 			return c.Name == other.Name && c.If == other.If && c.Then == other.Then && reflect.DeepEqual(c.Agents, other.Agents)
 		})
 		if i < 0 {
 			return nil, false
 		}
-		if !seen.ofCampaigns[i].idle() {
-			found = append(found, seen.ofCampaigns[i])
+		if !late.ofCampaigns[i].hasNoEffect() {
+			found = append(found, late.ofCampaigns[i])
 		}
 	}
-	return append(found, seen.ofRules...), true
+	return append(found, late.ofRules...), true
 }

@@ -10,6 +10,9 @@ import (
 	"github.com/countersign-gate/countersign/internal/config/workspace"
 )
 
+// MaxOpenRequests is how many requests one delegation can have waiting.
+const MaxOpenRequests = 500
+
 // evaluation is one run of the engine.
 type evaluation struct {
 	*Prepared
@@ -17,19 +20,19 @@ type evaluation struct {
 	now   time.Time
 	// shadowed says that shadow mode covers the agent, and shadowMatched that a shadow rule matched.
 	shadowed, shadowMatched bool
-	found                   []finding
+	found                   []ruleResult
 	// all holds what every rule says, and enforced what the rules outside shadow mode say.
 	all, enforced tally
 	matched       []action.Match
 }
 
-// tally keeps what is needed to tell a verdict from a run of objections.
+// tally keeps what is needed to derive a verdict from a series of objections.
 type tally struct {
 	// first is the first objection, and deny the rule of the first deny.
 	first action.Match
 	deny  string
-	// lifter is the first permit rule that lifted a hold.
-	lifter string
+	// permitRule is the first permit rule that lifted a hold.
+	permitRule string
 }
 
 func (t *tally) add(m action.Match) {
@@ -48,7 +51,7 @@ func Evaluate(p *Prepared, s action.PolicyState, now time.Time) action.Verdict {
 }
 
 // EvaluateQuickly is [Evaluate] for use under a lock. If it does not finish, its verdict is a deny, and the proposal
-// needs a full effort or [Prepared.Foresee] first.
+// needs a full effort or [Prepared.Precompute] first.
 func EvaluateQuickly(p *Prepared, s action.PolicyState, now time.Time) (v action.Verdict, finished bool) {
 	return evaluate(Quick, p, s, now)
 }
@@ -63,7 +66,7 @@ func evaluate(effort Effort, p *Prepared, s action.PolicyState, now time.Time) (
 	if rule, detail := e.check(); rule != "" {
 		e.deny(action.LayerChecks, rule, detail)
 		finished = rule != action.EngineError
-	} else if e.found, finished = p.late(effort, s.Campaigns, now); !finished {
+	} else if e.found, finished = p.allResults(effort, s.Campaigns, now); !finished {
 		e.deny(action.LayerChecks, action.EngineError, unfinishedDetail)
 	} else {
 		e.floor()
@@ -79,7 +82,7 @@ func evaluate(effort Effort, p *Prepared, s action.PolicyState, now time.Time) (
 	v.Decision, v.Reason = e.decide(e.all)
 	v.Enforced, v.EnforcedReason = e.decide(e.enforced)
 	for _, c := range s.Campaigns {
-		if p.binds(c, now) {
+		if p.boundBy(c, now) {
 			v.Campaigns = append(v.Campaigns, c.Name)
 		}
 	}
@@ -97,7 +100,7 @@ func (e *evaluation) check() (rule, detail string) {
 	switch {
 	case e.failed != nil && e.failed.Rule == InvalidIdentity:
 		return e.failed.Rule, e.failed.Detail
-	case slices.ContainsFunc(e.state.Campaigns, func(c action.Campaign) bool { return c.Name == action.KillSwitch && e.binds(c, e.now) }):
+	case slices.ContainsFunc(e.state.Campaigns, func(c action.Campaign) bool { return c.Name == action.KillSwitch && e.boundBy(c, e.now) }):
 		return KillSwitch, "The kill switch is on, so nothing runs until an admin lifts it."
 	case e.state.Paused && !e.state.Answering:
 		return DelegationPaused, "This delegation is paused, so nothing runs until a person resumes it."
@@ -118,7 +121,7 @@ func (e *evaluation) requireLookup() {
 	}
 }
 
-// limitRequests can only be told after the layers, but is a check, and so goes before them.
+// limitRequests can only be decided after the layers, but is a check, and so goes before them.
 func (e *evaluation) limitRequests() {
 	if e.state.OpenRequests < MaxOpenRequests || e.state.Answering || e.NeedsLookup() {
 		return
@@ -141,18 +144,18 @@ func (e *evaluation) decide(t tally) (action.Decision, string) {
 	case len(e.Facts.Risks) == 0:
 		return action.Deny, action.EngineError
 	}
-	return action.Permit, cmp.Or(t.lifter, riskRule(e.Facts.Risks[len(e.Facts.Risks)-1]))
+	return action.Permit, cmp.Or(t.permitRule, riskRule(e.Facts.Risks[len(e.Facts.Risks)-1]))
 }
 
 func riskRule(risk action.Risk) string { return "policy." + string(risk) }
 
-func (e *evaluation) object(m action.Match) {
+func (e *evaluation) add(m action.Match) {
 	e.all.add(m)
 	e.record(m)
 }
 
-// objectOnce is object for a rule that cannot have been listed yet, of which there may be thousands.
-func (e *evaluation) objectOnce(m action.Match) {
+// addNew is add for a rule that cannot have been listed yet, of which there may be thousands.
+func (e *evaluation) addNew(m action.Match) {
 	if e.all.add(m); !m.Shadow {
 		e.enforced.add(m)
 	}
@@ -176,11 +179,11 @@ func (e *evaluation) record(m action.Match) {
 
 // hold and deny add objections that shadow mode never covers.
 func (e *evaluation) hold(layer action.Layer, rule, detail string) {
-	e.object(action.Match{Layer: layer, Rule: rule, Effect: action.Hold, Detail: detail})
+	e.add(action.Match{Layer: layer, Rule: rule, Effect: action.Hold, Detail: detail})
 }
 
 func (e *evaluation) deny(layer action.Layer, rule, detail string) {
-	e.object(action.Match{Layer: layer, Rule: rule, Effect: action.Deny, Detail: detail})
+	e.add(action.Match{Layer: layer, Rule: rule, Effect: action.Deny, Detail: detail})
 }
 
 // Ungoverned is the local gate's verdict: a permit for every valid proposal.

@@ -11,8 +11,8 @@ import (
 
 func (e *evaluation) declares(floor action.Floor) bool { return slices.Contains(e.Facts.Floor, floor) }
 
-// harmless reports whether the action is no more than a read or a draft.
-func (e *evaluation) harmless() bool { return e.Facts.OnlyReads() || e.Facts.Draft }
+// readOrDraft reports whether the action is no more than a read or a draft.
+func (e *evaluation) readOrDraft() bool { return e.Facts.OnlyReads() || e.Facts.Draft }
 
 // floor reads only the facts and the state, so that nothing in the policy can lower it.
 func (e *evaluation) floor() {
@@ -22,11 +22,11 @@ func (e *evaluation) floor() {
 		}
 	}
 	if e.declares(action.FloorToolChanged) {
-		e.object(changedToolMatch())
+		e.add(changedToolMatch())
 	}
 	if e.Facts.Has(action.ExternalSend) {
-		if strangers := missing(e.Facts.Outside, e.state.Contacted); len(strangers) > 0 {
-			hold(true, FloorFirstMessage, "This is the first message to "+list(strangers)+", outside the workspace.")
+		if uncontacted := missing(e.Facts.Outside, e.state.Contacted); len(uncontacted) > 0 {
+			hold(true, FloorFirstMessage, "This is the first message to "+list(uncontacted)+", outside the workspace.")
 		}
 	}
 	if e.declares(action.FloorMoney) {
@@ -50,7 +50,7 @@ func (e *evaluation) floor() {
 	hold(e.declares(action.FloorCommitment), FloorCommitment, "This accepts terms, signs or buys, which always needs a person.")
 	hold(e.declares(action.FloorPublish), FloorPublish, "This makes something public, which always needs a person.")
 	hold(e.declares(action.FloorOtherWorkspace), FloorOtherWorkspace, "This acts in another workspace, which always needs a person.")
-	if e.state.FirstRun && !e.harmless() {
+	if e.state.FirstRun && !e.readOrDraft() {
 		hold(true, FloorFirstRun, "The agent "+e.Agent.Name+" is on its first run, so a person checks all but its reads and drafts.")
 	}
 }
@@ -76,7 +76,7 @@ func (e *evaluation) denies() {
 		e.deny(layer, DenyAssistant, "An outside assistant can never administer this workspace or act in another.")
 	}
 	if e.refused != "" {
-		e.object(action.Match{Layer: layer, Rule: DenyDestination, Effect: action.Deny, Shadow: e.shadowed, Detail: e.refused})
+		e.add(action.Match{Layer: layer, Rule: DenyDestination, Effect: action.Deny, Shadow: e.shadowed, Detail: e.refused})
 	}
 	if e.Leak != nil {
 		field := "The field " + quote(e.Leak.Field)
@@ -87,11 +87,11 @@ func (e *evaluation) denies() {
 	}
 	for agent := e.Agent; agent != nil && !e.state.Answering; agent = agent.Within {
 		if agent.Hours != nil && !agent.Hours.Contains(e.now) {
-			e.object(action.Match{Layer: layer, Rule: DenyHours, Effect: action.Deny, Shadow: e.shadowed,
+			e.add(action.Match{Layer: layer, Rule: DenyHours, Effect: action.Deny, Shadow: e.shadowed,
 				Detail: fmt.Sprintf("It is outside the hours of %s (%s).", agent.Name, agent.Hours)})
 		}
 	}
-	e.written(layer)
+	e.addRuleResults(layer)
 }
 
 func (e *evaluation) toggles() {
@@ -111,27 +111,27 @@ func (e *evaluation) toggles() {
 }
 
 func (e *evaluation) policy() {
-	e.written(action.LayerPolicy)
-	if e.Agent.Within != nil && !e.harmless() {
+	e.addRuleResults(action.LayerPolicy)
+	if e.Agent.Within != nil && !e.readOrDraft() {
 		e.hold(action.LayerPolicy, PolicyAssistant, "A person checks all that an outside assistant does, but for reads and drafts.")
 	}
 	for _, risk := range e.Facts.Risks {
 		// A message whose recipients all turn out to be inside is only a write.
 		if risk != action.ExternalSend || !slices.Contains(e.Unknown, expr.To) {
-			e.weigh(risk)
+			e.applyRisk(risk)
 		}
 	}
 }
 
-// weigh applies what the agent, and the agent that it is within, have set for one risk.
-func (e *evaluation) weigh(risk action.Risk) {
+// applyRisk applies what the agent, and the agent that it is within, have set for one risk.
+func (e *evaluation) applyRisk(risk action.Risk) {
 	match := func(agent string, effect action.Decision, verb string) action.Match {
 		return action.Match{Layer: action.LayerPolicy, Rule: riskRule(risk), Effect: effect, Shadow: e.shadowed,
-			Detail: "The agent " + agent + verb + riskPhrase(risk) + "."}
+			Detail: "The agent " + agent + verb + riskPhrases[risk] + "."}
 	}
 	for agent := e.Agent; agent != nil; agent = agent.Within {
 		if set := agent.Risks[risk]; set != action.Permit && set != action.Hold {
-			e.object(match(agent.Name, action.Deny, " is not allowed to "))
+			e.add(match(agent.Name, action.Deny, " is not allowed to "))
 			return
 		}
 	}
@@ -139,16 +139,41 @@ func (e *evaluation) weigh(risk action.Risk) {
 		if agent.Risks[risk] != action.Hold {
 			continue
 		}
-		lifter, enforcedLifter := e.lifter(agent, true), e.lifter(agent, false)
-		e.all.lifter = cmp.Or(e.all.lifter, lifter)
+		permitRule, enforcedPermit := e.firstPermit(agent, true), e.firstPermit(agent, false)
+		e.all.permitRule = cmp.Or(e.all.permitRule, permitRule)
 		if !e.shadowed {
-			e.enforced.lifter = cmp.Or(e.enforced.lifter, enforcedLifter)
+			e.enforced.permitRule = cmp.Or(e.enforced.permitRule, enforcedPermit)
 		}
 		switch {
-		case lifter == "":
-			e.object(match(agent.Name, action.Hold, " needs a person's approval to "))
-		case enforcedLifter == "" && !e.shadowed:
+		case permitRule == "":
+			e.add(match(agent.Name, action.Hold, " needs a person's approval to "))
+		case enforcedPermit == "" && !e.shadowed:
 			e.record(match(agent.Name, action.Hold, " needs a person's approval to "))
 		}
+	}
+}
+
+// external adds the engine's objection. Its permit lifts nothing.
+func (e *evaluation) external() {
+	answer := e.state.External
+	if answer == nil || e.file.Engine == nil || answer.Decision == action.Permit {
+		return
+	}
+	m := action.Match{Layer: action.LayerEngine, Rule: answer.Rule, Effect: action.Deny, Detail: answer.Detail}
+	if answer.Decision == action.Hold {
+		m.Effect = action.Hold
+	}
+	if !answer.Failed {
+		m.Shadow = e.shadowed
+		e.add(m)
+		return
+	}
+	// A failure is a deny under either precedence.
+	e.add(m)
+	if e.enforced.first.Effect != action.Deny {
+		e.enforced.first = m
+	}
+	if e.all.first.Effect != action.Deny {
+		e.all.first = m
 	}
 }

@@ -1,3 +1,9 @@
+// Package policy gives the verdict on a proposal. It does no I/O and reads no clock. A proposal passes through it once:
+//
+//  1. [Prepare] has [workspace.File.Check] work out the parameters and facts, and runs the file's rules on them. This is
+//     the costly part. It needs no state, and so no lock.
+//  2. [Evaluate] adds the state and the time. It makes the checks, runs the campaigns and the rules that read the time,
+//     and passes the results through the layers in layers.go, which read only plain values.
 package policy
 
 import (
@@ -24,13 +30,13 @@ type Prepared struct {
 	inScope     bool
 	contextText jsontext.Value
 	// bytes counts the parameters, the context and the lookup's result.
-	bytes      int
-	unfinished bool
-	foreseen   *foresight
+	bytes       int
+	unfinished  bool
+	precomputed *lateResults
 	// refused is the detail of deny.destination, where that applies.
 	refused string
-	// findings holds the rules that match, fail, or have to wait for the time.
-	findings []finding
+	// results holds the rules that match, fail, or have to wait for the time.
+	results []ruleResult
 }
 
 // Prepare checks a normalized proposal, works out its facts and runs the rules that do not read the time. The lookup
@@ -61,7 +67,7 @@ func PrepareWith(effort Effort, f *workspace.File, agent *workspace.Agent, p act
 	}
 	if err == nil {
 		prepared.Checked, checked.Variables.Agent, r.variables = checked, agent.Name, checked.Variables
-		prepared.findings = r.runEarly()
+		prepared.results = r.runEarly()
 	}
 
 	switch {
@@ -115,20 +121,18 @@ func (p *Prepared) fail(rule, detail string) *Prepared {
 
 // refusedDestinations returns the detail of deny.destination, or "". Its error is the budget's.
 func refusedDestinations(budget *worklimit.Budget, agent *workspace.Agent, outside []action.Destination) (detail string, err error) {
-	err = worklimit.Do(func() error {
-		for ; agent != nil && detail == ""; agent = agent.Within {
-			var refused []string
-			budget.SpendEach(len(outside), len(agent.Destinations)/4)
-			for _, d := range outside {
-				if !agent.Destinations.Match(d) {
-					refused = append(refused, d.Normal)
-				}
-			}
-			if refused != nil {
-				detail = fmt.Sprintf("The agent %s is not allowed to reach %s.", agent.Name, list(refused))
+	defer worklimit.Catch(&err)
+	for ; agent != nil; agent = agent.Within {
+		var refused []string
+		budget.SpendEach(len(outside), len(agent.Destinations)/4)
+		for _, d := range outside {
+			if !agent.Destinations.Match(d) {
+				refused = append(refused, d.Normal)
 			}
 		}
-		return nil
-	})
-	return detail, err
+		if refused != nil {
+			return fmt.Sprintf("The agent %s is not allowed to reach %s.", agent.Name, list(refused)), nil
+		}
+	}
+	return "", nil
 }

@@ -16,29 +16,29 @@ import (
 // maxErrorText bounds an error, which can quote a parameter, and is stored once for each rule that fails.
 const maxErrorText = 400
 
-// finding is what one rule or campaign made of the proposal.
-type finding struct {
+// ruleResult is the result of one rule or campaign.
+type ruleResult struct {
 	rule     *workspace.Rule
 	campaign bool
 	// own says that the rule matches the agent, and within that it matches the agent whose assistant this is.
 	own, within bool
 	err         error
-	// waits says that the rule reads the time, and has not run.
-	waits bool
+	// needsTime says that the rule reads the time, and has not run.
+	needsTime bool
 }
 
-func (f finding) idle() bool { return !f.own && !f.within && f.err == nil && !f.waits }
+func (f ruleResult) hasNoEffect() bool { return !f.own && !f.within && f.err == nil && !f.needsTime }
 
-func (f finding) ranOut() bool { return worklimit.IsLimit(f.err) }
+func (f ruleResult) hitLimit() bool { return worklimit.IsLimit(f.err) }
 
-func (f finding) kind() string {
+func (f ruleResult) kind() string {
 	if f.campaign {
 		return "campaign"
 	}
 	return "rule"
 }
 
-func (f finding) name() string { return f.kind() + "." + f.rule.Name }
+func (f ruleResult) name() string { return f.kind() + "." + f.rule.Name }
 
 // ruleRun tries rules on a proposal.
 type ruleRun struct {
@@ -56,27 +56,27 @@ func (r *ruleRun) finished() bool {
 }
 
 // runEarly runs the rules that do not read the time.
-func (r *ruleRun) runEarly() []finding {
-	var findings []finding
+func (r *ruleRun) runEarly() []ruleResult {
+	var results []ruleResult
 	for _, rule := range r.Action.Rules() {
 		if !r.Agent.NamedBy(rule.Agents) {
 			continue
 		}
-		f := finding{rule: rule, waits: rule.If.Uses(expr.Now)}
-		if !f.waits {
+		f := ruleResult{rule: rule, needsTime: rule.If.Uses(expr.Now)}
+		if !f.needsTime {
 			f = r.run(rule)
 		}
-		if !f.idle() {
-			findings = append(findings, f)
+		if !f.hasNoEffect() {
+			results = append(results, f)
 		}
 	}
-	return findings
+	return results
 }
 
 // run tries a rule that covers the agent. For an assistant it also tries it as the agent that the assistant is within,
 // so that a condition on that agent's name binds both.
-func (r *ruleRun) run(rule *workspace.Rule) finding {
-	f, v := finding{rule: rule}, r.variables
+func (r *ruleRun) run(rule *workspace.Rule) ruleResult {
+	f, v := ruleResult{rule: rule}, r.variables
 	if v.Budget = r.budget; rule.Shadow {
 		if r.shadowBudget == nil {
 			r.shadowBudget = r.effort.budget(r.bytes)
@@ -97,8 +97,8 @@ func (r *ruleRun) run(rule *workspace.Rule) finding {
 		}
 	}
 	// Before the lookup, a rule counts only if it is settled whatever the lookup finds.
-	if f.err != nil && !f.ranOut() && slices.ContainsFunc(v.Unknown, rule.If.Uses) {
-		return finding{rule: rule}
+	if f.err != nil && !f.hitLimit() && slices.ContainsFunc(v.Unknown, rule.If.Uses) {
+		return ruleResult{rule: rule}
 	}
 	return f
 }
@@ -129,53 +129,53 @@ func (r *ruleRun) holds(condition *expr.Expression, without *expr.Variables) (ma
 }
 
 // runLate runs the campaigns and the rules that had to wait for the time.
-func (p *Prepared) runLate(effort Effort, campaigns []action.Campaign, now time.Time) (seen foresight, finished bool) {
-	if len(campaigns) == 0 && !slices.ContainsFunc(p.findings, func(f finding) bool { return f.waits }) {
-		return foresight{ofRules: p.findings}, true
+func (p *Prepared) runLate(effort Effort, campaigns []action.Campaign, now time.Time) (late lateResults, finished bool) {
+	if len(campaigns) == 0 && !slices.ContainsFunc(p.results, func(f ruleResult) bool { return f.needsTime }) {
+		return lateResults{ofRules: p.results}, true
 	}
 	r := &ruleRun{Prepared: p, effort: effort, budget: effort.budget(p.bytes), variables: new(*p.Variables)}
-	r.variables.Now, seen.campaigns = now, campaigns
+	r.variables.Now, late.campaigns = now, campaigns
 	for _, c := range campaigns {
 		if effort == Quick && !p.file.CompilesQuickly(c) {
-			return foresight{}, false
+			return lateResults{}, false
 		}
 		rule := &workspace.Rule{Name: c.Name, Then: c.Then, Agents: c.Agents}
-		f := finding{rule: rule}
+		f := ruleResult{rule: rule}
 		if c.Then != action.Hold && c.Then != action.Deny {
 			rule.Then, f.err = action.Deny, fmt.Errorf("it says %s, and a campaign can only hold or deny", quote(string(c.Then)))
 		} else if rule.If, f.err = p.file.Condition(c); f.err == nil {
 			f = r.run(rule)
 		}
 		f.campaign = true
-		seen.ofCampaigns = append(seen.ofCampaigns, f)
+		late.ofCampaigns = append(late.ofCampaigns, f)
 	}
-	for _, f := range p.findings {
-		if f.waits {
+	for _, f := range p.results {
+		if f.needsTime {
 			f = r.run(f.rule)
 		}
-		if !f.idle() {
-			seen.ofRules = append(seen.ofRules, f)
+		if !f.hasNoEffect() {
+			late.ofRules = append(late.ofRules, f)
 		}
 	}
-	return seen, r.finished()
+	return late, r.finished()
 }
 
-func (p *Prepared) binds(c action.Campaign, now time.Time) bool {
+func (p *Prepared) boundBy(c action.Campaign, now time.Time) bool {
 	return c.InForce(now) && p.Agent != nil && p.Agent.NamedBy(c.Agents)
 }
 
 // covering returns the campaigns that bind the agent and cover the action.
 func (p *Prepared) covering(all []action.Campaign, now time.Time) (campaigns []action.Campaign) {
 	for _, c := range all {
-		if p.binds(c, now) && (len(c.Actions) == 0 || workspace.Covers(c.Actions, p.Action.Name)) {
+		if p.boundBy(c, now) && (len(c.Actions) == 0 || workspace.Covers(c.Actions, p.Action.Name)) {
 			campaigns = append(campaigns, c)
 		}
 	}
 	return campaigns
 }
 
-// written adds the objections of the rules and campaigns that belong to the layer.
-func (e *evaluation) written(layer action.Layer) {
+// addRuleResults adds the objections of the rules and campaigns that belong to the layer.
+func (e *evaluation) addRuleResults(layer action.Layer) {
 	for _, f := range e.found {
 		if (f.rule.Then == action.Deny) != (layer == action.LayerDenies) {
 			continue
@@ -184,16 +184,16 @@ func (e *evaluation) written(layer action.Layer) {
 		switch {
 		case f.err != nil:
 			// The agent's shadow does not cover a failure. Only the rule's own does.
-			e.objectOnce(action.Match{Layer: layer, Rule: action.EngineError, FailedRule: f.name(), Effect: action.Deny, Shadow: f.rule.Shadow,
+			e.addNew(action.Match{Layer: layer, Rule: action.EngineError, FailedRule: f.name(), Effect: action.Deny, Shadow: f.rule.Shadow,
 				Detail: fmt.Sprintf("The %s %s could not be checked: %s.", f.kind(), f.rule.Name, safetext.Clip(f.err.Error(), maxErrorText))})
 		case f.rule.Then != action.Permit:
-			e.objectOnce(action.Match{Layer: layer, Rule: f.name(), Effect: f.rule.Then,
+			e.addNew(action.Match{Layer: layer, Rule: f.name(), Effect: f.rule.Then,
 				Shadow: f.rule.Shadow || e.shadowed && !f.campaign, Detail: f.detail()})
 		}
 	}
 }
 
-func (f finding) detail() string {
+func (f ruleResult) detail() string {
 	effect := "asks a person about"
 	if f.rule.Then == action.Deny {
 		effect = "does not allow"
@@ -205,8 +205,8 @@ func (f finding) detail() string {
 	return sentence + " when " + clip(strings.Join(strings.Fields(safetext.Clip(f.rule.If.Source, 2000)), " ")) + "."
 }
 
-// lifter returns the first permit rule that matches the given agent, which is the proposer or the one it is within.
-func (e *evaluation) lifter(agent *workspace.Agent, shadowToo bool) string {
+// firstPermit returns the first permit rule that matches the given agent, which is the proposer or the one it is within.
+func (e *evaluation) firstPermit(agent *workspace.Agent, shadowToo bool) string {
 	for _, f := range e.found {
 		matches := f.own
 		if agent != e.Agent {

@@ -46,19 +46,11 @@ func (e *evaluation) costClause() string {
 	}
 }
 
-func riskPhrase(risk action.Risk) string {
-	switch risk {
-	case action.Read:
-		return "read"
-	case action.Write:
-		return "write"
-	case action.ExternalSend:
-		return "send messages outside the workspace"
-	case action.Spend:
-		return "spend money"
-	case action.Destructive:
-		return "overwrite or delete"
-	default:
-		return "change settings or access"
-	}
+var riskPhrases = map[action.Risk]string{
+	action.Read:         "read",
+	action.Write:        "write",
+	action.ExternalSend: "send messages outside the workspace",
+	action.Spend:        "spend money",
+	action.Destructive:  "overwrite or delete",
+	action.Admin:        "change settings or access",
 }

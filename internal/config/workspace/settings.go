@@ -1,43 +1,10 @@
 package workspace
 
 import (
-	"crypto/sha256"
 	"fmt"
 	"slices"
 	"strings"
 )
-
-// describeOperatorPart digests the compiled operator's part, so that layout, order, comments and
-// spelt-out defaults make no difference. A key that is added to the operator's part must be added here.
-func (f *File) describeOperatorPart() string {
-	var parts []string
-	for _, c := range f.Connectors {
-		parts = append(parts, "connector "+c.Fingerprint())
-	}
-	for _, a := range f.Actions {
-		parts = append(parts, "action "+a.describe())
-	}
-	for _, pattern := range f.Boundaries.Inside {
-		parts = append(parts, fmt.Sprintf("inside %q", pattern))
-	}
-	for _, kept := range f.Boundaries.KeepInside {
-		parts = append(parts, fmt.Sprintf("keep_inside %q %q", kept.Name, kept.Pattern))
-	}
-	for _, hook := range f.Webhooks {
-		parts = append(parts, fmt.Sprintf("webhook %#v", hook))
-	}
-	parts = append(parts, fmt.Sprintf("notify %#v", f.Notify), fmt.Sprintf("engine %#v", f.Engine), fmt.Sprint("retention ", f.Retention))
-	return fmt.Sprintf("%x", sha256.Sum256([]byte(asSet(parts))))
-}
-
-func asSet(parts []string) string {
-	slices.Sort(parts)
-	return strings.Join(slices.Compact(parts), "\n")
-}
-
-func (a *Action) describe() string {
-	return fmt.Sprintf("%q %q %q %t %q", a.Name, a.Risks, a.Floor, a.Draft, a.Settings())
-}
 
 // Settings describes the action by key of the file, in a form that is equal where the meaning is. It leaves out the
 // name, Risks, Floor and Draft. A key that is not set is empty or absent.
@@ -61,7 +28,8 @@ func (a *Action) Settings() map[string]string {
 			when = append(when, e.describe())
 		}
 	}
-	settings["when"] = strings.ReplaceAll(asSet(when), "\n", "; ")
+	slices.Sort(when)
+	settings["when"] = strings.ReplaceAll(strings.Join(slices.Compact(when), "; "), "\n", "; ")
 	if a.Lookup != nil {
 		settings["lookup"] = a.Lookup.describe()
 	}
