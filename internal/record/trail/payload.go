@@ -20,12 +20,15 @@ func WithPayload(line []byte, text string) []byte {
 
 // withoutPayload checks the payload that a line carries, if any, and returns the line without it.
 func withoutPayload(line []byte) ([]byte, error) {
+	if !bytes.Contains(line, []byte(`"`+payloadMember+`"`)) {
+		return line, nil
+	}
 	var (
 		members map[string]jsontext.Value
 		row     Row
 		text    string
 	)
-	if !bytes.Contains(line, []byte(`"`+payloadMember+`"`)) || json.Unmarshal(line, &members) != nil || members[payloadMember] == nil {
+	if json.Unmarshal(line, &members) != nil || members[payloadMember] == nil {
 		return line, nil
 	}
 	if json.Unmarshal(line, &row) != nil || json.Unmarshal(members[payloadMember], &text) != nil || !row.Covers(text) {

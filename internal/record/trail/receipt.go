@@ -57,7 +57,8 @@ func (r Receipt) Check(head Head) ([]Row, error) {
 	}
 	rows := make([]Row, len(r.Rows))
 	for i, proven := range r.Rows {
-		parsed, err := parseRow(proven.Row)
+		var parsed parsedRow
+		err := parsed.parse(proven.Row)
 		if err == nil {
 			err = json.Unmarshal(parsed.body, &rows[i])
 		}
@@ -71,7 +72,7 @@ func (r Receipt) Check(head Head) ([]Row, error) {
 			proof[j], _ = tlog.ParseHash(text)
 		}
 		switch {
-		case parsed.hash != nil, tlog.CheckRecord(proof, head.Size, head.Root, row.Seq-1, tlog.RecordHash(hash[:])) != nil:
+		case parsed.hasHash, tlog.CheckRecord(proof, head.Size, head.Root, row.Seq-1, tlog.RecordHash(hash[:])) != nil:
 			return nil, fmt.Errorf("row %d is not in the signed tree: it or its proof was changed", row.Seq)
 		case row.TraceID != r.TraceID:
 			return nil, fmt.Errorf("row %d belongs to another action", row.Seq)

@@ -23,8 +23,7 @@ const (
 	maxLineBytes = 4 * maxRowBytes
 
 	hashOpening = `,"hash":"`
-	hashClosing = `"}`
-	hashSuffix  = len(hashOpening) + 2*sha256.Size + len(hashClosing)
+	hashSuffix  = len(hashOpening) + 2*sha256.Size + len(`"}`)
 )
 
 // Row is one entry of the chain. It holds no floats and no payloads.

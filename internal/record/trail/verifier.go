@@ -33,8 +33,7 @@ type Verifier struct {
 	rows      int64
 	last      [sha256.Size]byte
 	problem   string
-	// body is reused from line to line.
-	body []byte
+	row       parsedRow
 }
 
 // Resume returns a verifier that goes on from rows that were checked earlier, given their tree and the last one's hash.
@@ -56,21 +55,15 @@ func (v *Verifier) Stored(seq int64, body, hash []byte) bool {
 	if !bytes.Equal(sum[:], hash) {
 		return v.fail(hashMismatch)
 	}
-	place, ok := scanCanonical(body)
-	if !ok {
-		row, err := parseRow(body)
-		if err != nil {
-			return v.fail(err.Error())
-		}
-		if !bytes.Equal(row.body, body) {
-			return v.fail("it is not stored in the RFC 8785 form in which rows are sealed")
-		}
-		place = row.link
+	switch err := v.row.parse(body); {
+	case err != nil:
+		return v.fail(err.Error())
+	case !bytes.Equal(v.row.body, body):
+		return v.fail("it is not stored in the RFC 8785 form in which rows are sealed")
+	case v.row.seq != seq:
+		return v.fail(fmt.Sprintf("it is stored as row %d, but its seq is %d", seq, v.row.seq))
 	}
-	if place.seq != seq {
-		return v.fail(fmt.Sprintf("it is stored as row %d, but its seq is %d", seq, place.seq))
-	}
-	return v.extend(place, sum)
+	return v.extend(sum)
 }
 
 // Exported checks the next line of an export, however its keys are ordered and spaced. A blank line is skipped. It
@@ -82,25 +75,20 @@ func (v *Verifier) Exported(line []byte) bool {
 	if line = trimLine(line); len(line) == 0 {
 		return true
 	}
-	if place, sum, ok := v.ownLine(line); ok {
-		return v.extend(place, sum)
-	}
 	line, err := withoutPayload(line)
-	if err != nil {
-		return v.fail(err.Error())
+	if err == nil {
+		err = v.row.parse(line)
 	}
-	row, err := parseRow(line)
-	if err != nil {
+	switch sum := sha256.Sum256(v.row.body); {
+	case err != nil:
 		return v.fail(err.Error())
-	}
-	sum := sha256.Sum256(row.body)
-	switch {
-	case row.hash == nil:
+	case !v.row.hasHash:
 		return v.fail("it has no hash")
-	case !isHexOf(row.hash, sum):
+	case !isHexOf(v.row.hash, sum):
 		return v.fail(hashMismatch)
+	default:
+		return v.extend(sum)
 	}
-	return v.extend(row.link, sum)
 }
 
 // Report describes the rows seen so far. A chain with no rows is not ok.
@@ -120,36 +108,24 @@ func (v *Verifier) Report() Report {
 	return Report{OK: true, Rows: v.rows - v.before}
 }
 
-// ownLine is the fast path, for an intact line as [Line] wrote it.
-func (v *Verifier) ownLine(line []byte) (place link, sum [sha256.Size]byte, ok bool) {
-	cut := len(line) - hashSuffix
-	if cut < 0 || !bytes.HasPrefix(line[cut:], []byte(hashOpening)) || !bytes.HasSuffix(line, []byte(hashClosing)) {
-		return place, sum, false
-	}
-	v.body = append(append(v.body[:0], line[:cut]...), '}')
-	if place, ok = scanCanonical(v.body); !ok {
-		return place, sum, false
-	}
-	sum = sha256.Sum256(v.body)
-	return place, sum, isHexOf(line[cut+len(hashOpening):len(line)-len(hashClosing)], sum)
-}
-
-func (v *Verifier) extend(place link, sum [sha256.Size]byte) bool {
-	if v.Partial && v.rows == 0 && place.seq > 1 && len(place.prev) == 2*sha256.Size {
-		v.rows, v.before = place.seq-1, place.seq-1
-		_, _ = hex.Decode(v.last[:], place.prev)
+// extend adds the row that was parsed last to the chain.
+func (v *Verifier) extend(sum [sha256.Size]byte) bool {
+	row := &v.row
+	if v.Partial && v.rows == 0 && row.seq > 1 && len(row.prev) == 2*sha256.Size {
+		v.rows, v.before = row.seq-1, row.seq-1
+		_, _ = hex.Decode(v.last[:], row.prev)
 	}
 	switch {
-	case place.seq < 1:
+	case row.seq < 1:
 		return v.fail("it has no seq, or one that is not a positive integer")
-	case place.seq != v.rows+1:
-		return v.fail(fmt.Sprintf("row %d stands in its place: rows were removed, added or reordered", place.seq))
-	case v.rows == 0 && !isHexOf(place.prev, v.last):
+	case row.seq != v.rows+1:
+		return v.fail(fmt.Sprintf("row %d stands in its place: rows were removed, added or reordered", row.seq))
+	case v.rows == 0 && !isHexOf(row.prev, v.last):
 		return v.fail("its prev is not the 64 zeros that start a chain")
-	case !isHexOf(place.prev, v.last):
+	case !isHexOf(row.prev, v.last):
 		return v.fail(fmt.Sprintf("its prev is not the hash of row %d: one of the two was replaced", v.rows))
 	}
-	v.rows, v.last = place.seq, sum
+	v.rows, v.last = row.seq, sum
 	if v.tree == nil && v.Head != nil {
 		v.tree = &Tree{}
 	}
