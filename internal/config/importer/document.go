@@ -16,8 +16,8 @@ import (
 // versionDirective is taken out, because the parser refuses any version but 1.1.
 var versionDirective = regexp.MustCompile(`(?m)^%YAML[ \t].*$`)
 
-// readDocument reads somebody else's JSON or YAML. It refuses only what is not valid, whereas the workspace file's reader
-// also refuses what is likely to be a slip.
+// readDocument reads third-party JSON or YAML. It refuses only what is not valid, whereas the workspace file's reader
+// also refuses what is likely to be a mistake.
 func readDocument(document workspace.Source) (*node, error) {
 	if len(document.Data) > MaxDocumentBytes {
 		return nil, fmt.Errorf("%s is larger than the limit of %d MiB: take out the operations that no agent needs", document.Name, MaxDocumentBytes>>20)
@@ -77,7 +77,7 @@ func (r *yamlReader) read(source *yaml.Node, depth int) (*node, error) {
 	}
 }
 
-// mapping lets the entries that `<<` merges in give way to the mapping's own.
+// mapping lets the entries that `<<` merges in be overridden by the mapping's own.
 func (r *yamlReader) mapping(content []*yaml.Node, depth int) (*node, error) {
 	n, seen := mapping(), map[string]bool{}
 	var merged []*node
@@ -116,7 +116,7 @@ func yamlScalar(source *yaml.Node) *node {
 		return &node{Text: "null"}
 	case tag != "!!bool" && tag != "!!int" && tag != "!!float":
 	case jsonLiteral.MatchString(value):
-		return typed(literal(value))
+		return typedCopy(literal(value))
 	case looseNumber.MatchString(value):
 		var number float64
 		if source.Decode(&number) == nil {

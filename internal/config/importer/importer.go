@@ -25,12 +25,12 @@ const (
 // Folder is a workspace folder, about to take one import.
 type Folder struct {
 	dir, name string
-	// own is NAME.yaml as it stands, or nil, and others are the rest.
+	// own is the current NAME.yaml, or nil, and others are the rest.
 	own    []byte
 	others []workspace.Source
-	// bare says that no file has a `workspace` section yet.
-	bare   bool
-	loaded *workspace.File
+	// noWorkspace says that no file has a `workspace` section yet.
+	noWorkspace bool
+	loaded      *workspace.File
 	// connector is the one to write, or nil if the folder has it.
 	connector *node
 	// budget is nil until an import starts.
@@ -56,7 +56,7 @@ func Open(dir, name string, sources []workspace.Source) (*Folder, error) {
 		return nil, fmt.Errorf("%s cannot name an import: use up to 20 small letters, digits, _ and -, starting with a letter, "+
 			"and neither \"workspace\" nor a name that ends in _test", quote(name))
 	}
-	f := &Folder{dir: dir, name: name, bare: true}
+	f := &Folder{dir: dir, name: name, noWorkspace: true}
 	for _, source := range sources {
 		if path.Base(source.Name) == name+".yaml" {
 			f.own = append([]byte{}, source.Data...)
@@ -65,7 +65,7 @@ func Open(dir, name string, sources []workspace.Source) (*Folder, error) {
 		}
 		var r strictyaml.Reader
 		for _, document := range r.Parse(source.Name, r.Decode(source.Name, source.Data)) {
-			f.bare = f.bare && document.Get("workspace") == nil
+			f.noWorkspace = f.noWorkspace && document.Get("workspace") == nil
 		}
 	}
 	var err error
@@ -75,7 +75,7 @@ func Open(dir, name string, sources []workspace.Source) (*Folder, error) {
 	if f.own != nil && f.loaded.Connectors[name] == nil {
 		return nil, fmt.Errorf("%s is there already, and has no connector %s: import under another name", f.path(), name)
 	}
-	if f.bare && slices.ContainsFunc(sources, func(s workspace.Source) bool { return path.Base(s.Name) == starterFile }) {
+	if f.noWorkspace && slices.ContainsFunc(sources, func(s workspace.Source) bool { return path.Base(s.Name) == starterFile }) {
 		return nil, fmt.Errorf("%s names no workspace: add workspace: {id: NAME} to it", path.Join(dir, starterFile))
 	}
 	return f, nil
@@ -86,13 +86,13 @@ func (f *Folder) path() string { return path.Join(f.dir, f.name+".yaml") }
 // load loads the folder with this text as NAME.yaml.
 func (f *Folder) load(own []byte) (*workspace.File, error) {
 	sources := append(slices.Clone(f.others), workspace.Source{Name: f.path(), Data: own})
-	if f.bare {
+	if f.noWorkspace {
 		sources = append(sources, f.starter())
 	}
 	return workspace.LoadWithin(f.budget, sources...)
 }
 
-// starter is the least that makes a folder a workspace. Its id is that of a server that was first started with no file.
+// starter is the smallest file that makes a folder a workspace. Its id is that of a server that was first started with no file.
 func (f *Folder) starter(more ...string) workspace.Source {
 	return workspace.Source{Name: path.Join(f.dir, starterFile), Data: joinLines(append([]string{
 		"# Who may do what. The other files in this folder say what there is to do.", "version: 1", "", "workspace: {id: default}",

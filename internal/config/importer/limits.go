@@ -7,8 +7,8 @@ import (
 	"github.com/countersign-gate/countersign/internal/config/workspace"
 )
 
-// The limits on one import. A schema is copied into each operation that refers to it, so a short document can stand
-// for a vast file.
+// The limits on one import. A schema is copied into each operation that refers to it, so a short document can expand
+// to a very large file.
 const (
 	MaxDocumentBytes = 64 << 20
 	maxValues        = 4_000_000
@@ -20,10 +20,11 @@ const (
 
 var errTooDeep = fmt.Errorf("it is nested deeper than %d levels", maxSchemaDepth)
 
-// within runs an import, and words a limit that it meets.
-func within(run func(*worklimit.Budget) (*Result, error)) (result *Result, err error) {
+// withBudget runs an import under the work limit, and explains the error if it is reached.
+func (f *Folder) withBudget(run func() (*Result, error)) (result *Result, err error) {
+	f.budget = worklimit.NewBudget(importSteps)
 	err = worklimit.Do(func() (err error) {
-		result, err = run(worklimit.NewBudget(importSteps))
+		result, err = run()
 		return err
 	})
 	if worklimit.IsLimit(err) {
@@ -32,35 +33,35 @@ func within(run func(*worklimit.Budget) (*Result, error)) (result *Result, err e
 	return result, err
 }
 
-// measure pays for copying and rewriting a value, in which finding one key means reading them all. It returns its depth.
-func measure(budget *worklimit.Budget, n *node) (depth int) {
+// chargeFor charges the budget for copying and rewriting a value, whose keys are searched linearly. It returns its depth.
+func chargeFor(budget *worklimit.Budget, n *node) (depth int) {
 	if n == nil {
 		return 0
 	}
 	budget.Spend(20 + len(n.Text))
 	budget.SpendEach(len(n.Fields)+len(n.Items), len(n.Fields)/2+len(n.Items)/16)
 	for _, item := range n.Items {
-		depth = max(depth, measure(budget, item))
+		depth = max(depth, chargeFor(budget, item))
 	}
 	for _, f := range n.Fields {
-		depth = max(depth, measure(budget, f.Key), measure(budget, f.Value))
+		depth = max(depth, chargeFor(budget, f.Key), chargeFor(budget, f.Value))
 	}
 	return depth + 1
 }
 
-// offers collects what will be written.
-type offers struct {
-	all   []*offer
+// candidates collects what will be written.
+type candidates struct {
+	all   []*candidate
 	bytes int
 }
 
 // add stops the import once its file is certain to be too large.
-func (s *offers) add(o *offer) {
+func (s *candidates) add(o *candidate) {
 	s.all = append(s.all, o)
-	if s.bytes += o.bytes; s.bytes > maxOfferedBytes {
-		worklimit.Stop("its actions take more than the limit of %d MiB", maxOfferedBytes>>20)
+	if s.bytes += o.bytes; s.bytes > maxCandidateBytes {
+		worklimit.Stop("its actions take more than the limit of %d MiB", maxCandidateBytes>>20)
 	}
 }
 
-// maxOfferedBytes is more than a workspace holds, since the actions that an operator has deleted are offered again.
-const maxOfferedBytes = 2 * workspace.MaxBytes
+// maxCandidateBytes is more than a workspace holds, since the actions that an operator has deleted are offered again.
+const maxCandidateBytes = 2 * workspace.MaxBytes

@@ -43,6 +43,23 @@ func TestAShortDocumentCannotStandForAVastImport(t *testing.T) {
 	}
 }
 
+func TestAnOperationIsImportedExactlyWhateverElseTheDocumentHolds(t *testing.T) {
+	const schema = "properties: {z: {maximum: 9007199254740993, multipleOf: 0.10}, a: {}}"
+	for name, c := range map[string][2]string{
+		"a broken path":      {"{$ref: '#/nothing'}", ""},
+		"a broken reply":     {"{get: {responses: {'200': {$ref: '#/nothing'}}}}", ""},
+		"a circle":           {"{get: {parameters: [{$ref: '#/d/a'}]}}", "a: {$ref: '#/d/b'}, b: {$ref: '#/d/a'}"},
+		"a fan of callbacks": {"{post: {callbacks: {a: {$ref: '#/d/c0'}}}}", repeat(30, "c§: {x: {post: {callbacks: {a: {$ref: '#/d/c¶'}, b: {$ref: '#/d/c¶'}}}}}, ")},
+	} {
+		f := folder{}
+		f.keep(must(f.openAPI("openapi: 3.1.0\nservers: [{url: 'https://x.example'}]\nd: {" + c[1] + "}\npaths: {/other: " + c[0] +
+			", /x: {post: {requestBody: {content: {application/json: {schema: {" + schema + "}}}}}}}\n")))
+		if got := fmt.Sprint(f); !strings.Contains(got, schema) {
+			t.Errorf("%s: got %s", name, got)
+		}
+	}
+}
+
 // Whatever an import writes must load.
 func FuzzOpenAPI(f *testing.F) {
 	f.Add(shop)

@@ -8,20 +8,16 @@ import (
 
 	"github.com/go-json-experiment/json/jsontext"
 
-	"github.com/countersign-gate/countersign/internal/base/worklimit"
 	"github.com/countersign-gate/countersign/internal/config/workspace"
 )
 
 // MCP imports the tools of the server that calls itself so. [Folder.Connect] comes first.
 func (f *Folder) MCP(server string, tools []jsontext.Value) (*Result, error) {
-	return within(func(budget *worklimit.Budget) (*Result, error) {
-		f.budget = budget
-		return f.importMCP(server, tools)
-	})
+	return f.withBudget(func() (*Result, error) { return f.importMCP(server, tools) })
 }
 
 func (f *Folder) importMCP(server string, tools []jsontext.Value) (*Result, error) {
-	set, err := recognise(server)
+	set, err := findSet(server)
 	if err != nil {
 		return nil, err
 	}
@@ -33,7 +29,7 @@ func (f *Folder) importMCP(server string, tools []jsontext.Value) (*Result, erro
 			prefix = snake(f.name) + "_"
 		}
 	}
-	var offers offers
+	var candidates candidates
 	listed := map[string]bool{}
 	for i, raw := range tools {
 		f.budget.SpendEach(len(raw), 10)
@@ -47,21 +43,21 @@ func (f *Folder) importMCP(server string, tools []jsontext.Value) (*Result, erro
 			return nil, fmt.Errorf("the server lists the tool %s twice, so it is unclear what a call does: correct the server", quote(name))
 		}
 		listed[name] = true
-		if o, err := f.offerTool(tool, set, prefix); err != nil {
+		if o, err := f.toolCandidate(tool, set, prefix); err != nil {
 			result.skip(name, err)
 		} else {
-			offers.add(o)
+			candidates.add(o)
 		}
 	}
-	return f.merge(offers.all, result)
+	return f.merge(candidates.all, result)
 }
 
-func (f *Folder) offerTool(tool *node, set *actionSet, prefix string) (*offer, error) {
-	o := &offer{operation: textOf(tool.Get("name")), budget: f.budget}
+func (f *Folder) toolCandidate(tool *node, set *actionSet, prefix string) (*candidate, error) {
+	o := &candidate{operation: textOf(tool.Get("name")), budget: f.budget}
 	o.name = actionName(f.name, o.operation)
 	o.describe(textOf(tool.Get("description")))
 	readOnly := isTrue(tool.Get("annotations").Get("readOnlyHint"))
-	o.distrust("The server does not mark it read-only, so each call waits for a person. If it only adds something, make it a write.")
+	o.markDestructive("The server does not mark it read-only, so each call waits for a person. If it only adds something, make it a write.")
 	if entry := set.entry(o.operation); entry != nil {
 		o.name = prefix + textOf(entry.Get("name"))
 		err := o.classify(entry, tool.Get("inputSchema"), readOnly)
@@ -69,11 +65,11 @@ func (f *Folder) offerTool(tool *node, set *actionSet, prefix string) (*offer, e
 			return o, nil
 		}
 		o.notes, o.warnings = nil, nil
-		o.distrust("The built-in classification no longer fits this tool (" + err.Error() + "), so each call waits for a person.")
+		o.markDestructive("The built-in classification no longer fits this tool (" + err.Error() + "), so each call waits for a person.")
 	} else if readOnly {
 		o.facts, o.why = risk("read"), "The server marks it read-only. That is its own claim: check it."
 		title := cmp.Or(textOf(tool.Get("title")), textOf(tool.Get("annotations").Get("title")))
-		o.doubtRead("the server marks it read-only", []string{o.operation}, []string{title, textOf(o.description)})
+		o.checkClaimedRead("the server marks it read-only", []string{o.operation}, []string{title, textOf(o.description)})
 	}
-	return o, o.settle(workspace.MCP, tool.Get("inputSchema"))
+	return o, o.setSchema(workspace.MCP, tool.Get("inputSchema"))
 }

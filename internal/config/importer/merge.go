@@ -19,7 +19,7 @@ const (
 	riskPart   = 2
 )
 
-func (o *offer) part(i int) *node {
+func (o *candidate) part(i int) *node {
 	all := mapping(slices.Clone(o.facts.Fields)...)
 	all.Fields = append(all.Fields, pair("description", o.description), pair("schema", o.schema), pair("send", o.send))
 	return partOf(all, i)
@@ -31,16 +31,16 @@ func partOf(action *node, i int) *node {
 	})...)
 }
 
-func (o *offer) digests() (d digests) {
+func (o *candidate) digests() (d digests) {
 	for i := range parts {
 		d[i] = digest(o.part(i))
 	}
 	return d
 }
 
-// merge brings the folder up to date with the offers. Actions are matched by operation, so they can be renamed.
-func (f *Folder) merge(offers []*offer, r *Result) (*Result, error) {
-	if len(offers) == 0 {
+// merge brings the folder up to date with the candidates. Actions are matched by operation, so they can be renamed.
+func (f *Folder) merge(candidates []*candidate, r *Result) (*Result, error) {
+	if len(candidates) == 0 {
 		reason := "the service offers none"
 		if len(r.Skipped) > 0 {
 			reason = r.Skipped[0].Operation + ", for one, is skipped: " + r.Skipped[0].Detail
@@ -48,9 +48,9 @@ func (f *Folder) merge(offers []*offer, r *Result) (*Result, error) {
 		return nil, fmt.Errorf("there is no action to import, so nothing was written (%s): check the service and its credentials", reason)
 	}
 	f.budget = worklimit.NewBudget(importSteps)
-	p := readPage(f.own)
+	p := newEditor(f.own)
 	if f.own == nil {
-		p = readPage(f.heading(r.Set))
+		p = newEditor(f.heading(r.Set))
 	}
 	taken, existing := map[string]bool{}, map[string][]string{}
 	for _, name := range slices.Sorted(maps.Keys(f.loaded.Actions)) {
@@ -59,14 +59,14 @@ func (f *Folder) merge(offers []*offer, r *Result) (*Result, error) {
 			existing[operation] = append(existing[operation], name)
 		}
 	}
-	// The order of a server's list must not decide who gets a contested name.
-	slices.SortFunc(offers, func(a, b *offer) int { return strings.Compare(a.name+" "+a.operation, b.name+" "+b.operation) })
-	var added, known []*offer
-	for _, o := range offers {
+	// The order of a server's list must not decide which of two operations gets a name.
+	slices.SortFunc(candidates, func(a, b *candidate) int { return strings.Compare(a.name+" "+a.operation, b.name+" "+b.operation) })
+	var added, known []*candidate
+	for _, o := range candidates {
 		if _, deleted := p.seen[o.operation]; existing[o.operation] != nil {
 			known = append(known, o)
 		} else if !deleted {
-			o.name, p.seen[o.operation] = claim(taken, o.name, o.operation), o.digests()
+			o.name, p.seen[o.operation] = uniqueName(taken, o.name, o.operation), o.digests()
 			added = append(added, o)
 		}
 	}
@@ -98,29 +98,29 @@ func (f *Folder) heading(set string) []byte {
 }
 
 // markRemoved leaves the actions in place, because scopes and rules may name them.
-func markRemoved(p *page, gone map[string][]string, r *Result) {
-	for _, operation := range slices.Sorted(maps.Keys(gone)) {
-		detail, remark := "the service no longer offers it: delete the action", "Import found that the service no longer offers this."
+func markRemoved(p *editor, removed map[string][]string, r *Result) {
+	for _, operation := range slices.Sorted(maps.Keys(removed)) {
+		detail, note := "the service no longer offers it: delete the action", "Import found that the service no longer offers this."
 		if i := slices.IndexFunc(r.Skipped, func(c Change) bool { return c.Operation == operation }); i >= 0 {
 			if _, imported := p.seen[operation]; !imported {
 				continue
 			}
 			detail = "import now skips it, so its calls may not mean what the service says: correct or delete the action"
-			remark = "Import now skips this, because " + r.Skipped[i].Detail + "."
+			note = "Import now skips this, because " + r.Skipped[i].Detail + "."
 		}
-		for _, name := range gone[operation] {
+		for _, name := range removed[operation] {
 			r.Removed = append(r.Removed, Change{name, operation, detail})
 			if a, here := p.action(name); here {
-				p.remark(a, remark)
+				p.annotate(a, note)
 			}
 		}
 	}
 }
 
 // updateAll updates every action at once. If the folder would then not load, as when a rule reads a parameter that is
-// gone, it goes by halves, and leaves alone those that would break it.
-func (f *Folder) updateAll(p *page, known []*offer, existing map[string][]string, r *Result) *page {
-	all := p.fork()
+// gone, it bisects, and skips those that would break it.
+func (f *Folder) updateAll(p *editor, known []*candidate, existing map[string][]string, r *Result) *editor {
+	all := p.clone()
 	var changes []Change
 	for _, o := range known {
 		changes = append(changes, f.update(all, o, existing[o.operation], "")...)
@@ -134,21 +134,21 @@ func (f *Folder) updateAll(p *page, known []*offer, existing map[string][]string
 		half := len(known) / 2
 		return f.updateAll(f.updateAll(p, known[:half], existing, r), known[half:], existing, r)
 	default:
-		all = p.fork()
+		all = p.clone()
 		changes = f.update(all, known[0], existing[known[0].operation], "the folder would not load: "+describe(err))
 	}
 	r.Changed = append(r.Changed, changes...)
 	return all
 }
 
-// update takes over each part that the service changed and the operator did not, unless there is an obstacle.
-func (f *Folder) update(p *page, o *offer, names []string, obstacle string) (changes []Change) {
+// update rewrites each part that the service changed and the operator did not, unless a blocker is given.
+func (f *Folder) update(p *editor, o *candidate, names []string, blocker string) (changes []Change) {
 	last, now := p.seen[o.operation], o.digests()
 	next := now
 	for _, name := range names {
 		a, here := p.action(name)
 		if !here {
-			a.Value = f.elsewhere(name)
+			a.Value = f.findInOtherFiles(name)
 		}
 		var details []string
 		for i := range parts {
@@ -156,7 +156,7 @@ func (f *Folder) update(p *page, o *offer, names []string, obstacle string) (cha
 			if now[i] == last[i] || now[i] == digest(written) {
 				continue
 			}
-			why := obstacle
+			why := blocker
 			switch {
 			case !here:
 				why = "the action is in another file"
@@ -164,7 +164,7 @@ func (f *Folder) update(p *page, o *offer, names []string, obstacle string) (cha
 				why = "you edited it"
 			case !p.editable(a):
 				why = "the action is not written as a plain block"
-			case i == riskPart && !o.distrusted():
+			case i == riskPart && !o.isDestructive():
 				why = "import never lowers a risk"
 			}
 			if why == "" {
@@ -174,14 +174,14 @@ func (f *Folder) update(p *page, o *offer, names []string, obstacle string) (cha
 			}
 			details = append(details, difference(i, written, o)+": not updated, because "+why)
 			unplaced := i == schemaPart && o.send != nil && written.Get("send") == nil
-			if unplaced && obstacle == "" && here && p.editable(a) && !renames(o.send) {
+			if unplaced && blocker == "" && here && p.editable(a) && !renames(o.send) {
 				p.replace(a, []string{"send"}, nil, []field{pair("send", o.send)})
 				details, unplaced = append(details, "send: added"), false
 			}
 			if here {
-				p.remark(a, "Import left the "+parts[i][0]+" below as it was. It would now write:", offered.Fields...)
+				p.annotate(a, "Import left the "+parts[i][0]+" below as it was. It would now write:", offered.Fields...)
 			}
-			// Only an edit settles the matter. Anything else is reported until it is dealt with.
+			// Unless the operator has edited the part, the next import reports it again.
 			if unplaced || last[i] != "" && digest(written) == last[i] && i != riskPart {
 				next[i] = last[i]
 			}
@@ -202,7 +202,7 @@ func renames(send *node) bool {
 	})
 }
 
-func (o *offer) notesOn(part int) []string {
+func (o *candidate) notesOn(part int) []string {
 	switch part {
 	case schemaPart:
 		return o.notes
@@ -212,16 +212,16 @@ func (o *offer) notesOn(part int) []string {
 	return nil
 }
 
-func (f *Folder) elsewhere(name string) *node {
+func (f *Folder) findInOtherFiles(name string) *node {
 	for _, source := range f.others {
-		if a, found := readPage(source.Data).action(name); found {
+		if a, found := newEditor(source.Data).action(name); found {
 			return a.Value
 		}
 	}
 	return &node{Kind: strictyaml.Mapping}
 }
 
-func difference(part int, written *node, o *offer) string {
+func difference(part int, written *node, o *candidate) string {
 	if part == riskPart {
 		return "risk (now " + summarise(o) + ")"
 	}

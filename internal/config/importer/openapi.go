@@ -17,7 +17,8 @@ import (
 	"github.com/countersign-gate/countersign/internal/config/workspace"
 )
 
-// api is an OpenAPI document.
+// api is an OpenAPI document. It is read as a tree, one operation at a time and under the budget, because the libraries
+// build a model of the whole with no bound on the work, and lose sound operations along with a broken one.
 type api struct {
 	root *node
 	// v30 says that its schemas are in 3.0's dialect.
@@ -32,10 +33,7 @@ type api struct {
 // OpenAPI imports the operations of an OpenAPI 3.0 or 3.1 document in JSON or YAML. What c leaves out comes from the
 // folder's connector, or else from the document.
 func (f *Folder) OpenAPI(document workspace.Source, c Connection) (*Result, error) {
-	return within(func(budget *worklimit.Budget) (*Result, error) {
-		f.budget = budget
-		return f.importOpenAPI(document, c)
-	})
+	return f.withBudget(func() (*Result, error) { return f.importOpenAPI(document, c) })
 }
 
 func (f *Folder) importOpenAPI(document workspace.Source, c Connection) (*Result, error) {
@@ -54,7 +52,7 @@ func (f *Folder) importOpenAPI(document workspace.Source, c Connection) (*Result
 		}
 	}
 	result := &Result{}
-	var offers offers
+	var candidates candidates
 	for _, path := range fieldsOf(d.root.Get("paths")) {
 		item, err := d.resolve(path.Value)
 		if strings.HasPrefix(path.Key.Text, "x-") {
@@ -66,10 +64,10 @@ func (f *Folder) importOpenAPI(document workspace.Source, c Connection) (*Result
 			if item.Get(method) == nil {
 				continue
 			}
-			if o, err := d.offer(f.name, strings.ToUpper(method), path.Key.Text, item, item.Get(method)); err != nil {
+			if o, err := d.operationCandidate(f.name, strings.ToUpper(method), path.Key.Text, item, item.Get(method)); err != nil {
 				result.skip(strings.ToUpper(method)+" "+path.Key.Text, err)
 			} else {
-				offers.add(o)
+				candidates.add(o)
 			}
 		}
 	}
@@ -82,7 +80,7 @@ func (f *Folder) importOpenAPI(document workspace.Source, c Connection) (*Result
 	if _, err := f.connect(workspace.HTTP, c); err != nil {
 		return nil, err
 	}
-	return f.merge(offers.all, result)
+	return f.merge(candidates.all, result)
 }
 
 func readAPI(document workspace.Source) (*api, error) {
@@ -103,7 +101,7 @@ func (d *api) serverURL(n *node) string {
 	if len(servers) == 0 {
 		return ""
 	}
-	measure(d.budget, servers[0])
+	chargeFor(d.budget, servers[0])
 	address := textOf(servers[0].Get("url"))
 	for _, variable := range fieldsOf(servers[0].Get("variables")) {
 		name, value := "{"+variable.Key.Text+"}", textOf(variable.Value.Get("default"))
@@ -136,12 +134,12 @@ func (d *api) lookUp(ref string) (*node, error) {
 	return n, nil
 }
 
-const maxHops = 32
+const maxRefDepth = 32
 
-var errCircle = errors.New("its $refs go round in a circle")
+var errRefCycle = errors.New("its $refs go round in a circle")
 
 func (d *api) resolve(n *node) (_ *node, err error) {
-	for range maxHops {
+	for range maxRefDepth {
 		if d.budget.Spend(1 + len(fieldsOf(n))); n.Get("$ref") == nil {
 			return n, nil
 		}
@@ -149,10 +147,10 @@ func (d *api) resolve(n *node) (_ *node, err error) {
 			return nil, err
 		}
 	}
-	return nil, errCircle
+	return nil, errRefCycle
 }
 
-func (d *api) offer(connector, method, path string, item, operation *node) (*offer, error) {
+func (d *api) operationCandidate(connector, method, path string, item, operation *node) (*candidate, error) {
 	d.budget.Spend(100 + len(d.root.Fields) + len(fieldsOf(d.root.Get("components"))) + 2*len(operation.Fields))
 	if !slices.Contains([]string{"GET", "POST", "PUT", "PATCH", "DELETE"}, method) {
 		return nil, errors.New("the connector does not send " + method)
@@ -160,14 +158,14 @@ func (d *api) offer(connector, method, path string, item, operation *node) (*off
 	if server := cmp.Or(d.serverURL(operation), d.serverURL(item)); server != "" && strings.TrimSuffix(server, "/") != strings.TrimSuffix(d.serverURL(d.root), "/") {
 		return nil, errors.New("it has a server of its own, " + quote(server))
 	}
-	o := &offer{operation: method + " " + path, budget: d.budget}
+	o := &candidate{operation: method + " " + path, budget: d.budget}
 	o.name = actionName(connector, cmp.Or(textOf(operation.Get("operationId")), strings.ToLower(method)+" "+path))
 	summary, description := textOf(operation.Get("summary")), textOf(operation.Get("description"))
 	d.budget.SpendEach(len(path)+len(textOf(operation.Get("operationId")))+len(summary)+len(description), 5)
 	if o.facts = risk("read"); method == "GET" {
-		o.doubtRead("it is a GET", []string{textOf(operation.Get("operationId")), pathName(path)}, []string{summary, description})
+		o.checkClaimedRead("it is a GET", []string{textOf(operation.Get("operationId")), pathName(path)}, []string{summary, description})
 	} else {
-		o.distrust("A " + method + " may change or delete anything, so each call waits for a person. Say what it really does.")
+		o.markDestructive("A " + method + " may change or delete anything, so each call waits for a person. Say what it really does.")
 	}
 	if strings.HasPrefix(description, summary) {
 		summary = ""
@@ -177,7 +175,7 @@ func (d *api) offer(connector, method, path string, item, operation *node) (*off
 	if err != nil {
 		return nil, err
 	}
-	r := &request{api: d, method: method, reads: !o.distrusted(), sent: headers, definitions: mapping(), names: map[string]string{}}
+	r := &request{api: d, method: method, reads: !o.isDestructive(), sent: headers, definitions: mapping(), names: map[string]string{}}
 	schema, send, err := r.build(path, slices.Concat(itemsOf(operation.Get("parameters")), itemsOf(item.Get("parameters"))), operation.Get("requestBody"))
 	if err != nil {
 		return nil, err
@@ -186,7 +184,7 @@ func (d *api) offer(connector, method, path string, item, operation *node) (*off
 	for _, what := range r.leftOut {
 		o.notes, o.warnings = append(o.notes, "Left out: "+what+"."), append(o.warnings, "left out "+what)
 	}
-	if err := o.settle(workspace.HTTP, schema); err != nil {
+	if err := o.setSchema(workspace.HTTP, schema); err != nil {
 		return nil, err
 	}
 	d.headers = headers

@@ -36,7 +36,7 @@ func (r *request) parameters(path string, described []*node) (all []*parameter, 
 		if n, err = r.resolve(n); err != nil {
 			return nil, err
 		}
-		measure(r.budget, n)
+		chargeFor(r.budget, n)
 		name, in := textOf(n.Get("name")), textOf(n.Get("in"))
 		key, what := [2]string{in, name}, "the "+in+" parameter "+quote(name)
 		if in == "header" {
@@ -70,7 +70,7 @@ func (r *request) parameters(path string, described []*node) (all []*parameter, 
 	return all, nil
 }
 
-// connectorSends reports whether the connector's own headers stand for a parameter.
+// connectorSends reports whether the connector's own headers already supply a parameter.
 func (r *request) connectorSends(in, name string) bool {
 	if in == "cookie" {
 		_, sent := r.sent["Cookie"]
@@ -128,7 +128,7 @@ func (r *request) parameter(n *node) (*parameter, error) {
 	case style != param.DeepObject && shape.nested && !shape.flat:
 		return nil, fmt.Errorf("the style %s does not say how to write a list or an object within another", style)
 	case style == param.Form && explode && !shape.object:
-		// The connector repeats a list's name unasked.
+		// The connector repeats a list's name by default.
 		return p, nil
 	}
 	p.Style, p.Explode = style, explode && style != param.DeepObject
@@ -170,9 +170,9 @@ func (d *api) shapeOf(schema *node, depth int) (s shape) {
 		return s
 	}
 	kind := schema.Get("type")
-	s.scalar = slices.ContainsFunc([]string{"string", "integer", "number", "boolean"}, func(word string) bool { return holds(kind, word) })
-	s.object = holds(kind, "object") || kind == nil && schema.Get("properties") != nil
-	if s.list = holds(kind, "array") || kind == nil && schema.Get("items") != nil; s.list {
+	s.scalar = slices.ContainsFunc([]string{"string", "integer", "number", "boolean"}, func(word string) bool { return hasWord(kind, word) })
+	s.object = hasWord(kind, "object") || kind == nil && schema.Get("properties") != nil
+	if s.list = hasWord(kind, "array") || kind == nil && schema.Get("items") != nil; s.list {
 		items := d.shapeOf(schema.Get("items"), depth+1)
 		s.nested = (items.list || items.object) && !items.scalar
 	}

@@ -31,8 +31,8 @@ func (taken parameterNames) keep(name string) bool {
 	return free
 }
 
-// invent takes a name for a parameter that cannot keep its own: page_size for page[size], or body_id for a second id.
-func (taken parameterNames) invent(in, original string) string {
+// generate takes a name for a parameter that cannot keep its own: page_size for page[size], or body_id for a second id.
+func (taken parameterNames) generate(in, original string) string {
 	const tagLength = 6
 	plain := cmp.Or(strings.Trim(unusable.ReplaceAllString(comparisons.Replace(original), "_"), "_"), "parameter")
 	name := plain
@@ -46,7 +46,7 @@ func (taken parameterNames) invent(in, original string) string {
 	return name
 }
 
-// memberNames lists the members that an object's schema speaks of.
+// memberNames lists the members that an object's schema names.
 func memberNames(schema *node) (names []string) {
 	for _, s := range schemas.TopLevel(schema) {
 		names = append(names, keysOf(s.Get("properties"))...)
@@ -58,11 +58,11 @@ func memberNames(schema *node) (names []string) {
 	return slices.Compact(names)
 }
 
-// renameArguments gives a tool's awkward properties usable names, and has the connector map them back.
-func (o *offer) renameArguments() {
+// renameArguments renames the properties whose names model APIs refuse, and has the connector map them back.
+func (o *candidate) renameArguments() {
 	taken, names, send := parameterNames{}, map[string]string{}, mapping()
 	for _, name := range slices.DeleteFunc(memberNames(o.schema), taken.keep) {
-		names[name] = taken.invent("", name)
+		names[name] = taken.generate("", name)
 		put(send, names[name], mapping(pair("name", text(name))))
 	}
 	if o.send = nil; len(names) == 0 {

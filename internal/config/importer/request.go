@@ -41,7 +41,7 @@ func (r *request) build(path string, described []*node, requestBody *node) (sche
 	if err != nil {
 		return nil, nil, err
 	}
-	schema, members, err := r.spreadBody(body, parameters)
+	schema, members, err := r.flattenBody(body, parameters)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -62,8 +62,8 @@ func (r *request) build(path string, described []*node, requestBody *node) (sche
 		if p.description != "" && is(converted, strictyaml.Mapping) {
 			put(converted, "description", text(p.description))
 		}
-		admit(schema, p.own)
-		offerParameter(schema, p.own, converted, p.required)
+		allowProperty(schema, p.own)
+		addProperty(schema, p.own, converted, p.required)
 	}
 	if len(r.definitions.Fields) > 0 {
 		put(schema, "$defs", r.definitions)
@@ -71,7 +71,7 @@ func (r *request) build(path string, described []*node, requestBody *node) (sche
 	return schema, r.send(slices.Concat(parameters, members)), nil
 }
 
-// nameAll gives a contested name to the path first, since rules and `changes` take it for the record's id.
+// nameAll gives a name that several want to the path first, since rules and `changes` take it for the record's id.
 func nameAll(parameters []*parameter) {
 	order := []param.Location{param.Path, param.Body, param.Query, param.Header, param.WholeBody}
 	sorted := slices.SortedStableFunc(slices.Values(parameters), func(a, b *parameter) int {
@@ -85,12 +85,12 @@ func nameAll(parameters []*parameter) {
 	}
 	for _, p := range sorted {
 		if p.own == "" {
-			p.own = taken.invent(strings.Replace(string(p.In), string(param.WholeBody), "request", 1), p.Name)
+			p.own = taken.generate(strings.Replace(string(p.In), string(param.WholeBody), "request", 1), p.Name)
 		}
 	}
 }
 
-// send lists the parameters that the connector would not send rightly unasked, and those that the gate must know of to
+// send lists the parameters that the connector would send wrongly by default, and those that the gate must know of to
 // check them.
 func (r *request) send(all []*parameter) *node {
 	usual, spreads, renamed := param.Placements{}.Rest(r.method), false, map[string]bool{}
@@ -114,9 +114,9 @@ func (r *request) send(all []*parameter) *node {
 	return send
 }
 
-func offerParameter(root *node, name string, schema *node, required bool) {
+func addProperty(root *node, name string, schema *node, required bool) {
 	put(member(root, "properties", strictyaml.Mapping), name, schema)
-	if required && !holds(root.Get("required"), name) {
+	if required && !hasWord(root.Get("required"), name) {
 		names := member(root, "required", strictyaml.List)
 		names.Items = append(names.Items, text(name))
 	}
@@ -140,7 +140,7 @@ func (r *request) body(body *node) (*parameter, error) {
 	if !is(body, strictyaml.Mapping) {
 		return nil, err
 	}
-	measure(r.budget, body)
+	chargeFor(r.budget, body)
 	required, content := isTrue(body.Get("required")), body.Get("content")
 	for _, media := range fieldsOf(content) {
 		if slices.Contains([]string{"application/json", "application/*", "*/*"}, mediaType(media.Key.Text)) {
@@ -165,9 +165,9 @@ func isEmptyObject(s *node) bool {
 	return isFalse(s.Get("additionalProperties")) && len(memberNames(s)) == 0 && s.Get("patternProperties") == nil
 }
 
-// spreadBody returns the body's schema as that of the action, with the members and the parameters named. It returns nil
+// flattenBody returns the body's schema as that of the action, with the members and the parameters named. It returns nil
 // where they cannot share one object, and the body has to be a parameter of its own.
-func (r *request) spreadBody(body *parameter, parameters []*parameter) (schema *node, members []*parameter, err error) {
+func (r *request) flattenBody(body *parameter, parameters []*parameter) (schema *node, members []*parameter, err error) {
 	if body == nil || !r.sendsBody() {
 		return nil, nil, nil
 	}
@@ -176,7 +176,7 @@ func (r *request) spreadBody(body *parameter, parameters []*parameter) (schema *
 	} else if err != nil {
 		return nil, nil, err
 	}
-	if !onlyObjects(schema) || len(parameters) > 0 && !toleratesOthers(schema) {
+	if !onlyObjects(schema) || len(parameters) > 0 && !allowsOtherParameters(schema) {
 		return nil, nil, nil
 	}
 	for _, name := range memberNames(schema) {
@@ -214,20 +214,20 @@ func (r *request) readOnly(schema *node, name string) bool {
 // onlyObjects reports whether a schema allows an object, and names no other type but null.
 func onlyObjects(s *node) bool {
 	kind := s.Get("type")
-	if kind != nil && (!holds(kind, "object") || len(kind.Items) > 1 && (len(kind.Items) > 2 || !holds(kind, "null"))) {
+	if kind != nil && (!hasWord(kind, "object") || len(kind.Items) > 1 && (len(kind.Items) > 2 || !hasWord(kind, "null"))) {
 		return false
 	}
 	parts := slices.Concat(itemsOf(s.Get("allOf")), itemsOf(s.Get("anyOf")), itemsOf(s.Get("oneOf")))
-	return s.Get("items") == nil && !slices.ContainsFunc(parts, func(part *node) bool { return !onlyObjects(part) && !holds(part.Get("type"), "null") })
+	return s.Get("items") == nil && !slices.ContainsFunc(parts, func(part *node) bool { return !onlyObjects(part) && !hasWord(part.Get("type"), "null") })
 }
 
-// toleratesOthers reports whether a body's schema means the same with other parameters beside its members.
-func toleratesOthers(schema *node) bool {
+// allowsOtherParameters reports whether a body's schema means the same with other parameters beside its members.
+func allowsOtherParameters(schema *node) bool {
 	return !slices.ContainsFunc(schemas.TopLevel(schema), func(s *node) bool { return cmp.Or(s.Get("minProperties"), s.Get("maxProperties")) != nil })
 }
 
-// admit makes each schema of the body's top level allow a parameter that goes elsewhere.
-func admit(schema *node, name string) {
+// allowProperty makes each schema of the body's top level allow a parameter that goes elsewhere.
+func allowProperty(schema *node, name string) {
 	for _, s := range schemas.TopLevel(schema) {
 		if cmp.Or(s.Get("properties").Get(name), s.Get("additionalProperties"), s.Get("unevaluatedProperties")) != nil {
 			put(member(s, "properties", strictyaml.Mapping), name, mapping())

@@ -52,7 +52,7 @@ func (r *Result) skip(operation string, why error) {
 }
 
 // finish fills in what follows from the loaded folder, and adds the first workspace file if it has none.
-func (f *Folder) finish(r *Result, own []byte, file *workspace.File, added []*offer) (*Result, error) {
+func (f *Folder) finish(r *Result, own []byte, file *workspace.File, added []*candidate) (*Result, error) {
 	if r.File = f.path(); !bytes.Equal(own, f.own) {
 		r.Writes = append(r.Writes, Write{r.File, f.own, own})
 	}
@@ -76,7 +76,7 @@ func (f *Folder) finish(r *Result, own []byte, file *workspace.File, added []*of
 	}
 	slices.Sort(r.Secrets)
 	r.URL, r.Secrets, r.Agent, r.Unscoped = cmp.Or(c.URL.Literal, workspace.PublicURL(c.URL)), slices.Compact(r.Secrets), agentFor(file, ours...), f.scopes(unscoped)
-	if !f.bare {
+	if !f.noWorkspace {
 		return r, nil
 	}
 	starter := f.starter()
@@ -126,7 +126,7 @@ func (f *Folder) scopes(actions []string) (scopes []string) {
 	return slices.Compact(scopes)
 }
 
-func summarise(o *offer) string {
+func summarise(o *candidate) string {
 	summary := strings.Trim(flow(o.facts.Get("risk"), lineWidth), "[]")
 	if floor := o.facts.Get("floor"); floor != nil {
 		summary += ", floor " + strings.Trim(flow(floor, lineWidth), "[]")

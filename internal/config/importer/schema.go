@@ -31,9 +31,9 @@ func walk(schema *node, visit func(*node)) {
 	}
 }
 
-// adapt returns a schema as the loader takes it, and a sentence for each kind of change that a reader should know of.
-func adapt(original *node, keepDefaults bool) (schema *node, notes []string) {
-	schema = typed(original)
+// normalise returns a schema as the loader takes it, and a sentence for each kind of change that a reader should know of.
+func normalise(original *node, keepDefaults bool) (schema *node, notes []string) {
+	schema = typedCopy(original)
 	if !is(schema, strictyaml.Mapping) {
 		return schema, nil
 	}
@@ -47,7 +47,7 @@ func adapt(original *node, keepDefaults bool) (schema *node, notes []string) {
 		drop(schema, "$schema")
 		noted["The schema is read as 2020-12."] = true
 	}
-	moveStrayDefinitions(schema)
+	rewriteCustomRefs(schema)
 	walk(schema, func(s *node) {
 		// The TypeScript SDK refuses a whole list of tools for one property whose schema is not an object.
 		for i, property := range fieldsOf(s.Get("properties")) {
@@ -55,7 +55,7 @@ func adapt(original *node, keepDefaults bool) (schema *node, notes []string) {
 				s.Get("properties").Fields[i].Value = mapping()
 			}
 		}
-		modernise(s, !strings.Contains(draft, "draft-07"))
+		upgradeDraft(s, !strings.Contains(draft, "draft-07"))
 		for _, f := range slices.Clone(s.Fields) {
 			key := f.Key.Text
 			switch known, _, _ := schemas.Keyword(key); {
@@ -91,8 +91,8 @@ func compiles(pattern string) bool {
 	return err == nil
 }
 
-// moveStrayDefinitions follows references such as #/components/… to where their keyword is about to move.
-func moveStrayDefinitions(schema *node) {
+// rewriteCustomRefs rewrites references such as #/components/…, whose keyword is about to get the x- prefix.
+func rewriteCustomRefs(schema *node) {
 	var visit func(*node)
 	visit = func(n *node) {
 		if ref := n.Get("$ref"); strings.HasPrefix(textOf(ref), "#/") {
@@ -111,8 +111,8 @@ func moveStrayDefinitions(schema *node) {
 	visit(schema)
 }
 
-// modernise respells what older drafts say in forms that the newer ones refuse.
-func modernise(s *node, to2020 bool) {
+// upgradeDraft rewrites the keywords of older drafts that the newer ones refuse.
+func upgradeDraft(s *node, to2020 bool) {
 	for flag, bound := range map[string]string{"exclusiveMinimum": "minimum", "exclusiveMaximum": "maximum"} {
 		if isTrue(s.Get(flag)) && s.Get(bound) != nil {
 			put(s, flag, s.Get(bound))

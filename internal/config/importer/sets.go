@@ -19,18 +19,18 @@ var (
 )
 
 // actionSet classifies the tools of one server. An entry has an action's `name`, its facts as the workspace file
-// writes them, perhaps `why`, and in `knows` the parameters that were weighed.
+// writes them, perhaps `why`, and in `knows` the parameters that were reviewed.
 type actionSet struct {
 	title string
 	tools *node
 }
 
-// recognise returns the set for the name that a server gives itself, or nil.
-func recognise(server string) (*actionSet, error) {
+// findSet returns the set for the name that a server gives itself, or nil.
+func findSet(server string) (*actionSet, error) {
 	var r strictyaml.Reader
 	for _, set := range slices.Concat(r.Parse("filesystem.yaml", filesystemSet), r.Parse("github.yaml", githubSet)) {
 		if textOf(set.Get("server")) == server {
-			return &actionSet{textOf(set.Get("title")), typed(set.Get("tools"))}, r.Err()
+			return &actionSet{textOf(set.Get("title")), typedCopy(set.Get("tools"))}, r.Err()
 		}
 	}
 	return nil, r.Err()
@@ -48,12 +48,12 @@ func (s *actionSet) overlaps(families map[string]bool) bool {
 }
 
 // classify applies a set's entry, or says why it does not fit the live tool.
-func (o *offer) classify(entry, schema *node, readOnly bool) error {
-	switch reads := holds(entry.Get("risk"), "read"); {
+func (o *candidate) classify(entry, schema *node, readOnly bool) error {
+	switch reads := hasWord(entry.Get("risk"), "read"); {
 	case reads && !readOnly:
 		return errors.New("it is not marked read-only")
-	case !reads && !holds(entry.Get("risk"), "destructive"):
-		if err := weighed(entry, schema); err != nil {
+	case !reads && !hasWord(entry.Get("risk"), "destructive"):
+		if err := checkKnownParameters(entry, schema); err != nil {
 			return err
 		}
 	}
@@ -63,19 +63,19 @@ func (o *offer) classify(entry, schema *node, readOnly bool) error {
 			put(o.facts, key, value)
 		}
 	}
-	measure(o.budget, schema)
-	// Defaults stay, so that the value that a condition judges is the value that is sent.
-	o.schema, o.notes = adapt(schema, true)
+	chargeFor(o.budget, schema)
+	// Defaults stay, so that the value that a condition tests is the value that is sent.
+	o.schema, o.notes = normalise(schema, true)
 	if o.renameArguments(); o.check(workspace.MCP) == nil {
 		return nil
 	}
-	o.schema, o.notes = adapt(schema, false)
+	o.schema, o.notes = normalise(schema, false)
 	o.renameArguments()
 	return o.check(workspace.MCP)
 }
 
-// weighed refuses a schema that may take a parameter that the entry does not know, since that may do anything.
-func weighed(entry, schema *node) error {
+// checkKnownParameters refuses a schema that may take a parameter that the entry does not know, since that may do anything.
+func checkKnownParameters(entry, schema *node) error {
 	for _, key := range strings.Fields("$ref allOf anyOf oneOf if patternProperties dependentSchemas dependencies") {
 		if schema.Get(key) != nil {
 			return fmt.Errorf("its schema now uses %s", key)
@@ -85,7 +85,7 @@ func weighed(entry, schema *node) error {
 		return errors.New("its schema names no parameters")
 	}
 	for _, name := range keysOf(schema.Get("properties")) {
-		if !holds(entry.Get("knows"), name) {
+		if !hasWord(entry.Get("knows"), name) {
 			return fmt.Errorf("it has the new parameter %s", quote(name))
 		}
 	}

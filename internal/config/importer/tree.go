@@ -61,7 +61,7 @@ func keysOf(n *node) (keys []string) {
 	return keys
 }
 
-func holds(n *node, word string) bool {
+func hasWord(n *node, word string) bool {
 	return textOf(n) == word || slices.ContainsFunc(itemsOf(n), func(item *node) bool { return item.Text == word })
 }
 
@@ -137,8 +137,8 @@ func readJSON(decoder *jsontext.Decoder, left *int) (*node, error) {
 
 var jsonLiteral = regexp.MustCompile(`^((?i:true|false)|-?(0|[1-9]\d*)(\.\d+)?([eE][-+]?\d+)?)$`)
 
-// typed returns a deep copy in which YAML's bare words are strings, so that it can be changed and compared.
-func typed(n *node) *node {
+// typedCopy returns a deep copy in which YAML's bare words are strings, so that it can be changed and compared.
+func typedCopy(n *node) *node {
 	switch {
 	case n == nil:
 		return nil
@@ -154,16 +154,16 @@ func typed(n *node) *node {
 	}
 	copied := &node{Kind: n.Kind}
 	for _, item := range n.Items {
-		copied.Items = append(copied.Items, typed(item))
+		copied.Items = append(copied.Items, typedCopy(item))
 	}
 	for _, f := range n.Fields {
-		copied.Fields = append(copied.Fields, pair(f.Key.Text, typed(f.Value)))
+		copied.Fields = append(copied.Fields, pair(f.Key.Text, typedCopy(f.Value)))
 	}
 	return copied
 }
 
 // digest is the same for two values that differ only in layout and in the order of their keys.
-func digest(n *node) string { return hash(canonical(typed(n)))[:16] }
+func digest(n *node) string { return hash(canonical(typedCopy(n)))[:16] }
 
 func hash(s string) string { return fmt.Sprintf("%x", sha256.Sum256([]byte(s))) }
 

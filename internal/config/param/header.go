@@ -6,7 +6,7 @@ import (
 )
 
 var (
-	// transportHeader matches what steers or frames a request, or what the connector sets.
+	// transportHeader matches what routes or frames a request, or what the connector sets.
 	transportHeader = regexp.MustCompile(`^(accept|accept-encoding|connection|content-(encoding|length|type)|expect|forwarded|host|` +
 		`idempotency-key|keep-alive|te|trailer|transfer-encoding|upgrade|user-agent|via|destination|x-host|x-amz-target|` +
 		`(proxy|x-forwarded|x-original|x-rewrite|x-envoy)-.*|.*(-method|-override|(real|client)-ip))$`)
@@ -22,7 +22,7 @@ func foldHeader(name string) string { return strings.ToLower(strings.ReplaceAll(
 // SameHeader reports whether a service could take two headers for one.
 func SameHeader(a, b string) bool { return foldHeader(a) == foldHeader(b) }
 
-// ReservedHeader says why an agent cannot be let to fill a header, or returns "".
+// ReservedHeader says why an agent may not set a header, or returns "".
 func ReservedHeader(name string) string {
 	switch name = foldHeader(name); {
 	case transportHeader.MatchString(name):

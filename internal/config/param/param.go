@@ -83,7 +83,7 @@ func (ps Placements) Has(in Location) bool {
 }
 
 // Filling returns the parameter that fills a path's {placeholder}, and its placement. That is not the path if the
-// placeholder's namesake was sent elsewhere, and nothing took its place.
+// parameter of that name is sent elsewhere, and no other fills it.
 func (ps Placements) Filling(placeholder string) (string, Placement) {
 	for name, p := range ps {
 		if p.In == Path && p.Name == placeholder {
@@ -96,7 +96,7 @@ func (ps Placements) Filling(placeholder string) (string, Placement) {
 	return placeholder, Placement{In: Path, Name: placeholder}
 }
 
-// String says it in words, which differ wherever the requests would. Digests cover them, so they must not change.
+// String describes the placements, differently wherever the requests would differ. Digests cover the text, so it must not change.
 func (ps Placements) String() string {
 	var all []string
 	for _, name := range slices.Sorted(maps.Keys(ps)) {
@@ -142,7 +142,7 @@ func (ps Placements) Check(members iter.Seq[Member], pathParameters []string, on
 			return fmt.Errorf("%q %w", m.Name, ErrEmpty)
 		}
 		if p.Style == Form && p.Explode && m.Value.Kind() == '{' {
-			if err := ps.checkSpread(m.Name, written, members); err != nil {
+			if err := ps.checkExploded(m.Name, written, members); err != nil {
 				return err
 			}
 		}
@@ -150,7 +150,7 @@ func (ps Placements) Check(members iter.Seq[Member], pathParameters []string, on
 	return nil
 }
 
-// Blank reports whether a written value says nothing.
+// Blank reports whether a written value is empty.
 func Blank(written []Pair) bool {
 	return !slices.ContainsFunc(written, func(p Pair) bool { return strings.Trim(p.Text, ",") != "" })
 }
@@ -165,8 +165,8 @@ func (ps Placements) sentAs(service string) (own string) {
 	return own
 }
 
-// checkSpread keeps an object whose members become keys of the query from setting what rules look for elsewhere.
-func (ps Placements) checkSpread(name string, written []Pair, members iter.Seq[Member]) error {
+// checkExploded keeps an object whose members become keys of the query from setting what rules look for elsewhere.
+func (ps Placements) checkExploded(name string, written []Pair, members iter.Seq[Member]) error {
 	others := map[string]bool{keyRoot("_method"): true}
 	for other, p := range ps {
 		if other != name && p.In == Query {

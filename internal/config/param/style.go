@@ -68,7 +68,7 @@ func (p Placement) write(value jsontext.Value) ([]Pair, error) {
 	}
 	isObject := value.Kind() == '{'
 	if p.Explode && (p.In == Query || p.Style == Matrix) {
-		return p.spread(entries, isObject)
+		return p.explode(entries, isObject)
 	}
 	text, err := p.delimit(entries, value.Kind())
 	switch p.Style {
@@ -117,8 +117,8 @@ func (p Placement) repeat(value jsontext.Value) (pairs []Pair, err error) {
 	return pairs, err
 }
 
-// spread gives each entry a key of its own.
-func (p Placement) spread(entries []Member, isObject bool) ([]Pair, error) {
+// explode gives each entry a key of its own.
+func (p Placement) explode(entries []Member, isObject bool) ([]Pair, error) {
 	var pairs []Pair
 	var segment strings.Builder
 	for _, entry := range entries {

@@ -19,21 +19,21 @@ type mask struct {
 	anchors map[string]string
 }
 
-// The stand-ins are noncharacters, which Unicode reserves for a program's own use and [Reader.Decode] refuses.
+// The substitutes are noncharacters, which Unicode reserves for a program's own use and [Reader.Decode] refuses.
 const (
-	hidden    = "?\u2028\u2029\ufffe\uffff%:\t"
-	standIn   = '\ufdd0'
-	colon     = string(standIn + 6)
-	tab       = string(standIn + 7)
-	backslash = string(standIn + 8)
+	hidden          = "?\u2028\u2029\ufffe\uffff%:\t"
+	firstSubstitute = '\ufdd0'
+	colon           = string(firstSubstitute + 6)
+	tab             = string(firstSubstitute + 7)
+	backslash       = string(firstSubstitute + 8)
 	// spaced comes before a colon that was given a space.
-	spaced = string(standIn + 9)
+	spaced = string(firstSubstitute + 9)
 	// escaped comes before any other character, which is moved to a plane for private use.
-	escaped      = string(standIn + 10)
+	escaped      = string(firstSubstitute + 10)
 	privatePlane = 0xf0000
 )
 
-func isStandIn(c rune) bool { return c >= standIn && c <= standIn+10 }
+func isSubstitute(c rune) bool { return c >= firstSubstitute && c <= firstSubstitute+10 }
 
 // escape hides one character from the parser.
 func escape(character string) string { return escaped + string([]rune(character)[0]+privatePlane) }
@@ -43,44 +43,44 @@ var (
 		`\\`, `\\`, `\/`, backslash+"/", `\u`, backslash+"u", `\U`, backslash+"U")
 	unspace = strings.NewReplacer(spaced+": ", ":", spaced, "")
 	// leadingColon matches one that starts a value, as in [::1].
-	leadingColon = regexp.MustCompile(`(?:[\[{,]\s*|: +):[^\s,\[\]{}]`)
-	anchorName   = regexp.MustCompile(`[&*][^\s,\[\]{}"'\\]+`)
-	oddAnchor    = regexp.MustCompile(`&([\w-]*[^\w\s,\[\]{}"'\\&-][^\s,\[\]{}"'\\]*)\s`)
-	maskedText   = regexp.MustCompile(backslash + `(?:/|u[dD][89abAB]\w\w` + backslash + `u\w{4}|u\w{4}|U\w{8})|[\x{fdd0}-\x{fdd8}]|` + escaped + `.`)
-	standIns     = regexp.MustCompile(`[\x{fdd0}-\x{fdda}]`)
+	leadingColon      = regexp.MustCompile(`(?:[\[{,]\s*|: +):[^\s,\[\]{}]`)
+	anchorName        = regexp.MustCompile(`[&*][^\s,\[\]{}"'\\]+`)
+	unsupportedAnchor = regexp.MustCompile(`&([\w-]*[^\w\s,\[\]{}"'\\&-][^\s,\[\]{}"'\\]*)\s`)
+	maskedText        = regexp.MustCompile(backslash + `(?:/|u[dD][89abAB]\w\w` + backslash + `u\w{4}|u\w{4}|U\w{8})|[\x{fdd0}-\x{fdd8}]|` + escaped + `.`)
+	substitutes       = regexp.MustCompile(`[\x{fdd0}-\x{fdda}]`)
 
-	tightKey   = regexp.MustCompile(`([{,]\s*(?:[^\s"',:\[\]{}]|:+[^\s"',:\[\]{}])+:*):([\[{"'])`)
-	plainValue = regexp.MustCompile(`([{,]\s*[\w.$-]+: +)([^\s"'\[{&*#,}][^,{}\[\]#\n]*)`)
-	spareTabs  = regexp.MustCompile(`(?m)^[ \t]+(?:#|$)|^ *(?:-[ \t]+)+`)
-	firstTab   = regexp.MustCompile(`( \|[-+]?\n+ +)\t( *)`)
+	keyWithoutSpace = regexp.MustCompile(`([{,]\s*(?:[^\s"',:\[\]{}]|:+[^\s"',:\[\]{}])+:*):([\[{"'])`)
+	plainValue      = regexp.MustCompile(`([{,]\s*[\w.$-]+: +)([^\s"'\[{&*#,}][^,{}\[\]#\n]*)`)
+	harmlessTabs    = regexp.MustCompile(`(?m)^[ \t]+(?:#|$)|^ *(?:-[ \t]+)+`)
+	firstTab        = regexp.MustCompile(`( \|[-+]?\n+ +)\t( *)`)
 )
 
-// loosen rewrites what the parser refuses though its meaning is plain: {a:[b]}, {if: a ? b : c}, and tabs on an empty
+// fixCommonMistakes rewrites what the parser refuses though its meaning is plain: {a:[b]}, {if: a ? b : c}, and tabs on an empty
 // line, before a comment, after a dash or at the start of a block.
-func loosen(text string) string {
+func fixCommonMistakes(text string) string {
 	text = plainValue.ReplaceAllStringFunc(text, func(found string) string {
 		key, value, _ := strings.Cut(found, ":")
 		return key + ":" + strings.ReplaceAll(value, ": ", colon+" ")
 	})
 	// Twice, because the brace that ends one match can start the next.
 	for range 2 {
-		text = tightKey.ReplaceAllString(text, "${1}"+spaced+": $2")
+		text = keyWithoutSpace.ReplaceAllString(text, "${1}"+spaced+": $2")
 	}
-	return spareTabs.ReplaceAllStringFunc(firstTab.ReplaceAllString(text, "${1} ${2}"+tab), strings.NewReplacer("\t", " ").Replace)
+	return harmlessTabs.ReplaceAllStringFunc(firstTab.ReplaceAllString(text, "${1} ${2}"+tab), strings.NewReplacer("\t", " ").Replace)
 }
 
 func newMask(text string) (string, *mask) {
 	m := &mask{anchors: map[string]string{}}
 	// An anchor stands where a value can start.
-	odd := slices.DeleteFunc(oddAnchor.FindAllStringSubmatchIndex(text, 2*MaxMarks), func(at []int) bool {
+	unsupported := slices.DeleteFunc(unsupportedAnchor.FindAllStringSubmatchIndex(text, 2*MaxMarks), func(at []int) bool {
 		before := strings.TrimRight(text[:at[0]], " \t")
 		return before != "" && !strings.ContainsAny(before[len(before)-1:], "[{,\n") &&
 			(len(before) == at[0] || !strings.ContainsAny(before[len(before)-1:], ":-"))
 	})
-	if len(odd) > 0 {
+	if len(unsupported) > 0 {
 		names, taken, count := map[string]string{}, map[string]bool{}, int64(0)
 		rename(text, func(name string) string { taken[name] = true; return "" })
-		for _, at := range odd {
+		for _, at := range unsupported {
 			for name := text[at[2]:at[3]]; names[name] == ""; count++ {
 				if plain := fmt.Sprintf("%0*s", utf8.RuneCountInString(name), strconv.FormatInt(count, 36)); !taken[plain] {
 					names[name], m.anchors[plain] = plain, name
@@ -109,7 +109,7 @@ func (m *mask) remove(value string, escapes bool) (text string, ok bool) {
 	if len(m.anchors) > 0 {
 		value = rename(value, func(name string) string { return m.anchors[name] })
 	}
-	if ok = true; !strings.ContainsFunc(value, isStandIn) {
+	if ok = true; !strings.ContainsFunc(value, isSubstitute) {
 		return value, ok
 	}
 	return maskedText.ReplaceAllStringFunc(unspace.Replace(value), func(found string) string {
@@ -117,7 +117,7 @@ func (m *mask) remove(value string, escapes bool) (text string, ok bool) {
 		if strings.HasPrefix(found, escaped) {
 			return string([]rune(found)[1] - privatePlane)
 		} else if !strings.HasPrefix(found, backslash) {
-			return string([]rune(hidden)[first-standIn])
+			return string([]rune(hidden)[first-firstSubstitute])
 		}
 		if found = strings.ReplaceAll(found, backslash, `\`); !escapes {
 			return found

@@ -43,18 +43,18 @@ func (r *Reader) Parse(file, text string) []*Node {
 	return roots
 }
 
-// parseLeniently tries one document as it is, then without the slips that [loosen] knows, and, if it is stored, repaired.
+// parseLeniently tries one document as it is, then without the mistakes that [fixCommonMistakes] knows, and, if it is stored, repaired.
 func (r *Reader) parseLeniently(start Position, text string) *builder {
-	if r.Stored && strings.ContainsFunc(text, isStandIn) {
-		text = standIns.ReplaceAllStringFunc(text, escape)
+	if r.Stored && strings.ContainsFunc(text, isSubstitute) {
+		text = substitutes.ReplaceAllStringFunc(text, escape)
 	}
 	b := r.parse(start, text)
 	if !b.failed {
 		return b
 	}
-	if b.unreadable {
-		if loose := loosen(text); loose != text {
-			if again := r.parse(start, loose); !again.unreadable {
+	if b.syntaxFailed {
+		if fixed := fixCommonMistakes(text); fixed != text {
+			if again := r.parse(start, fixed); !again.syntaxFailed {
 				b = again
 			}
 		}
@@ -85,8 +85,8 @@ type builder struct {
 	mask       *mask
 	anchors    map[string]*Node
 	root       *Node
-	// unreadable says that it failed for its syntax.
-	failed, unreadable bool
+	// syntaxFailed says that it failed for its syntax.
+	failed, syntaxFailed bool
 }
 
 func (b *builder) fail(at Position, message, hint string) {
@@ -112,7 +112,7 @@ func (r *Reader) parse(start Position, text string) *builder {
 	b := &builder{Reader: Reader{weight: r.weight}, text: text, rest: text, start: start, at: start, anchors: map[string]*Node{}}
 	text, b.mask = newMask(text)
 	if source, decoder, err := decode(text); err != nil {
-		b.unreadable = true
+		b.syntaxFailed = true
 		b.syntaxError(decoder, err)
 	} else if len(source.Content) > 0 {
 		b.root = b.build(source.Content[0], "the document", 0)
@@ -238,7 +238,7 @@ func (b *builder) build(source *yaml.Node, name string, depth int) *Node {
 		n.Kind, n.Items, name = List, slices.Grow(n.Items, len(source.Content)), "an item of "+name
 		for i := 0; i < len(source.Content) && !b.failed; i++ {
 			item := b.build(source.Content[i], name, depth+1)
-			// Letting go of the parser's nodes keeps one tree in memory instead of two.
+			// Releasing the parser's nodes keeps one tree in memory instead of two.
 			n.Items, n.height, source.Content[i] = append(n.Items, item), max(n.height, item.height+1), nil
 		}
 	default:
@@ -266,26 +266,26 @@ func (b *builder) scalar(n *Node, source *yaml.Node) {
 	case !ok:
 		b.fail(b.at, `this text has a \u or \U that is no character`, "correct the escape, or use single quotes")
 	case source.Style&(yaml.LiteralStyle|yaml.FoldedStyle) != 0:
-		// Spaces that nobody sees at the end of a |- block are no part of it.
+		// Trailing spaces are dropped from the end of a |- block.
 		n.Text = strings.TrimRight(text, " ")
 	case n.Quoted:
 	case source.Tag == "!!null":
 		n.Kind = Null
 	case strings.Contains(text, ":\u00a0") && b.nonBreakingSpace(b.rest, b.at):
 	case strings.HasPrefix(text, "\u00a0") && strings.HasPrefix(b.rest[min(len(text), len(b.rest)):], ":") && b.nonBreakingSpace(text, b.at):
-	case n.name == "a key" && tightKey.MatchString("{"+text):
-		b.unreadable = true
+	case n.name == "a key" && keyWithoutSpace.MatchString("{"+text):
+		b.syntaxFailed = true
 		b.fail(b.at, "a space must follow this key's colon", "add one")
 	case strings.Contains(text, "\t"):
 		b.fail(b.at, "this value holds a tab", "use spaces, or put quotes around the value")
-	case strings.HasPrefix(source.Value, string(standIn)+" "):
+	case strings.HasPrefix(source.Value, string(firstSubstitute)+" "):
 		b.fail(b.at, `YAML gives "?" a special meaning here`, "put quotes around the value")
 	case strings.IndexAny(text, "“”‘’„") == 0:
 		b.fail(b.at, "this value starts with a curly quote, which YAML takes for text", `use straight quotes: " or '`)
 	}
 }
 
-// fill reads a mapping's keys and values. Those that `<<` merges in give way to the mapping's own.
+// fill reads a mapping's keys and values. The mapping's own override those that `<<` merges in.
 func (b *builder) fill(n *Node, content []*yaml.Node, depth int) {
 	seen := map[string]*Node{}
 	var merged []*Node

@@ -1,5 +1,5 @@
 // Package strictyaml reads YAML that people write and that must mean exactly what it says. Scalars stay source text
-// until a caller declares their type, and every complaint has a position.
+// until a caller declares their type, and every problem has a position.
 package strictyaml
 
 import (

@@ -94,7 +94,7 @@ type Reader struct {
 	weight, marks int
 }
 
-// Repair is a mistake that was let pass, under one of its document's top-level keys.
+// Repair is a mistake that was accepted, under one of its document's top-level keys.
 type Repair struct {
 	Problem
 	Key string

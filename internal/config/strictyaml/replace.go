@@ -52,8 +52,8 @@ func (t *Text) Replace(changes map[*Node]Replacement) string {
 	for _, root := range t.Documents {
 		wanted = append(wanted, replaced(root, changes))
 	}
-	for _, asSpelt := range []bool{true, false} {
-		if text := t.splice(changes, asSpelt); ReadsAs(text, wanted) {
+	for _, useSpelling := range []bool{true, false} {
+		if text := t.splice(changes, useSpelling); ReadsAs(text, wanted) {
 			return text
 		}
 	}
@@ -85,7 +85,7 @@ func replaced(n *Node, changes map[*Node]Replacement) *Node {
 	return out
 }
 
-func (t *Text) splice(changes map[*Node]Replacement, asSpelt bool) string {
+func (t *Text) splice(changes map[*Node]Replacement, useSpelling bool) string {
 	type edit struct {
 		start, end int
 		text       string
@@ -93,7 +93,7 @@ func (t *Text) splice(changes map[*Node]Replacement, asSpelt bool) string {
 	var edits []edit
 	for n, change := range changes {
 		e := edit{text: change.Spelling}
-		if !asSpelt || e.text == "" {
+		if !useSpelling || e.text == "" {
 			e.text = scalarText(&Node{Text: change.Text, Quoted: change.Quoted})
 		}
 		if e.start, e.end = t.locate(n); e.end > e.start {
@@ -128,7 +128,7 @@ func (t *Text) locate(n *Node) (start, end int) {
 	column := 0
 	for at := range line {
 		if column++; column == n.Column {
-			return lineStart + at, lineStart + at + spelt(t.Source[lineStart+at:], n)
+			return lineStart + at, lineStart + at + sourceLength(t.Source[lineStart+at:], n)
 		}
 	}
 	return 0, 0
@@ -168,8 +168,8 @@ func (t *Text) Comments(field Field, last int) (comments []string) {
 	return comments
 }
 
-// spelt returns the length of a scalar's spelling if text starts with one of its style, and else 0.
-func spelt(text string, n *Node) (length int) {
+// sourceLength returns the length of a scalar's spelling if text starts with one of its style, and else 0.
+func sourceLength(text string, n *Node) (length int) {
 	if !n.Quoted {
 		for word := range strings.FieldsSeq(n.Text) {
 			rest := text[length:]

@@ -17,7 +17,7 @@ type repairer struct {
 	open []byte
 	// start is where the latest value begins in out, and column is its column. owner is that of the latest key or dash.
 	start, column, owner int
-	// last is the latest token: an indicator, 'q' for quoted text, or 'p' for plain text, which may go on.
+	// last is the latest token: an indicator, 'q' for quoted text, or 'p' for plain text, which may continue.
 	last byte
 	// afterColon says that the plain text is a key's value.
 	afterColon bool
@@ -53,7 +53,12 @@ func indentOf(line string) int { return len(line) - len(strings.TrimLeft(line, "
 // indent writes the start of a line, and returns how much of it was read.
 func (r *repairer) indent(text string) int {
 	width := indentOf(text)
-	r.write(strings.Repeat(" ", width))
+	if len(r.open) == 0 && keyOrDash.MatchString(text[width:]) {
+		// A tab before a key or a dash was never accepted.
+		r.write(text[:width])
+	} else {
+		r.write(strings.Repeat(" ", width))
+	}
 	switch rest := text[width:]; {
 	case rest[0] == '\n' || rest[0] == '#' || len(r.open) > 0:
 	case width <= r.owner && (r.last == ':' || r.last == '-') && !keyOrDash.MatchString(rest):
@@ -61,7 +66,7 @@ func (r *repairer) indent(text string) int {
 	case width <= r.owner:
 		r.last = 0
 	case r.last == 'p' && strings.HasPrefix(rest, "- "):
-		// An item that is indented too far goes on with the text above it.
+		// An item that is indented too far continues the text above it.
 		line, _, _ := strings.Cut(rest, "\n")
 		r.write(strings.NewReplacer(":", escape(":"), "#", escape("#")).Replace(line))
 		return width + len(line)
@@ -172,7 +177,7 @@ func (r *repairer) endKey() {
 	lines := strings.Count(key, "\n")
 	if lines > 0 && len(r.open) > 0 || len(key) > 2*maxKeyBytes-2 {
 		var text string
-		if r.out = r.out[:r.start]; r.last == 'q' && !strings.ContainsFunc(key, isStandIn) && yaml.Unmarshal([]byte(key), &text) == nil {
+		if r.out = r.out[:r.start]; r.last == 'q' && !strings.ContainsFunc(key, isSubstitute) && yaml.Unmarshal([]byte(key), &text) == nil {
 			r.write(strconv.Quote(text))
 		} else {
 			r.write(strings.TrimSpace(key))

@@ -27,7 +27,7 @@ func (r *Reader) Decode(file string, data []byte) string {
 		case c == 0:
 			r.Add(at.Problem("the file holds a zero byte", "save it as UTF-8, or as UTF-16 with a byte order mark"))
 			return ""
-		case c != '\t' && (unicode.IsControl(c) || c == '\ufeff' || isStandIn(c) && !r.Stored):
+		case c != '\t' && (unicode.IsControl(c) || c == '\ufeff' || isSubstitute(c) && !r.Stored):
 			r.Add(at.Problem(fmt.Sprintf("the file holds the invisible character %U", c),
 				"delete it, and save the file as UTF-8"))
 			return ""

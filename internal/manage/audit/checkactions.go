@@ -51,7 +51,7 @@ func checkAgainstTrail(view *store.Reader) (*mismatch, error) {
 type actionCheck struct {
 	id               string
 	stored, expected store.ActionColumns
-	story            trail.Story
+	story            trail.History
 	answers          []action.Answer
 	// approvers is who its rows say has approved the content as it stands.
 	approvers []string

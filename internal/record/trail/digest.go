@@ -23,7 +23,7 @@ const saltBytes = 16
 // Parts holds what an action's digest covers, by name. docs/trail-format.md defines it.
 type Parts map[string][]byte
 
-// Disclosure stands in for the nonce in a masked payload. By a part's name, Salts lets a shown one be checked, and
+// Disclosure replaces the nonce in a masked payload. By a part's name, Salts lets a shown one be checked, and
 // Hidden gives the hash of one that is not shown.
 type Disclosure struct {
 	Salts  map[string]string `json:"salts,omitempty"`
@@ -141,13 +141,13 @@ func (r Row) CheckDigest(payload string) error {
 	if err != nil {
 		return fmt.Errorf("its parameters cannot be read: %w", err)
 	}
-	if data.Nonce != "" && parts.Digest(data.Nonce) == r.Digest || data.Nonce == "" && data.leadsTo(r.Digest, parts) {
+	if data.Nonce != "" && parts.Digest(data.Nonce) == r.Digest || data.Nonce == "" && data.matches(r.Digest, parts) {
 		return nil
 	}
 	return errOtherDigest
 }
 
-func (d Disclosure) leadsTo(digest string, shown Parts) bool {
+func (d Disclosure) matches(digest string, shown Parts) bool {
 	var hashes []partHash
 	for name, text := range d.Hidden {
 		hash, err := hex.DecodeString(text)

@@ -16,7 +16,7 @@ func Verify(r io.Reader) (Report, error) { return new(Verifier).Read(r) }
 
 // Read is [Verify] for a verifier that has been given a head, or is partial.
 func (v *Verifier) Read(r io.Reader) (Report, error) {
-	source := &watchedReader{Reader: plaintext.Reader(r)}
+	source := &errorRecordingReader{Reader: plaintext.Reader(r)}
 	lines := bufio.NewScanner(source)
 	lines.Buffer(make([]byte, 64<<10), maxLineBytes)
 	for lines.Scan() {
@@ -54,13 +54,13 @@ func indentedRow(lines *bufio.Scanner) []byte {
 	return row
 }
 
-// watchedReader keeps a failed read from being reported as a broken chain, though it leaves half a line behind.
-type watchedReader struct {
+// errorRecordingReader keeps a failed read from being reported as a broken chain, though it leaves half a line behind.
+type errorRecordingReader struct {
 	io.Reader
 	err error
 }
 
-func (w *watchedReader) Read(p []byte) (int, error) {
+func (w *errorRecordingReader) Read(p []byte) (int, error) {
 	n, err := w.Reader.Read(p)
 	if err != nil && !errors.Is(err, io.EOF) {
 		w.err = err

@@ -46,7 +46,7 @@ func Digest(text string) string {
 	return hex.EncodeToString(sum[:])
 }
 
-// Check returns the receipt's rows if they tell one story, and each is in the tree of the head, which the caller has
+// Check returns the receipt's rows if they form one valid history, and each is in the tree of the head, which the caller has
 // opened with the key.
 func (r Receipt) Check(head Head) ([]Row, error) {
 	if r.Format != ReceiptFormat {
@@ -84,27 +84,27 @@ func (r Receipt) Check(head Head) ([]Row, error) {
 			}
 		}
 	}
-	if _, err := r.story(rows); err != nil {
+	if _, err := r.history(rows); err != nil {
 		return nil, fmt.Errorf("the action %w", err)
 	}
 	return rows, nil
 }
 
-func (r Receipt) story(rows []Row) (story Story, err error) {
+func (r Receipt) history(rows []Row) (history History, err error) {
 	var shown int64
 	for i, row := range rows {
-		if err := story.Add(row); err != nil {
-			return story, err
+		if err := history.Add(row); err != nil {
+			return history, err
 		}
 		switch {
-		case story.Content.Seq != row.Seq:
+		case history.Content.Seq != row.Seq:
 		case r.Rows[i].Payload != "":
 			shown = row.Seq
 		case shown != 0:
-			return story, fmt.Errorf("is shown as it was in row %d, and not as row %d then made it", shown, row.Seq)
+			return history, fmt.Errorf("is shown as it was in row %d, and not as row %d then made it", shown, row.Seq)
 		}
 	}
-	return story, story.End()
+	return history, history.End()
 }
 
 // Findings is what a receipt that verifies shows, and what it cannot.
@@ -119,13 +119,13 @@ type Findings struct {
 
 // Findings takes the rows that [Receipt.Check] returned.
 func (r Receipt) Findings(rows []Row) Findings {
-	story, _ := r.story(rows)
-	f := Findings{State: story.State, InForce: story.Content.Seq, Complete: story.Over() && !story.Unlinked}
-	if !story.Over() {
+	history, _ := r.history(rows)
+	f := Findings{State: history.State, InForce: history.Content.Seq, Complete: history.Over() && !history.Unlinked}
+	if !history.Over() {
 		f.NotChecked = append(f.NotChecked, fmt.Sprintf("How it ended. The last row leaves it %s, and later rows may have been cut off or written since: "+
-			"it may have been edited, approved, rejected or run. Ask for a new receipt.", story.State))
+			"it may have been edited, approved, rejected or run. Ask for a new receipt.", history.State))
 	}
-	if story.Unlinked {
+	if history.Unlinked {
 		f.NotChecked = append(f.NotChecked, "That no row was left out between these. The first release's rows do not name the one before, "+
 			"so one that the rest can do without, such as a reveal or an approval that lapsed, would not be missed.")
 	}

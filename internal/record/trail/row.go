@@ -47,7 +47,7 @@ type Row struct {
 	// Masked is as Payload, for the same payload with its sensitive values hidden. Only a row with such values has it.
 	Masked  string   `json:"masked,omitempty"`
 	Matched []string `json:"matched,omitempty"`
-	// Payload is the hex SHA-256 of the salted payload that stands beside the row.
+	// Payload is the hex SHA-256 of the salted payload that is stored with the row.
 	Payload string `json:"payload,omitempty"`
 	// Prev is the hex hash of the row before, or [Genesis].
 	Prev   string `json:"prev"`
@@ -69,7 +69,7 @@ func Time(t time.Time) string { return t.UTC().Format("2006-01-02T15:04:05.000Z"
 var sealing = json.JoinOptions(json.Deterministic(true), jsontext.AllowInvalidUTF8(true))
 
 // Seal returns the row's RFC 8785 form, which is what is stored, and the SHA-256 of it. Bytes that are not UTF-8
-// become U+FFFD, so that a stray one cannot keep an event off the record.
+// become U+FFFD, so that a stray one cannot stop an event from being recorded.
 func (r Row) Seal() (body []byte, hash [32]byte, err error) {
 	for _, number := range [...]int64{r.Seq, r.Follows, int64(r.Attempt), int64(r.Version)} {
 		if number > maxInteger || number < -maxInteger {
@@ -104,7 +104,7 @@ func asciiKeys(details map[string]string) bool {
 // Line returns a sealed row as it is exported: its JSON object with hash added, and no newline.
 func Line(body []byte, hash [32]byte) []byte {
 	line := make([]byte, 0, len(body)+hashSuffix)
-	// The closing brace is the body's own, so that a damaged row is not mended on its way out.
+	// The closing brace is the body's own, so that a damaged row is not repaired by exporting it.
 	brace := max(len(body)-1, 0)
 	line = append(line, body[:brace]...)
 	line = append(line, hashOpening...)

@@ -53,11 +53,11 @@ var ErrNotSigned = errors.New("the head is not signed by this key: one of the tw
 
 // OpenHead checks a signed head against a verifier key, both as people save them.
 func OpenHead(signed, key []byte) (Head, error) {
-	verifier, err := note.NewVerifier(asSaved(key))
+	verifier, err := note.NewVerifier(normaliseSaved(key))
 	if err != nil {
 		return Head{}, errors.New("this is not a verifier key: give the file that `countersign trail key` wrote")
 	}
-	opened, err := note.Open([]byte(asSaved(signed)+"\n"), note.VerifierList(verifier))
+	opened, err := note.Open([]byte(normaliseSaved(signed)+"\n"), note.VerifierList(verifier))
 	_, unknown := errors.AsType[*note.UnverifiedNoteError](err)
 	if _, invalid := errors.AsType[*note.InvalidSignatureError](err); unknown || invalid {
 		return Head{}, ErrNotSigned
@@ -73,4 +73,6 @@ func OpenHead(signed, key []byte) (Head, error) {
 	return Head{lines[0], size, root}, nil
 }
 
-func asSaved(text []byte) string { return strings.ReplaceAll(string(trimLine(text)), "\r\n", "\n") }
+func normaliseSaved(text []byte) string {
+	return strings.ReplaceAll(string(trimLine(text)), "\r\n", "\n")
+}

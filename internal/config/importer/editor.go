@@ -12,58 +12,58 @@ import (
 	"github.com/countersign-gate/countersign/internal/config/workspace"
 )
 
-// page is the operator's file. It is edited by lines, so that all else stays as it was typed.
-type page struct {
+// editor edits the operator's file line by line, so that everything else stays as it was typed.
+type editor struct {
 	text      *strictyaml.Text
 	lines     []string
 	documents []*node
 	crlf      bool
 	// seen holds, by operation, the digests of what import last offered.
 	seen map[string]digests
-	// before holds the lines to insert above a line, and gone those to leave out.
-	before map[int][]string
-	gone   map[int]bool
+	// before holds the lines to insert above a line, and removed those to leave out.
+	before  map[int][]string
+	removed map[int]bool
 }
 
 // digests has one digest for each of [parts].
 type digests [3]string
 
-const ledgerHeading = "# What import last saw. From these lines it tells your edits and deletions from the service's changes."
+const seenHeading = "# What import last saw. From these lines it tells your edits and deletions from the service's changes."
 
-func readPage(data []byte) *page {
+func newEditor(data []byte) *editor {
 	// The folder has loaded, so the file has no problems.
 	text, _ := strictyaml.ParseText("", data)
-	p := &page{text: text, lines: strings.Split(strings.TrimRight(text.Source, "\n"), "\n"), documents: text.Documents,
-		crlf: bytes.Contains(data, []byte("\r\n")), seen: map[string]digests{}, before: map[int][]string{}, gone: map[int]bool{}}
+	p := &editor{text: text, lines: strings.Split(strings.TrimRight(text.Source, "\n"), "\n"), documents: text.Documents,
+		crlf: bytes.Contains(data, []byte("\r\n")), seen: map[string]digests{}, before: map[int][]string{}, removed: map[int]bool{}}
 	for i, line := range p.lines {
-		p.gone[i] = line == ledgerHeading
+		p.removed[i] = line == seenHeading
 		if match := workspace.SeenLine.FindStringSubmatch(line); match != nil {
 			if operation, err := strconv.Unquote(match[4]); err == nil {
-				p.seen[operation], p.gone[i] = digests(match[1:4]), true
+				p.seen[operation], p.removed[i] = digests(match[1:4]), true
 			}
 		}
 	}
 	return p
 }
 
-// fork returns a copy whose edits leave this page alone.
-func (p *page) fork() *page {
-	forked := *p
-	forked.seen, forked.before, forked.gone = maps.Clone(p.seen), maps.Clone(p.before), maps.Clone(p.gone)
-	return &forked
+// clone returns a copy whose edits leave this one unchanged.
+func (p *editor) clone() *editor {
+	cloned := *p
+	cloned.seen, cloned.before, cloned.removed = maps.Clone(p.seen), maps.Clone(p.before), maps.Clone(p.removed)
+	return &cloned
 }
 
-func (p *page) bytes() []byte {
+func (p *editor) bytes() []byte {
 	var lines []string
 	for i := range len(p.lines) + 1 {
-		if lines = append(lines, p.before[i]...); i < len(p.lines) && !p.gone[i] {
+		if lines = append(lines, p.before[i]...); i < len(p.lines) && !p.removed[i] {
 			lines = append(lines, p.lines[i])
 		}
 	}
 	if len(lines) > 0 && lines[len(lines)-1] != "" {
 		lines = append(lines, "")
 	}
-	out := joinLines(append(lines, ledgerHeading))
+	out := joinLines(append(lines, seenHeading))
 	for _, operation := range slices.Sorted(maps.Keys(p.seen)) {
 		d := p.seen[operation]
 		out = fmt.Appendf(out, "# seen %s %s %s %+q\n", d[0], d[1], d[2], operation)
@@ -74,10 +74,10 @@ func (p *page) bytes() []byte {
 	return out
 }
 
-func (p *page) insert(at int, lines ...string) { p.before[at] = slices.Concat(p.before[at], lines) }
+func (p *editor) insert(at int, lines ...string) { p.before[at] = slices.Concat(p.before[at], lines) }
 
 // action returns the named action, if this file has it.
-func (p *page) action(name string) (field, bool) {
+func (p *editor) action(name string) (field, bool) {
 	for _, document := range p.documents {
 		if i := slices.Index(keysOf(document.Get("actions")), name); i >= 0 {
 			return document.Get("actions").Fields[i], true
@@ -86,13 +86,13 @@ func (p *page) action(name string) (field, bool) {
 	return field{}, false
 }
 
-func (p *page) indent(key *node) string {
+func (p *editor) indent(key *node) string {
 	line := p.lines[key.Line-1]
 	return line[:len(line)-len(strings.TrimLeft(line, " "))]
 }
 
 // end returns the index of the line after a block's field, less the comments that follow it.
-func (p *page) end(key *node) int {
+func (p *editor) end(key *node) int {
 	end, depth := key.Line, len(p.indent(key))
 	for i := end; i < len(p.lines); i++ {
 		rest := strings.TrimLeft(p.lines[i], " ")
@@ -108,13 +108,13 @@ func (p *page) end(key *node) int {
 }
 
 // editable reports whether the action's keys each start a line of its own block, and none comes from an alias.
-func (p *page) editable(a field) bool {
+func (p *editor) editable(a field) bool {
 	end := p.end(a.Key)
 	return !a.Value.Flow && !slices.ContainsFunc(a.Value.Fields, func(f field) bool { return f.Key.Line <= a.Key.Line || f.Key.Line > end })
 }
 
 // replace swaps some keys of an action for new fields. Comments within the old ones move above the new.
-func (p *page) replace(a field, keys, notes []string, fields []field) {
+func (p *editor) replace(a field, keys, notes []string, fields []field) {
 	indent, at := p.indent(a.Value.Fields[0].Key), p.end(a.Key)
 	var kept []string
 	for _, f := range a.Value.Fields {
@@ -126,7 +126,7 @@ func (p *page) replace(a field, keys, notes []string, fields []field) {
 			kept = append(kept, indent+comment)
 		}
 		for at = min(at, start); start < end; start++ {
-			p.gone[start] = true
+			p.removed[start] = true
 		}
 	}
 	old := p.lines[a.Key.Line:p.end(a.Key)]
@@ -142,20 +142,20 @@ func (p *page) replace(a field, keys, notes []string, fields []field) {
 }
 
 // dropOldNotes takes out what an earlier import said it had left out, where the notes that replace it no longer do.
-func (p *page) dropOldNotes(a field, indent string, notes []string) {
+func (p *editor) dropOldNotes(a field, indent string, notes []string) {
 	for at := a.Key.Line; at < p.end(a.Key); at++ {
 		first := p.lines[at]
 		if !strings.HasPrefix(first, indent+"# Left out: ") || slices.ContainsFunc(notes, func(note string) bool { return comment(indent, note)[0] == first }) {
 			continue
 		}
-		for p.gone[at] = true; !strings.HasSuffix(p.lines[at], ".") && at+1 < len(p.lines) && strings.HasPrefix(p.lines[at+1], indent+"# "); p.gone[at] = true {
+		for p.removed[at] = true; !strings.HasSuffix(p.lines[at], ".") && at+1 < len(p.lines) && strings.HasPrefix(p.lines[at+1], indent+"# "); p.removed[at] = true {
 			at++
 		}
 	}
 }
 
-// remark puts a comment above an action, with fields for the operator to copy, unless it is there already.
-func (p *page) remark(a field, sentence string, fields ...field) {
+// annotate puts a comment above an action, with fields for the operator to copy, unless it is there already.
+func (p *editor) annotate(a field, sentence string, fields ...field) {
 	indent := p.indent(a.Key)
 	lines := comment(indent, sentence)
 	for _, line := range render("  ", fields...) {
@@ -167,8 +167,8 @@ func (p *page) remark(a field, sentence string, fields ...field) {
 }
 
 // add puts new actions after the last ones, or else in a section of their own.
-func (p *page) add(connector string, offers []*offer) {
-	if len(offers) == 0 {
+func (p *editor) add(connector string, candidates []*candidate) {
+	if len(candidates) == 0 {
 		return
 	}
 	at, indent, lines := len(p.lines), "  ", []string{"---", "actions:"}
@@ -181,7 +181,7 @@ func (p *page) add(connector string, offers []*offer) {
 			lines = []string{"", "actions:"}
 		}
 	}
-	for i, o := range offers {
+	for i, o := range candidates {
 		if i > 0 || lines == nil {
 			lines = append(lines, "")
 		}

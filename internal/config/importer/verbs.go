@@ -27,12 +27,12 @@ var (
 	// proseVerbs count only in a sentence, before their object: "Opens a dialog", but not `open_issues`.
 	proseVerbs  = strings.Fields(`open end empty exchange switch transition notify`)
 	determiners = strings.Fields(`a an the all any every each one this that these those it them its their your my new existing multiple specified`)
-	// readingNouns make a name that begins like an order into a question: `delete_status`.
+	// readingNouns make a name that begins like a command into a read: `delete_status`.
 	readingNouns = strings.Fields(`status history info preview count estimate`)
 )
 
-// saysItChanges returns the word by which an operation's names or descriptions say that it changes something, or "".
-func saysItChanges(names, descriptions []string) string {
+// changingWord returns the word by which an operation's names or descriptions say that it changes something, or "".
+func changingWord(names, descriptions []string) string {
 	describedAsRead, namedAsRead := false, false
 	for _, description := range descriptions {
 		word, reads := describedChange(description)
@@ -59,7 +59,7 @@ func changes(word string) bool {
 	return slices.Contains(changingVerbs, word) || slices.Contains(leadingVerbs, word) || slices.Contains(nounVerbs, word)
 }
 
-// namedChange judges a name by its first verb, and by one that follows "and" or "or". The more that other words
+// namedChange classifies a name by its first verb, and by one that follows "and" or "or". The more that other words
 // have said that it reads, the plainer the verb must be.
 func namedChange(words []string, describedAsRead, namedAsRead bool) string {
 	for i, word := range words[1:] {
@@ -121,7 +121,7 @@ func describedChange(description string) (word string, reads bool) {
 		if i > 0 && words[0] == "accepts" {
 			continue
 		}
-		if acts(words) || i == 0 && slices.Contains(changingVerbs, stem(words[0])) && !modifiesNoun(words) {
+		if startsWithChange(words) || i == 0 && slices.Contains(changingVerbs, stem(words[0])) && !modifiesNoun(words) {
 			return words[0], false
 		}
 		for j := 1; reading && j < len(words)-1; j++ {
@@ -130,7 +130,7 @@ func describedChange(description string) (word string, reads bool) {
 			if slices.Contains([]string{"to", "that", "which", "who", "can", "if", "when"}, words[j]) && j > 1 {
 				break
 			}
-			if (words[j] == "and" || words[j] == "then" || words[j] == "or" && j == 1) && agrees && acts(rest) {
+			if (words[j] == "and" || words[j] == "then" || words[j] == "or" && j == 1) && agrees && startsWithChange(rest) {
 				return rest[0], false
 			}
 		}
@@ -138,8 +138,8 @@ func describedChange(description string) (word string, reads bool) {
 	return "", reads
 }
 
-// acts reports whether words begin with a changing verb and its object, as in "updates the order".
-func acts(words []string) bool {
+// startsWithChange reports whether words begin with a changing verb and its object, as in "updates the order".
+func startsWithChange(words []string) bool {
 	if changingPhrase.MatchString(strings.Join(words, " ")) {
 		return true
 	}
@@ -167,11 +167,11 @@ func stem(word string) string {
 	return word
 }
 
-// doubtRead gives an operation that claims to be a read the stricter class if it says that it changes something.
-func (o *offer) doubtRead(claim string, names, descriptions []string) {
-	if word := saysItChanges(names, descriptions); word != "" {
+// checkClaimedRead gives an operation that claims to be a read the stricter class if it says that it changes something.
+func (o *candidate) checkClaimedRead(claim string, names, descriptions []string) {
+	if word := changingWord(names, descriptions); word != "" {
 		reason := claim + ", but its name or description says " + quote(word)
-		o.distrust(strings.ToUpper(reason[:1]) + reason[1:] + ", so each call waits for a person. If it changes nothing, make it a read.")
+		o.markDestructive(strings.ToUpper(reason[:1]) + reason[1:] + ", so each call waits for a person. If it changes nothing, make it a read.")
 		o.warnings = append(o.warnings, reason)
 	}
 }

@@ -11,8 +11,8 @@ import (
 
 // convert returns a copy of an OpenAPI schema as JSON Schema 2020-12, with what it refers to in r.definitions.
 func (r *request) convert(original *node) (schema *node, err error) {
-	measure(r.budget, original)
-	schema = typed(original)
+	chargeFor(r.budget, original)
+	schema = typedCopy(original)
 	walk(schema, func(s *node) {
 		if ref := s.Get("$ref"); ref != nil {
 			if r.v30 {
@@ -50,7 +50,7 @@ func (r *request) define(ref string) (string, error) {
 	return name, err
 }
 
-// translate respells OpenAPI's own keywords in one schema.
+// translate rewrites OpenAPI's own keywords in one schema as JSON Schema.
 func (r *request) translate(s *node) {
 	if kind := s.Get("type"); r.v30 && isTrue(s.Get("nullable")) && is(kind, strictyaml.Scalar) {
 		put(s, "type", list(kind, text("null")))
@@ -76,8 +76,8 @@ var errNotAnObject = errors.New("the body's schema allows no object")
 // inline converts a schema that describes the body's top level. That object also holds the other parameters here, so
 // each schema that applies to it is copied in, where it can be changed.
 func (r *request) inline(original *node, depth int) (*node, error) {
-	if r.inlined++; depth > maxHops || r.inlined > maxInlined {
-		return nil, errCircle
+	if r.inlined++; depth > maxRefDepth || r.inlined > maxInlined {
+		return nil, errRefCycle
 	}
 	if isTrue(original) {
 		return mapping(), nil
@@ -85,8 +85,8 @@ func (r *request) inline(original *node, depth int) (*node, error) {
 	if !is(original, strictyaml.Mapping) {
 		return nil, errNotAnObject
 	}
-	measure(r.budget, original)
-	s := typed(original)
+	chargeFor(r.budget, original)
+	s := typedCopy(original)
 	if ref := s.Get("$ref"); ref != nil {
 		target, err := r.lookUp(ref.Text)
 		if err != nil {
@@ -143,10 +143,10 @@ func flatten(s *node) {
 			return false
 		}
 		for _, property := range fieldsOf(part.Get("properties")) {
-			offerParameter(s, property.Key.Text, property.Value, false)
+			addProperty(s, property.Key.Text, property.Value, false)
 		}
 		for _, name := range itemsOf(part.Get("required")) {
-			if !holds(s.Get("required"), name.Text) {
+			if !hasWord(s.Get("required"), name.Text) {
 				required := member(s, "required", strictyaml.List)
 				required.Items = append(required.Items, name)
 			}

@@ -11,8 +11,8 @@ import (
 	"github.com/countersign-gate/countersign/internal/config/workspace"
 )
 
-// offer is the action that import proposes for one tool or operation.
-type offer struct {
+// candidate is the action that import proposes for one tool or operation.
+type candidate struct {
 	name, operation string
 	// description, schema and send may be nil.
 	description, schema, send *node
@@ -30,19 +30,19 @@ type offer struct {
 
 func risk(word string) *node { return mapping(pair("risk", text(word))) }
 
-// distrust makes every call wait for a person.
-func (o *offer) distrust(why string) { o.facts, o.why = risk("destructive"), why }
+// markDestructive makes every call wait for a person.
+func (o *candidate) markDestructive(why string) { o.facts, o.why = risk("destructive"), why }
 
-func (o *offer) distrusted() bool { return digest(o.facts) == digest(risk("destructive")) }
+func (o *candidate) isDestructive() bool { return digest(o.facts) == digest(risk("destructive")) }
 
-func (o *offer) describe(description string) {
+func (o *candidate) describe(description string) {
 	if description = strings.TrimSpace(description); description != "" {
 		o.description = text(description)
 	}
 }
 
 // lines writes the action with its name at the indent.
-func (o *offer) lines(connector, indent string) []string {
+func (o *candidate) lines(connector, indent string) []string {
 	inner := indent + "  "
 	lines := append([]string{indent + scalar(o.name) + ":"}, render(inner, pair("connector", text(connector)), pair("operation", text(o.operation)))...)
 	if o.why != "" {
@@ -56,9 +56,9 @@ func (o *offer) lines(connector, indent string) []string {
 }
 
 // check loads the action by itself, and makes sure that the YAML reads back as what was meant.
-func (o *offer) check(connectorType string) error {
-	measure(o.budget, o.description)
-	if measure(o.budget, o.schema) > maxSchemaDepth {
+func (o *candidate) check(connectorType string) error {
+	chargeFor(o.budget, o.description)
+	if chargeFor(o.budget, o.schema) > maxSchemaDepth {
 		return errTooDeep
 	}
 	alone := *o
@@ -82,10 +82,10 @@ func (o *offer) check(connectorType string) error {
 	return nil
 }
 
-// settle gives the offer its schema. One that cannot be made to load is left out, and a person checks each call instead.
-func (o *offer) settle(connectorType string, original *node) error {
-	measure(o.budget, original)
-	schema, notes := adapt(original, false)
+// setSchema gives the candidate its schema. One that cannot be made to load is left out, and a person checks each call instead.
+func (o *candidate) setSchema(connectorType string, original *node) error {
+	chargeFor(o.budget, original)
+	schema, notes := normalise(original, false)
 	before := o.notes
 	if o.schema, o.notes = schema, slices.Concat(before, notes); connectorType == workspace.MCP {
 		o.renameArguments()
@@ -98,7 +98,7 @@ func (o *offer) settle(connectorType string, original *node) error {
 		o.send = nil
 	}
 	o.warnings = append(o.warnings, "its schema does not load, so nothing checks its parameters")
-	o.distrust("Its schema does not load (" + err.Error() + "), so nothing checks its parameters. Write one before you lower the risk.")
+	o.markDestructive("Its schema does not load (" + err.Error() + "), so nothing checks its parameters. Write one before you lower the risk.")
 	return o.check(connectorType)
 }
 
@@ -119,9 +119,9 @@ func actionName(connector, label string) string {
 	return snake(connector) + "." + strings.TrimPrefix(snake(label), snake(connector)+"_")
 }
 
-// claim returns a name that is short and not taken, even where a client spells dots as underscores. What it adds
+// uniqueName returns a name that is short and not taken, even where a client spells dots as underscores. What it adds
 // depends only on the operation.
-func claim(taken map[string]bool, wanted, operation string) string {
+func uniqueName(taken map[string]bool, wanted, operation string) string {
 	const tagLength = 6
 	name := wanted
 	for tag := hash(operation); len(name) > maxName || strings.HasSuffix(name, ".") || taken[snake(name)]; tag = hash(tag) {

@@ -8,9 +8,9 @@ import (
 	"strings"
 )
 
-// moves holds, for each event that changes an action's state, the states that it can lead to from each state. Any other
+// transitions holds, for each event that changes an action's state, the states that it can lead to from each state. Any other
 // event leaves the state as it is. docs/trail-format.md has the same table.
-var moves = map[string]map[string]string{
+var transitions = map[string]map[string]string{
 	"request.edited":        {"held": "held"},
 	"request.renewed":       {"held": "held", "failed": "failed", "unknown": "unknown"},
 	"request.answered":      {"held": "held queued rejected"},
@@ -27,8 +27,8 @@ var moves = map[string]map[string]string{
 	},
 }
 
-// Story follows one action's rows, and refuses those that cannot have come one after the other. The zero value is ready.
-type Story struct {
+// History follows one action's rows, and refuses those that cannot have come one after the other. The zero value is ready.
+type History struct {
 	// Content is the row whose content is in force: the verdict, or the last edit or renewal.
 	Content Row
 	State   string
@@ -39,12 +39,12 @@ type Story struct {
 
 	last      int64
 	approvers []string
-	// unanswered says that an edit still lacks the approval that is recorded with it.
-	unanswered, dismissed bool
+	// awaitsApproval says that an edit still lacks the approval that is recorded with it.
+	awaitsApproval, dismissed bool
 }
 
 // Add takes the next row. Its error completes a sentence that starts with the action.
-func (s *Story) Add(row Row) error {
+func (s *History) Add(row Row) error {
 	if s.last == 0 {
 		return s.begin(row)
 	}
@@ -56,12 +56,12 @@ func (s *Story) Add(row Row) error {
 	}
 	s.last, s.Unlinked = row.Seq, s.Unlinked || row.Follows == 0
 	if row.Event == "request.edited" || row.Event == "request.renewed" {
-		s.Content, s.approvers, s.unanswered = row, nil, row.Event == "request.edited"
+		s.Content, s.approvers, s.awaitsApproval = row, nil, row.Event == "request.edited"
 	}
 	if row.Digest != "" && row.Digest != s.Content.Digest {
 		return fmt.Errorf("has another digest in row %d than its content in row %d, so an edit or a renewal is missing", row.Seq, s.Content.Seq)
 	}
-	if err := s.move(row); err != nil {
+	if err := s.transition(row); err != nil {
 		return err
 	}
 	switch row.Event {
@@ -71,14 +71,14 @@ func (s *Story) Add(row Row) error {
 		return s.try(row)
 	case "request.rerouted":
 		// The first release kept an edit that passed the request to others without its editor's approval.
-		s.unanswered = false
+		s.awaitsApproval = false
 	case "dead_letter.dismissed":
 		s.dismissed = true
 	}
 	return nil
 }
 
-func (s *Story) begin(row Row) error {
+func (s *History) begin(row Row) error {
 	if row.Event != "verdict" || row.Follows != 0 {
 		return errors.New("has rows that do not run in order from the verdict")
 	}
@@ -89,8 +89,8 @@ func (s *Story) begin(row Row) error {
 	return nil
 }
 
-func (s *Story) move(row Row) error {
-	from, changes := moves[row.Event]
+func (s *History) transition(row Row) error {
+	from, changes := transitions[row.Event]
 	if changes && slices.Contains(strings.Fields(from[s.State]), row.State) || !changes && (row.State == "" || row.State == s.State) {
 		if changes {
 			s.State = row.State
@@ -100,8 +100,8 @@ func (s *Story) move(row Row) error {
 	return fmt.Errorf("went from %q to %q in row %d, with no row that allows it", s.State, row.State, row.Seq)
 }
 
-func (s *Story) answer(row Row) error {
-	if s.unanswered = false; (row.Details["answer"] == "approve") == (row.State == "rejected") {
+func (s *History) answer(row Row) error {
+	if s.awaitsApproval = false; (row.Details["answer"] == "approve") == (row.State == "rejected") {
 		return fmt.Errorf("is %q after row %d, which does not fit its answer", row.State, row.Seq)
 	}
 	if !slices.Contains(s.approvers, row.Actor) {
@@ -113,7 +113,7 @@ func (s *Story) answer(row Row) error {
 	return nil
 }
 
-func (s *Story) try(row Row) error {
+func (s *History) try(row Row) error {
 	if row.Event == "attempt" {
 		s.Attempts++
 	}
@@ -127,15 +127,15 @@ func (s *Story) try(row Row) error {
 	return nil
 }
 
-// End refuses a story that stops where no commit does.
-func (s *Story) End() error {
-	if s.unanswered {
+// End refuses a history that stops in the middle of a transaction.
+func (s *History) End() error {
+	if s.awaitsApproval {
 		return fmt.Errorf("lacks the approval that was recorded with its edit in row %d", s.Content.Seq)
 	}
 	return nil
 }
 
 // Over reports whether no later row can change what was sent, who approved it, or how it ended.
-func (s *Story) Over() bool {
+func (s *History) Over() bool {
 	return s.dismissed || slices.Contains([]string{"succeeded", "denied", "rejected", "expired", "withdrawn"}, s.State)
 }

@@ -18,7 +18,7 @@ var (
 	otherWord = regexp.MustCompile(`^(?i:true|false|null|yes|no|on|off|y|n)$`)
 )
 
-// scalar writes a string on one line and with nothing hidden, so that no text can pose as structure.
+// scalar writes a string on one line and with nothing hidden, so that no text can be read as YAML syntax.
 func scalar(s string) string {
 	switch {
 	case plainWord.MatchString(s) && !otherWord.MatchString(s):
