@@ -225,13 +225,10 @@ func describeValue(value jsontext.Value) string {
 	if value.Kind() == '"' && json.Unmarshal(value, &text) == nil && strings.Contains(text, "\n") {
 		return fmt.Sprintf("(%d lines)\n%s", strings.Count(text, "\n")+1, text)
 	}
-	layout := json.JoinOptions(jsontext.SpaceAfterColon(true), jsontext.SpaceAfterComma(true))
 	if len(value) > longestInLine {
-		layout = jsontext.WithIndent("  ")
+		return safetext.Indent(value)
 	}
-	laidOut := value.Clone()
-	if laidOut.Format(layout) != nil {
-		return string(value)
-	}
-	return string(laidOut)
+	value = value.Clone()
+	_ = value.Format(jsontext.SpaceAfterColon(true), jsontext.SpaceAfterComma(true))
+	return string(value)
 }

@@ -38,11 +38,11 @@ func (a *app) show(value any, forPeople func(*printer)) error {
 		forPeople(a.stdout)
 		return nil
 	}
-	text, err := json.Marshal(value, jsontext.WithIndent("  "), jsontext.AllowInvalidUTF8(true))
+	text, err := json.Marshal(value, jsontext.AllowInvalidUTF8(true))
 	if err != nil {
 		return err
 	}
-	for line := range strings.SplitSeq(string(text), "\n") {
+	for line := range strings.SplitSeq(safetext.Indent(text), "\n") {
 		a.stdout.linef("%s", line)
 	}
 	return nil

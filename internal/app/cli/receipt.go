@@ -46,12 +46,12 @@ func (a *app) receipt() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		text, err := json.Marshal(receipt, jsontext.WithIndent("  "))
+		text, err := json.Marshal(receipt)
 		if err != nil {
 			return err
 		}
 		file := append(args, "receipt-"+args[0]+".json")[1]
-		return a.save(file, bytes.NewReader(append(text, '\n')), "Check it anywhere with `"+safetext.Shell("countersign", "trail", "verify", file, "--key", "KEY_FILE")+"`.")
+		return a.save(file, strings.NewReader(safetext.Indent(text)+"\n"), "Check it anywhere with `"+safetext.Shell("countersign", "trail", "verify", file, "--key", "KEY_FILE")+"`.")
 	})
 }
 

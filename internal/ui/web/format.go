@@ -1,7 +1,6 @@
 package web
 
 import (
-	"bytes"
 	"fmt"
 	"html/template"
 	"reflect"
@@ -70,27 +69,11 @@ func markUp(text, keep string) template.HTML {
 
 // indented writes JSON over several lines, with hidden characters as escapes, so that it still means the same.
 func indented(value jsontext.Value) string {
-	if !worthIndenting(value) {
-		return safetext.Escape(string(value))
-	}
-	value = value.Clone()
-	_ = value.Indent(jsontext.WithIndent("  "))
-	lines := strings.Split(string(value), "\n")
+	lines := strings.Split(safetext.Indent(value), "\n")
 	for i, line := range lines {
 		lines[i] = safetext.Escape(line)
 	}
 	return strings.Join(lines, "\n")
-}
-
-// worthIndenting is false for a value that is so deep that it would be mostly spaces.
-func worthIndenting(value jsontext.Value) bool {
-	decoder := jsontext.NewDecoder(bytes.NewBuffer(value))
-	for room := 4<<10 + 2*len(value); room >= 0; room -= 2 * decoder.StackDepth() {
-		if _, err := decoder.ReadToken(); err != nil {
-			return true
-		}
-	}
-	return false
 }
 
 // sentence gives an error's message a capital and a full stop.
