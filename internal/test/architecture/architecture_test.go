@@ -23,7 +23,7 @@ const module = "github.com/countersign-gate/countersign/internal/"
 var (
 	// layers lists the groups from the top down.
 	layers = []string{"test", "app", "ui", "propose approve execute manage", "evaluate", "record", "config", "base"}
-	pure   = []string{"evaluate/approval", "evaluate/card", "evaluate/policy", "record/ledger", "record/trail", "config/workspace", "base/action"}
+	pure   = []string{"evaluate/policy", "evaluate/approval", "evaluate/card", "record/ledger", "record/trail", "config/workspace"}
 	// impure matches the standard packages that reach outside the process.
 	impure = regexp.MustCompile(`^(os|os/.*|net|net/http.*|net/smtp|syscall|database/.*|log|log/.*|io/ioutil|math/rand.*|crypto/rand)$`)
 	// Pure packages may not use clockNames, nor the agents' side handleNames.
@@ -159,6 +159,12 @@ func TestThePageListsEveryPackage(t *testing.T) {
 		listed[row[1]] = true
 		if _, err := os.Stat("../../" + row[1]); err != nil {
 			t.Errorf("%s is on the architecture page, but does not exist", row[1])
+		}
+	}
+	for _, file := range regexp.MustCompile("`([\\w/]+\\.(?:go|css))`").FindAllStringSubmatch(string(page), -1) {
+		inGroup, _ := fs.Glob(os.DirFS("../.."), "*/"+file[1])
+		if _, err := os.Stat("../../" + file[1]); err != nil && inGroup == nil {
+			t.Errorf("%s is on the architecture page, but does not exist", file[1])
 		}
 	}
 	for name := range read(t, os.DirFS("../..")) {
