@@ -99,30 +99,23 @@ func (v Verdict) FailedRules() (rules []string) {
 
 // FailedRule returns the rule or campaign whose failure is the verdict's reason, or "".
 func (v Verdict) FailedRule() string {
-	for _, m := range v.Matched {
-		if m.Rule == v.Reason {
-			return m.FailedRule
-		}
-	}
-	return ""
+	m, _ := v.first(func(m Match) bool { return m.Rule == v.Reason })
+	return m.FailedRule
 }
 
 // Blocker returns the first enforced deny, if there is one. Under `precedence: first` a hold can carry one.
 func (v Verdict) Blocker() (Match, bool) {
-	for _, m := range v.Matched {
-		if m.Effect == Deny && !m.Shadow {
-			return m, true
-		}
-	}
-	return Match{}, false
+	return v.first(func(m Match) bool { return m.Effect == Deny && !m.Shadow })
 }
 
 // Objection returns the enforced match of the given rule, if there is one.
 func (v Verdict) Objection(rule string) (Match, bool) {
-	for _, m := range v.Matched {
-		if m.Rule == rule && !m.Shadow {
-			return m, true
-		}
+	return v.first(func(m Match) bool { return m.Rule == rule && !m.Shadow })
+}
+
+func (v Verdict) first(is func(Match) bool) (Match, bool) {
+	if i := slices.IndexFunc(v.Matched, is); i >= 0 {
+		return v.Matched[i], true
 	}
 	return Match{}, false
 }

@@ -56,14 +56,23 @@ func callOf(ctx context.Context) *call {
 	return c
 }
 
-// Admit says whose call this is, before its body is read. Until then it is anonymous.
-func Admit(ctx context.Context, cost Cost, caller Caller) error {
+// withCall runs use with the call's lock held, or returns outside if ctx is not that of a call.
+func withCall[T any](ctx context.Context, outside T, use func(*call) T) T {
 	c := callOf(ctx)
 	if c == nil {
-		return nil
+		return outside
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	return use(c)
+}
+
+// Admit says whose call this is, before its body is read. Until then it is anonymous.
+func Admit(ctx context.Context, cost Cost, caller Caller) error {
+	return withCall(ctx, nil, func(c *call) error { return c.admit(ctx, cost, caller) })
+}
+
+func (c *call) admit(ctx context.Context, cost Cost, caller Caller) error {
 	if c.kind != c.node.anonymous || c.ended {
 		return nil
 	}
@@ -83,15 +92,7 @@ func Admit(ctx context.Context, cost Cost, caller Caller) error {
 }
 
 // Source names who is calling, so that slots can be shared fairly: the caller if it is known, and else its network address.
-func Source(ctx context.Context) string {
-	c := callOf(ctx)
-	if c == nil {
-		return ""
-	}
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	return c.name()
-}
+func Source(ctx context.Context) string { return withCall(ctx, "", (*call).name) }
 
 func (c *call) name() string {
 	if c.owner == "" {
@@ -112,24 +113,12 @@ func InCall(ctx context.Context) bool { return callOf(ctx) != nil }
 
 // Load waits until the call has the memory to load so many stored bytes and to send them. It must not be called under a lock.
 func Load(ctx context.Context, bytes int) error {
-	c := callOf(ctx)
-	if c == nil {
-		return nil
-	}
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	return c.grow(ctx, c.memoryFor(bytes))
+	return withCall(ctx, nil, func(c *call) error { return c.grow(ctx, c.memoryFor(bytes)) })
 }
 
 // TryLoad is [Load] for what is in memory already. If it fails, drop that and load it again.
 func TryLoad(ctx context.Context, bytes int) bool {
-	c := callOf(ctx)
-	if c == nil {
-		return true
-	}
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	return c.tryGrow(c.memoryFor(bytes))
+	return withCall(ctx, true, func(c *call) bool { return c.tryGrow(c.memoryFor(bytes)) })
 }
 
 func (c *call) memoryFor(bytes int) int64 { return int64(bytes) * max(c.cost.Factor, API.Factor) }

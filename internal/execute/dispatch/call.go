@@ -26,7 +26,7 @@ func (d *Dispatcher) run(t try) {
 	if t.mark != nil && t.mark() != nil {
 		answer.Message = "nothing was sent: the database could not confirm this try"
 	} else if t.noSessionError == "" {
-		answer = d.call(ctx, t.queueID.Workspace, t.connector, t.addresses, t.call)
+		answer = d.call(ctx, t.queue.Workspace, t.connector, t.addresses, t.call)
 	}
 	cancel()
 	d.telemetry.Tried(telemetry.Try{

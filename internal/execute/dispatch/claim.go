@@ -16,7 +16,7 @@ import (
 
 // try is a committed claim, which allows one request.
 type try struct {
-	queueID   store.Queue
+	queue     store.Queue
 	agent     string
 	connector *workspace.Connector
 	addresses addressCheck
@@ -114,7 +114,7 @@ func (c *claimer) claim(ctx context.Context) (jobs []scheduler.Job, more bool, e
 			if err := tx.Claim(a, spec.Timeout+scheduler.LeaseGrace); err != nil {
 				return err
 			}
-			t := try{queueID: id, agent: a.Agent, connector: spec, attempt: a.Attempts, placement: placed, deadline: started.Add(spec.Timeout), call: connector.Call{
+			t := try{queue: id, agent: a.Agent, connector: spec, attempt: a.Attempts, placement: placed, deadline: started.Add(spec.Timeout), call: connector.Call{
 				TraceID: a.ID, Operation: current.Action(a.Name).Operation, Parameters: a.Content.Parameters, To: a.Content.Facts.To,
 				Send:      current.Action(a.Name).Send,
 				Uncertain: a.Uncertain, ReadOnly: a.Content.Facts.OnlyReads(), Check: hintCheck(tx, a, status),

@@ -18,10 +18,10 @@ type localIdentity struct {
 	unread bool
 }
 
-func (d *Dispatcher) identify(queueID store.Queue) (localIdentity, error) {
-	likely, err := d.store.LikelyPolicy(d.recording, queueID.Workspace)
-	id, unread := likely.Identify(queueID.Name, d.connectors.secrets.Addresses)
-	return localIdentity{likely, queueID.Name, id, unread != nil}, err
+func (d *Dispatcher) identify(queue store.Queue) (localIdentity, error) {
+	likely, err := d.store.LikelyPolicy(d.recording, queue.Workspace)
+	id, unread := likely.Identify(queue.Name, d.connectors.secrets.Addresses)
+	return localIdentity{likely, queue.Name, id, unread != nil}, err
 }
 
 // stopReason stops an action that was shown or permitted under another identity.

@@ -36,7 +36,7 @@ func (d *Dispatcher) dropUnstorable(t try, answer connector.Answer) connector.An
 		}
 	}
 	// Actions that were queued within the allowance could otherwise store thousands of times as much.
-	if err := d.store.Read(d.recording, t.queueID.Workspace).CheckAllowance(t.agent); fault.Is(err, fault.RateLimited) {
+	if err := d.store.Read(d.recording, t.queue.Workspace).CheckAllowance(t.agent); fault.Is(err, fault.RateLimited) {
 		return answer.WithoutResult(errors.New("the agent has used its allowance of storage; ask for less, or later"))
 	}
 	return answer
@@ -48,11 +48,11 @@ func (d *Dispatcher) record(t try, answer connector.Answer) {
 	for first, failures := true, 0; ; first = false {
 		err := d.write(t, answer, false)
 		if err != nil && first {
-			d.log.Error("cannot record an outcome yet", "workspace", t.queueID.Workspace, "trace_id", t.call.TraceID,
+			d.log.Error("cannot record an outcome yet", "workspace", t.queue.Workspace, "trace_id", t.call.TraceID,
 				"answer", answer.Outcome.String(), "error", err)
 		}
 		if err != nil && failures >= maxFailures {
-			d.log.Error("an outcome cannot be stored whole", "workspace", t.queueID.Workspace, "trace_id", t.call.TraceID, "error", err)
+			d.log.Error("an outcome cannot be stored whole", "workspace", t.queue.Workspace, "trace_id", t.call.TraceID, "error", err)
 			if answer.Result != nil {
 				err = d.write(t, answer.WithoutResult(errUnstorable), false)
 			}
@@ -68,7 +68,7 @@ func (d *Dispatcher) record(t try, answer connector.Answer) {
 		case <-d.recording.Done():
 			return
 		}
-		if failures++; !d.store.CanWrite(d.recording, t.queueID.Workspace) {
+		if failures++; !d.store.CanWrite(d.recording, t.queue.Workspace) {
 			failures = 0
 		}
 	}
@@ -77,8 +77,8 @@ func (d *Dispatcher) record(t try, answer connector.Answer) {
 // write stores an answer if its try still counts. With bare it stores only the action's state.
 func (d *Dispatcher) write(t try, answer connector.Answer, bare bool) error {
 	var wait time.Duration
-	want := store.Want{For: t.queueID.Name, Bytes: len(answer.Result), ActionID: t.call.TraceID}
-	err := d.store.WriteWanting(context.Background(), t.queueID.Workspace, want, func(tx *store.Tx) error {
+	want := store.Want{For: t.queue.Name, Bytes: len(answer.Result), ActionID: t.call.TraceID}
+	err := d.store.WriteWanting(context.Background(), t.queue.Workspace, want, func(tx *store.Tx) error {
 		a, err := tx.Action(t.call.TraceID)
 		if wait = 0; err != nil {
 			return err
@@ -95,7 +95,7 @@ func (d *Dispatcher) write(t try, answer connector.Answer, bare bool) error {
 		return err
 	})
 	if err == nil && wait > 0 {
-		time.AfterFunc(wait, func() { d.Scheduler.Wake(t.queueID) })
+		time.AfterFunc(wait, func() { d.Scheduler.Wake(t.queue) })
 	}
 	return err
 }
@@ -137,7 +137,7 @@ func (d *Dispatcher) extendLease(ctx context.Context, t try) {
 			return
 		}
 		// If this fails, the outcome still counts when it comes.
-		_ = d.store.WriteWanting(ctx, t.queueID.Workspace, store.Want{For: t.queueID.Name}, func(tx *store.Tx) error {
+		_ = d.store.WriteWanting(ctx, t.queue.Workspace, store.Want{For: t.queue.Name}, func(tx *store.Tx) error {
 			return tx.ExtendLease(t.call.TraceID, t.attempt, leaseExtension)
 		})
 	}

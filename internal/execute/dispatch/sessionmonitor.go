@@ -43,8 +43,8 @@ func (d *Dispatcher) MaintainSessions(ctx context.Context) error {
 	}
 	byQueue := map[store.Queue][]store.Session{}
 	for _, s := range own {
-		queueID := store.Queue{Workspace: s.Workspace, Name: s.Connector}
-		byQueue[queueID] = append(byQueue[queueID], s)
+		queue := store.Queue{Workspace: s.Workspace, Name: s.Connector}
+		byQueue[queue] = append(byQueue[queue], s)
 		delete(running, s.ID)
 	}
 	for id, upstream := range running {
@@ -56,28 +56,28 @@ func (d *Dispatcher) MaintainSessions(ctx context.Context) error {
 		d.monitor.pingedAt = now
 	}
 	problems := []error{d.watchNodes(ctx, now)}
-	for queueID, sessions := range byQueue {
-		problems = append(problems, d.maintainSessions(ctx, queueID, sessions, ping))
+	for queue, sessions := range byQueue {
+		problems = append(problems, d.maintainSessions(ctx, queue, sessions, ping))
 	}
 	return errors.Join(problems...)
 }
 
 // maintainSessions looks without the lock first, since there is seldom anything to do.
-func (d *Dispatcher) maintainSessions(ctx context.Context, queueID store.Queue, sessions []store.Session, ping bool) error {
-	view := d.store.Read(ctx, queueID.Workspace)
-	due, err := d.dueToEnd(view, queueID, sessions)
+func (d *Dispatcher) maintainSessions(ctx context.Context, queue store.Queue, sessions []store.Session, ping bool) error {
+	view := d.store.Read(ctx, queue.Workspace)
+	due, err := d.dueToEnd(view, queue, sessions)
 	if err != nil {
 		return err
 	}
 	for _, candidate := range due {
 		var ended []string
-		if err := d.store.Write(ctx, queueID.Workspace, func(tx *store.Tx) error {
+		if err := d.store.Write(ctx, queue.Workspace, func(tx *store.Tx) error {
 			ended = nil
-			s, err := tx.Session(queueID.Name, candidate.Delegation)
+			s, err := tx.Session(queue.Name, candidate.Delegation)
 			if err != nil || s.ID != candidate.ID {
 				return err
 			}
-			still, err := d.dueToEnd(&tx.Reader, queueID, []store.Session{s})
+			still, err := d.dueToEnd(&tx.Reader, queue, []store.Session{s})
 			if err != nil || len(still) == 0 {
 				return err
 			}
@@ -86,13 +86,13 @@ func (d *Dispatcher) maintainSessions(ctx context.Context, queueID store.Queue, 
 		}); err != nil {
 			return err
 		}
-		d.connectors.closeSessions(queueID, ended)
+		d.connectors.closeSessions(queue, ended)
 	}
-	upstream := d.connectors.upstream(queueID)
+	upstream := d.connectors.upstream(queue)
 	if !ping || upstream == nil {
 		return nil
 	}
-	unfinished, err := view.UnfinishedOn(queueID.Name)
+	unfinished, err := view.UnfinishedOn(queue.Name)
 	for _, s := range sessions {
 		if unfinished[s.Delegation].Held {
 			upstream.Ping(s.ID)
@@ -106,12 +106,12 @@ type endingSession struct {
 	why store.SessionEnd
 }
 
-func (d *Dispatcher) dueToEnd(r *store.Reader, queueID store.Queue, sessions []store.Session) (due []endingSession, err error) {
+func (d *Dispatcher) dueToEnd(r *store.Reader, queue store.Queue, sessions []store.Session) (due []endingSession, err error) {
 	current, err := r.Policy()
 	if err != nil {
 		return nil, err
 	}
-	spec, upstream := current.Connectors[queueID.Name], d.connectors.upstream(queueID)
+	spec, upstream := current.Connectors[queue.Name], d.connectors.upstream(queue)
 	var unlessInUse []endingSession
 	for _, s := range sessions {
 		if why := whyBroken(s, spec, upstream); why != "" {
@@ -132,7 +132,7 @@ func (d *Dispatcher) dueToEnd(r *store.Reader, queueID store.Queue, sessions []s
 	if len(unlessInUse) == 0 {
 		return due, nil
 	}
-	unfinished, err := r.UnfinishedOn(queueID.Name)
+	unfinished, err := r.UnfinishedOn(queue.Name)
 	return append(due, slices.DeleteFunc(unlessInUse, func(s endingSession) bool { return unfinished[s.Delegation].Any() })...), err
 }
 

@@ -75,7 +75,7 @@ func whyBroken(s store.Session, spec *workspace.Connector, upstream *mcpconn.Ups
 		return ""
 	case spec == nil || fingerprint(spec) != s.Fingerprint:
 		return store.SettingsChanged
-	case upstream.Lost(s.ID), s.LastCall != "" && !upstream.Has(s.ID):
+	case upstream.Lost(connector.Session{ID: s.ID, Resume: s.LastCall != ""}):
 		return store.ServerEnded
 	}
 	return ""

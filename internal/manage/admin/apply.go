@@ -87,11 +87,10 @@ func (s *Service) Apply(ctx context.Context, caller identity.Caller, source []by
 	if err != nil {
 		return applied, err
 	}
-	person, _ := caller.(identity.Person)
 	view := s.Store.Read(ctx, file.ID)
 	// An operator who applies the server's own --apply file is deploying it, and the next start must go on from there.
 	deploys, err := view.IsAppliedPlace(basis.Place)
-	if deploys = deploys && person.Operator; err != nil {
+	if deploys = deploys && isOperator(caller); err != nil {
 		return applied, err
 	}
 	undone, err := undoneBy(view, caller, file, deploys)
@@ -108,7 +107,7 @@ func (s *Service) Apply(ctx context.Context, caller identity.Caller, source []by
 	if current.Version != basis.Version {
 		return Applied{}, errStale(current, basis)
 	} else if !bytes.Equal(current.Text(), file.Text()) {
-		if err := s.checkOperatorPart(person, current.File, file); err != nil {
+		if err := s.checkOperatorPart(caller, current.File, file); err != nil {
 			return Applied{}, err
 		}
 		if basis.KeepOthers && undone != nil {
@@ -143,11 +142,11 @@ func errStale(current store.Policy, basis Basis) error {
 }
 
 // checkOperatorPart refuses a change to the operator's part by anyone else, and one that this server could not run.
-func (s *Service) checkOperatorPart(by identity.Person, current, next *workspace.File) error {
+func (s *Service) checkOperatorPart(by identity.Caller, current, next *workspace.File) error {
 	if current.SameOperatorPart(next) {
 		return nil
 	}
-	if !by.Operator {
+	if !isOperator(by) {
 		return fault.New(fault.Forbidden, "this changes the operator's part (connectors, actions, boundaries, engine, retention, webhooks or notify): "+
 			"only a signed-in operator or serve --apply can")
 	}

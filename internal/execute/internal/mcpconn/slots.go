@@ -22,24 +22,17 @@ type slot struct {
 
 func (s *slot) lost() bool { return s != nil && s.remembering != nil && !s.remembering.usable() }
 
-// Has reports whether the session has been started and not ended. Like Lost and Stateless, it takes a nil Upstream.
-func (u *Upstream) Has(id string) bool {
-	if u == nil {
-		return false
-	}
-	u.mu.Lock()
-	defer u.mu.Unlock()
-	return u.slots[id] != nil
-}
+// cannotResume reports whether a call needs state that is gone. The slot is nil if its session has not started, or has ended.
+func (s *slot) cannotResume(resume bool) bool { return s.lost() || s == nil && resume }
 
-// Lost reports whether the session broke after a call that the server may have remembered. It takes no more calls.
-func (u *Upstream) Lost(id string) bool {
+// Lost reports whether a call in the session would fail for want of what earlier calls set. Like Stateless, it takes a nil Upstream.
+func (u *Upstream) Lost(want connector.Session) bool {
 	if u == nil {
-		return false
+		return want.Resume
 	}
 	u.mu.Lock()
 	defer u.mu.Unlock()
-	return u.slots[id].lost()
+	return u.slots[want.ID].cannotResume(want.Resume)
 }
 
 // Stateless reports whether the last handshake found a server over HTTP that keeps no sessions.
@@ -115,7 +108,7 @@ func (u *Upstream) join(want connector.Session) (*session, error) {
 	u.mu.Lock()
 	defer u.mu.Unlock()
 	held := u.slots[want.ID]
-	if held.lost() || held == nil && want.Resume {
+	if held.cannotResume(want.Resume) {
 		return nil, errLost
 	}
 	if held == nil || held.remembering == nil && !held.current.usable() {
