@@ -113,7 +113,8 @@ type Expression struct {
 	Source, normal string
 	program        cel.Program
 	output         *cel.Type
-	inspection
+	Reads          []Read
+	Comparisons    []Comparison
 	// steps and slots are what a run needs to start. See [meters].
 	steps, slots int
 	// overLimit is set by [OverLimit].
@@ -142,7 +143,7 @@ func Compile(patterns *worklimit.Regexps, use Purpose, source string) (*Expressi
 		return nil, compileError(use, issues.Errors()[0])
 	}
 	e := &Expression{Source: strings.TrimSpace(source), output: tree.OutputType()}
-	if e.inspection, err = inspect(tree.NativeRep(), use.variables()); err != nil {
+	if err := e.inspect(tree.NativeRep(), use.variables()); err != nil {
 		return nil, err
 	}
 	if e.normal, err = cel.AstToString(tree); err != nil {

@@ -13,12 +13,6 @@ import (
 	"cel.dev/cel-go/common/types"
 )
 
-// inspection is what can be told of an expression without running it.
-type inspection struct {
-	Reads       []Read
-	Comparisons []Comparison
-}
-
 // Read is one use of a variable, as far down as its keys are constant.
 type Read struct {
 	Variable string
@@ -43,29 +37,29 @@ func (e *Expression) Uses(variable string) bool {
 	return false
 }
 
-func inspect(tree *ast.AST, variables []string) (inspection, error) {
-	var found inspection
-	for _, e := range ast.MatchDescendants(ast.NavigateAST(tree), ast.AllMatcher()) {
-		switch e.Kind() {
+// inspect finds what can be told of an expression without running it.
+func (e *Expression) inspect(tree *ast.AST, variables []string) error {
+	for _, part := range ast.MatchDescendants(ast.NavigateAST(tree), ast.AllMatcher()) {
+		switch part.Kind() {
 		case ast.IdentKind:
 			// A loop variable of the same name counts too, which errs on the safe side.
-			if name := strings.TrimPrefix(e.AsIdent(), "."); slices.Contains(variables, name) {
-				found.Reads = append(found.Reads, follow(e, name))
+			if name := strings.TrimPrefix(part.AsIdent(), "."); slices.Contains(variables, name) {
+				e.Reads = append(e.Reads, follow(part, name))
 			}
 		case ast.LiteralKind:
-			if d, ok := e.AsLiteral().(types.Double); ok && math.Abs(float64(d)) >= largestDouble {
-				return found, fmt.Errorf("%g is too large to compare exactly: write it as a whole number with no point or exponent", d)
+			if d, ok := part.AsLiteral().(types.Double); ok && math.Abs(float64(d)) >= largestDouble {
+				return fmt.Errorf("%g is too large to compare exactly: write it as a whole number with no point or exponent", d)
 			}
 		case ast.CallKind:
-			if err := found.call(e.AsCall()); err != nil {
-				return found, err
+			if err := e.inspectCall(part.AsCall()); err != nil {
+				return err
 			}
 		}
 	}
-	return found, nil
+	return nil
 }
 
-func (i *inspection) call(call ast.CallExpr) error {
+func (e *Expression) inspectCall(call ast.CallExpr) error {
 	args := call.Args()
 	switch call.FunctionName() {
 	case overloads.Matches:
@@ -80,7 +74,7 @@ func (i *inspection) call(call ast.CallExpr) error {
 			}
 			for _, other := range others {
 				if text, constant := constantText(other); constant {
-					i.Comparisons = append(i.Comparisons, Comparison{dotted(arg), text})
+					e.Comparisons = append(e.Comparisons, Comparison{dotted(arg), text})
 				}
 			}
 		}

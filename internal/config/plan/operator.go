@@ -90,24 +90,21 @@ func (c *comparison) connectors() {
 					"and agents no longer own what they made through it.", name)
 			}
 		}
-		c.notDone(c.old.Connectors[name], c.next.Connectors[name])
-		if is := c.next.Connectors[name]; is != nil {
-			c.insecure("The connector "+name, cmp.Or(c.old.Connectors[name], &workspace.Connector{}).Insecure, is.Insecure)
+		if was, is := cmp.Or(c.old.Connectors[name], &workspace.Connector{}), c.next.Connectors[name]; is != nil {
+			c.notDone(was, is)
+			c.insecure("The connector "+name, was.Insecure, is.Insecure)
 		}
 	}
 }
 
 func (c *comparison) notDone(was, is *workspace.Connector) {
-	if is == nil {
-		return
-	}
 	statuses := func(k *workspace.Connector) (texts []string) {
 		for _, status := range k.NotDone {
 			texts = append(texts, fmt.Sprint(status))
 		}
 		return texts
 	}
-	before, after := statuses(cmp.Or(was, &workspace.Connector{})), statuses(is)
+	before, after := statuses(was), statuses(is)
 	c.list(Looser, without(after, before), "The connector %s now takes HTTP %s to mean that nothing was done, and tries again. "+
 		"If the service, or anything in front of it, can answer so after acting, the effect repeats.", is.Name)
 	c.list(Tighter, without(before, after), "The connector %s no longer vouches that HTTP %s means that nothing was done.", is.Name)

@@ -18,15 +18,11 @@ type Source struct {
 
 // Read returns a file, or a folder's YAML files in name order. In a folder it skips policy tests and hidden files.
 func Read(fsys fs.FS, name string) ([]Source, error) {
-	info, err := fs.Stat(fsys, name)
+	names, err := ListFiles(fsys, name, IsSourceFile)
 	if err != nil {
 		return nil, err
-	}
-	names := []string{name}
-	if info.IsDir() {
-		if names, err = workspaceFiles(fsys, name); err != nil {
-			return nil, err
-		}
+	} else if names == nil {
+		return nil, fmt.Errorf("the folder %s holds no workspace file: add one whose name ends in .yaml or .yml", name)
 	}
 	var sources []Source
 	bytesLeft := MaxBytes
@@ -43,21 +39,20 @@ func Read(fsys fs.FS, name string) ([]Source, error) {
 	return sources, nil
 }
 
-func workspaceFiles(fsys fs.FS, folder string) ([]string, error) {
-	entries, err := fs.ReadDir(fsys, folder)
-	if err != nil {
+// ListFiles returns the name if it is a file's. For a folder it returns the wanted files in it, in name order.
+func ListFiles(fsys fs.FS, name string, wanted func(string) bool) (names []string, err error) {
+	if info, err := fs.Stat(fsys, name); err != nil {
 		return nil, err
+	} else if !info.IsDir() {
+		return []string{name}, nil
 	}
-	var names []string
+	entries, err := fs.ReadDir(fsys, name)
 	for _, entry := range entries {
-		if !entry.IsDir() && IsSourceFile(entry.Name()) {
-			names = append(names, path.Join(folder, entry.Name()))
+		if !entry.IsDir() && wanted(entry.Name()) {
+			names = append(names, path.Join(name, entry.Name()))
 		}
 	}
-	if len(names) == 0 {
-		return nil, fmt.Errorf("the folder %s holds no workspace file: add one whose name ends in .yaml or .yml", folder)
-	}
-	return names, nil
+	return names, err
 }
 
 // IsSourceFile reports whether a file in a folder is part of the workspace.

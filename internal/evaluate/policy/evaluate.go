@@ -149,6 +149,7 @@ func (e *evaluation) decide(t tally) (action.Decision, string) {
 
 func riskRule(risk action.Risk) string { return "policy." + string(risk) }
 
+// add counts an objection in the decision, and records it.
 func (e *evaluation) add(m action.Match) {
 	e.all.add(m)
 	e.record(m)

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"path"
 	"slices"
 	"time"
 
@@ -26,9 +25,11 @@ type Result struct {
 // Run runs a test file, or a folder's *_test.yaml and *.test.yaml. A test that gives no time runs at now. The error
 // says that the tests could not run; it is [workspace.Problems] where a test file or its workspace does not load.
 func Run(fsys fs.FS, name string, now time.Time) ([]Result, error) {
-	files, err := testFiles(fsys, name)
+	files, err := workspace.ListFiles(fsys, name, workspace.IsTestFile)
 	if err != nil {
 		return nil, err
+	} else if files == nil {
+		return nil, errors.New("the folder holds no tests: name a test file so that it ends in _test.yaml or .test.yaml")
 	}
 	var results []Result
 	for _, file := range files {
@@ -41,30 +42,6 @@ func Run(fsys fs.FS, name string, now time.Time) ([]Result, error) {
 		}
 	}
 	return results, nil
-}
-
-func testFiles(fsys fs.FS, name string) ([]string, error) {
-	info, err := fs.Stat(fsys, name)
-	if err != nil {
-		return nil, err
-	}
-	if !info.IsDir() {
-		return []string{name}, nil
-	}
-	entries, err := fs.ReadDir(fsys, name)
-	if err != nil {
-		return nil, err
-	}
-	var files []string
-	for _, entry := range entries {
-		if !entry.IsDir() && workspace.IsTestFile(entry.Name()) {
-			files = append(files, path.Join(name, entry.Name()))
-		}
-	}
-	if files == nil {
-		return nil, errors.New("the folder holds no tests: name a test file so that it ends in _test.yaml or .test.yaml")
-	}
-	return files, nil
 }
 
 func (t test) run() Result {
