@@ -84,11 +84,11 @@ func (r *parsedRow) member() error {
 		}
 		r.hash, r.hasHash = appendString(r.hash, value), true
 		// The member goes with the comma before it, or else the one after.
-		before, after := r.body[:start], bytes.TrimLeft(r.body[r.decoder.InputOffset():], " \t\r\n")
-		if bytes.HasSuffix(before, []byte("{")) {
+		after := bytes.TrimLeft(r.body[r.decoder.InputOffset():], " \t\r\n")
+		if bytes.HasSuffix(r.body[:start], []byte("{")) {
 			after = bytes.TrimPrefix(after, []byte(","))
 		}
-		r.body = append(before, after...)
+		r.body = append(r.body[:start], after...)
 	}
 	return err
 }

@@ -93,6 +93,8 @@ func TestAStoredFileThatDoesNotLoadCanBeReplaced(t *testing.T) {
 		agent := r.start(Edit(t, stored, `\xyz`, "z"))
 		agent.Expect(action.Denied, "rule.odd", "notes.create", `{"text":"x"}`)
 		r.Owner.Get("/v1/workspace/versions/1").Want(200, "xyz")
-		Equal(t, "the open request", r.Owner.Card(r.Refund).State, action.Held)
+		// Nothing shows that the connector is still the one that the card named.
+		r.Owner.Answer(r.Refund, "approve").Want(409)
+		r.Owner.Approve(r.Refund)
 	})
 }
