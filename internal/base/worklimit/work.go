@@ -54,7 +54,7 @@ func Do(compute func() error) (err error) {
 	return compute()
 }
 
-// Catch, when it is deferred, makes a function act as [Do]: reaching a limit returns from it with that error.
+// Catch makes a function that defers it act as [Do]: reaching a limit returns from it with that error.
 func Catch(err *error) {
 	if cause := recover(); cause != nil {
 		limit, is := cause.(*LimitError)

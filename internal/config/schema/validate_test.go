@@ -8,7 +8,6 @@ import (
 	"testing"
 
 	"github.com/santhosh-tekuri/jsonschema/v6"
-
 )
 
 // maker makes up schemas and values from a few names and numbers, so that they often meet.
