@@ -61,21 +61,19 @@ func (c backlogCollector) Collect(out chan<- prometheus.Metric) {
 	gauge := func(name, help string, value float64) {
 		out <- prometheus.MustNewConstMetric(prometheus.NewDesc("countersign_"+name, help, nil, nil), prometheus.GaugeValue, value)
 	}
-	const upHelp = "1 if the database can be read and written."
 	backlog, err := c.read(context.Background())
+	var up float64
+	// A full disk can still be read.
+	if err == nil && c.ping(context.Background()) == nil {
+		up = 1
+	}
+	gauge("database_up", "1 if the database can be read and written.", up)
 	if err != nil {
-		gauge("database_up", upHelp, 0)
 		return
 	}
 	var age time.Duration
 	if backlog.OpenRequests > 0 {
 		age = max(c.now().Sub(backlog.OldestRequest), 0)
-	}
-	// A full disk can still be read.
-	if c.ping(context.Background()) == nil {
-		gauge("database_up", upHelp, 1)
-	} else {
-		gauge("database_up", upHelp, 0)
 	}
 	gauge("open_requests", "Requests that wait for a person.", float64(backlog.OpenRequests))
 	gauge("oldest_request_seconds", "The age of the oldest open request.", age.Seconds())

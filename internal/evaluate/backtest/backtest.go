@@ -263,18 +263,11 @@ func (r *run) track(row store.HistoryRow, content *store.Content, facts action.F
 
 // prepare works a recorded proposal out under the candidate, with the recorded lookup if it is the same one.
 func (r *run) prepare(row store.HistoryRow, content *store.Content) (prepared *policy.Prepared, lookupMissing bool) {
-	file := r.tried.file
 	p := action.Proposal{Action: row.Action, Parameters: content.Parameters, Context: content.Context}
 	if content.Proposed != nil {
 		p.Parameters = content.Proposed
 	}
-	if prepared = policy.Prepare(file, file.Agents[row.Agent], p, nil); !prepared.NeedsLookup() {
-		return prepared, false
-	}
-	if content.LookedUp != decide.LookupCall(prepared) {
-		return prepared, true
-	}
-	return policy.Prepare(file, file.Agents[row.Agent], p, content.Lookup), false
+	return decide.PrepareStored(r.tried.file, row.Agent, p, content)
 }
 
 // rewritten follows an edit or a renewal, after which the action does something else.

@@ -14,6 +14,7 @@ import (
 
 	"github.com/countersign-gate/countersign/internal/base/action"
 	"github.com/countersign-gate/countersign/internal/base/capacity"
+	"github.com/countersign-gate/countersign/internal/config/workspace"
 	"github.com/countersign-gate/countersign/internal/evaluate/opa"
 	"github.com/countersign-gate/countersign/internal/evaluate/policy"
 	"github.com/countersign-gate/countersign/internal/record/store"
@@ -150,6 +151,15 @@ func (c *Case) useLookup(result jsontext.Value) error {
 		return c.prepareFully(result)
 	}
 	return c.seal()
+}
+
+// PrepareStored prepares a proposal with the lookup that is stored in content, if that is the one that it needs.
+func PrepareStored(file *workspace.File, agent string, p action.Proposal, content *store.Content) (_ *policy.Prepared, lookupMissing bool) {
+	prepared := policy.Prepare(file, file.Agents[agent], p, nil)
+	if prepared.NeedsLookup() && content.LookedUp == LookupCall(prepared) {
+		return policy.Prepare(file, file.Agents[agent], p, content.Lookup), false
+	}
+	return prepared, prepared.NeedsLookup()
 }
 
 // LookupCall names the read that a proposal needs, so that a recorded result can be matched to it.

@@ -9,27 +9,25 @@ import (
 	"github.com/countersign-gate/countersign/internal/record/store"
 )
 
-// Ledger returns the stored ledger under the file in force.
-func Ledger(r *store.Reader) (ledger.View, error) {
-	current, err := r.Policy()
-	return ledger.View{Source: r, File: current.File, Now: r.Now}, err
+func ledgerOf(r *store.Reader, current store.Policy) ledger.View {
+	return ledger.View{Source: r, File: current.File, Now: r.Now}
 }
 
 // Budgets returns every cap that binds a delegation: its agent's, that agent's own agent's, and its own.
 func Budgets(r *store.Reader, d store.Delegation) ([]ledger.Budget, error) {
-	view, err := Ledger(r)
+	current, err := r.Policy()
 	if err != nil {
 		return nil, err
 	}
-	return view.Budgets(d.Agent, d.ID, d.Toggles.Cap)
+	return ledgerOf(r, current).Budgets(d.Agent, d.ID, d.Toggles.Cap)
 }
 
 func releaseEffects(r *store.Reader, d store.Delegation, a *store.Action, passesCheckpoint bool) (ledger.Changes, error) {
-	view, err := Ledger(r)
+	current, err := r.Policy()
 	if err != nil {
 		return ledger.Changes{}, err
 	}
-	return view.Effects(ledger.Action{Agent: d.Agent, Delegation: d.ID, Cap: d.Toggles.Cap, Facts: a.Content.Facts, Reservation: a.Reservation},
+	return ledgerOf(r, current).Effects(ledger.Action{Agent: d.Agent, Delegation: d.ID, Cap: d.Toggles.Cap, Facts: a.Content.Facts, Reservation: a.Reservation},
 		ledger.Event{State: action.Queued, PassesCheckpoint: passesCheckpoint})
 }
 

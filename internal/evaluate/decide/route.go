@@ -112,11 +112,7 @@ func ApproversVaryWithTime(spec *workspace.Action) bool {
 
 // StoredRules returns what a file says about who approves an action, going by the lookup that is stored with it.
 func StoredRules(current store.Policy, a *store.Action, now time.Time) approval.Rules {
-	agent, proposal := current.Agents[a.Agent], action.Proposal{Action: a.Name, Parameters: a.Content.Parameters, Context: a.Content.Context}
-	prepared := policy.Prepare(current.File, agent, proposal, nil)
-	if prepared.NeedsLookup() && a.Content.LookedUp == LookupCall(prepared) {
-		prepared = policy.Prepare(current.File, agent, proposal, a.Content.Lookup)
-	}
+	prepared, _ := PrepareStored(current.File, a.Agent, action.Proposal{Action: a.Name, Parameters: a.Content.Parameters, Context: a.Content.Context}, &a.Content)
 	return runRules(current, prepared, a, now)
 }
 

@@ -52,9 +52,6 @@ func (c *Case) loadState(r *store.Reader, d store.Delegation) (action.PolicyStat
 	if a.Connection, err = connection(r, c.prepared.Action.Connector, c.content.Identity, facts); err != nil {
 		return state, err
 	}
-	view, err := Ledger(r)
-	if err == nil {
-		err = view.Load(&state, a)
-	}
+	err = ledgerOf(r, c.Policy).Load(&state, a)
 	return state, err
 }

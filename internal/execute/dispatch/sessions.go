@@ -95,7 +95,7 @@ func returnToInbox(tx *store.Tx, a *store.Action, s store.Session) error {
 	if err != nil {
 		return err
 	}
-	if err := tx.AskAgain(a, request); err != nil {
+	if err := tx.AskAgain(a, request, "Its session with the MCP server was lost before it was sent, so it is back in the Inbox."); err != nil {
 		return err
 	}
 	return renew(tx, a, s)

@@ -262,6 +262,19 @@ func (r *Reader) ActionsOf(delegation string, page paging.Query) (paging.List[*A
 	return r.pageOfActions(page, math.MaxInt64, selectActions+r.only(actionInReach("a"))+`a.delegation = ? AND a.seq < ? ORDER BY a.seq DESC LIMIT ?`, r.Workspace, delegation)
 }
 
+// position is an action's id and the row of its verdict.
+type position struct {
+	id  string
+	seq int64
+}
+
+func scanPosition(row sqldb.Row) (p position, err error) {
+	err = row.Scan(&p.id, &p.seq)
+	return p, err
+}
+
+func newestFirst(a, b position) int { return cmp.Compare(b.seq, a.seq) }
+
 // LatestOf returns the latest actions of an agent's latest delegations, newest first.
 func (r *Reader) LatestOf(agent string, limit int) (list paging.List[*Action], err error) {
 	record, err := r.Agent(agent)
@@ -273,22 +286,15 @@ func (r *Reader) LatestOf(agent string, limit int) (list paging.List[*Action], e
 	if err != nil {
 		return list, err
 	}
-	type place struct {
-		id  string
-		seq int64
-	}
-	var latest []place
+	var latest []position
 	for _, id := range delegations {
-		more, err := selectAll(r.ctx, r.q, func(row sqldb.Row) (p place, err error) {
-			err = row.Scan(&p.id, &p.seq)
-			return p, err
-		}, `SELECT id, seq FROM actions WHERE workspace = ? AND delegation = ? ORDER BY seq DESC LIMIT ?`, r.Workspace, id, limit)
+		more, err := selectAll(r.ctx, r.q, scanPosition, `SELECT id, seq FROM actions WHERE workspace = ? AND delegation = ? ORDER BY seq DESC LIMIT ?`, r.Workspace, id, limit)
 		if err != nil {
 			return list, err
 		}
 		latest = append(latest, more...)
 	}
-	slices.SortFunc(latest, func(a, b place) int { return cmp.Compare(b.seq, a.seq) })
+	slices.SortFunc(latest, newestFirst)
 	for _, p := range latest[:min(limit, len(latest))] {
 		a, err := r.Action(p.id)
 		if err != nil {

@@ -11,13 +11,13 @@ import (
 	"github.com/countersign-gate/countersign/internal/record/sqldb"
 )
 
-// A row whose step has failed is left out of the chores' lists for a time that doubles from leastPause to mostPause.
+// A row whose step has failed is left out of the background jobs' lists for a time that doubles from leastPause to mostPause.
 const (
 	leastPause = 500 * time.Millisecond
 	mostPause  = 8 * time.Second
 )
 
-// Due names a row in some workspace that a chore should deal with. It is an action, unless that says otherwise.
+// Due names a row in some workspace that a background job should deal with. It is an action, unless that says otherwise.
 type Due struct {
 	Workspace string
 	ID        string
@@ -28,7 +28,7 @@ func scanDue(row sqldb.Row) (d Due, err error) {
 	return d, err
 }
 
-// step is what a chore does to one row.
+// step is what a background job does to one row.
 type step struct {
 	Due
 	apply func(*Tx) error
@@ -70,7 +70,7 @@ func onAction(id string, apply func(*Tx, *Action) error) func(*Tx) error {
 }
 
 func (s *Store) takeSteps(ctx context.Context, want Want, steps []step) (first error) {
-	want.For = "the chores"
+	want.For = "background jobs"
 	changes := make([]*change, 0, len(steps))
 	for _, next := range steps {
 		c, err := s.enqueue(next.Workspace, fromServer, want, next.apply)
@@ -89,7 +89,7 @@ func (s *Store) takeSteps(ctx context.Context, want Want, steps []step) (first e
 }
 
 // selectDue runs a query whose last argument is its limit, and leaves out the rows that are failing, so that those
-// behind them get their turn.
+// behind them are reached.
 func (s *Store) selectDue(ctx context.Context, q sqldb.Querier, limit int, sql string, args ...any) ([]Due, error) {
 	paused := s.failing.paused()
 	due, err := selectAll(ctx, q, scanDue, sql, append(args, limit+len(paused))...)

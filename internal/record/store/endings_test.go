@@ -19,7 +19,7 @@ import (
 	. "github.com/countersign-gate/countersign/internal/test/testbed"
 )
 
-// No chore runs in these tests, so they see the time between a small write and the tidying that follows it.
+// No background job runs in these tests, so they see the time between a small write and the clean-up that follows it.
 
 func (f *fixture) count(from string) int {
 	f.t.Helper()

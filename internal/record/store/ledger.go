@@ -83,45 +83,31 @@ func (r *Reader) hashAll(entries []ledger.Entry) (hashes []any, err error) {
 	return hashes, err
 }
 
-// rowsToWrite gives each entry's hash and kind once, in the order of the index.
-func (tx *AgentTx) rowsToWrite(entries []ledger.Entry) ([][]any, error) {
-	rows := make([][]any, len(entries))
-	for i, e := range entries {
-		hash, err := tx.keyed(e...)
-		if err != nil {
-			return nil, err
-		}
-		rows[i] = []any{hash, e[0]}
-	}
-	byHash := func(a, b []any) int { return bytes.Compare(a[0].([]byte), b[0].([]byte)) }
-	slices.SortFunc(rows, byHash)
-	return slices.CompactFunc(rows, func(a, b []any) bool { return byHash(a, b) == 0 }), nil
-}
-
 func (tx *AgentTx) putEntry(e ledger.Entry, value string) error {
 	return tx.putEntries([]ledger.Entry{e}, value)
 }
 
+// putEntries writes each entry once, in the order of the index.
 func (tx *AgentTx) putEntries(entries []ledger.Entry, value string) error {
-	rows, err := tx.rowsToWrite(entries)
+	hashes, err := tx.hashAll(entries)
 	if err != nil {
 		return err
 	}
-	for i := range rows {
-		rows[i] = append(rows[i], tx.Workspace, value, micros(tx.Now))
+	rows := make([][]any, len(entries))
+	for i, e := range entries {
+		rows[i] = []any{hashes[i], e[0], tx.Workspace, value, micros(tx.Now)}
 	}
+	byHash := func(a, b []any) int { return bytes.Compare(a[0].([]byte), b[0].([]byte)) }
+	slices.SortFunc(rows, byHash)
+	rows = slices.CompactFunc(rows, func(a, b []any) bool { return byHash(a, b) == 0 })
 	return tx.insertRows(`INSERT INTO ledger (hash, kind, workspace, value, written_at) VALUES`,
 		`ON CONFLICT (hash) DO UPDATE SET kind = excluded.kind, value = excluded.value, written_at = excluded.written_at`, rows)
 }
 
 func (tx *AgentTx) deleteEntries(entries ...ledger.Entry) error {
-	rows, err := tx.rowsToWrite(entries)
+	hashes, err := tx.hashAll(entries)
 	if err != nil {
 		return err
-	}
-	hashes := make([]any, len(rows))
-	for i, row := range rows {
-		hashes[i] = row[0]
 	}
 	return tx.execIn(`DELETE FROM ledger WHERE workspace = ? AND hash IN`, hashes, tx.Workspace)
 }

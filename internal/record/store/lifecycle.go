@@ -46,24 +46,16 @@ func (tx *AgentTx) RecordVerdict(actor string, a *Action, p action.Proposal) err
 			return err
 		}
 	}
-	if err := tx.recordContent("verdict", actor, a); err != nil {
-		return err
-	}
-	a.Seq, a.ProposedAt, a.storedState = tx.headSeq, tx.Now, a.State
-	if err := tx.insertAction(a); err != nil {
+	if err := tx.insertAction(actor, a); err != nil {
 		return err
 	}
 	if err := errors.Join(tx.keepOrder(a, ""), tx.noteTraits(a)); err != nil {
 		return err
 	}
-	switch a.State {
-	case action.Held:
-		err = tx.openRequest(a)
-	case action.Queued:
-		tx.signalQueued(a)
-	}
-	if err != nil {
-		return err
+	if a.State == action.Held {
+		if err := tx.openRequest(a); err != nil {
+			return err
+		}
 	}
 	tx.tally(string(a.Content.Verdict.Enforced), 1)
 	if err := tx.noteRuleErrors(a, a.Seq); err != nil {
@@ -82,15 +74,10 @@ func (tx *AgentTx) RecordLookup(a *Action) error {
 	}
 	a.ID, a.State, a.TriesLeft, a.intentHash = NewID(tx.Now), action.Queued, Tries, []byte{0}
 	a.Content.Ungoverned = tx.Ungoverned()
-	if err := tx.recordContent("verdict", identity.Gateway, a); err != nil {
-		return err
-	}
-	a.Seq, a.ProposedAt, a.storedState = tx.headSeq, tx.Now, a.State
-	tx.signalQueued(a)
 	if err := tx.noteLookup(a); err != nil {
 		return err
 	}
-	return tx.insertAction(a)
+	return tx.insertAction(identity.Gateway, a)
 }
 
 func (tx *AgentTx) recordContent(event, actor string, a *Action) error {
@@ -111,7 +98,13 @@ func (tx *AgentTx) recordContent(event, actor string, a *Action) error {
 	return err
 }
 
-func (tx *AgentTx) insertAction(a *Action) error {
+// insertAction stores a new action with its verdict's row.
+func (tx *AgentTx) insertAction(actor string, a *Action) error {
+	if err := tx.recordContent("verdict", actor, a); err != nil {
+		return err
+	}
+	a.Seq, a.ProposedAt, a.storedState = tx.headSeq, tx.Now, a.State
+	tx.signalQueued(a)
 	reservation, err := encode(a.Reservation)
 	if err != nil {
 		return err
@@ -165,9 +158,8 @@ func (tx *AgentTx) move(a *Action, to action.State, row trail.Row, outcome *Outc
 			return err
 		}
 	}
-	if to == action.Queued {
-		tx.signalQueued(a)
-	} else if to.Final() {
+	tx.signalQueued(a)
+	if to.Final() {
 		a.DueAt = tx.Now
 		tx.signal(ActionFinished, a.ID)
 		tx.finished = append(tx.finished, a)
@@ -199,7 +191,7 @@ func (tx *AgentTx) recordOutcome(a *Action, row trail.Row, outcome *Outcome) err
 }
 
 func (tx *AgentTx) signalQueued(a *Action) {
-	if a.Connector != "" {
+	if a.State == action.Queued && a.Connector != "" {
 		tx.signal(ActionQueued, a.Connector)
 	}
 }

@@ -9,7 +9,6 @@ import (
 
 	"github.com/countersign-gate/countersign/internal/base/action"
 	"github.com/countersign-gate/countersign/internal/config/workspace"
-	"github.com/countersign-gate/countersign/internal/record/sqldb"
 )
 
 // WorkspacesToReroute lists the workspaces with an open request that was routed under an older version of the file.
@@ -113,14 +112,8 @@ func (s *Store) recheckStep(ctx context.Context, workspace string, recheck func(
 
 // recheckSome moves the cursor past the next requests, and rechecks each unless recheck is nil.
 func (tx *Tx) recheckSome(most int, recheck func(*Tx, *Action) error) (more bool, err error) {
-	type request struct {
-		id  string
-		seq int64
-	}
-	batch, err := selectAll(tx.ctx, tx.q, func(row sqldb.Row) (r request, err error) {
-		err = row.Scan(&r.id, &r.seq)
-		return r, err
-	}, `SELECT r.id, r.seq FROM requests r WHERE r.settled_at = 0 AND r.expires_at > ? AND r.workspace = ? AND `+notEnded+` AND r.seq >=
+	batch, err := selectAll(tx.ctx, tx.q, scanPosition,
+		`SELECT r.id, r.seq FROM requests r WHERE r.settled_at = 0 AND r.expires_at > ? AND r.workspace = ? AND `+notEnded+` AND r.seq >=
 		(SELECT recheck_from FROM workspaces WHERE id = ? AND recheck_from > 0) ORDER BY r.seq LIMIT ?`, micros(tx.Now), tx.Workspace, tx.Workspace, most)
 	var next int64
 	for i := 0; i < len(batch) && err == nil && next == 0; i++ {

@@ -193,12 +193,8 @@ func (tx *Tx) RenewAfterLoss(a *Action, routing action.Routing) error {
 	return tx.replaceContent("request.renewed", identity.Gateway, a, routing)
 }
 
-// AskAgain takes an approved action from the queue back to the Inbox. Follow it with [Tx.RenewAfterLoss].
-func (tx *Tx) AskAgain(a *Action, request *Request) error {
-	return tx.askAgain(a, request, "Its session with the MCP server was lost before it was sent, so it is back in the Inbox.")
-}
-
-func (tx *Tx) askAgain(a *Action, request *Request, why string) error {
+// AskAgain takes a queued action back to the Inbox, and tells whoever released it why. Follow it with [Tx.RenewAfterLoss].
+func (tx *Tx) AskAgain(a *Action, request *Request, why string) error {
 	approved := a.Approved
 	a.Request, a.Approved = request, false
 	if err := tx.move(a, action.Held, a.row("request.reopened", identity.Gateway), nil); err != nil {

@@ -1,7 +1,6 @@
 package store
 
 import (
-	"cmp"
 	"maps"
 	"regexp"
 	"slices"
@@ -10,7 +9,6 @@ import (
 	"unicode"
 
 	"github.com/countersign-gate/countersign/internal/base/action"
-	"github.com/countersign-gate/countersign/internal/record/sqldb"
 )
 
 const (
@@ -139,34 +137,25 @@ type Similar struct {
 // SimilarTo returns up to limit actions of the same name and about the same thing, the most alike first. They are open,
 // recent or later than a, and have run or still may, unless a person rejected them.
 func (r *Reader) SimilarTo(a *Action, limit int) (similar []Similar, err error) {
-	type candidate struct {
-		id        string
-		seq, rank int64
-	}
-	found, traits := map[string]candidate{}, traitsOf(a.Content)
-	for i, t := range indexed(traits) {
+	var found []position
+	traits := traitsOf(a.Content)
+	for _, t := range indexed(traits) {
 		hash, err := r.traitHash(a, t)
 		if err != nil {
 			return nil, err
 		}
-		candidates, err := selectAll(r.ctx, r.q, func(row sqldb.Row) (c candidate, err error) {
-			err = row.Scan(&c.id, &c.seq)
-			return c, err
-		}, `SELECT a.id, a.seq FROM (SELECT id FROM traits WHERE trait = ? AND workspace = ? AND seq <> ? ORDER BY seq DESC LIMIT ?) AS t
+		candidates, err := selectAll(r.ctx, r.q, scanPosition,
+			`SELECT a.id, a.seq FROM (SELECT id FROM traits WHERE trait = ? AND workspace = ? AND seq <> ? ORDER BY seq DESC LIMIT ?) AS t
 			JOIN actions a ON a.id = t.id WHERE `+r.only(actionInReach("a"))+`(a.state NOT IN ('denied', 'withdrawn', 'expired') OR a.uncertain)
 			AND (a.state IN ('held', 'queued', 'executing') OR a.dead_letter OR a.due_at > ? OR a.seq > ?)`,
 			hash, r.Workspace, a.Seq, actionsPerTrait, micros(r.Now.Add(-recently)), a.Seq)
 		if err != nil {
 			return nil, err
 		}
-		for _, c := range candidates {
-			if _, known := found[c.id]; !known {
-				c.rank = int64(i)
-				found[c.id] = c
-			}
-		}
+		slices.SortFunc(candidates, newestFirst)
+		found = append(found, slices.DeleteFunc(candidates, func(c position) bool { return slices.Contains(found, c) })...)
 	}
-	for _, c := range slices.SortedFunc(maps.Values(found), func(x, y candidate) int { return cmp.Or(cmp.Compare(x.rank, y.rank), cmp.Compare(y.seq, x.seq)) }) {
+	for _, c := range found {
 		other, err := r.Action(c.id)
 		if err != nil {
 			return nil, err

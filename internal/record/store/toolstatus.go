@@ -123,7 +123,7 @@ func (tx *Tx) syncTools(before, now *workspace.File) error {
 
 // HoldChangedTool takes a queued read to the Inbox. Its content and digest must already say why.
 func (tx *Tx) HoldChangedTool(a *Action, request *Request) error {
-	if err := tx.askAgain(a, request, "Its tool no longer says that it is read-only, so it is back in the Inbox."); err != nil {
+	if err := tx.AskAgain(a, request, "Its tool no longer says that it is read-only, so it is back in the Inbox."); err != nil {
 		return err
 	}
 	return tx.RenewAfterLoss(a, request.Routing)
