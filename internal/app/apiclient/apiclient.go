@@ -48,8 +48,18 @@ func New(url, credential, ifUnknown string) *Client {
 	return &Client{url, credential, ifUnknown, &http.Client{Transport: transport, CheckRedirect: noRedirects}}
 }
 
-// Route is a method and a path with its query.
-type Route struct{ method, path string }
+// Route is a method and a path with its query, and what to advise if the server finds nothing there.
+type Route struct{ method, path, ifNotFound string }
+
+// IfNotFound adds advice to the error for a thing that does not exist.
+func (r Route) IfNotFound(advice string) Route { return Route{r.method, r.path, advice} }
+
+// withQuery adds the parameters that are not empty.
+func (r Route) withQuery(query url.Values) Route {
+	maps.DeleteFunc(query, func(_ string, values []string) bool { return values[0] == "" })
+	r.path += "?" + query.Encode()
+	return r
+}
 
 // To reads a pattern such as "POST /v1/tasks/%s/done". Each name stays one segment, whatever it holds.
 func To(pattern string, names ...string) Route {
@@ -58,7 +68,7 @@ func To(pattern string, names ...string) Route {
 	for i, name := range names {
 		segments[i] = strings.ReplaceAll(url.PathEscape(name), ".", "%2E")
 	}
-	return Route{method, fmt.Sprintf(path, segments...)}
+	return Route{method: method, path: fmt.Sprintf(path, segments...)}
 }
 
 // Request makes one request, and returns the reply whatever its status. The caller closes its body.
@@ -84,7 +94,7 @@ func (c *Client) Send(ctx context.Context, r Route, header http.Header, body []b
 	reply, err := c.Request(ctx, r, header, body)
 	if err == nil && reply.StatusCode/100 != 2 {
 		defer func() { _ = reply.Body.Close() }()
-		return nil, c.Problem(reply)
+		return nil, c.Problem(r, reply)
 	}
 	return reply, err
 }
@@ -102,7 +112,7 @@ func (c *Client) NoReply(r Route, err error) error {
 }
 
 // Problem rebuilds the server's own error from its reply.
-func (c *Client) Problem(reply *http.Response) error {
+func (c *Client) Problem(r Route, reply *http.Response) error {
 	var problem httpapi.Problem
 	err := json.UnmarshalRead(io.LimitReader(reply.Body, 1<<20), &problem, jsontext.AllowInvalidUTF8(true))
 	kind, ours := strings.CutPrefix(problem.Type, httpapi.ProblemPrefix)
@@ -110,8 +120,8 @@ func (c *Client) Problem(reply *http.Response) error {
 		return c.Unexpected(reply.Status)
 	}
 	refusal := fault.New(fault.Kind(kind), "%s", problem.Detail)
-	if refusal.Kind == fault.Unauthenticated && c.ifUnknown != "" {
-		return fmt.Errorf("%w\n%s", refusal, c.ifUnknown)
+	if advice := map[fault.Kind]string{fault.Unauthenticated: c.ifUnknown, fault.NotFound: r.ifNotFound}[refusal.Kind]; advice != "" {
+		return fmt.Errorf("%w\n%s", refusal, advice)
 	}
 	return refusal
 }
@@ -167,7 +177,7 @@ func List[T any](ctx context.Context, c *Client, path string, query url.Values, 
 		if most > 0 {
 			query.Set("limit", strconv.Itoa(min(most-len(items), paging.MaxLimit)))
 		}
-		page, err := Call[paging.List[T]](ctx, c, Route{http.MethodGet, path + "?" + query.Encode()}, nil)
+		page, err := Call[paging.List[T]](ctx, c, To("GET "+path).withQuery(query), nil)
 		if err != nil {
 			return nil, err
 		}

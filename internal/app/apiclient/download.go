@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"io"
-	"maps"
 	"net/url"
 	"strconv"
 	"strings"
@@ -42,9 +41,7 @@ func (c *Client) WorkspaceFile(ctx context.Context, r Route) (WorkspaceFile, err
 // Export opens an export of the trail.
 func (c *Client) Export(ctx context.Context, q audit.ExportQuery) (io.ReadCloser, error) {
 	query := url.Values{"from": {TimeParameter(q.From)}, "to": {TimeParameter(q.To)}, "payloads": {strconv.FormatBool(q.Payloads)}, "format": {q.Format}}
-	maps.DeleteFunc(query, func(_ string, values []string) bool { return values[0] == "" })
-	export := To("GET /v1/trail/export")
-	export.path += "?" + query.Encode()
+	export := To("GET /v1/trail/export").withQuery(query)
 	reply, err := c.Send(ctx, export, nil, nil)
 	if err != nil {
 		return nil, err

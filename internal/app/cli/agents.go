@@ -7,7 +7,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/countersign-gate/countersign/internal/app/apiclient"
-	"github.com/countersign-gate/countersign/internal/base/fault"
 	"github.com/countersign-gate/countersign/internal/manage/admin"
 	"github.com/countersign-gate/countersign/internal/record/store"
 )
@@ -22,11 +21,10 @@ func (a *app) agents() *cobra.Command {
 			}
 		})
 	end := remote(asPerson, "end-first-run NAME", "Sign off an agent's first run", func(ctx context.Context, c *apiclient.Client, args []string) error {
-		agent, err := apiclient.Call[admin.Agent](ctx, c, apiclient.To("POST /v1/agents/%s/end-first-run", args[0]), nil)
-		if err != nil {
-			return advise(err, fault.NotFound, "`countersign agents` lists them")
-		}
-		return a.showf(agent, "The first run of %s is over. What its policy permits now runs without a person, the floor aside.", agent.Name)
+		r := apiclient.To("POST /v1/agents/%s/end-first-run", args[0]).IfNotFound("`countersign agents` lists them")
+		return showCall(ctx, a, c, r, nil, func(p *printer, agent admin.Agent) {
+			p.linef("The first run of %s is over. What its policy permits now runs without a person, the floor aside.", agent.Name)
+		})
 	})
 	return group("agents", "List agents, and end their first runs", list, end)
 }

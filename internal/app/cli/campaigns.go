@@ -13,15 +13,8 @@ import (
 )
 
 func (a *app) campaigns() *cobra.Command {
-	list := remote(asPerson, "list", "List the campaigns in force", func(ctx context.Context, c *apiclient.Client, _ []string) error {
-		all, err := apiclient.ListAll[store.Campaign](ctx, c, "/v1/campaigns")
-		if err != nil {
-			return err
-		}
-		if !a.json {
-			all = onePerPull(all)
-		}
-		return showTable(a, all, "No campaign is in force.", "NAME\tTHEN\tACTIONS\tAGENTS\tUNTIL\tSTARTED BY\tIF\tPULL\tERRORS", describeCampaign)
+	list := listCommand(a, "List the campaigns in force", "/v1/campaigns", func(p *printer, all []store.Campaign) {
+		printTable(p, onePerPull(all), "No campaign is in force.", "NAME\tTHEN\tACTIONS\tAGENTS\tUNTIL\tSTARTED BY\tIF\tPULL\tERRORS", describeCampaign)
 	})
 	stop := a.deleteCommand("stop NAME", "Stop a campaign", "/v1/campaigns/%s",
 		"The campaign %s has stopped.", "`countersign campaigns` lists those in force")
@@ -55,12 +48,10 @@ func (a *app) startCampaign() *cobra.Command {
 	var campaign action.Campaign
 	cmd := remote(asPerson, "start NAME", "Start a rule that holds or denies", func(ctx context.Context, c *apiclient.Client, args []string) error {
 		campaign.Name = args[0]
-		started, err := apiclient.Call[store.Campaign](ctx, c, apiclient.To("POST /v1/campaigns"), campaign)
-		if err != nil {
-			return err
-		}
-		return a.showf(started, "The campaign %s is in force until %s.", started.Name,
-			cmp.Or(formatTime(started.Until), "`"+safetext.Shell("countersign", "campaigns", "stop", started.Name)+"`"))
+		return showCall(ctx, a, c, apiclient.To("POST /v1/campaigns"), campaign, func(p *printer, started store.Campaign) {
+			p.linef("The campaign %s is in force until %s.", started.Name,
+				cmp.Or(formatTime(started.Until), "`"+safetext.Shell("countersign", "campaigns", "stop", started.Name)+"`"))
+		})
 	})
 	cmd.Example = `  countersign campaigns start audit_week --then hold --action 'orders.*' --until 7d`
 	flags := cmd.Flags()

@@ -10,6 +10,7 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
+	"runtime"
 	"slices"
 	"strings"
 	"syscall"
@@ -17,7 +18,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/countersign-gate/countersign/internal/app/apiclient"
-	"github.com/countersign-gate/countersign/internal/base/fault"
+	"github.com/countersign-gate/countersign/internal/app/server"
 )
 
 const about = `Countersign stands between AI agents and the systems they act on. It holds the
@@ -111,24 +112,36 @@ func remote(connect func() (*apiclient.Client, error), use, short string, run fu
 	})
 }
 
-// tableCommand makes a list command that shows all the items at a path of the API with [showTable].
-func tableCommand[T any](a *app, short, path, none, heading string, row func(T) []string) *cobra.Command {
+// showCall makes one call, and shows its reply as [app.show] does.
+func showCall[T any](ctx context.Context, a *app, c *apiclient.Client, r apiclient.Route, body any, forPeople func(*printer, T)) error {
+	reply, err := apiclient.Call[T](ctx, c, r, body)
+	if err != nil {
+		return err
+	}
+	return a.show(reply, func(p *printer) { forPeople(p, reply) })
+}
+
+// listCommand makes a list command that shows all the items at a path of the API.
+func listCommand[T any](a *app, short, path string, forPeople func(*printer, []T)) *cobra.Command {
 	return remote(asPerson, "list", short, func(ctx context.Context, c *apiclient.Client, _ []string) error {
 		all, err := apiclient.ListAll[T](ctx, c, path)
 		if err != nil {
 			return err
 		}
-		return showTable(a, all, none, heading, row)
+		return a.show(all, func(p *printer) { forPeople(p, all) })
 	})
+}
+
+// tableCommand is [listCommand] for items that [printTable] shows.
+func tableCommand[T any](a *app, short, path, none, heading string, row func(T) []string) *cobra.Command {
+	return listCommand(a, short, path, func(p *printer, all []T) { printTable(p, all, none, heading, row) })
 }
 
 // deleteCommand makes a command that deletes one item. Its argument fills the %s in path and in done.
 func (a *app) deleteCommand(use, short, path, done, ifNotFound string) *cobra.Command {
 	return remote(asPerson, use, short, func(ctx context.Context, c *apiclient.Client, args []string) error {
-		if _, err := apiclient.Call[apiclient.NoContent](ctx, c, apiclient.To("DELETE "+path, args[0]), nil); err != nil {
-			return advise(err, fault.NotFound, ifNotFound)
-		}
-		return a.showf(apiclient.NoContent{}, done, args[0])
+		r := apiclient.To("DELETE "+path, args[0]).IfNotFound(ifNotFound)
+		return showCall(ctx, a, c, r, nil, func(p *printer, _ apiclient.NoContent) { p.linef(done, args[0]) })
 	})
 }
 
@@ -174,4 +187,14 @@ func interruptible(ctx context.Context) (_ context.Context, release func()) {
 		close(signals)
 		cancel()
 	}
+}
+
+func (a *app) version() *cobra.Command {
+	return command("version", "Print the version", func(context.Context, []string) error {
+		build := struct {
+			Version string `json:"version"`
+			Go      string `json:"go"`
+		}{server.Version(), runtime.Version()}
+		return a.showf(build, "countersign %s, built with %s", build.Version, build.Go)
+	})
 }

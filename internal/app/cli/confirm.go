@@ -62,11 +62,7 @@ func (a *app) confirmPeople() *cobra.Command {
 		if confirmation.People, err = confirmedPeople(args[1:], operators); err != nil {
 			return err
 		}
-		roster, err := apiclient.Call[account.Roster](ctx, c, apiclient.To("POST /v1/restore/confirm"), confirmation)
-		if err != nil {
-			return err
-		}
-		return a.show(roster, func(p *printer) {
+		return showCall(ctx, a, c, apiclient.To("POST /v1/restore/confirm"), confirmation, func(p *printer, roster account.Roster) {
 			p.linef("Everyone else is removed. Pass each their own link. It is shown only this once, and sets a new password within 7 days:")
 			for _, person := range roster.People {
 				p.linef("\n%s, %s:\n  %s", person.Email, describeRole(person), web.JoinLink(address, person.Invite))
@@ -100,11 +96,7 @@ func confirmedPeople(args, operators []string) (people []account.Confirmed, err 
 }
 
 func (a *app) listToConfirm(ctx context.Context, c *apiclient.Client, code string) error {
-	roster, err := apiclient.Call[account.Roster](ctx, c, apiclient.To("POST /v1/restore/people"), map[string]string{"code": code})
-	if err != nil {
-		return err
-	}
-	return a.show(roster, func(p *printer) {
+	return showCall(ctx, a, c, apiclient.To("POST /v1/restore/people"), map[string]string{"code": code}, func(p *printer, roster account.Roster) {
 		p.linef("These were the people of %s when the backup was made:\n", roster.Workspace)
 		for _, person := range roster.People {
 			p.linef("  %s, %s", person.Email, describeRole(person))

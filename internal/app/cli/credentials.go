@@ -46,14 +46,12 @@ func loginFile() string {
 
 // readLogin returns the zero value where nothing is saved.
 func readLogin() (saved savedLogin, err error) {
-	if path, noFolder := loginPath(); noFolder == nil {
-		var text []byte
-		if text, err = os.ReadFile(path); err == nil {
-			err = json.Unmarshal(text, &saved)
-		}
-		if err != nil && !errors.Is(err, fs.ErrNotExist) {
-			return savedLogin{}, fmt.Errorf("cannot read %s: %w\ndelete it, and run `countersign login`", path, err)
-		}
+	text, err := os.ReadFile(loginFile())
+	if err == nil {
+		err = json.Unmarshal(text, &saved)
+	}
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return savedLogin{}, fmt.Errorf("cannot read %s: %w\ndelete it, and run `countersign login`", loginFile(), err)
 	}
 	return saved, nil
 }

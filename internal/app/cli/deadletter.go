@@ -14,22 +14,16 @@ import (
 const listDeadLetter = "`countersign dead-letter` lists what is there"
 
 func (a *app) deadLetter() *cobra.Command {
-	list := remote(asPerson, "list", "List the actions that nobody has dealt with", func(ctx context.Context, c *apiclient.Client, _ []string) error {
-		cards, err := apiclient.ListAll[inbox.Card](ctx, c, "/v1/dead-letter")
-		if err != nil {
-			return err
+	list := listCommand(a, "List the actions that nobody has dealt with", "/v1/dead-letter", func(p *printer, cards []inbox.Card) {
+		if len(cards) == 0 {
+			p.linef("The dead letter is empty.")
+			return
 		}
-		return a.show(cards, func(p *printer) {
-			if len(cards) == 0 {
-				p.linef("The dead letter is empty.")
-				return
-			}
-			for _, card := range cards {
-				p.card("Action", card)
-				p.linef("")
-			}
-			p.linef("%s to deal with: use `countersign dead-letter` with retry, done or dismiss, and the trace id.", count(len(cards), "action"))
-		})
+		for _, card := range cards {
+			p.card("Action", card)
+			p.linef("")
+		}
+		p.linef("%s to deal with: use `countersign dead-letter` with retry, done or dismiss, and the trace id.", count(len(cards), "action"))
 	})
 	return group("dead-letter", "Deal with actions that failed, or whose outcome is unknown", list, a.retry(),
 		a.closeDeadLetter("done", "Record that it did happen, or was done by hand"),
@@ -59,11 +53,10 @@ func (a *app) closeDeadLetter(verb, short string) *cobra.Command {
 		Note string `json:"note,omitempty"`
 	}
 	cmd := remote(asPerson, verb+" TRACE_ID", short, func(ctx context.Context, c *apiclient.Client, args []string) error {
-		card, err := apiclient.Call[inbox.Card](ctx, c, apiclient.To("POST /v1/dead-letter/%s/"+verb, args[0]), remark)
-		if err != nil {
-			return advise(err, fault.NotFound, listDeadLetter)
-		}
-		return a.showf(card, "Action %s has left the dead letter as %s.", card.TraceID, card.State)
+		r := apiclient.To("POST /v1/dead-letter/%s/"+verb, args[0]).IfNotFound(listDeadLetter)
+		return showCall(ctx, a, c, r, remark, func(p *printer, card inbox.Card) {
+			p.linef("Action %s has left the dead letter as %s.", card.TraceID, card.State)
+		})
 	})
 	cmd.Flags().StringVar(&remark.Note, "note", "", "`TEXT` that the agent is told")
 	return cmd

@@ -11,7 +11,6 @@ import (
 
 	"github.com/countersign-gate/countersign/internal/app/apiclient"
 	"github.com/countersign-gate/countersign/internal/base/action"
-	"github.com/countersign-gate/countersign/internal/base/fault"
 	"github.com/countersign-gate/countersign/internal/base/safetext"
 	"github.com/countersign-gate/countersign/internal/config/workspace"
 	"github.com/countersign-gate/countersign/internal/manage/admin"
@@ -80,17 +79,14 @@ func (a *app) delegate() *cobra.Command {
 	var toggles func() delegation.TogglesPatch
 	cmd := remote(asPerson, "delegate AGENT TITLE", "Hand a job to an agent, and get its key", func(ctx context.Context, c *apiclient.Client, args []string) error {
 		given := toggles()
-		d, err := apiclient.Call[delegation.Delegation](ctx, c, apiclient.To("POST /v1/delegations"), delegation.NewDelegation{
+		job := delegation.NewDelegation{
 			Agent: args[0], Title: args[1],
 			Toggles: action.Toggles{
 				AskBeforeExternal: given.AskBeforeExternal != nil && *given.AskBeforeExternal, AskOver: given.AskOver.Amount,
 				StopWhileWaiting: given.StopWhileWaiting != nil && *given.StopWhileWaiting, Cap: given.Cap.Amount,
 			},
-		})
-		if err != nil {
-			return err
 		}
-		return a.show(d, func(p *printer) {
+		return showCall(ctx, a, c, apiclient.To("POST /v1/delegations"), job, func(p *printer, d delegation.Delegation) {
 			p.delegation(d)
 			p.key(c.URL, d.Key)
 			p.firstProposal(scopesOf(ctx, c, d.Agent))
@@ -144,11 +140,7 @@ func (a *app) delegations() *cobra.Command {
 }
 
 func (a *app) changeDelegation(ctx context.Context, c *apiclient.Client, r apiclient.Route, body any) error {
-	d, err := apiclient.Call[delegation.Delegation](ctx, c, r, body)
-	if err != nil {
-		return advise(err, fault.NotFound, listDelegations)
-	}
-	return a.show(d, func(p *printer) {
+	return showCall(ctx, a, c, r.IfNotFound(listDelegations), body, func(p *printer, d delegation.Delegation) {
 		p.delegation(d)
 		if d.Key != "" {
 			p.key(c.URL, d.Key)

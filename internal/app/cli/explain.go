@@ -103,10 +103,7 @@ func layerLabel(layer action.Layer) string { return capital(safetext.Escape(stri
 func (a *app) shadow() *cobra.Command {
 	var from time.Time
 	cmd := remote(asPerson, "shadow", "Report what the rules in shadow mode would have done", func(ctx context.Context, c *apiclient.Client, _ []string) error {
-		query := url.Values{}
-		if !from.IsZero() {
-			query.Set("from", apiclient.TimeParameter(from))
-		}
+		query := url.Values{"from": {apiclient.TimeParameter(from)}}
 		findings, err := apiclient.List[store.ShadowFinding](ctx, c, "/v1/shadow", query, 0)
 		if err != nil {
 			return err

@@ -8,7 +8,6 @@ import (
 	"github.com/countersign-gate/countersign/internal/app/apiclient"
 	"github.com/countersign-gate/countersign/internal/approve/inbox"
 	"github.com/countersign-gate/countersign/internal/base/action"
-	"github.com/countersign-gate/countersign/internal/base/fault"
 	"github.com/countersign-gate/countersign/internal/base/safetext"
 )
 
@@ -53,11 +52,7 @@ func (a *app) showAction(ctx context.Context, c *apiclient.Client, id string, re
 	if reveal {
 		from = apiclient.To("POST /v1/requests/%s/reveal", id)
 	}
-	card, err := apiclient.Call[inbox.Card](ctx, c, from, nil)
-	if err != nil {
-		return advise(err, fault.NotFound, listRequests)
-	}
-	return a.show(card, func(p *printer) {
+	return showCall(ctx, a, c, from.IfNotFound(listRequests), nil, func(p *printer, card inbox.Card) {
 		if neverHeld := card.ExpiresAt.IsZero(); neverHeld {
 			p.card("Action", card)
 		} else {
@@ -67,8 +62,7 @@ func (a *app) showAction(ctx context.Context, c *apiclient.Client, id string, re
 }
 
 func fetchRequest(ctx context.Context, c *apiclient.Client, id string) (inbox.Card, error) {
-	card, err := apiclient.Call[inbox.Card](ctx, c, apiclient.To("GET /v1/requests/%s", id), nil)
-	return card, advise(err, fault.NotFound, listRequests)
+	return apiclient.Call[inbox.Card](ctx, c, apiclient.To("GET /v1/requests/%s", id).IfNotFound(listRequests), nil)
 }
 
 func (p *printer) request(card inbox.Card) {
@@ -94,22 +88,15 @@ func (p *printer) tasks(tasks []inbox.Task) {
 }
 
 func (a *app) tasks() *cobra.Command {
-	list := remote(asPerson, "list", "List the open to-dos", func(ctx context.Context, c *apiclient.Client, _ []string) error {
-		tasks, err := apiclient.ListAll[inbox.Task](ctx, c, "/v1/tasks")
-		if err != nil {
-			return err
-		}
-		return a.show(tasks, func(p *printer) {
-			p.tasks(tasks)
-			p.linef("%s open.", count(len(tasks), "to-do"))
-		})
+	list := listCommand(a, "List the open to-dos", "/v1/tasks", func(p *printer, tasks []inbox.Task) {
+		p.tasks(tasks)
+		p.linef("%s open.", count(len(tasks), "to-do"))
 	})
 	done := remote(asPerson, "done TRACE_ID", "Mark a to-do as done", func(ctx context.Context, c *apiclient.Client, args []string) error {
-		task, err := apiclient.Call[inbox.Task](ctx, c, apiclient.To("POST /v1/tasks/%s/done", args[0]), nil)
-		if err != nil {
-			return advise(err, fault.NotFound, "`countersign tasks` lists the open to-dos")
-		}
-		return a.showf(task, "To-do %s is done.", task.TraceID)
+		r := apiclient.To("POST /v1/tasks/%s/done", args[0]).IfNotFound("`countersign tasks` lists the open to-dos")
+		return showCall(ctx, a, c, r, nil, func(p *printer, task inbox.Task) {
+			p.linef("To-do %s is done.", task.TraceID)
+		})
 	})
 	return group("tasks", "List and close the to-dos that agents hand to people", list, done)
 }

@@ -6,7 +6,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/countersign-gate/countersign/internal/app/apiclient"
-	"github.com/countersign-gate/countersign/internal/base/fault"
 	"github.com/countersign-gate/countersign/internal/base/safetext"
 	"github.com/countersign-gate/countersign/internal/manage/admin"
 	"github.com/countersign-gate/countersign/internal/record/store"
@@ -26,11 +25,7 @@ func (a *app) insights() *cobra.Command {
 
 func (a *app) showInsight() *cobra.Command {
 	return remote(asPerson, "show ID", "Show an insight, with the backtest of a suggested rule", func(ctx context.Context, c *apiclient.Client, args []string) error {
-		s, err := apiclient.Call[admin.Suggestion](ctx, c, apiclient.To("GET /v1/insights/%s", args[0]), nil)
-		if err != nil {
-			return advise(err, fault.NotFound, findInsights)
-		}
-		return a.show(s, func(p *printer) {
+		return showCall(ctx, a, c, apiclient.To("GET /v1/insights/%s", args[0]).IfNotFound(findInsights), nil, func(p *printer, s admin.Suggestion) {
 			p.linef("Insight %s: %s", s.ID, s.Kind)
 			p.field("Raised", formatTime(s.At))
 			p.field("Message", s.Message)
@@ -50,11 +45,10 @@ func (a *app) showInsight() *cobra.Command {
 
 func (a *app) acceptInsight() *cobra.Command {
 	return remote(asPerson, "accept ID", "Add a suggested rule to the workspace file", func(ctx context.Context, c *apiclient.Client, args []string) error {
-		applied, err := apiclient.Call[admin.Applied](ctx, c, apiclient.To("POST /v1/insights/%s/accept", args[0]), nil)
-		if err != nil {
-			return advise(err, fault.NotFound, findInsights)
-		}
-		return a.showf(applied, "Version %d is in force, with the rule. Copy it into your own file, or your next apply removes it:\n\n"+
-			"  countersign versions show %[1]d", applied.Version)
+		r := apiclient.To("POST /v1/insights/%s/accept", args[0]).IfNotFound(findInsights)
+		return showCall(ctx, a, c, r, nil, func(p *printer, applied admin.Applied) {
+			p.linef("Version %d is in force, with the rule. Copy it into your own file, or your next apply removes it:\n\n"+
+				"  countersign versions show %[1]d", applied.Version)
+		})
 	})
 }

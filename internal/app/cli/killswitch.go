@@ -48,11 +48,10 @@ func (a *app) stop() *cobra.Command {
 }
 
 func (a *app) pullKillSwitch(ctx context.Context, c *apiclient.Client, agents []string) error {
-	on, err := apiclient.Call[store.Campaign](ctx, c, apiclient.To("POST /v1/campaigns"), action.Campaign{Name: action.KillSwitch, Agents: agents})
-	if err != nil {
-		return err
-	}
-	return a.showf(on, "The kill switch is on for %s. An admin lifts it with `countersign stop --lift`.", cmp.Or(join(on.Agents), "every agent"))
+	pull := action.Campaign{Name: action.KillSwitch, Agents: agents}
+	return showCall(ctx, a, c, apiclient.To("POST /v1/campaigns"), pull, func(p *printer, on store.Campaign) {
+		p.linef("The kill switch is on for %s. An admin lifts it with `countersign stop --lift`.", cmp.Or(join(on.Agents), "every agent"))
+	})
 }
 
 func (a *app) liftAll(ctx context.Context, c *apiclient.Client) error {
@@ -65,14 +64,11 @@ func (a *app) liftAll(ctx context.Context, c *apiclient.Client) error {
 
 // liftPart lifts one pull or one agent, and lists the pulls that remain.
 func (a *app) liftPart(ctx context.Context, c *apiclient.Client, r apiclient.Route, off, stillOn string) error {
-	lifted, err := apiclient.Call[admin.Lifted](ctx, c, r, nil)
-	if err != nil {
-		return advise(err, fault.NotFound, findPulls)
-	}
-	if len(lifted.StillOn) == 0 {
-		return a.showf(lifted, "%s", off)
-	}
-	return a.show(lifted, func(p *printer) {
+	return showCall(ctx, a, c, r.IfNotFound(findPulls), nil, func(p *printer, lifted admin.Lifted) {
+		if len(lifted.StillOn) == 0 {
+			p.linef("%s", off)
+			return
+		}
 		p.linef("%s", stillOn)
 		for _, pull := range lifted.StillOn {
 			p.linef("  %s  %s stopped %s at %s", pull.ID, pull.By, cmp.Or(join(pull.Agents), "every agent"), formatTime(pull.At))

@@ -7,7 +7,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/countersign-gate/countersign/internal/app/apiclient"
-	"github.com/countersign-gate/countersign/internal/base/fault"
 	"github.com/countersign-gate/countersign/internal/base/identity"
 	"github.com/countersign-gate/countersign/internal/base/safetext"
 	"github.com/countersign-gate/countersign/internal/manage/account"
@@ -25,11 +24,7 @@ func (a *app) people() *cobra.Command {
 			return []string{p.Email, string(p.Role), describeStatus(p)}
 		})
 	role := remote(asPerson, "role EMAIL ROLE", "Make a person an auditor, member, admin or owner", func(ctx context.Context, c *apiclient.Client, args []string) error {
-		person, err := changePerson(ctx, c, args[0], map[string]string{"role": args[1]})
-		if err != nil {
-			return err
-		}
-		return a.show(person, func(p *printer) {
+		return showCall(ctx, a, c, changePerson(args[0]), map[string]string{"role": args[1]}, func(p *printer, person account.Person) {
 			p.linef("%s now has the role %s.", person.Email, person.Role)
 			if person.Role == identity.Auditor {
 				p.linef("%s", delegationsPaused)
@@ -41,9 +36,8 @@ func (a *app) people() *cobra.Command {
 	return group("people", "List, invite and remove people", list, a.invite(), role, a.setOperator(), a.resetPassword(), remove, a.confirmPeople())
 }
 
-func changePerson[T string | bool](ctx context.Context, c *apiclient.Client, email string, change map[string]T) (account.Person, error) {
-	person, err := apiclient.Call[account.Person](ctx, c, apiclient.To("PATCH /v1/people/%s", email), change)
-	return person, advise(err, fault.NotFound, listPeople)
+func changePerson(email string) apiclient.Route {
+	return apiclient.To("PATCH /v1/people/%s", email).IfNotFound(listPeople)
 }
 
 func describeStatus(p account.Person) string {
@@ -62,11 +56,8 @@ func describeStatus(p account.Person) string {
 func (a *app) invite() *cobra.Command {
 	var role string
 	cmd := remote(asPerson, "invite EMAIL", "Invite a person, or send their invitation again", func(ctx context.Context, c *apiclient.Client, args []string) error {
-		person, err := apiclient.Call[account.Person](ctx, c, apiclient.To("POST /v1/people"), account.Invitation{Email: args[0], Role: identity.Role(role)})
-		if err != nil {
-			return err
-		}
-		return a.show(person, func(p *printer) {
+		invitation := account.Invitation{Email: args[0], Role: identity.Role(role)}
+		return showCall(ctx, a, c, apiclient.To("POST /v1/people"), invitation, func(p *printer, person account.Person) {
 			p.linef("Invited %s as %s. Pass this on to them. It is shown only this once, and works once within 7 days:", person.Email, person.Role)
 			p.link(cmp.Or(person.PublicURL, c.URL), person.Invite)
 		})
@@ -82,11 +73,7 @@ func (p *printer) link(serverURL, invite string) {
 
 func (a *app) resetPassword() *cobra.Command {
 	return remote(asPerson, "reset EMAIL", "Get a link with which a person sets a new password", func(ctx context.Context, c *apiclient.Client, args []string) error {
-		person, err := apiclient.Call[account.Person](ctx, c, apiclient.To("POST /v1/people/%s/reset", args[0]), nil)
-		if err != nil {
-			return advise(err, fault.NotFound, listPeople)
-		}
-		return a.show(person, func(p *printer) {
+		return showCall(ctx, a, c, apiclient.To("POST /v1/people/%s/reset", args[0]).IfNotFound(listPeople), nil, func(p *printer, person account.Person) {
 			p.linef("Pass this on to %s, and nobody else. It is shown only this once, and works once within an hour:", person.Email)
 			p.link(cmp.Or(person.PublicURL, c.URL), person.Invite)
 		})
@@ -96,19 +83,16 @@ func (a *app) resetPassword() *cobra.Command {
 func (a *app) setOperator() *cobra.Command {
 	var off bool
 	cmd := remote(asPerson, "operator EMAIL", "Make an owner or admin an operator", func(ctx context.Context, c *apiclient.Client, args []string) error {
-		person, err := changePerson(ctx, c, args[0], map[string]bool{"operator": !off})
-		if err != nil {
-			return err
-		}
-		return a.showOperator(person)
+		return showCall(ctx, a, c, changePerson(args[0]), map[string]bool{"operator": !off}, (*printer).operator)
 	})
 	cmd.Flags().BoolVar(&off, "off", false, "end their being an operator instead")
 	return cmd
 }
 
-func (a *app) showOperator(person account.Person) error {
-	if !person.Operator {
-		return a.showf(person, "%s is not an operator now.", person.Email)
+func (p *printer) operator(person account.Person) {
+	if person.Operator {
+		p.linef("%s is an operator of the workspace %s, and can change its connectors and actions.", person.Email, person.Workspace)
+	} else {
+		p.linef("%s is not an operator now.", person.Email)
 	}
-	return a.showf(person, "%s is an operator of the workspace %s, and can change its connectors and actions.", person.Email, person.Workspace)
 }

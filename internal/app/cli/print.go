@@ -141,28 +141,31 @@ func cells(text string) (count int) {
 	return count
 }
 
-// showTable shows a list: a row for each item under the tab-separated heading, or else the sentence none.
+// showTable is [app.show] with [printTable].
 func showTable[T any](a *app, items []T, none, heading string, row func(T) []string) error {
-	return a.show(items, func(p *printer) {
-		if len(items) == 0 {
-			p.linef("%s", none)
-			return
-		}
-		var text strings.Builder
-		table := tabwriter.NewWriter(&text, 0, 0, 2, ' ', 0)
-		_, _ = fmt.Fprintln(table, heading)
-		for _, item := range items {
-			values := row(item)
-			for i, value := range values {
-				if values[i] = safetext.Escape(value); value == "" {
-					values[i] = "-"
-				}
+	return a.show(items, func(p *printer) { printTable(p, items, none, heading, row) })
+}
+
+// printTable prints a row for each item under the tab-separated heading, or else the sentence none.
+func printTable[T any](p *printer, items []T, none, heading string, row func(T) []string) {
+	if len(items) == 0 {
+		p.linef("%s", none)
+		return
+	}
+	var text strings.Builder
+	table := tabwriter.NewWriter(&text, 0, 0, 2, ' ', 0)
+	_, _ = fmt.Fprintln(table, heading)
+	for _, item := range items {
+		values := row(item)
+		for i, value := range values {
+			if values[i] = safetext.Escape(value); value == "" {
+				values[i] = "-"
 			}
-			_, _ = fmt.Fprintln(table, strings.Join(values, "\t"))
 		}
-		_ = table.Flush()
-		p.write(text.String())
-	})
+		_, _ = fmt.Fprintln(table, strings.Join(values, "\t"))
+	}
+	_ = table.Flush()
+	p.write(text.String())
 }
 
 func join[T ~string](words []T) string {

@@ -113,11 +113,7 @@ func (a *app) status() *cobra.Command {
 
 func (a *app) withdraw() *cobra.Command {
 	return remote(asAgent, "withdraw TRACE_ID", "Take one of the agent's requests back", func(ctx context.Context, c *apiclient.Client, args []string) error {
-		status, err := apiclient.Call[action.Status](ctx, c, apiclient.To("POST /v1/actions/%s/withdraw", args[0]), nil)
-		if err != nil {
-			return err
-		}
-		return a.show(status, func(p *printer) { p.status(status) })
+		return showCall(ctx, a, c, apiclient.To("POST /v1/actions/%s/withdraw", args[0]), nil, (*printer).status)
 	})
 }
 

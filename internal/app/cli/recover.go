@@ -25,7 +25,7 @@ func (a *app) recoverAccess() *cobra.Command {
 				if err != nil {
 					return err
 				}
-				return a.showOperator(person)
+				return a.show(person, func(p *printer) { p.operator(person) })
 			}
 			address, err := a.linkAddress(ctx, s, publicURL)
 			if err != nil {

@@ -42,12 +42,10 @@ func (a *app) createToken() *cobra.Command {
 		for _, permission := range permissions {
 			order.Permissions = append(order.Permissions, identity.Permission(permission))
 		}
-		token, err := apiclient.Call[account.Token](ctx, c, apiclient.To("POST /v1/tokens"), order)
-		if err != nil {
-			return err
-		}
-		return a.showf(token, "The token %s may %s. It is shown only this once:\n\n  export %s=%s %s=%s",
-			token.ID, join(token.Permissions), apiclient.EnvURL, safetext.Shell(c.URL), envToken, safetext.Shell(token.Token))
+		return showCall(ctx, a, c, apiclient.To("POST /v1/tokens"), order, func(p *printer, token account.Token) {
+			p.linef("The token %s may %s. It is shown only this once:\n\n  export %s=%s %s=%s",
+				token.ID, join(token.Permissions), apiclient.EnvURL, safetext.Shell(c.URL), envToken, safetext.Shell(token.Token))
+		})
 	})
 	cmd.Flags().StringSliceVar(&permissions, "permission", []string{string(identity.Read)},
 		"a `PERMISSION` among "+join(identity.Permissions())+"; repeat for more")

@@ -34,7 +34,6 @@ func (a *app) listTrail() *cobra.Command {
 			"newest_first": {"true"}, "trace_id": {traceID}, "event": {event}, "agent": {agent}, "decision": {decision}, "enforced": {enforced},
 			"from": {apiclient.TimeParameter(from)}, "to": {apiclient.TimeParameter(until)},
 		}
-		maps.DeleteFunc(query, func(_ string, values []string) bool { return values[0] == "" })
 		// One row to spare tells whether there are more.
 		most := int(limit)
 		if limit > 0 {

@@ -148,7 +148,7 @@ func (b *Bridge) post(ctx context.Context, m rpcMessage, line []byte) ([][]byte,
 	defer func() { _ = reply.Body.Close() }()
 	kind, _, _ := mime.ParseMediaType(reply.Header.Get("Content-Type"))
 	if kind == "application/problem+json" {
-		return nil, b.Client.Problem(reply)
+		return nil, b.Client.Problem(r, reply)
 	}
 	body, err := io.ReadAll(reply.Body)
 	switch {

@@ -8,6 +8,7 @@ import (
 	"log/slog"
 	"net"
 	"net/http"
+	"runtime/debug"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -250,4 +251,12 @@ func (s *Server) reportRows(rows []trail.Row) {
 	for _, row := range rows {
 		s.telemetry.Committed(telemetry.Row{Workspace: row.Workspace, Event: row.Event, TraceID: row.TraceID, State: row.State, Reason: row.Reason, Seq: row.Seq})
 	}
+}
+
+// Version returns the tag or the commit that this binary was built from.
+func Version() string {
+	if info, ok := debug.ReadBuildInfo(); ok && info.Main.Version != "" {
+		return info.Main.Version
+	}
+	return "(devel)"
 }

@@ -207,7 +207,7 @@ func (b *cardBuilder) cardWith(a *store.Action, mask action.Mask) (Card, error) 
 	if change := content.ConnectorChange; change != nil && (a.State == action.Held || a.DeadLetter) {
 		card.ConnectorChanged = describeConnectorChange(*change)
 	}
-	if err := b.addSession(&card, a); err != nil {
+	if err := b.addSession(&card, a, current.Connectors[a.Connector]); err != nil {
 		return Card{}, err
 	}
 	if a.Name == action.CreateTask {
@@ -279,15 +279,11 @@ func setOf(texts []string) map[string]bool {
 }
 
 // addSession adds the state of the MCP session of an action that a person can still release.
-func (b *cardBuilder) addSession(card *Card, a *store.Action) error {
+func (b *cardBuilder) addSession(card *Card, a *store.Action, spec *workspace.Connector) error {
 	if a.Content.Via != workspace.MCP || a.State != action.Held && !a.DeadLetter {
 		return nil
 	}
-	if current, err := b.view.Policy(); err != nil {
-		return err
-	} else if spec := current.Connectors[a.Connector]; spec != nil {
-		card.SessionShared = spec.SharedSession
-	}
+	card.SessionShared = spec != nil && spec.SharedSession
 	s, err := b.view.Session(a.Connector, a.Delegation)
 	if s.LostFor(a) {
 		card.SessionLost = s.LostBecause

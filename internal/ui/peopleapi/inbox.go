@@ -39,12 +39,7 @@ type remarkInput struct {
 	Body    *remark
 }
 
-func (in *remarkInput) note() string {
-	if in.Body == nil {
-		return ""
-	}
-	return in.Body.Note
-}
+func (in *remarkInput) note() string { return cmp.Or(in.Body, &remark{}).Note }
 
 func (g groups) inbox(s *inbox.Inbox) {
 	httpapi.Handle(g.callers, route{ID: "list-requests", Pattern: "GET /v1/requests", Summary: "List open requests in the order proposed"},

@@ -82,14 +82,7 @@ func (u *Upstream) newSession() (_ *session, err error) {
 	return s, nil
 }
 
-func (s *session) usable() bool {
-	select {
-	case <-s.link.broken():
-		return false
-	default:
-		return s.life.Err() == nil
-	}
-}
+func (s *session) usable() bool { return !isClosed(s.link.broken()) && s.life.Err() == nil }
 
 func (s *session) overHTTP() bool {
 	_, is := s.link.(*httpLink)
@@ -102,9 +95,9 @@ func (s *session) stateless() bool {
 	return is && web.sessionID.Load() == nil
 }
 
-func (s *session) isClosed() bool {
+func isClosed(signal <-chan struct{}) bool {
 	select {
-	case <-s.closed:
+	case <-signal:
 		return true
 	default:
 		return false

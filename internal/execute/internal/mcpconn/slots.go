@@ -52,7 +52,7 @@ func (u *Upstream) End(id string) {
 	if ended := u.slots[id]; ended != nil {
 		delete(u.slots, id)
 		ended.current.retire()
-		u.ending = append(slices.DeleteFunc(u.ending, (*session).isClosed), ended.current)
+		u.ending = append(slices.DeleteFunc(u.ending, func(s *session) bool { return isClosed(s.closed) }), ended.current)
 	}
 }
 
