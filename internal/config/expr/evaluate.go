@@ -258,3 +258,15 @@ func (e *Expression) NeverHolds(budget *worklimit.Budget) bool {
 	value, err := e.evaluate(&Variables{Budget: budget, Unknown: ForRules.variables()}, nil)
 	return err == nil && value == types.False
 }
+
+// The limits on evaluating. Each grows with the bytes of the parameters, the context and the lookup.
+const (
+	baseSteps, stepsPerByte, maxSteps = 1_000_000, 20, 30_000_000
+	// One expression may build this much text and this many lists.
+	baseBytes, bytesPerByte = 1 << 20, 8
+)
+
+// BudgetFor returns the budget of a proposal of so many bytes, for its schema, facts and rules together.
+func BudgetFor(bytes int) *worklimit.Budget {
+	return worklimit.NewBudget(min(baseSteps+stepsPerByte*int64(bytes), maxSteps))
+}

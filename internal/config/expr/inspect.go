@@ -26,15 +26,7 @@ type Comparison struct{ Variable, Text string }
 
 // Uses reports whether the expression reads a variable. A nil one reads none.
 func (e *Expression) Uses(variable string) bool {
-	if e == nil {
-		return false
-	}
-	for _, r := range e.Reads {
-		if r.Variable == variable {
-			return true
-		}
-	}
-	return false
+	return e != nil && slices.ContainsFunc(e.Reads, func(r Read) bool { return r.Variable == variable })
 }
 
 // inspect finds what can be told of an expression without running it.
@@ -107,11 +99,7 @@ func constantText(e ast.Expr) (string, bool) {
 // follow goes up from a variable through the selections that are made on it.
 func follow(e ast.NavigableExpr, variable string) Read {
 	r := Read{Variable: variable, guarded: math.MaxInt}
-	for {
-		parent, ok := e.Parent()
-		if !ok {
-			break
-		}
+	for parent, ok := e.Parent(); ok; parent, ok = e.Parent() {
 		key, guarded, selects := selection(parent, e)
 		if !selects {
 			break

@@ -95,18 +95,16 @@ func (r *request) inline(original *node, depth int) (*node, error) {
 		if drop(s, "$ref"); r.v30 || len(s.Fields) == 0 {
 			return r.inline(target, depth+1)
 		}
-		all := member(s, "allOf", strictyaml.List)
-		all.Items = append(all.Items, target)
+		addItem(s, "allOf", target)
 	}
 	branches := mapping()
 	for _, key := range []string{"allOf", "anyOf", "oneOf"} {
-		for _, item := range itemsOf(s.Get(key)) {
+		for _, item := range s.Get(key).Elements() {
 			branch, err := r.inline(item, depth+1)
 			if err != nil {
 				return nil, err
 			}
-			all := member(branches, key, strictyaml.List)
-			all.Items = append(all.Items, branch)
+			addItem(branches, key, branch)
 		}
 		drop(s, key)
 	}
@@ -122,8 +120,8 @@ func (r *request) inline(original *node, depth int) (*node, error) {
 
 // countMembers counts the properties, and the required names, of a schema and of the parts of its allOf.
 func countMembers(s *node) int {
-	count := len(fieldsOf(s.Get("properties"))) + len(itemsOf(s.Get("required")))
-	for _, part := range itemsOf(s.Get("allOf")) {
+	count := len(s.Get("properties").Entries()) + len(s.Get("required").Elements())
+	for _, part := range s.Get("allOf").Elements() {
 		count += countMembers(part)
 	}
 	return count
@@ -142,13 +140,12 @@ func flatten(s *node) {
 		if !plain || slices.ContainsFunc(keysOf(part.Get("properties")), func(name string) bool { return s.Get("properties").Get(name) != nil }) {
 			return false
 		}
-		for _, property := range fieldsOf(part.Get("properties")) {
+		for _, property := range part.Get("properties").Entries() {
 			addProperty(s, property.Key.Text, property.Value, false)
 		}
-		for _, name := range itemsOf(part.Get("required")) {
+		for _, name := range part.Get("required").Elements() {
 			if !hasWord(s.Get("required"), name.Text) {
-				required := member(s, "required", strictyaml.List)
-				required.Items = append(required.Items, name)
+				addItem(s, "required", name)
 			}
 		}
 		return true

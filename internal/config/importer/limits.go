@@ -20,17 +20,11 @@ const (
 
 var errTooDeep = fmt.Errorf("it is nested deeper than %d levels", maxSchemaDepth)
 
-// withBudget runs an import under the work limit, and explains the error if it is reached.
-func (f *Folder) withBudget(run func() (*Result, error)) (result *Result, err error) {
-	f.budget = worklimit.NewBudget(importSteps)
-	err = worklimit.Do(func() (err error) {
-		result, err = run()
-		return err
-	})
-	if worklimit.IsLimit(err) {
-		err = fmt.Errorf("nothing was written, because this is too much to import: %w. Take out the operations that no agent needs", err)
+// explainLimit rewords the error of an import that has reached its work limit.
+func explainLimit(err *error) {
+	if worklimit.IsLimit(*err) {
+		*err = fmt.Errorf("nothing was written, because this is too much to import: %w. Take out the operations that no agent needs", *err)
 	}
-	return result, err
 }
 
 // chargeFor charges the budget for copying and rewriting a value, whose keys are searched linearly. It returns its depth.

@@ -4,30 +4,29 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/go-json-experiment/json/jsontext"
 
+	"github.com/countersign-gate/countersign/internal/base/worklimit"
 	"github.com/countersign-gate/countersign/internal/config/workspace"
 )
 
 // MCP imports the tools of the server that calls itself so. [Folder.Connect] comes first.
-func (f *Folder) MCP(server string, tools []jsontext.Value) (*Result, error) {
-	return f.withBudget(func() (*Result, error) { return f.importMCP(server, tools) })
-}
-
-func (f *Folder) importMCP(server string, tools []jsontext.Value) (*Result, error) {
+func (f *Folder) MCP(server string, tools []jsontext.Value) (_ *Result, err error) {
+	f.budget = worklimit.NewBudget(importSteps)
+	defer explainLimit(&err)
+	defer worklimit.Catch(&err)
 	set, err := findSet(server)
 	if err != nil {
 		return nil, err
 	}
-	result, prefix := &Result{}, ""
-	if set != nil {
-		result.Set = set.title
-		// Sharing a family with another connector would put these actions in scopes that were meant for that one.
-		if set.overlaps(f.otherFamilies()) {
-			prefix = snake(f.name) + "_"
-		}
+	result, prefix := &Result{Set: textOf(set.Get("title"))}, ""
+	// Sharing a family with another connector would put these actions in scopes that were meant for that one.
+	others := f.otherFamilies()
+	if slices.ContainsFunc(set.Get("tools").Entries(), func(tool field) bool { return others[family(textOf(tool.Value.Get("name")))] }) {
+		prefix = snake(f.name) + "_"
 	}
 	var candidates candidates
 	listed := map[string]bool{}
@@ -52,13 +51,13 @@ func (f *Folder) importMCP(server string, tools []jsontext.Value) (*Result, erro
 	return f.merge(candidates.all, result)
 }
 
-func (f *Folder) toolCandidate(tool *node, set *actionSet, prefix string) (*candidate, error) {
+func (f *Folder) toolCandidate(tool, set *node, prefix string) (*candidate, error) {
 	o := &candidate{operation: textOf(tool.Get("name")), budget: f.budget}
 	o.name = actionName(f.name, o.operation)
 	o.describe(textOf(tool.Get("description")))
 	readOnly := isTrue(tool.Get("annotations").Get("readOnlyHint"))
 	o.markDestructive("The server does not mark it read-only, so each call waits for a person. If it only adds something, make it a write.")
-	if entry := set.entry(o.operation); entry != nil {
+	if entry := set.Get("tools").Get(o.operation); entry != nil {
 		o.name = prefix + textOf(entry.Get("name"))
 		err := o.classify(entry, tool.Get("inputSchema"), readOnly)
 		if err == nil {

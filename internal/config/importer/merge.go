@@ -8,7 +8,6 @@ import (
 
 	"github.com/countersign-gate/countersign/internal/base/worklimit"
 	"github.com/countersign-gate/countersign/internal/config/param"
-	"github.com/countersign-gate/countersign/internal/config/strictyaml"
 )
 
 // parts are the groups of an action's keys that import follows.
@@ -26,7 +25,7 @@ func (o *candidate) part(i int) *node {
 }
 
 func partOf(action *node, i int) *node {
-	return mapping(slices.DeleteFunc(slices.Clone(fieldsOf(action)), func(f field) bool {
+	return mapping(slices.DeleteFunc(slices.Clone(action.Entries()), func(f field) bool {
 		return f.Value == nil || !slices.Contains(parts[i], f.Key.Text)
 	})...)
 }
@@ -218,7 +217,7 @@ func (f *Folder) findInOtherFiles(name string) *node {
 			return a.Value
 		}
 	}
-	return &node{Kind: strictyaml.Mapping}
+	return mapping()
 }
 
 func difference(part int, written *node, o *candidate) string {

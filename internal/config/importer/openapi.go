@@ -32,16 +32,19 @@ type api struct {
 
 // OpenAPI imports the operations of an OpenAPI 3.0 or 3.1 document in JSON or YAML. What c leaves out comes from the
 // folder's connector, or else from the document.
-func (f *Folder) OpenAPI(document workspace.Source, c Connection) (*Result, error) {
-	return f.withBudget(func() (*Result, error) { return f.importOpenAPI(document, c) })
-}
-
-func (f *Folder) importOpenAPI(document workspace.Source, c Connection) (*Result, error) {
-	d, err := readAPI(document)
+func (f *Folder) OpenAPI(document workspace.Source, c Connection) (_ *Result, err error) {
+	f.budget = worklimit.NewBudget(importSteps)
+	defer explainLimit(&err)
+	defer worklimit.Catch(&err)
+	root, err := readDocument(document)
 	if err != nil {
 		return nil, err
 	}
-	d.budget, d.found = f.budget, map[string]*node{}
+	version := textOf(root.Get("openapi")) + "."
+	if !strings.HasPrefix(version, "3.0.") && !strings.HasPrefix(version, "3.1.") {
+		return nil, fmt.Errorf("%s is not an OpenAPI 3.0 or 3.1 document: check its \"openapi\" key, and convert Swagger 2 first", document.Name)
+	}
+	d := &api{root: root, v30: strings.HasPrefix(version, "3.0."), headers: map[string]string{}, budget: f.budget, found: map[string]*node{}}
 	for name, variable := range c.Headers {
 		d.headers[textproto.CanonicalMIMEHeaderKey(name)] = variable
 	}
@@ -53,7 +56,7 @@ func (f *Folder) importOpenAPI(document workspace.Source, c Connection) (*Result
 	}
 	result := &Result{}
 	var candidates candidates
-	for _, path := range fieldsOf(d.root.Get("paths")) {
+	for _, path := range d.root.Get("paths").Entries() {
 		item, err := d.resolve(path.Value)
 		if strings.HasPrefix(path.Key.Text, "x-") {
 			continue
@@ -83,27 +86,15 @@ func (f *Folder) importOpenAPI(document workspace.Source, c Connection) (*Result
 	return f.merge(candidates.all, result)
 }
 
-func readAPI(document workspace.Source) (*api, error) {
-	root, err := readDocument(document)
-	if err != nil {
-		return nil, err
-	}
-	version := textOf(root.Get("openapi")) + "."
-	if !strings.HasPrefix(version, "3.0.") && !strings.HasPrefix(version, "3.1.") {
-		return nil, fmt.Errorf("%s is not an OpenAPI 3.0 or 3.1 document: check its \"openapi\" key, and convert Swagger 2 first", document.Name)
-	}
-	return &api{root: root, v30: strings.HasPrefix(version, "3.0."), headers: map[string]string{}}, nil
-}
-
 // serverURL returns the first of the servers that a document, a path or an operation names.
 func (d *api) serverURL(n *node) string {
-	servers := itemsOf(n.Get("servers"))
+	servers := n.Get("servers").Elements()
 	if len(servers) == 0 {
 		return ""
 	}
 	chargeFor(d.budget, servers[0])
 	address := textOf(servers[0].Get("url"))
-	for _, variable := range fieldsOf(servers[0].Get("variables")) {
+	for _, variable := range servers[0].Get("variables").Entries() {
 		name, value := "{"+variable.Key.Text+"}", textOf(variable.Value.Get("default"))
 		if d.budget.Spend(len(address) / 8); int64(len(address))+int64(strings.Count(address, name))*int64(len(value)) > maxURLBytes {
 			worklimit.Stop("a server's URL is longer than the limit of %d bytes", maxURLBytes)
@@ -140,7 +131,7 @@ var errRefCycle = errors.New("its $refs go round in a circle")
 
 func (d *api) resolve(n *node) (_ *node, err error) {
 	for range maxRefDepth {
-		if d.budget.Spend(1 + len(fieldsOf(n))); n.Get("$ref") == nil {
+		if d.budget.Spend(1 + len(n.Entries())); n.Get("$ref") == nil {
 			return n, nil
 		}
 		if n, err = d.lookUp(textOf(n.Get("$ref"))); err != nil {
@@ -151,7 +142,7 @@ func (d *api) resolve(n *node) (_ *node, err error) {
 }
 
 func (d *api) operationCandidate(connector, method, path string, item, operation *node) (*candidate, error) {
-	d.budget.Spend(100 + len(d.root.Fields) + len(fieldsOf(d.root.Get("components"))) + 2*len(operation.Fields))
+	d.budget.Spend(100 + len(d.root.Fields) + len(d.root.Get("components").Entries()) + 2*len(operation.Fields))
 	if !slices.Contains([]string{"GET", "POST", "PUT", "PATCH", "DELETE"}, method) {
 		return nil, errors.New("the connector does not send " + method)
 	}
@@ -176,7 +167,7 @@ func (d *api) operationCandidate(connector, method, path string, item, operation
 		return nil, err
 	}
 	r := &request{api: d, method: method, reads: !o.isDestructive(), sent: headers, definitions: mapping(), names: map[string]string{}}
-	schema, send, err := r.build(path, slices.Concat(itemsOf(operation.Get("parameters")), itemsOf(item.Get("parameters"))), operation.Get("requestBody"))
+	schema, send, err := r.build(path, slices.Concat(operation.Get("parameters").Elements(), item.Get("parameters").Elements()), operation.Get("requestBody"))
 	if err != nil {
 		return nil, err
 	}
@@ -202,8 +193,8 @@ func pathName(path string) string {
 // one that needs the fewest new ones.
 func (d *api) credentials(connector string, security *node) (map[string]string, error) {
 	var best map[string]string
-	anonymous := len(itemsOf(security)) == 0
-	for _, alternative := range itemsOf(security) {
+	anonymous := len(security.Elements()) == 0
+	for _, alternative := range security.Elements() {
 		d.budget.Spend(10 + 2*len(d.headers))
 		headers, sendable := maps.Clone(d.headers), len(alternative.Fields) > 0
 		anonymous = anonymous || !sendable
@@ -230,7 +221,7 @@ func (d *api) credentials(connector string, security *node) (map[string]string, 
 func (d *api) securitySchemes() *node {
 	components := d.root.Get("components")
 	schemes := components.Get("securitySchemes")
-	d.budget.Spend(len(d.root.Fields) + len(fieldsOf(components)) + len(fieldsOf(schemes)))
+	d.budget.Spend(len(d.root.Fields) + len(components.Entries()) + len(schemes.Entries()))
 	return schemes
 }
 

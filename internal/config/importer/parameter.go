@@ -82,7 +82,7 @@ func (r *request) connectorSends(in, name string) bool {
 
 // isCredential reports whether a security scheme uses this header or cookie.
 func (d *api) isCredential(in, name string) bool {
-	return slices.ContainsFunc(fieldsOf(d.securitySchemes()), func(f field) bool {
+	return slices.ContainsFunc(d.securitySchemes().Entries(), func(f field) bool {
 		scheme, _ := d.resolve(f.Value)
 		return textOf(scheme.Get("in")) == in && param.SameHeader(textOf(scheme.Get("name")), name)
 	})
@@ -177,7 +177,7 @@ func (d *api) shapeOf(schema *node, depth int) (s shape) {
 		s.nested = (items.list || items.object) && !items.scalar
 	}
 	s.flat = s.scalar || s.object || s.list && !s.nested
-	others := slices.Concat(itemsOf(schema.Get("allOf")), itemsOf(schema.Get("anyOf")), itemsOf(schema.Get("oneOf")))
+	others := slices.Concat(schema.Get("allOf").Elements(), schema.Get("anyOf").Elements(), schema.Get("oneOf").Elements())
 	if target, err := d.lookUp(textOf(schema.Get("$ref"))); err == nil {
 		others = append(others, target)
 	}

@@ -50,7 +50,7 @@ func (taken parameterNames) generate(in, original string) string {
 func memberNames(schema *node) (names []string) {
 	for _, s := range schemas.TopLevel(schema) {
 		names = append(names, keysOf(s.Get("properties"))...)
-		for _, name := range itemsOf(s.Get("required")) {
+		for _, name := range s.Get("required").Elements() {
 			names = append(names, name.Text)
 		}
 	}

@@ -117,8 +117,7 @@ func (r *request) send(all []*parameter) *node {
 func addProperty(root *node, name string, schema *node, required bool) {
 	put(member(root, "properties", strictyaml.Mapping), name, schema)
 	if required && !hasWord(root.Get("required"), name) {
-		names := member(root, "required", strictyaml.List)
-		names.Items = append(names.Items, text(name))
+		addItem(root, "required", text(name))
 	}
 }
 
@@ -142,7 +141,7 @@ func (r *request) body(body *node) (*parameter, error) {
 	}
 	chargeFor(r.budget, body)
 	required, content := isTrue(body.Get("required")), body.Get("content")
-	for _, media := range fieldsOf(content) {
+	for _, media := range content.Entries() {
 		if slices.Contains([]string{"application/json", "application/*", "*/*"}, mediaType(media.Key.Text)) {
 			return &parameter{Placement: param.Placement{In: param.WholeBody, Name: "body"}, required: required,
 				schema: cmp.Or(media.Value.Get("schema"), mapping()), description: textOf(body.Get("description"))}, nil
@@ -153,7 +152,7 @@ func (r *request) body(body *node) (*parameter, error) {
 		return nil, fmt.Errorf("its body is %s, and the connector sends only application/json", kinds)
 	}
 	// Stripe gives every GET and DELETE a form with no fields.
-	if !required && !slices.ContainsFunc(fieldsOf(content), func(media field) bool { return !isEmptyObject(media.Value.Get("schema")) }) {
+	if !required && !slices.ContainsFunc(content.Entries(), func(media field) bool { return !isEmptyObject(media.Value.Get("schema")) }) {
 		return nil, nil
 	}
 	return nil, r.leaveOut(required, "a body that is "+kinds, "the connector sends only application/json")
@@ -217,7 +216,7 @@ func onlyObjects(s *node) bool {
 	if kind != nil && (!hasWord(kind, "object") || len(kind.Items) > 1 && (len(kind.Items) > 2 || !hasWord(kind, "null"))) {
 		return false
 	}
-	parts := slices.Concat(itemsOf(s.Get("allOf")), itemsOf(s.Get("anyOf")), itemsOf(s.Get("oneOf")))
+	parts := slices.Concat(s.Get("allOf").Elements(), s.Get("anyOf").Elements(), s.Get("oneOf").Elements())
 	return s.Get("items") == nil && !slices.ContainsFunc(parts, func(part *node) bool { return !onlyObjects(part) && !hasWord(part.Get("type"), "null") })
 }
 

@@ -12,7 +12,7 @@ import (
 
 // walk visits a schema and then, as the visit left them, the schemas within it.
 func walk(schema *node, visit func(*node)) {
-	for _, item := range itemsOf(schema) {
+	for _, item := range schema.Elements() {
 		walk(item, visit)
 	}
 	if !is(schema, strictyaml.Mapping) {
@@ -50,7 +50,7 @@ func normalise(original *node, keepDefaults bool) (schema *node, notes []string)
 	rewriteCustomRefs(schema)
 	walk(schema, func(s *node) {
 		// The TypeScript SDK refuses a whole list of tools for one property whose schema is not an object.
-		for i, property := range fieldsOf(s.Get("properties")) {
+		for i, property := range s.Get("properties").Entries() {
 			if isTrue(property.Value) {
 				s.Get("properties").Fields[i].Value = mapping()
 			}
@@ -93,22 +93,14 @@ func compiles(pattern string) bool {
 
 // rewriteCustomRefs rewrites references such as #/components/…, whose keyword is about to get the x- prefix.
 func rewriteCustomRefs(schema *node) {
-	var visit func(*node)
-	visit = func(n *node) {
+	schema.Walk(func(n *node) {
 		if ref := n.Get("$ref"); strings.HasPrefix(textOf(ref), "#/") {
 			first, _, _ := strings.Cut(ref.Text[2:], "/")
 			if known, _, _ := schemas.Keyword(first); !known && schema.Get(first) != nil && schema.Get("x-"+first) == nil {
 				ref.Text = "#/x-" + ref.Text[2:]
 			}
 		}
-		for _, item := range n.Items {
-			visit(item)
-		}
-		for _, f := range n.Fields {
-			visit(f.Value)
-		}
-	}
-	visit(schema)
+	})
 }
 
 // upgradeDraft rewrites the keywords of older drafts that the newer ones refuse.

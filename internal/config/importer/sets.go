@@ -18,33 +18,17 @@ var (
 	githubSet string
 )
 
-// actionSet classifies the tools of one server. An entry has an action's `name`, its facts as the workspace file
-// writes them, perhaps `why`, and in `knows` the parameters that were reviewed.
-type actionSet struct {
-	title string
-	tools *node
-}
-
-// findSet returns the set for the name that a server gives itself, or nil.
-func findSet(server string) (*actionSet, error) {
+// findSet returns the set for the name that a server gives itself, or nil. A set has a `title`, and classifies the
+// server's `tools`. An entry there has an action's `name`, its facts as the workspace file writes them, perhaps `why`,
+// and in `knows` the parameters that were reviewed.
+func findSet(server string) (*node, error) {
 	var r strictyaml.Reader
 	for _, set := range slices.Concat(r.Parse("filesystem.yaml", filesystemSet), r.Parse("github.yaml", githubSet)) {
 		if textOf(set.Get("server")) == server {
-			return &actionSet{textOf(set.Get("title")), typedCopy(set.Get("tools"))}, r.Err()
+			return typedCopy(set), r.Err()
 		}
 	}
 	return nil, r.Err()
-}
-
-func (s *actionSet) entry(tool string) *node {
-	if s == nil {
-		return nil
-	}
-	return s.tools.Get(tool)
-}
-
-func (s *actionSet) overlaps(families map[string]bool) bool {
-	return slices.ContainsFunc(s.tools.Fields, func(f field) bool { return families[family(textOf(f.Value.Get("name")))] })
 }
 
 // classify applies a set's entry, or says why it does not fit the live tool.

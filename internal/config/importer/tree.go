@@ -21,11 +21,9 @@ type (
 	field = strictyaml.Field
 )
 
-func text(s string) *node    { return &node{Kind: strictyaml.Scalar, Text: s, Quoted: true} }
-func literal(s string) *node { return &node{Kind: strictyaml.Scalar, Text: s} }
-func list(items ...*node) *node {
-	return &node{Kind: strictyaml.List, Items: items}
-}
+func text(s string) *node                { return &node{Kind: strictyaml.Scalar, Text: s, Quoted: true} }
+func literal(s string) *node             { return &node{Kind: strictyaml.Scalar, Text: s} }
+func list(items ...*node) *node          { return &node{Kind: strictyaml.List, Items: items} }
 func mapping(fields ...field) *node      { return &node{Kind: strictyaml.Mapping, Fields: fields} }
 func pair(key string, value *node) field { return field{Key: text(key), Value: value} }
 
@@ -40,29 +38,15 @@ func textOf(n *node) string {
 	return n.Text
 }
 
-func itemsOf(n *node) []*node {
-	if n == nil {
-		return nil
-	}
-	return n.Items
-}
-
-func fieldsOf(n *node) []field {
-	if n == nil {
-		return nil
-	}
-	return n.Fields
-}
-
 func keysOf(n *node) (keys []string) {
-	for _, f := range fieldsOf(n) {
+	for _, f := range n.Entries() {
 		keys = append(keys, f.Key.Text)
 	}
 	return keys
 }
 
 func hasWord(n *node, word string) bool {
-	return textOf(n) == word || slices.ContainsFunc(itemsOf(n), func(item *node) bool { return item.Text == word })
+	return textOf(n) == word || slices.ContainsFunc(n.Elements(), func(item *node) bool { return item.Text == word })
 }
 
 func put(n *node, key string, value *node) {
@@ -83,6 +67,12 @@ func member(n *node, key string, kind strictyaml.Kind) *node {
 		put(n, key, &node{Kind: kind})
 	}
 	return n.Get(key)
+}
+
+// addItem appends to the list under a key, which it starts if there is none.
+func addItem(n *node, key string, item *node) {
+	all := member(n, key, strictyaml.List)
+	all.Items = append(all.Items, item)
 }
 
 func fromJSON(data []byte) (*node, error) {

@@ -40,11 +40,7 @@ func valueText(v workspace.Value) string {
 func address(url workspace.Value) string { return cmp.Or(url.Literal, workspace.PublicURL(url)) }
 
 func (c *comparison) insecure(who string, was, is bool) {
-	if is && !was {
-		c.add(Looser, "%s may now be sent a credential over plain http://.", who)
-	} else if was && !is {
-		c.add(Tighter, "%s may no longer be sent a credential over plain http://.", who)
-	}
+	c.switched(who, was, is, "may now be sent a credential over plain http://.", "may no longer be sent a credential over plain http://.")
 }
 
 func connectorSettings(k *workspace.Connector) map[string]string {
@@ -130,12 +126,7 @@ func (c *comparison) action(was, is *workspace.Action) {
 	c.list(Tighter, without(is.Floor, was.Floor), "%s goes on the floor for %s, so it always needs a person.", who)
 	c.list(Looser, without(was.Risks, is.Risks), "%s no longer counts as %s.", who)
 	c.list(Tighter, without(is.Risks, was.Risks), "%s now counts as %s.", who)
-	switch {
-	case is.Draft && !was.Draft:
-		c.add(Looser, "%s is now a draft, which a first run and an assistant may make without a person.", who)
-	case was.Draft && !is.Draft:
-		c.add(Tighter, "%s is no longer a draft.", who)
-	}
+	c.switched(who, was.Draft, is.Draft, "is now a draft, which a first run and an assistant may make without a person.", "is no longer a draft.")
 	before, after := was.Settings(), is.Settings()
 	for _, key := range keys(before, after) {
 		switch {

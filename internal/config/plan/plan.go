@@ -121,13 +121,17 @@ func (c *comparison) settings() {
 	}
 }
 
-func (c *comparison) shadow(who string, was, is bool) {
-	switch {
-	case is && !was:
-		c.add(Looser, "%s goes into shadow mode: its rules, risks, destinations and hours are noted, and stop nothing.", who)
-	case was && !is:
-		c.add(Tighter, "%s leaves shadow mode.", who)
+// switched reports a setting that is looser while it is on. Each sentence follows who.
+func (c *comparison) switched(who string, was, is bool, on, off string) {
+	if is && !was {
+		c.add(Looser, "%s %s", who, on)
+	} else if was && !is {
+		c.add(Tighter, "%s %s", who, off)
 	}
+}
+
+func (c *comparison) shadow(who string, was, is bool) {
+	c.switched(who, was, is, "goes into shadow mode: its rules, risks, destinations and hours are noted, and stop nothing.", "leaves shadow mode.")
 }
 
 func (c *comparison) approvals() {
@@ -136,12 +140,7 @@ func (c *comparison) approvals() {
 	c.differs("The time until an unanswered request raises an insight", durationText(was.InsightAfter), durationText(is.InsightAfter))
 	c.differs("The time until a request escalates", durationText(was.EscalateAfter), durationText(is.EscalateAfter))
 	c.differs("The time until a request expires", durationText(was.ExpireAfter), durationText(is.ExpireAfter))
-	switch {
-	case was.Pause && !is.Pause:
-		c.add(Looser, "A request that nobody answers no longer pauses its delegation.")
-	case is.Pause && !was.Pause:
-		c.add(Tighter, "A request that nobody answers now pauses its delegation.")
-	}
+	c.switched("A request that nobody answers", !was.Pause, !is.Pause, "no longer pauses its delegation.", "now pauses its delegation.")
 }
 
 // approvers never says tighter, because who has a role is not in the file.

@@ -98,14 +98,15 @@ func CheckKeywords(r *strictyaml.Reader, n *strictyaml.Node) {
 		CheckKeywords(r, item)
 	}
 	for _, field := range n.Fields {
-		switch key := field.Key.Text; {
-		case slices.Contains(schemaMapKeywords, key):
+		key := field.Key.Text
+		switch known, holdsSchemas, namesSchemas := Keyword(key); {
+		case namesSchemas:
 			for _, named := range field.Value.Fields {
 				CheckKeywords(r, named.Value)
 			}
-		case slices.Contains(subschemaKeywords, key):
+		case holdsSchemas:
 			CheckKeywords(r, field.Value)
-		case !slices.Contains(schemaKeywords, key) && !strings.HasPrefix(key, "x-") && !r.Full():
+		case !known && !r.Full():
 			r.Fail(field.Key, "unknown schema keyword "+strictyaml.Quote(key),
 				"start a keyword of your own with x-; else "+strictyaml.Suggest(key, schemaKeywords))
 		}

@@ -103,10 +103,7 @@ func newValueSet(budget *worklimit.Budget, values ...any) *valueSet {
 
 // inner returns every schema that checking a value against this one can lead to.
 func (p *partInfo) inner(s *jsonschema.Schema) shape {
-	additional, _ := s.AdditionalProperties.(*jsonschema.Schema)
-	leading, rest := itemParts(s)
-	all := slices.Concat(possibleParts(s), leading, slices.Collect(maps.Values(s.Properties)), slices.Collect(maps.Values(s.PatternProperties)),
-		shape{additional, rest, s.Not, s.If, s.PropertyNames, s.Contains, s.UnevaluatedItems, s.UnevaluatedProperties, s.RecursiveRef, p.resource})
+	all := append(allParts(s), s.Not, s.If, s.PropertyNames, s.Contains, s.UnevaluatedItems, s.UnevaluatedProperties, s.RecursiveRef, p.resource)
 	if s.DynamicRef != nil {
 		all = append(all, s.DynamicRef.Ref)
 	}

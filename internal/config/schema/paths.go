@@ -112,9 +112,7 @@ func (s *Schema) pathHint(of shape, path []string) (hint string) {
 	}
 	var types []string
 	for _, part := range of {
-		if part.Types != nil {
-			types = append(types, part.Types.ToStrings()...)
-		}
+		types = append(types, s.parts[part].types...)
 	}
 	items := s.itemsOf(of)
 	known, others := membersOf(s.budget, of)

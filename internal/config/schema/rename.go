@@ -66,23 +66,19 @@ func RenameProperties(original *strictyaml.Node, names map[string]string) (schem
 
 // followRenames corrects the references to renamed properties. It reports whether there is none to the whole schema,
 // which would carry the new names to where nothing maps them back.
-func followRenames(n *node, names map[string]string) bool {
+func followRenames(schema *node, names map[string]string) bool {
 	exact := true
-	if ref := n.Get("$ref"); ref != nil {
-		exact = ref.Text != "#"
-		rest, found := strings.CutPrefix(ref.Text, "#/properties/")
-		step, _, _ := strings.Cut(rest, "/")
-		unescaped, _ := url.PathUnescape(step)
-		if name, renamed := names[jsontext.Pointer("/"+cmp.Or(unescaped, step)).LastToken()]; found && renamed {
-			ref.Text = "#" + string(jsontext.Pointer("/properties").AppendToken(name)) + rest[len(step):]
+	schema.Walk(func(n *node) {
+		if ref := n.Get("$ref"); ref != nil {
+			exact = exact && ref.Text != "#"
+			rest, found := strings.CutPrefix(ref.Text, "#/properties/")
+			step, _, _ := strings.Cut(rest, "/")
+			unescaped, _ := url.PathUnescape(step)
+			if name, renamed := names[jsontext.Pointer("/"+cmp.Or(unescaped, step)).LastToken()]; found && renamed {
+				ref.Text = "#" + string(jsontext.Pointer("/properties").AppendToken(name)) + rest[len(step):]
+			}
 		}
-	}
-	for _, item := range n.Items {
-		exact = followRenames(item, names) && exact
-	}
-	for _, field := range n.Fields {
-		exact = followRenames(field.Value, names) && exact
-	}
+	})
 	return exact
 }
 

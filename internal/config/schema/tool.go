@@ -1,6 +1,7 @@
 package schema
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"encoding/hex"
 	"fmt"
@@ -50,13 +51,11 @@ func (s *Schema) rewrite(compiler *jsonschema.Compiler) (tool Tool, err error) {
 	if err != nil {
 		return tool, err
 	}
-	p := newPortableSchema(compiler, written, s.root.DraftVersion)
+	p := &portableSchema{compiler: compiler, written: written, draft: s.root.DraftVersion, targets: map[string]keywords{}, refs: map[jsontext.Pointer]string{}}
 	f := flattener{targets: p.targets, budget: s.budget}
-	flat := f.flatten(p.root)
-	if p.err != nil {
-		return tool, p.err
-	} else if f.err != nil {
-		return tool, f.err
+	flat := f.flatten(p.convert(written, ""))
+	if err := cmp.Or(p.err, f.err); err != nil {
+		return tool, err
 	}
 	// The gate fills in defaults before it checks what is required.
 	flat.required = slices.DeleteFunc(flat.required, s.hasDefault)
@@ -114,10 +113,7 @@ func aliasProperties(root keywords) map[string]string {
 		if usableName.MatchString(name) && name != "__proto__" {
 			continue
 		}
-		stem := strings.Trim(unusablePart.ReplaceAllString(name, "_"), "_")
-		if stem == "" {
-			stem = "param"
-		}
+		stem := cmp.Or(strings.Trim(unusablePart.ReplaceAllString(name, "_"), "_"), "param")
 		digest := sha256.Sum256([]byte(name))
 		alias := stem[:min(len(stem), maxStem)] + "_" + hex.EncodeToString(digest[:digestBytes])
 		for i, first := 2, alias; properties[alias] != nil || slices.Contains(required, any(alias)); i++ {

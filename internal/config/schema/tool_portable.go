@@ -28,7 +28,6 @@ var (
 // portableSchema is a schema with the same meaning in plain 2020-12. Its subschemas are objects, and each $ref names a
 // definition, so that any part of it can be moved.
 type portableSchema struct {
-	root keywords
 	// targets holds the definitions by their $ref.
 	targets map[string]keywords
 	err     error
@@ -37,12 +36,6 @@ type portableSchema struct {
 	written  keywords
 	draft    int
 	refs     map[jsontext.Pointer]string
-}
-
-func newPortableSchema(compiler *jsonschema.Compiler, written keywords, draft int) *portableSchema {
-	p := &portableSchema{compiler: compiler, written: written, draft: draft, targets: map[string]keywords{}, refs: map[jsontext.Pointer]string{}}
-	p.root = p.convert(written, "")
-	return p
 }
 
 // convert copies the schema that is written at a pointer.

@@ -13,11 +13,9 @@ import (
 
 // The parser follows YAML 1.1. It ends a value in brackets at a "?", takes U+2028 and U+2029 for line breaks, and
 // refuses two of JSON's escapes and most characters in an anchor's name. A mask hides those from it, character for
-// character so that positions hold, and is removed from each value.
-type mask struct {
-	// anchors holds the names that were replaced, by their replacements.
-	anchors map[string]string
-}
+// character so that positions hold, and is removed from each value. It holds the anchors' names that were replaced, by
+// their replacements.
+type mask map[string]string
 
 // The substitutes are noncharacters, which Unicode reserves for a program's own use and [Reader.Decode] refuses.
 const (
@@ -69,8 +67,8 @@ func fixCommonMistakes(text string) string {
 	return harmlessTabs.ReplaceAllStringFunc(firstTab.ReplaceAllString(text, "${1} ${2}"+tab), strings.NewReplacer("\t", " ").Replace)
 }
 
-func newMask(text string) (string, *mask) {
-	m := &mask{anchors: map[string]string{}}
+func newMask(text string) (string, mask) {
+	m := mask{}
 	// An anchor stands where a value can start.
 	unsupported := slices.DeleteFunc(unsupportedAnchor.FindAllStringSubmatchIndex(text, 2*MaxMarks), func(at []int) bool {
 		before := strings.TrimRight(text[:at[0]], " \t")
@@ -83,7 +81,7 @@ func newMask(text string) (string, *mask) {
 		for _, at := range unsupported {
 			for name := text[at[2]:at[3]]; names[name] == ""; count++ {
 				if plain := fmt.Sprintf("%0*s", utf8.RuneCountInString(name), strconv.FormatInt(count, 36)); !taken[plain] {
-					names[name], m.anchors[plain] = plain, name
+					names[name], m[plain] = plain, name
 				}
 			}
 		}
@@ -105,9 +103,9 @@ func rename(text string, to func(string) string) string {
 }
 
 // remove returns a value as it was written. In double quotes it reads the hidden escapes, and reports a bad one.
-func (m *mask) remove(value string, escapes bool) (text string, ok bool) {
-	if len(m.anchors) > 0 {
-		value = rename(value, func(name string) string { return m.anchors[name] })
+func (m mask) remove(value string, escapes bool) (text string, ok bool) {
+	if len(m) > 0 {
+		value = rename(value, func(name string) string { return m[name] })
 	}
 	if ok = true; !strings.ContainsFunc(value, isSubstitute) {
 		return value, ok

@@ -22,6 +22,8 @@ const (
 	nodeWeight  = 16
 )
 
+var tooDeep = fmt.Sprintf("the file is nested deeper than %d levels", maxDepth)
+
 // Parse returns the documents of decoded text, leaving out the empty ones and those with a problem.
 func (r *Reader) Parse(file, text string) []*Node {
 	var roots []*Node
@@ -82,7 +84,7 @@ type builder struct {
 	// rest is the end of the document's text, from at.
 	text, rest string
 	start, at  Position
-	mask       *mask
+	mask       mask
 	anchors    map[string]*Node
 	root       *Node
 	// syntaxFailed says that it failed for its syntax.
@@ -204,10 +206,7 @@ func (b *builder) failAlias() {
 		Clip(firstWord.FindString(b.text[max(from, 0):]))), "put quotes around a value that starts with *")
 }
 
-func (b *builder) failDepth() {
-	b.failed = true
-	b.Add(tooDeep(b.at))
-}
+func (b *builder) failDepth() { b.fail(b.at, tooDeep, "flatten it") }
 
 func (b *builder) build(source *yaml.Node, name string, depth int) *Node {
 	b.seek(source.Line, source.Column)

@@ -83,6 +83,33 @@ func (n *Node) Get(key string) *Node {
 	return nil
 }
 
+// Entries returns a mapping's fields. It returns none if n is nil.
+func (n *Node) Entries() []Field {
+	if n == nil {
+		return nil
+	}
+	return n.Fields
+}
+
+// Elements returns a list's items. It returns none if n is nil.
+func (n *Node) Elements() []*Node {
+	if n == nil {
+		return nil
+	}
+	return n.Items
+}
+
+// Walk visits the node, and then every value within it.
+func (n *Node) Walk(visit func(*Node)) {
+	visit(n)
+	for _, item := range n.Items {
+		item.Walk(visit)
+	}
+	for _, field := range n.Fields {
+		field.Value.Walk(visit)
+	}
+}
+
 // Reader reads nodes as declared types and collects the problems, so that one run reports them all. Its methods take
 // a nil node for an absent value, and return the zero value for it and after a problem. The zero Reader is ready.
 type Reader struct {
@@ -213,6 +240,18 @@ func (r *Reader) Text(n *Node) string {
 	return n.Text
 }
 
+// Texts reads a list of scalars. It tells an empty list from an absent one, which is nil.
+func (r *Reader) Texts(n *Node) []string {
+	if n == nil {
+		return nil
+	}
+	texts := []string{}
+	for _, item := range r.List(n) {
+		texts = append(texts, r.Text(item))
+	}
+	return texts
+}
+
 // Bool reads true or false, and the words that older YAML has for them.
 func (r *Reader) Bool(n *Node) bool {
 	return Read(r, n, func(text string) (bool, error) {
@@ -266,6 +305,14 @@ func OneOf[T ~string](r *Reader, n *Node, options ...T) T {
 	}
 	r.Fail(n, fmt.Sprintf("%s cannot be %q", n.name, Clip(n.Text)), Suggest(n.Text, words))
 	return ""
+}
+
+// SomeOf is [OneOf] for each of the items.
+func SomeOf[T ~string](r *Reader, items []*Node, options ...T) (chosen []T) {
+	for _, item := range items {
+		chosen = append(chosen, OneOf(r, item, options...))
+	}
+	return chosen
 }
 
 // Clip shortens text that a message quotes.

@@ -94,7 +94,7 @@ func inOrder[T comparable](all, some []T) []T {
 }
 
 func (l *loader) actions(section *node) {
-	l.file.Actions = map[string]*Action{}
+	l.file.Actions, l.file.builtInReads, l.file.sensitiveRoots = map[string]*Action{}, map[string]*Action{}, map[string]bool{}
 	l.builtinActions()
 	var defined []strictyaml.Field
 	for _, field := range l.Fields(section) {
@@ -182,12 +182,8 @@ func (l *loader) effect(a *Action, n *node) effect {
 	if risk != nil && risk.Kind == strictyaml.List {
 		l.nonEmpty(risk, "name at least one risk")
 	}
-	for _, item := range l.OneOrList(risk) {
-		e.risks = append(e.risks, strictyaml.OneOf(&l.Reader, item, action.Risks()...))
-	}
-	for _, item := range l.OneOrList(n.Get("floor")) {
-		e.floor = append(e.floor, strictyaml.OneOf(&l.Reader, item, floors()...))
-	}
+	e.risks = strictyaml.SomeOf(&l.Reader, l.OneOrList(risk), action.Risks()...)
+	e.floor = strictyaml.SomeOf(&l.Reader, l.OneOrList(n.Get("floor")), floors()...)
 	if slices.Contains(e.floor, action.FloorMoney) {
 		e.risks = append(e.risks, action.Spend)
 	}
@@ -308,12 +304,7 @@ func (l *loader) lookup(a *Action, n *node) {
 		target.Lookup != nil || target.to != nil || target.cost != nil {
 		l.Fail(name, name.Text+" is more than a plain read", advice)
 	}
-	if show := n.Get("show"); show != nil {
-		a.Lookup.show = []string{}
-		for _, item := range l.List(show) {
-			a.Lookup.show = append(a.Lookup.show, l.Text(item))
-		}
-	}
+	a.Lookup.show = l.Texts(n.Get("show"))
 	for _, field := range l.Fields(n.Get("with")) {
 		l.checkParameter(target, field.Key, field.Key.Text)
 		a.Lookup.with[field.Key.Text] = l.fact(a, field.Value, expr.ForLookups)

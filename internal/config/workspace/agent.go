@@ -51,13 +51,9 @@ func (a *Agent) NamedBy(agents []string) bool {
 
 // Covers reports whether any of the scopes, each a name, a family such as orders.* or "*", takes in the action.
 func Covers(scopes []string, actionName string) bool {
-	for _, scope := range scopes {
-		if scope == actionName || scope == "*" ||
-			strings.HasSuffix(scope, ".*") && strings.HasPrefix(actionName, scope[:len(scope)-1]) {
-			return true
-		}
-	}
-	return false
+	return slices.ContainsFunc(scopes, func(scope string) bool {
+		return scope == actionName || scope == "*" || strings.HasSuffix(scope, ".*") && strings.HasPrefix(actionName, scope[:len(scope)-1])
+	})
 }
 
 // Match returns the actions that a scope takes in, by name. It is an error if there are none.

@@ -53,9 +53,7 @@ func (l *loader) approvers(n *node) [][]string {
 func (l *loader) ruleApprovers(r *Rule, n *node) {
 	approvers, quorum := n.Get("approvers"), n.Get("quorum")
 	r.Approvers = l.approvers(approvers)
-	if quorum != nil {
-		r.Quorum = l.Int(quorum, 1, maxQuorum)
-	}
+	r.Quorum = l.Int(quorum, 1, maxQuorum)
 	switch key := cmp.Or(approvers, quorum); {
 	case key == nil:
 	case r.Then != action.Hold && r.Then != "":

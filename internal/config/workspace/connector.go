@@ -139,10 +139,7 @@ var typeConcurrency = map[string]int{SMTP: 3, Slack: 4, Stripe: 8}
 
 // delivery reads how a connector's calls are paced, and how its answers are read.
 func (l *loader) delivery(c *Connector, n *node) {
-	c.Concurrency = cmp.Or(typeConcurrency[c.Type], DefaultConcurrency)
-	if concurrency := n.Get("concurrency"); concurrency != nil {
-		c.Concurrency = l.Int(concurrency, 1, maxConcurrency)
-	}
+	c.Concurrency = cmp.Or(l.Int(n.Get("concurrency"), 1, maxConcurrency), typeConcurrency[c.Type], DefaultConcurrency)
 	notDone := n.Get("not_done")
 	if notDone != nil && c.Type == MCP && n.Get("command") != nil {
 		l.Fail(notDone, "not_done lists HTTP statuses, and a command gives none", "remove it")

@@ -16,7 +16,7 @@ func (a *Agent) MayBeDelegatedBy(email, role string) bool {
 	case "owner", "admin":
 		return true
 	case "member":
-		return namesMember(a.MemberDelegators(), email)
+		return slices.ContainsFunc(a.MemberDelegators(), func(entry string) bool { return entry == everyMember || strings.EqualFold(entry, email) })
 	default:
 		return false
 	}
@@ -36,7 +36,7 @@ func (a *Agent) MemberDelegators() []string {
 	return slices.DeleteFunc(own, func(email string) bool { return !named(email) })
 }
 
-// namedIn is [namesMember] for sorted entries, which like all entries are in lower case.
+// namedIn returns a test of whether sorted entries take in another. All entries are in lower case.
 func namedIn(sorted []string) func(string) bool {
 	return func(entry string) bool {
 		_, found := slices.BinarySearch(sorted, entry)
@@ -49,10 +49,6 @@ func membersIn(entries []string) []string {
 		return []string{everyMember}
 	}
 	return slices.DeleteFunc(slices.Compact(slices.Sorted(slices.Values(entries))), func(entry string) bool { return !strings.Contains(entry, "@") })
-}
-
-func namesMember(entries []string, email string) bool {
-	return slices.ContainsFunc(entries, func(entry string) bool { return entry == everyMember || strings.EqualFold(entry, email) })
 }
 
 // DelegatorsNotIn lists those who may delegate the agent, and could not delegate another version of it.

@@ -115,6 +115,9 @@ func (f *File) addDestinations(facts *action.Facts, a *Action, v *expr.Variables
 	return outside, nil
 }
 
+// maxFactBytes bounds the destinations together, and the ids of the records together.
+const maxFactBytes = 1 << 20
+
 // stepsPerEntry is for a destination or a record, which is also looked up in a ledger.
 const stepsPerEntry = 100
 

@@ -6,9 +6,6 @@ import (
 	"github.com/countersign-gate/countersign/internal/base/worklimit"
 )
 
-// maxFactBytes bounds the destinations together, and the ids of the records together.
-const maxFactBytes = 1 << 20
-
 // The limits on loading a file. Each section has a budget of its own, so that it fails only if it is changed itself.
 const (
 	baseLoadSteps, loadStepsPerByte = 40_000_000, 100

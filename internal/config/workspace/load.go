@@ -228,6 +228,13 @@ func (l *loader) warn(n *node, message, hint string) {
 	l.file.Warnings = append(l.file.Warnings, n.Problem(message, hint))
 }
 
+// forbid reports a value that must be absent, unless it is.
+func (l *loader) forbid(n *node, message, hint string) {
+	if n != nil {
+		l.Fail(n, message, hint)
+	}
+}
+
 func (l *loader) workspace(n *node) {
 	l.Object(n, "id", "name", "timezone", "currency", "shadow", "precedence")
 	f := l.file
@@ -303,3 +310,25 @@ func unknown[T any](what, name string, known map[string]T) error {
 type lazyError func() string
 
 func (e lazyError) Error() string { return e() }
+
+// Engine is an external policy engine, which can only tighten a verdict.
+type Engine struct {
+	// URL is that of an OPA data document.
+	URL Value
+	// Insecure lets a URL that is a secret use plain http:// beyond loopback.
+	Insecure bool
+	Timeout  time.Duration
+}
+
+func (l *loader) engine(n *node) {
+	if !l.Object(n, "type", "url", "insecure", "timeout") {
+		return
+	}
+	strictyaml.OneOf(&l.Reader, l.Require(n, "type"), "opa")
+	l.file.Engine = &Engine{
+		URL:     l.url(l.Require(n, "url"), "http", "https"),
+		Timeout: cmp.Or(strictyaml.Read(&l.Reader, n.Get("timeout"), parsePositiveDuration), time.Second),
+	}
+	address := l.file.Engine.URL
+	l.file.Engine.Insecure = l.insecure(n, address, CredentialsIn("", address.Literal) != nil)
+}

@@ -49,9 +49,6 @@ func (l *loader) lookUpPayment(refund *Action, n *node) {
 	read := &Action{Name: refund.Connector + ":payment", Connector: refund.Connector, Operation: "payment",
 		Schema: jsontext.Value(paymentSchema), Risks: []action.Risk{action.Read}}
 	l.compileSchema(read, n)
-	if l.file.builtInReads == nil {
-		l.file.builtInReads = map[string]*Action{}
-	}
 	l.file.builtInReads[read.Name] = read
 	refund.Lookup = &Lookup{Action: read.Name, target: read, with: map[string]*expr.Expression{"payment": l.builtinExpression(n, "params.payment")}}
 	refund.requirements = []requirement{

@@ -61,10 +61,7 @@ func (l *loader) webhooks(section *node) {
 		hook := Webhook{URL: l.url(l.Require(n, "url"), "http", "https"), Secret: l.secret(l.Require(n, "secret")), Events: events()}
 		hook.Insecure = l.insecure(n, hook.URL, true)
 		if listed := n.Get("events"); listed != nil {
-			var wanted []Event
-			for _, item := range l.nonEmpty(listed, "name an event, or leave the key out for all") {
-				wanted = append(wanted, strictyaml.OneOf(&l.Reader, item, events()...))
-			}
+			wanted := strictyaml.SomeOf(&l.Reader, l.nonEmpty(listed, "name an event, or leave the key out for all"), events()...)
 			hook.Events = inOrder(events(), wanted)
 		}
 		if hook.URL != (Value{}) && l.file.Webhook(hook.URL) != nil {
@@ -76,7 +73,9 @@ func (l *loader) webhooks(section *node) {
 
 func (l *loader) notify(n *node) {
 	l.Object(n, "email", "slack")
-	l.file.Notify.Slack = l.slackNotify(n.Get("slack"))
+	if slack := n.Get("slack"); l.Object(slack, "connector", "channel") {
+		l.file.Notify.Slack = SlackNotify{l.connectorOfType(l.Require(slack, "connector"), Slack), l.Text(l.Require(slack, "channel"))}
+	}
 	l.file.Notify.Email = l.connectorOfType(n.Get("email"), SMTP)
 }
 
@@ -94,10 +93,3 @@ func (l *loader) connectorOfType(n *node, kind string) string {
 
 // SlackNotify is the channel that is told of requests.
 type SlackNotify struct{ Connector, Channel string }
-
-func (l *loader) slackNotify(n *node) SlackNotify {
-	if !l.Object(n, "connector", "channel") {
-		return SlackNotify{}
-	}
-	return SlackNotify{l.connectorOfType(l.Require(n, "connector"), Slack), l.Text(l.Require(n, "channel"))}
-}

@@ -45,36 +45,26 @@ func privateValues(documents []*node) (values []privateValue) {
 			}
 		}
 	}
-	fields := func(n *node) []strictyaml.Field {
-		if n == nil {
-			return nil
-		}
-		return n.Fields
-	}
 	hooks := 0
 	for _, document := range documents {
-		for _, connector := range fields(document.Get("connectors")) {
+		for _, connector := range document.Get("connectors").Entries() {
 			c, place := connector.Value, "connectors."+connector.Key.Text
 			addURL(c, place)
 			add(c.Get("username"), place+".username", "")
-			if command := c.Get("command"); command != nil {
-				for i, item := range command.Items {
-					if i > 0 || !programName.MatchString(item.Text) {
-						add(item, fmt.Sprint(place, ".command.", i+1), "")
-					}
+			for i, item := range c.Get("command").Elements() {
+				if i > 0 || !programName.MatchString(item.Text) {
+					add(item, fmt.Sprint(place, ".command.", i+1), "")
 				}
 			}
 			for _, key := range []string{"env", "headers"} {
-				for _, field := range fields(c.Get(key)) {
+				for _, field := range c.Get(key).Entries() {
 					add(field.Value, place+"."+key+"."+field.Key.Text, "")
 				}
 			}
 		}
-		if section := document.Get("webhooks"); section != nil {
-			for _, hook := range section.Items {
-				hooks++
-				addURL(hook, fmt.Sprint("webhooks.", hooks))
-			}
+		for _, hook := range document.Get("webhooks").Elements() {
+			hooks++
+			addURL(hook, fmt.Sprint("webhooks.", hooks))
 		}
 		addURL(document.Get("engine"), "engine")
 	}

@@ -29,10 +29,7 @@ func (f *File) WithScope(agent, scope string) (*File, error) {
 	for i, document := range documents {
 		if n := document.Get("agents").Get(agent); n != nil {
 			edited = insertScope(string(f.text), n, strconv.Quote(scope))
-			scopes := &node{Kind: strictyaml.List}
-			if old := n.Get("scopes"); old != nil {
-				scopes.Items = slices.Clone(old.Items)
-			}
+			scopes := &node{Kind: strictyaml.List, Items: slices.Clone(n.Get("scopes").Elements())}
 			scopes.Items = append(scopes.Items, &node{Kind: strictyaml.Scalar, Text: scope, Quoted: true})
 			documents[i] = with(document, scopes, "agents", agent, "scopes")
 		}

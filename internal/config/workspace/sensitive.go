@@ -44,9 +44,6 @@ func (l *loader) sensitive(a *Action, n *node) {
 	}
 	slices.Sort(a.Sensitive)
 	for _, name := range a.Sensitive {
-		if l.file.sensitiveRoots == nil {
-			l.file.sensitiveRoots = map[string]bool{}
-		}
 		l.file.sensitiveRoots[normalRoot(name)] = true
 	}
 }

@@ -21,21 +21,13 @@ func (l *loader) mcpConnector(c *Connector, n *node) {
 	}
 	l.mcpSessions(c, n)
 	if command == nil {
-		if cwd := n.Get("cwd"); cwd != nil {
-			l.Fail(cwd, "cwd is for a command", "remove it")
-		}
-		if env := n.Get("env"); env != nil {
-			l.Fail(env, "env is for a command", "use headers with a url")
-		}
+		l.forbid(n.Get("cwd"), "cwd is for a command", "remove it")
+		l.forbid(n.Get("env"), "env is for a command", "use headers with a url")
 		l.httpConnector(c, n)
 		return
 	}
-	if headers := n.Get("headers"); headers != nil {
-		l.Fail(headers, "headers are for a url", "use env with a command")
-	}
-	if insecure := n.Get("insecure"); insecure != nil {
-		l.Fail(insecure, "insecure is for a url", "remove it")
-	}
+	l.forbid(n.Get("headers"), "headers are for a url", "use env with a command")
+	l.forbid(n.Get("insecure"), "insecure is for a url", "remove it")
 	c.Command = l.command(command)
 	if cwd := n.Get("cwd"); cwd != nil {
 		if c.Cwd = l.Text(cwd); c.Cwd == "" || strings.HasPrefix(c.Cwd, "~") || strings.Contains(c.Cwd, "${") {
@@ -52,23 +44,18 @@ func (l *loader) mcpConnector(c *Connector, n *node) {
 }
 
 func (l *loader) mcpSessions(c *Connector, n *node) {
-	if session := n.Get("session"); session != nil {
-		c.SharedSession = strictyaml.OneOf(&l.Reader, session, "delegation", "shared") == "shared"
-	}
+	c.SharedSession = strictyaml.OneOf(&l.Reader, n.Get("session"), "delegation", "shared") == "shared"
 	limit, idle := n.Get("max_sessions"), n.Get("session_idle")
 	if c.SharedSession {
-		if either := cmp.Or(limit, idle); either != nil {
-			l.Fail(either, "a shared session is the only one, and is never ended for being idle", "remove this, or session: shared")
-		}
+		l.forbid(cmp.Or(limit, idle), "a shared session is the only one, and is never ended for being idle", "remove this, or session: shared")
 		return
 	}
 	// A process costs far more than a session over HTTP.
-	if c.MaxSessions = 256; n.Get("command") != nil {
-		c.MaxSessions = 32
+	usual := 256
+	if n.Get("command") != nil {
+		usual = 32
 	}
-	if limit != nil {
-		c.MaxSessions = l.Int(limit, 1, 4096)
-	}
+	c.MaxSessions = cmp.Or(l.Int(limit, 1, 4096), usual)
 	c.SessionIdle = cmp.Or(strictyaml.Read(&l.Reader, idle, parsePositiveDuration), 30*time.Minute)
 }
 

@@ -90,8 +90,8 @@ func (l *loader) campaign(file *workspace.File, n *node) action.Campaign {
 		Name:    l.Text(n.Get("name")),
 		Then:    l.decision(n.Get("then")),
 		If:      l.Text(n.Get("if")),
-		Actions: l.texts(n.Get("actions")),
-		Agents:  l.texts(n.Get("agents")),
+		Actions: l.Texts(n.Get("actions")),
+		Agents:  l.Texts(n.Get("agents")),
 		Until:   strictyaml.Read(&l.Reader, n.Get("until"), parseTime),
 	}
 	if err := file.CheckCampaign(c); err != nil {

@@ -173,18 +173,6 @@ func (l *loader) expect(n *node) expectation {
 	if shadow := n.Get("shadow"); shadow != nil {
 		e.shadow = new(l.Bool(shadow))
 	}
-	e.matched = l.texts(n.Get("matched"))
+	e.matched = l.Texts(n.Get("matched"))
 	return e
-}
-
-// texts tells an empty list from an absent one, which is nil.
-func (l *loader) texts(n *node) []string {
-	if n == nil {
-		return nil
-	}
-	texts := []string{}
-	for _, item := range l.List(n) {
-		texts = append(texts, l.Text(item))
-	}
-	return texts
 }
