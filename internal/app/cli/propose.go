@@ -1,11 +1,13 @@
 package cli
 
 import (
+	"bytes"
 	"context"
 	"crypto/rand"
 	"fmt"
 	"io"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/go-json-experiment/json/jsontext"
 	"github.com/spf13/cobra"
@@ -80,7 +82,7 @@ func (a *app) readGiven(what, given string) ([]byte, error) {
 func (a *app) readValue(what, given string) (jsontext.Value, error) {
 	text, err := a.readGiven(what, given)
 	if err == nil && !jsontext.Value(text).IsValid() {
-		err = fmt.Errorf("%s is not valid JSON: write it in single quotes, as in '{\"name\": \"value\"}', or give @FILE", what)
+		err = fmt.Errorf("%s is not valid JSON: %s", what, adviceOn(given, text))
 	}
 	return text, err
 }
@@ -93,9 +95,21 @@ func (a *app) readObject(what, given string) (jsontext.Value, error) {
 	}
 	object, err := action.Freeze(text)
 	if err != nil {
-		return nil, fmt.Errorf("%s: %w\nwrite it in single quotes, as in '{\"name\": \"value\"}', or give @FILE", what, err)
+		return nil, fmt.Errorf("%s: %w\n%s", what, err, adviceOn(given, text))
 	}
 	return object, nil
+}
+
+// adviceOn says how to correct JSON that was refused.
+func adviceOn(given string, text []byte) string {
+	switch path, named := strings.CutPrefix(given, "@"); {
+	case !named && given != "-":
+		return `write it in single quotes, as in '{"name": "value"}', or give @FILE`
+	case !utf8.Valid(text) || bytes.IndexByte(text, 0) >= 0:
+		return fmt.Sprintf("save %q as UTF-8", path)
+	default:
+		return fmt.Sprintf("correct %q: JSON has double quotes, no comments, and no comma before a closing bracket", path)
+	}
 }
 
 func (a *app) status() *cobra.Command {

@@ -49,6 +49,7 @@ var (
 
 	keyWithoutSpace = regexp.MustCompile(`([{,]\s*(?:[^\s"',:\[\]{}]|:+[^\s"',:\[\]{}])+:*):([\[{"'])`)
 	plainValue      = regexp.MustCompile(`([{,]\s*[\w.$-]+: +)([^\s"'\[{&*#,}][^,{}\[\]#\n]*)`)
+	quotedText      = regexp.MustCompile(`\B"[^"]*"|\B'[^']*'`)
 	harmlessTabs    = regexp.MustCompile(`(?m)^[ \t]+(?:#|$)|^ *(?:-[ \t]+)+`)
 	firstTab        = regexp.MustCompile(`( \|[-+]?\n+ +)\t( *)`)
 )
@@ -58,6 +59,10 @@ var (
 func fixCommonMistakes(text string) string {
 	text = plainValue.ReplaceAllStringFunc(text, func(found string) string {
 		key, value, _ := strings.Cut(found, ":")
+		// Any other colon may be a key whose comma is missing, and reading it as text would drop a floor or a limit.
+		if bare := quotedText.ReplaceAllString(value, ""); strings.Count(bare, ": ") > strings.Count(bare, " ? ") {
+			return found
+		}
 		return key + ":" + strings.ReplaceAll(value, ": ", colon+" ")
 	})
 	// Twice, because the brace that ends one match can start the next.

@@ -173,8 +173,11 @@ func (b *builder) syntaxError(decoder *yaml.Decoder, err error) {
 			b.failAlias()
 			return
 		}
-		b.fail(b.at, "not valid YAML: "+Clip(message),
-			"check the indentation, and quote text that holds any of : # [ ] { } , or starts with * & ! % @")
+		hint := "check the indentation, and quote text that holds any of : # [ ] { } , or starts with * & ! % @"
+		if strings.Contains(message, "expected ','") {
+			hint = "look for a missing comma or bracket; " + hint
+		}
+		b.fail(b.at, "not valid YAML: "+Clip(message), hint)
 	}
 }
 

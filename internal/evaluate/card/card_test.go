@@ -57,6 +57,9 @@ func TestWarnings(t *testing.T) {
 	}{
 		{card.Input{State: action.Held, Quorum: 2, Approvers: 2}, nil},
 		{card.Input{State: action.Failed, Attempts: 1}, nil},
+		{card.Input{State: action.Held, Target: "PUT /a", Record: []byte(`{"id":1,"body":1,"owner":1,"price":1}`), Parameters: []byte(`{"body":2}`)}, []string{"lost: owner, price."}},
+		{card.Input{State: action.Held, Target: "PUT /a", Record: []byte(`{"body":1}`), Parameters: []byte(`{"item":{"body":2}}`)}, nil},
+		{card.Input{State: action.Held, Target: "PATCH /a", Record: []byte(`{"owner":1}`), Parameters: []byte(`{"body":2}`)}, nil},
 		{card.Input{State: action.Denied, Matched: denied}, nil},
 		{card.Input{State: action.Unknown, MayHaveRun: true}, []string{"may or may not"}},
 		{card.Input{State: action.Failed, MayHaveRun: true}, []string{"Some or all"}},

@@ -93,6 +93,21 @@ func (in Input) overwrites() (list []Field) {
 	return list
 }
 
+// unsentFields names the fields of the record that a PUT leaves out, apart from its id.
+func (in Input) unsentFields() string {
+	if !strings.HasPrefix(in.Target, "PUT ") {
+		return ""
+	}
+	var names []string
+	sent := fieldsByName(in.Parameters)
+	for _, f := range Fields(in.Record, nil) {
+		if _, isSent := sent[f.Name]; !isSent && f.Name != "id" {
+			names = append(names, f.Name)
+		}
+	}
+	return safetext.Escape(safetext.Clip(strings.Join(names, ", "), 3*maxNameBytes))
+}
+
 // fieldsByName finds each field of a record, and those one level down. Where several objects have one, it does not guess.
 func fieldsByName(record jsontext.Value) map[string]Field {
 	fields, members := map[string]Field{}, action.Members(record)

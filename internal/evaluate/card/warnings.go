@@ -26,6 +26,9 @@ func (in Input) warnings() (list []Warning) {
 	warnIf(in.Unapprovable, "Nobody could approve this: too few of the people that its rules ask for are in this workspace. "+
 		"An admin can invite them, correct the rule, or reject it.")
 	warnIf(open && in.Quorum > 1 && in.Approvers < in.Quorum, "Too few people can approve it so far.")
+	if unsent := in.unsentFields(); open && unsent != "" {
+		list = append(list, Warning{Text: "A PUT usually replaces the whole record. These fields are not sent, and may be lost: " + unsent + "."})
+	}
 	warnIf(in.ConnectorChanged != "", "Since the agent proposed this, "+in.ConnectorChanged+". It may now run somewhere else, or as someone else.")
 	warnIf(in.SessionShared, "All agents share one session with this MCP server. If it keeps state, another may change that before this runs.")
 	warnIf(in.SessionLost != "", "The agent's session with the MCP server was lost ("+in.SessionLost+"). This would run in a new one, "+

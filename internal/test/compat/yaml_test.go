@@ -15,7 +15,7 @@ func TestYAMLMeansWhatItDidInTheFirstRelease(t *testing.T) {
 	for text, want := range map[string]string{
 		`{if: params.?note.orValue("") == "x"}`:                 `{"if":"params.?note.orValue(\"\") == \"x\""}`,
 		`a: [http://x/y?b=c&d=e:f, ?g, ::1]`:                    `{"a":["http://x/y?b=c&d=e:f","?g","::1"]}`,
-		`a: {if: b ? 1 : 2, c: Note: d}`:                        `{"a":{"if":"b ? 1 : 2","c":"Note: d"}}`,
+		`a: {if: b ? 1 : 2, c: d + "e: f"}`:                     `{"a":{"if":"b ? 1 : 2","c":"d + \"e: f\""}}`,
 		`a: {b:{c:{d:[1]}}, e: "x: y, f:["}`:                    `{"a":{"b":{"c":{"d":[1]}},"e":"x: y, f:["}}`,
 		`a: {env:"KEY"}`:                                        `{"a":{"env":"KEY"}}`,
 		`a: ["\/ \\/ \ud83d\ude00 \u00e9\ufdd1", '\/\u00e9']`:   "{\"a\":[\"/ \\\\/ 😀 é\ufdd1\",\"\\\\/\\\\u00e9\"]}",
@@ -49,14 +49,17 @@ func TestAStoredRuleInBracesStillDecides(t *testing.T) {
 
 func TestInvalidYAMLThatTheFirstReleaseStoredMeansTheSame(t *testing.T) {
 	for text, want := range map[string]string{
-		"a: ,b\n}c: }d\ne: {,f: g]}\nh: [i}]":        `{"a":",b","}c":"}d","e":{"f":"g]"},"h":["i}"]}`,
-		"a: [- x, - y, z]\nb: [\n - x\n - y\n]":      `{"a":[["x"],["y"],"z"],"b":[["x","y"]]}`,
-		"a:\n b:\n c\n d: 1\ne:\n-\nf\ng:\n \th":     `{"a":{"b":"c","d":1},"e":["f"],"g":"h"}`,
-		"a: {\"b\nc\": 1, d\n\t: 2, e: :, f:[1]}":    `{"a":{"b c":1,"d":2,"e":":","f":[1]}}`,
-		`"` + strings.Repeat(`\u0041`, 400) + `": 1`: `{"` + strings.Repeat("A", 400) + `":1}`,
-		"a: |\n     \n\n  x, ]\nb: 1\t0":             `{"a":"\n\nx, ]\n","b":10}`,
-		"a:\n- x\n  - y: z":                          `{"a":["x - y: z"]}`,
-		"a: \ufdd1'\ufdd9\ufdda?' # \ufdd8":          "{\"a\":\"\ufdd1'\ufdd9\ufdda?'\"}",
+		"a: ,b\n}c: }d\ne: {,f: g]}\nh: [i}]":            `{"a":",b","}c":"}d","e":{"f":"g]"},"h":["i}"]}`,
+		"a: [- x, - y, z]\nb: [\n - x\n - y\n]":          `{"a":[["x"],["y"],"z"],"b":[["x","y"]]}`,
+		"a:\n b:\n c\n d: 1\ne:\n-\nf\ng:\n \th":         `{"a":{"b":"c","d":1},"e":["f"],"g":"h"}`,
+		"a: {\"b\nc\": 1, d\n\t: 2, e: :, f:[1]}":        `{"a":{"b c":1,"d":2,"e":":","f":[1]}}`,
+		`"` + strings.Repeat(`\u0041`, 400) + `": 1`:     `{"` + strings.Repeat("A", 400) + `":1}`,
+		"a: |\n     \n\n  x, ]\nb: 1\t0":                 `{"a":"\n\nx, ]\n","b":10}`,
+		"a: {description: Refund an order floor: money}": `{"a":{"description":"Refund an order floor: money"}}`,
+		"a: {if: b ? 1 : 2, c: Note: d}":                 `{"a":{"if":"b ? 1 : 2","c":"Note: d"}}`,
+		"a: {if: b ? 1 : 2 then: deny}":                  `{"a":{"if":"b ? 1 : 2 then: deny"}}`,
+		"a:\n- x\n  - y: z":                              `{"a":["x - y: z"]}`,
+		"a: \ufdd1'\ufdd9\ufdda?' # \ufdd8":              "{\"a\":\"\ufdd1'\ufdd9\ufdda?'\"}",
 	} {
 		stored, fresh := strictyaml.Reader{Stored: true}, strictyaml.Reader{}
 		got := ""

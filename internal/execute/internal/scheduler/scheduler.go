@@ -139,7 +139,7 @@ func (s *Scheduler) fill(q *Queue) {
 	s.work.Go(func() {
 		jobs, more, err := q.claim(s.ctx)
 		if err != nil {
-			s.log.Error("cannot claim work", "workspace", q.ID.Workspace, "lane", q.ID.Name, "error", err)
+			s.log.Error("cannot claim work", "workspace", q.ID.Workspace, "queue", q.ID.Name, "error", err)
 		}
 		s.mu.Lock()
 		defer s.mu.Unlock()
