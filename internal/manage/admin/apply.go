@@ -93,15 +93,15 @@ func (s *Service) Apply(ctx context.Context, caller identity.Caller, source []by
 	if deploys = deploys && isOperator(caller); err != nil {
 		return applied, err
 	}
-	undone, err := undoneBy(view, caller, file, deploys)
-	if err != nil {
-		return applied, err
-	}
-	file.Place = basis.Place
 	current, err := view.Policy()
 	if err != nil {
 		return applied, err
 	}
+	undone, err := undoneBy(view, caller, current.File, file, deploys)
+	if err != nil {
+		return applied, err
+	}
+	file.Place = basis.Place
 	applied = Applied{Version: current.Version, Warnings: file.Warnings}
 	var next *store.NewVersion
 	if current.Version != basis.Version {

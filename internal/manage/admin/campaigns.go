@@ -1,6 +1,7 @@
 package admin
 
 import (
+	"cmp"
 	"context"
 	"slices"
 
@@ -77,10 +78,8 @@ func (s *Service) StartCampaign(ctx context.Context, by identity.Person, campaig
 // StopCampaign ends a campaign, or lifts every pull of the kill switch.
 func (s *Service) StopCampaign(ctx context.Context, by identity.Person, name string) error {
 	return s.Store.WriteAs(ctx, by, identity.Admin, func(tx *store.Tx) error {
-		if _, running, err := tx.Campaign(name); err != nil {
-			return err
-		} else if !running {
-			return fault.New(fault.NotFound, "no campaign named %q is running", name)
+		if _, running, err := tx.Campaign(name); err != nil || !running {
+			return cmp.Or[error](err, fault.New(fault.NotFound, "no campaign named %q is running", name))
 		}
 		return tx.StopCampaign(by, name)
 	})

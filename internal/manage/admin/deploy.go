@@ -143,11 +143,7 @@ func listSome(texts []string, separator string) string {
 }
 
 // undoneBy describes the changes by others that a file would take back. Whoever deploys it counts earlier deploys as their own.
-func undoneBy(view *store.Reader, caller identity.Caller, file *workspace.File, deploys bool) (undone []string, err error) {
-	current, err := view.Policy()
-	if err != nil {
-		return nil, err
-	}
+func undoneBy(view *store.Reader, caller identity.Caller, current, file *workspace.File, deploys bool) (undone []string, err error) {
 	seen, err := view.LastVersionBy(caller.Actor())
 	if err != nil {
 		return nil, err

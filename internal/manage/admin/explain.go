@@ -2,6 +2,7 @@ package admin
 
 import (
 	"context"
+	"time"
 
 	"github.com/go-json-experiment/json/jsontext"
 
@@ -112,4 +113,14 @@ func imaginedDelegation(r *store.Reader, q Question) (store.Delegation, error) {
 		return d, fault.New(fault.Invalid, "that delegation is not one of %s", q.Agent)
 	}
 	return d, err
+}
+
+// RuleErrors lists, by name, the rules of the file in force that have failed to evaluate since they last changed.
+func (s *Service) RuleErrors(ctx context.Context, caller identity.Caller) ([]store.RuleErrors, error) {
+	return read(ctx, s, caller, func(view *store.Reader) ([]store.RuleErrors, error) { return view.RuleErrors(action.RulePrefix) })
+}
+
+// Shadows reports what each shadowed rule would have done since a time.
+func (s *Service) Shadows(ctx context.Context, caller identity.Caller, since time.Time) ([]store.ShadowFinding, error) {
+	return read(ctx, s, caller, func(view *store.Reader) ([]store.ShadowFinding, error) { return view.Shadows(since) })
 }

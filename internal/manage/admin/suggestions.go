@@ -19,14 +19,14 @@ type Suggestion struct {
 
 // Insight returns one insight. A suggested rule is tried on the history as it is now.
 func (s *Service) Insight(ctx context.Context, caller identity.Caller, id string) (suggestion Suggestion, err error) {
-	view, err := s.Store.ReadAs(ctx, caller)
+	view, current, err := s.readWithPolicy(ctx, caller)
 	if err != nil {
 		return suggestion, err
 	}
 	if suggestion.Insight, err = view.Insight(id); err != nil || suggestion.Rule == "" {
 		return suggestion, err
 	}
-	candidate, err := withRule(view, suggestion.Insight)
+	candidate, err := withRule(current, suggestion.Insight)
 	if err != nil {
 		return suggestion, err
 	}
@@ -35,13 +35,9 @@ func (s *Service) Insight(ctx context.Context, caller identity.Caller, id string
 	return suggestion, err
 }
 
-func withRule(r *store.Reader, insight store.Insight) (*workspace.File, error) {
+func withRule(current store.Policy, insight store.Insight) (*workspace.File, error) {
 	if insight.Rule == "" {
 		return nil, fault.New(fault.Conflict, "this insight offers no rule")
-	}
-	current, err := r.Policy()
-	if err != nil {
-		return nil, err
 	}
 	file, err := workspace.LoadAsIs(workspace.Source{Name: "workspace", Data: current.Text()},
 		workspace.Source{Name: "the suggestion", Data: []byte("# Suggested by Countersign, from people's approvals.\nrules:\n" + insight.Rule)})
@@ -66,7 +62,7 @@ func (s *Service) AcceptSuggestion(ctx context.Context, by identity.Person, id s
 		if err != nil {
 			return err
 		}
-		file, err := withRule(view, insight)
+		file, err := withRule(current, insight)
 		if err != nil {
 			return err
 		}

@@ -154,21 +154,22 @@ const selectActions = actionColumns + `FROM actions a LEFT JOIN requests r ON r.
 // selectSmallActionsByID keeps planners from reading by workspace, as they might for a list of ids.
 var selectSmallActionsByID = smallActionColumns + `FROM actions a LEFT JOIN requests r ON r.id = a.id WHERE a.workspace || '' = ? AND a.id`
 
-func (r *Reader) scanAction(row sqldb.Row) (*Action, error) {
-	s, err := r.scanStored(row)
-	if !s.whole() {
+func (r *Reader) scanAction(row sqldb.Row, a **Action) error {
+	s := new(storedAction)
+	err := r.scanStored(row, s)
+	if *a = s.Action; !s.whole() {
 		r.large.leftOut = append(r.large.leftOut, s)
 	}
-	return s.Action, err
+	return err
 }
 
-func (r *Reader) scanStored(row sqldb.Row) (*storedAction, error) {
+func (r *Reader) scanStored(row sqldb.Row, s *storedAction) error {
 	var (
 		a       Action
 		request Request
 		endedAt time.Time
 	)
-	s := &storedAction{&a, storedPayload[Content]{into: &a.Content}, storedPayload[Outcome]{into: &a.Outcome}}
+	*s = storedAction{&a, storedPayload[Content]{into: &a.Content}, storedPayload[Outcome]{into: &a.Outcome}}
 	err := row.Scan(&a.ID, &a.Seq, &a.Delegation, &a.LookupFor, &a.Agent, &a.AgentID, &a.Name, &a.Connector, asTime{&a.ProposedAt}, &a.State,
 		&a.Digest, &a.Approved, jsonOf(&a.Reservation), &a.Attempts, &a.TriesLeft, &a.Uncertain, &a.AcceptDuplicate,
 		asTime{&a.FirstTryAt}, asTime{&a.DueAt}, &a.DeadLetter, &a.intentHash, &a.keyHash, &a.contentSeq, &a.outcomeSeq, &a.Erased, jsonOf(&a.Content),
@@ -184,7 +185,7 @@ func (r *Reader) scanStored(row sqldb.Row) (*storedAction, error) {
 		}
 	}
 	s.complete()
-	return s, err
+	return err
 }
 
 // Action returns one action.
@@ -268,9 +269,8 @@ type position struct {
 	seq int64
 }
 
-func scanPosition(row sqldb.Row) (p position, err error) {
-	err = row.Scan(&p.id, &p.seq)
-	return p, err
+func scanPosition(row sqldb.Row, p *position) error {
+	return row.Scan(&p.id, &p.seq)
 }
 
 func newestFirst(a, b position) int { return cmp.Compare(b.seq, a.seq) }

@@ -22,9 +22,8 @@ type AgentRecord struct {
 
 const selectAgents = `SELECT id, name, first_run, had_verdict FROM agents WHERE workspace = ?`
 
-func scanAgent(row sqldb.Row) (a AgentRecord, err error) {
-	err = row.Scan(&a.ID, &a.Name, &a.FirstRun, &a.HadVerdict)
-	return a, err
+func scanAgent(row sqldb.Row, a *AgentRecord) error {
+	return row.Scan(&a.ID, &a.Name, &a.FirstRun, &a.HadVerdict)
 }
 
 // Agent returns the agent of that name.

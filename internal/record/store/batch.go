@@ -41,7 +41,7 @@ func (s *Store) commit(workspace string, w *writer, batch []*change, batchTime t
 		return leftOver{unreachable: err}
 	}
 	if err := tx.prefetch(batch); err != nil {
-		tx.sql.Rollback()
+		tx.meter.Rollback()
 		return bisect(batch, nil, err)
 	}
 	var (
@@ -49,7 +49,7 @@ func (s *Store) commit(workspace string, w *writer, batch []*change, batchTime t
 		took      time.Duration
 	)
 	for i, c := range batch {
-		if i > 0 && (took >= batchTime || tx.sql.total.reaches(batchWork)) {
+		if i > 0 && (took >= batchTime || tx.meter.total.reaches(batchWork)) {
 			batch, unstarted = batch[:i], batch[i:]
 			break
 		}
@@ -62,7 +62,7 @@ func (s *Store) commit(workspace string, w *writer, batch []*change, batchTime t
 		if refusal && tx.writes == before {
 			continue
 		}
-		tx.sql.Rollback()
+		tx.meter.Rollback()
 		left := leftOver{again: [][]*change{batch[:i]}, unstarted: batch[i+1:]}
 		// PostgreSQL reports a write's failure at a later read, so only a change that ran first is surely at fault.
 		if !refusal && i > 0 {
@@ -76,7 +76,7 @@ func (s *Store) commit(workspace string, w *writer, batch []*change, batchTime t
 	if err = tx.finish(); err == nil {
 		w.last = tx.passCacheOn()
 	} else {
-		s.health.noteFailure(err, tx.sql.total.Bytes)
+		s.health.noteFailure(err, tx.meter.total.Bytes)
 		if _, certain := errors.AsType[sqldb.RolledBack](err); certain {
 			return bisect(batch, unstarted, err)
 		}
@@ -96,13 +96,13 @@ func bisect(batch, unstarted []*change, failure error) leftOver {
 
 func (c *change) run(tx *Tx) {
 	started := time.Now()
-	tx.sql.start()
+	tx.meter.start()
 	tx.needsCleanUp = false
 	defer func() {
 		if cause := recover(); cause != nil {
 			c.err = fmt.Errorf("panic: %v\n%s", cause, debug.Stack())
 		}
-		work, err := tx.sql.stop()
+		work, err := tx.meter.stop()
 		if err != nil {
 			c.err = err
 		}

@@ -124,7 +124,7 @@ type lastCommit struct {
 
 // startCache reuses the last commit's cache, unless anyone else has written to the workspace since.
 func (tx *Tx) startCache(h *header, last lastCommit) {
-	if last.point == h.point() && tx.Now.Sub(last.cache.madeAt).Abs() < cacheLife {
+	if last.point == h.Point && tx.Now.Sub(last.cache.madeAt).Abs() < cacheLife {
 		tx.cache = last.cache
 	} else {
 		tx.cache = cache{readers: map[string][]func(){}, madeAt: tx.Now}
@@ -138,5 +138,5 @@ func (tx *Tx) startCache(h *header, last lastCommit) {
 func (tx *Tx) passCacheOn() lastCommit {
 	clear(tx.cache.freeKeys)
 	maps.DeleteFunc(tx.cache.actions, func(_ string, a *Action) bool { return !worthKeeping(a) })
-	return lastCommit{tx.cache, Point{tx.timeline, tx.revision, tx.headSeq, tx.head}}
+	return lastCommit{tx.cache, tx.point}
 }

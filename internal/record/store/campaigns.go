@@ -31,9 +31,8 @@ func (r *Reader) campaignRows() ([]Campaign, error) {
 
 func (r *Reader) storedCampaigns() ([]Campaign, error) {
 	return cached(r, &r.cache.campaigns, r.Workspace, func() ([]Campaign, error) {
-		return selectAll(r.ctx, r.q, func(row sqldb.Row) (c Campaign, err error) {
-			err = row.Scan(&c.key, jsonOf(&c.Campaign), &c.StartedBy, asTime{&c.StartedAt})
-			return c, err
+		return selectAll(r.ctx, r.q, func(row sqldb.Row, c *Campaign) error {
+			return row.Scan(&c.key, jsonOf(&c.Campaign), &c.StartedBy, asTime{&c.StartedAt})
 		}, `SELECT name, rule, started_by, started_at FROM campaigns WHERE workspace = ? ORDER BY seq`, r.Workspace)
 	}, "campaigns")
 }
@@ -82,7 +81,7 @@ func (tx *Tx) insertCampaign(actor string, c Campaign, details map[string]string
 	return tx.exec(`INSERT INTO campaigns (workspace, name, seq, rule, started_by, started_at) VALUES (?, ?, ?, ?, ?, ?)
 		ON CONFLICT (workspace, name) DO UPDATE
 		SET seq = excluded.seq, rule = excluded.rule, started_by = excluded.started_by, started_at = excluded.started_at`,
-		tx.Workspace, c.key, tx.headSeq, rule, c.StartedBy, micros(tx.Now))
+		tx.Workspace, c.key, tx.point.Seq, rule, c.StartedBy, micros(tx.Now))
 }
 
 // deleteEndedCampaigns keeps those that have run out from piling up, since every verdict reads them all.

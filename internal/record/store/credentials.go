@@ -40,9 +40,8 @@ const (
 	selectInvites = selectAnyCredentials + `kind = '` + string(identity.Invite) + `' AND `
 )
 
-func scanCredential(row sqldb.Row) (c Credential, err error) {
-	err = row.Scan(&c.ID, &c.Workspace, &c.Kind, &c.Owner, &c.Issuer, &c.Name, jsonOf(&c.Permissions), asTime{&c.CreatedAt}, asTime{&c.ExpiresAt})
-	return c, err
+func scanCredential(row sqldb.Row, c *Credential) error {
+	return row.Scan(&c.ID, &c.Workspace, &c.Kind, &c.Owner, &c.Issuer, &c.Name, jsonOf(&c.Permissions), asTime{&c.CreatedAt}, asTime{&c.ExpiresAt})
 }
 
 // Credential finds the live credential that a caller presented.
@@ -126,17 +125,13 @@ func (tx *Tx) issue(c Credential) (Credential, string, error) {
 	}
 	c.ID, c.Workspace, c.CreatedAt = NewID(tx.Now), tx.Workspace, tx.Now
 	secret, hash := identity.NewCredential(c.Kind)
-	permissions, err := encode(c.Permissions)
-	if err != nil {
-		return c, "", err
-	}
 	if err := tx.exec(`DELETE FROM credentials WHERE workspace = ? AND owner = ? AND expires_at BETWEEN 1 AND ?`,
 		tx.Workspace, c.Owner, micros(tx.Now)); err != nil {
 		return c, "", err
 	}
 	return c, secret, tx.exec(`INSERT INTO credentials (hash, id, workspace, kind, owner, issuer, name, permissions, created_at, expires_at)
 		VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)`,
-		hash, c.ID, c.Workspace, string(c.Kind), c.Owner, c.Issuer, c.Name, permissions, micros(c.CreatedAt), micros(c.ExpiresAt))
+		hash, c.ID, c.Workspace, string(c.Kind), c.Owner, c.Issuer, c.Name, jsonOf(&c.Permissions), micros(c.CreatedAt), micros(c.ExpiresAt))
 }
 
 // Revoke ends one credential, and records it as the given event.

@@ -45,7 +45,7 @@ func (tx *AgentTx) Expire(a *Action) error {
 		if err != nil {
 			return err
 		}
-		return tx.withdraw(e.actor, a, "Its delegation has ended.")
+		return tx.move(a, action.Withdrawn, a.row("request.withdrawn", e.actor), &Outcome{Note: "Its delegation has ended."})
 	}
 	if err := tx.move(a, action.Expired, a.row("request.expired", identity.Gateway), nil); err != nil {
 		return err

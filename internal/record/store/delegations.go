@@ -57,16 +57,16 @@ const selectDelegations = `SELECT id, seq, agent, agent_id, title, delegator_id,
 	COALESCE((SELECT role FROM people WHERE people.id = delegator_id), ''),
 	(SELECT MIN(e.ended_at) ` + endingsOf + `delegations.id) IS NULL FROM delegations WHERE workspace = ? AND `
 
-func scanDelegation(row sqldb.Row) (d Delegation, err error) {
+func scanDelegation(row sqldb.Row, d *Delegation) error {
 	var notEnding bool
-	err = row.Scan(&d.ID, &d.Seq, &d.Agent, &d.AgentID, &d.Title, &d.DelegatorID, &d.DelegatorEmail, &d.storedState,
+	err := row.Scan(&d.ID, &d.Seq, &d.Agent, &d.AgentID, &d.Title, &d.DelegatorID, &d.DelegatorEmail, &d.storedState,
 		jsonOf(&d.Toggles), &d.OpenRequests, asTime{&d.RejectedAt}, asTime{&d.CreatedAt}, &d.delegatorRole, &notEnding)
 	if d.State = d.storedState; !notEnding {
 		if d.OpenRequests = 0; !d.State.Ended() {
 			d.State = Revoked
 		}
 	}
-	return d, err
+	return err
 }
 
 // delegationsWhere reads a delegation that has lost its delegator as paused, whether or not that is recorded yet.
@@ -125,7 +125,7 @@ func noSuchDelegation(id string) error {
 // CreateDelegation stores a running delegation, and returns it with its key.
 func (tx *Tx) CreateDelegation(by identity.Caller, agent AgentRecord, title string, toggles action.Toggles) (Delegation, string, error) {
 	d := Delegation{
-		ID: NewID(tx.Now), Seq: tx.headSeq + 1, Agent: agent.Name, AgentID: agent.ID, Title: title, State: Running, Toggles: toggles,
+		ID: NewID(tx.Now), Seq: tx.point.Seq + 1, Agent: agent.Name, AgentID: agent.ID, Title: title, State: Running, Toggles: toggles,
 		DelegatorID: by.Principal().ID, DelegatorEmail: by.Principal().Email, CreatedAt: tx.Now, storedState: Running,
 	}
 	stored, err := tx.recordSettings(d, "delegation.created", by)

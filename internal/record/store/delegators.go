@@ -47,9 +47,8 @@ type formerDelegator struct {
 
 const selectFormerDelegators = `SELECT workspace, id, after_seq FROM former_delegators`
 
-func scanFormerDelegator(row sqldb.Row) (f formerDelegator, err error) {
-	err = row.Scan(&f.workspace, &f.id, &f.afterSeq)
-	return f, err
+func scanFormerDelegator(row sqldb.Row, f *formerDelegator) error {
+	return row.Scan(&f.workspace, &f.id, &f.afterSeq)
 }
 
 // PauseDelegationsOf is for a person who has just been removed, or demoted to below admin. It records the first batch, and

@@ -23,9 +23,8 @@ type Due struct {
 	ID        string
 }
 
-func scanDue(row sqldb.Row) (d Due, err error) {
-	err = row.Scan(&d.Workspace, &d.ID)
-	return d, err
+func scanDue(row sqldb.Row, d *Due) error {
+	return row.Scan(&d.Workspace, &d.ID)
 }
 
 // step is what a background job does to one row.

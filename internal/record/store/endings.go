@@ -31,14 +31,9 @@ type ending struct {
 }
 
 func (r *Reader) endingOf(delegation string) (ending, error) {
-	e, found, err := selectOne(r.ctx, r.q, func(row sqldb.Row) (e ending, err error) {
-		err = row.Scan(&e.actor, asTime{&e.at})
-		return e, err
+	return selectOrFail(r, errors.New("the delegation has no ending"), func(row sqldb.Row, e *ending) error {
+		return row.Scan(&e.actor, asTime{&e.at})
 	}, `SELECT e.actor, e.ended_at `+endingsOf+`?`, delegation)
-	if err == nil && !found {
-		err = errors.New("the delegation has no ending")
-	}
-	return e, err
 }
 
 // CleanUp records what follows from the endings in every workspace, a batch of each at a time.

@@ -54,8 +54,8 @@ func (f *fixture) nothingIsAnswerable(id string) {
 	Equal(f.t, "its delegation", d.State, store.Revoked)
 }
 
-// tidyElsewhere has another node do the tidying, as after a crash.
-func (f *fixture) tidyElsewhere(location string) {
+// cleanUpElsewhere has another node clean up, as after a crash.
+func (f *fixture) cleanUpElsewhere(location string) {
 	f.t.Helper()
 	other, err := store.Open(f.t.Context(), location, store.Options{Now: f.clock.Now, Alongside: true})
 	Must(f.t, err)
@@ -77,7 +77,7 @@ func TestRevokingEndsEveryRequestAtOnceAndRecordsThatInSteps(t *testing.T) {
 
 		// They were withdrawn before they could expire.
 		f.clock.Advance(2 * time.Hour)
-		f.tidyElsewhere(location)
+		f.cleanUpElsewhere(location)
 		f.nothingIsAnswerable("a199")
 		Equal(t, "rows", f.count(`trail WHERE event = 'request.withdrawn' AND body LIKE '%person:olga%'`), 200)
 		f.rows()
@@ -101,7 +101,7 @@ func TestRemovingAnAgentEndsEveryDelegationAtOnceAndRecordsThatInSteps(t *testin
 		}
 		Must(t, underLock(f, checkKey))
 
-		// An agent of the same name comes back before anything is tidied, and is another agent.
+		// An agent of the same name comes back before anything is cleaned up, and is another agent.
 		for _, text := range []string{"version: 1\nworkspace: {id: default, name: Empty}\n", string(workspace.Starter())} {
 			file, err := workspace.Load(workspace.Source{Name: "next", Data: []byte(text)})
 			Must(t, err)
@@ -117,7 +117,7 @@ func TestRemovingAnAgentEndsEveryDelegationAtOnceAndRecordsThatInSteps(t *testin
 			Equal(t, "its key is dead", fault.Is(err, fault.Unauthenticated) && fault.Is(underLock(f, checkKey), fault.Unauthenticated), true)
 		}
 
-		f.tidyElsewhere(location)
+		f.cleanUpElsewhere(location)
 		Equal(t, "rows", f.count(`trail WHERE event IN ('delegation.revoked', 'request.withdrawn') AND body LIKE '%person:olga%'`), 152)
 		Equal(t, "keys", f.count(`credentials`), 0)
 		f.rows()
@@ -141,7 +141,7 @@ func TestAFormerAdminsKeysEndAtOnceAndAreRecordedInSteps(t *testing.T) {
 		_, err := f.Credential(t.Context(), key)
 		Equal(t, "the last key is dead", fault.Is(err, fault.Unauthenticated), true)
 		Equal(t, "recorded at once", f.count(`trail WHERE event = 'delegation.key_ended'`), 50)
-		f.tidyElsewhere(location)
+		f.cleanUpElsewhere(location)
 		Equal(t, "recorded in the end", [2]int{f.count(`trail WHERE event = 'delegation.key_ended'`), f.count(`insights`)}, [2]int{60, 60})
 	})
 }

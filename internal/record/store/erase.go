@@ -58,7 +58,7 @@ func (tx *Tx) Erase(actor string, a *Action) error {
 	if done, err := tx.eraseLookups(actor, a); err != nil || !done {
 		return err
 	}
-	if err := tx.eraseForms(a); err != nil {
+	if err := tx.exec(`DELETE FROM forms WHERE workspace = ? AND mentions LIKE ?`, tx.Workspace, "%"+a.ID+"%"); err != nil {
 		return err
 	}
 	// What remains is what the verdict's row says anyway.
@@ -68,16 +68,12 @@ func (tx *Tx) Erase(actor string, a *Action) error {
 	for _, m := range verdict.Matched {
 		kept.Verdict.Matched = append(kept.Verdict.Matched, action.Match{Layer: m.Layer, Rule: m.Rule, FailedRule: m.FailedRule, Effect: m.Effect, Shadow: m.Shadow})
 	}
-	remains, err := encode(kept)
-	if err != nil {
-		return err
-	}
 	a.Erased, a.Content, a.Outcome = true, kept, Outcome{}
 	if err := tx.exec(tx.store.db.ErasePayloads()+` WHERE workspace = ? AND seq IN (SELECT seq FROM trail WHERE trace_id = ?)`,
 		tx.Workspace, a.ID); err != nil {
 		return err
 	}
-	if err := tx.update(`UPDATE actions SET remains = ? WHERE workspace = ? AND id = ? AND remains = ''`, remains, tx.Workspace, a.ID); err != nil {
+	if err := tx.update(`UPDATE actions SET remains = ? WHERE workspace = ? AND id = ? AND remains = ''`, jsonOf(&kept), tx.Workspace, a.ID); err != nil {
 		return err
 	}
 	return tx.record(a.row("action.erased", actor))

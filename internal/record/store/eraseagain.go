@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"iter"
 	"strconv"
-	"strings"
 
 	"github.com/countersign-gate/countersign/internal/base/fault"
 	"github.com/countersign-gate/countersign/internal/base/identity"
@@ -61,7 +60,7 @@ func (s *Store) eraseAgain(ctx context.Context, workspace string, erasures iter.
 		}
 		ids = ids[:0]
 		back, err := selectAll(ctx, s.db, scanValue[string],
-			`SELECT id FROM actions WHERE workspace || '' = ? AND remains || '' = '' AND id IN (?`+strings.Repeat(", ?", maxBatch-1)+`)`, args...)
+			`SELECT id FROM actions WHERE workspace || '' = ? AND remains || '' = '' AND id IN `+marks(maxBatch), args...)
 		if err != nil {
 			return err
 		}
@@ -143,9 +142,8 @@ func (s *Store) EraseDueVersions(ctx context.Context) error {
 		workspace string
 		number    int
 	}
-	due, err := selectAll(ctx, s.db, func(row sqldb.Row) (v version, err error) {
-		err = row.Scan(&v.workspace, &v.number)
-		return v, err
+	due, err := selectAll(ctx, s.db, func(row sqldb.Row, v *version) error {
+		return row.Scan(&v.workspace, &v.number)
 	}, `SELECT workspace, version FROM versions v WHERE erase_due AND version < (SELECT w.version FROM workspaces w WHERE w.id = v.workspace)`)
 	if err != nil {
 		return err

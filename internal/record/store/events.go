@@ -8,7 +8,6 @@ import (
 	"github.com/countersign-gate/countersign/internal/base/action"
 	"github.com/countersign-gate/countersign/internal/base/fault"
 	"github.com/countersign-gate/countersign/internal/base/identity"
-	"github.com/countersign-gate/countersign/internal/record/sqldb"
 	"github.com/countersign-gate/countersign/internal/record/trail"
 )
 
@@ -50,14 +49,9 @@ func eventOf(row trail.Row) Event {
 	return event
 }
 
-func scanRow(row sqldb.Row) (t trail.Row, err error) {
-	err = row.Scan(jsonOf(&t))
-	return t, err
-}
-
 // EventsAfter returns what has happened to an action since a row of the trail, oldest first.
 func (r *Reader) EventsAfter(a *Action, seq int64) ([]Event, error) {
-	rows, err := selectAll(r.long(), r.q, scanRow, `SELECT body FROM trail WHERE trace_id = ? AND seq > ?
+	rows, err := selectAll(r.long(), r.q, scanJSON[trail.Row], `SELECT body FROM trail WHERE trace_id = ? AND seq > ?
 		AND event NOT IN ('request.revealed', 'request.rerouted', 'request.escalated', 'insight.created') ORDER BY seq DESC LIMIT ?`, a.ID, seq, maxEvents)
 	var events []Event
 	for _, row := range slices.Backward(rows) {
@@ -72,7 +66,7 @@ func (r *Reader) AsShown(a *Action, digest string) (then *Action, seq int64, err
 		return a, a.contentSeq, nil
 	}
 	// Only a row with a decision has a Content beside it.
-	rows, err := selectAll(r.long(), r.q, scanRow, `SELECT body FROM trail WHERE trace_id = ? AND decision <> '' ORDER BY seq DESC LIMIT ?`, a.ID, maxEvents)
+	rows, err := selectAll(r.long(), r.q, scanJSON[trail.Row], `SELECT body FROM trail WHERE trace_id = ? AND decision <> '' ORDER BY seq DESC LIMIT ?`, a.ID, maxEvents)
 	if err != nil {
 		return nil, 0, err
 	}
@@ -94,9 +88,6 @@ func (r *Reader) ContentAt(seq int64) (Content, error) {
 	if err := r.reserveMemory(`SELECT octet_length(body) FROM payloads WHERE workspace = ? AND seq = ?`, r.Workspace, seq); err != nil {
 		return Content{}, err
 	}
-	stored, _, err := selectOne(r.long(), r.q, func(row sqldb.Row) (p payload[Content], err error) {
-		err = row.Scan(jsonOf(&p))
-		return p, err
-	}, `SELECT body FROM payloads WHERE workspace = ? AND seq = ?`, r.Workspace, seq)
+	stored, _, err := selectOne(r.long(), r.q, scanJSON[payload[Content]], `SELECT body FROM payloads WHERE workspace = ? AND seq = ?`, r.Workspace, seq)
 	return stored.Data, err
 }

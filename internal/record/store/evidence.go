@@ -3,8 +3,6 @@ package store
 import (
 	"slices"
 
-	"github.com/go-json-experiment/json"
-
 	"github.com/countersign-gate/countersign/internal/config/workspace"
 	"github.com/countersign-gate/countersign/internal/record/sqldb"
 	"github.com/countersign-gate/countersign/internal/record/trail"
@@ -38,9 +36,8 @@ func (r *Reader) contentsOf(id string) ([]Evidence, error) {
 	return r.evidenceWhere(`t.trace_id = ? AND t.decision <> ''`, id)
 }
 
-func scanEvidence(row sqldb.Row) (e Evidence, err error) {
-	err = row.Scan(&e.Seq, &e.Hash, &e.Body, jsonOf(&e.Row), &e.Payload, &e.Masked)
-	return e, err
+func scanEvidence(row sqldb.Row, e *Evidence) error {
+	return row.Scan(&e.Seq, &e.Hash, &e.Body, jsonOf(&e.Row), &e.Payload, &e.Masked)
 }
 
 // Story returns an action's rows in order.
@@ -59,10 +56,7 @@ func (r *Reader) Evidence(seq int64) (Evidence, error) {
 
 // MaskedEnough reports whether a row's payload was recorded with all masked that was sensitive then, or is in file.
 func (r *Reader) MaskedEnough(e Evidence, file *workspace.File) (bool, error) {
-	var names []string
-	if spec := file.Actions[e.Row.Action]; spec != nil {
-		names = spec.Sensitive
-	}
+	names := withSensitiveIn(file, e.Row.Action, nil)
 	isLookup := e.Row.Delegation == ""
 	if len(names) == 0 && e.Row.Masked == "" && !isLookup {
 		return true, nil
@@ -70,9 +64,7 @@ func (r *Reader) MaskedEnough(e Evidence, file *workspace.File) (bool, error) {
 	story, err := r.contentsOf(e.Row.TraceID)
 	for _, earlier := range slices.Backward(story) {
 		if earlier.Seq <= e.Seq && earlier.Payload != "" {
-			var content payload[Content]
-			err = json.Unmarshal([]byte(earlier.Payload), &content)
-			then := content.Data
+			then, err := decodePayload[Content](earlier.Payload)
 			missed := slices.ContainsFunc(slices.Concat(names, then.Sensitive), func(name string) bool { return !then.hid(name) })
 			return err == nil && !missed && (!isLookup || then.inheritedAll(file)), err
 		}

@@ -5,8 +5,6 @@ import (
 	"cmp"
 	"slices"
 
-	"github.com/go-json-experiment/json"
-
 	"github.com/countersign-gate/countersign/internal/config/workspace"
 	"github.com/countersign-gate/countersign/internal/record/sqldb"
 )
@@ -18,11 +16,8 @@ func (r *Reader) WasApplied(file *workspace.File) (bool, error) {
 }
 
 // AppliedOutline returns the outline of the file that the server's command line last gave. It is empty if there was none.
-func (r *Reader) AppliedOutline() (outline workspace.Outline, err error) {
-	text, _, err := selectOne(r.ctx, r.q, scanValue[string], `SELECT applied_outline FROM workspaces WHERE id = ?`, r.Workspace)
-	if err == nil && text != "" {
-		err = json.Unmarshal([]byte(text), &outline)
-	}
+func (r *Reader) AppliedOutline() (workspace.Outline, error) {
+	outline, _, err := selectOne(r.ctx, r.q, scanJSON[workspace.Outline], `SELECT applied_outline FROM workspaces WHERE id = ?`, r.Workspace)
 	return outline, err
 }
 
@@ -41,12 +36,8 @@ func (r *Reader) LastVersionBy(actor string) (int, error) {
 
 // MarkApplied remembers file as the one that the server's command line last gave.
 func (tx *Tx) MarkApplied(file *workspace.File) error {
-	outline, err := encode(file.Outline())
-	if err != nil {
-		return err
-	}
 	return tx.update(`UPDATE workspaces SET applied_digest = ?, applied_outline = ?, applied_place = ? WHERE id = ?`,
-		fileDigest(file), outline, file.Place, tx.Workspace)
+		fileDigest(file), jsonOf(new(file.Outline())), file.Place, tx.Workspace)
 }
 
 // changeKeys is how file_changes knows a part of the file, with one of its values.
@@ -60,9 +51,7 @@ func (r *Reader) changeKeys(path workspace.Path, value string) (keys changeKeys,
 	return keys, cmp.Or(problems[:]...)
 }
 
-const insertChange = `INSERT INTO file_changes (workspace, version, entry, part, was) VALUES (?, ?, ?, ?, ?)`
-
-// changeRows returns the arguments of insertChange. The first version changes nothing.
+// changeRows returns the rows of file_changes for a version. The first version changes nothing.
 func (r *Reader) changeRows(version int, before, after *workspace.File) (rows [][]any, err error) {
 	if before == nil {
 		return nil, nil
@@ -88,9 +77,8 @@ func (r *Reader) UndoneBy(change workspace.Change, seen int) ([]Version, error) 
 		Version
 		part, was []byte
 	}
-	history, err := selectAll(r.ctx, r.q, func(row sqldb.Row) (c changed, err error) {
-		err = row.Scan(&c.Number, asTime{&c.At}, &c.Author, &c.part, &c.was)
-		return c, err
+	history, err := selectAll(r.ctx, r.q, func(row sqldb.Row, c *changed) error {
+		return row.Scan(&c.Number, asTime{&c.At}, &c.Author, &c.part, &c.was)
 	}, `SELECT v.version, v.at, v.author, c.part, c.was FROM file_changes c JOIN versions v ON v.workspace = c.workspace AND v.version = c.version
 		WHERE c.workspace = ? AND c.entry = ? ORDER BY c.version DESC`, r.Workspace, keys.entry)
 	var undone []Version

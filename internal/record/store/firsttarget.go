@@ -4,8 +4,6 @@ import (
 	"bytes"
 	"strings"
 
-	"github.com/go-json-experiment/json"
-
 	"github.com/countersign-gate/countersign/internal/base/action"
 	"github.com/countersign-gate/countersign/internal/config/workspace"
 )
@@ -14,15 +12,17 @@ import (
 
 // HoldsAddress reports whether a payload has a connector's arguments or URL path, and so must not leave the server.
 func (r *Reader) HoldsAddress(e Evidence) (bool, error) {
-	if e.Row.Decision != "" {
-		target, err := targetIn(e)
-		return workspace.PublicTarget(target) != target, err
+	if e.Row.Decision != "" && e.Payload != "" {
+		content, err := decodePayload[struct {
+			Target string `json:"target"`
+		}](e.Payload)
+		return workspace.PublicTarget(content.Target) != content.Target, err
 	}
 	if !strings.Contains(e.Payload, `"error":{`) {
 		return false, nil
 	}
-	var outcome payload[Outcome]
-	if err := json.Unmarshal([]byte(e.Payload), &outcome); err != nil || outcome.Data.Error == nil {
+	outcome, err := decodePayload[Outcome](e.Payload)
+	if err != nil || outcome.Error == nil {
 		return false, err
 	}
 	current, err := r.Policy()
@@ -34,9 +34,8 @@ func (r *Reader) HoldsAddress(e Evidence) (bool, error) {
 		if err != nil || earlier.Payload == "" {
 			continue
 		}
-		var content payload[Content]
-		err = json.Unmarshal([]byte(earlier.Payload), &content)
-		then := Action{Content: content.Data, Outcome: outcome.Data}
+		then := Action{Outcome: outcome}
+		then.Content, err = decodePayload[Content](earlier.Payload)
 		if spec := current.Action(e.Row.Action); spec != nil {
 			then.Connector = spec.Connector
 		}
@@ -45,17 +44,6 @@ func (r *Reader) HoldsAddress(e Evidence) (bool, error) {
 		}
 	}
 	return false, err
-}
-
-func targetIn(e Evidence) (string, error) {
-	if e.Payload == "" {
-		return "", nil
-	}
-	var content payload[struct {
-		Target string `json:"target"`
-	}]
-	err := json.Unmarshal([]byte(e.Payload), &content)
-	return content.Data.Target, err
 }
 
 // WithoutSettings returns the action's outcome without what a failure quotes of its target, or of its connector's

@@ -52,9 +52,8 @@ func (s *Store) SaveForm(ctx context.Context, f Form) error {
 
 // Form returns a person's form, if it is still kept.
 func (r *Reader) Form(person, id string) (Form, bool, error) {
-	return selectOne(r.ctx, r.q, func(row sqldb.Row) (f Form, err error) {
-		err = row.Scan(&f.Sender, asTime{&f.CreatedAt}, &f.Sealed)
-		return f, err
+	return selectOne(r.ctx, r.q, func(row sqldb.Row, f *Form) error {
+		return row.Scan(&f.Sender, asTime{&f.CreatedAt}, &f.Sealed)
 	}, `SELECT sender, created_at, sealed FROM forms WHERE id = ? AND workspace = ? AND person = ? AND expires_at > ?`, id, r.Workspace, person, micros(r.Now))
 }
 
@@ -62,8 +61,4 @@ func (r *Reader) Form(person, id string) (Form, bool, error) {
 func (r *Reader) FormTicket(person string) (string, error) {
 	ticket, err := r.keyed("form ticket", person)
 	return hex.EncodeToString(ticket), err
-}
-
-func (tx *Tx) eraseForms(a *Action) error {
-	return tx.exec(`DELETE FROM forms WHERE workspace = ? AND mentions LIKE ?`, tx.Workspace, "%"+a.ID+"%")
 }

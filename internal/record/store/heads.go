@@ -62,11 +62,11 @@ const selectHeads = `SELECT w.id, w.head_seq, COALESCE(h.size, 0), COALESCE(h.or
 	COALESCE(h.announced_size, 0), h.announced_at, EXISTS (SELECT 1 FROM insights WHERE workspace = w.id AND kind = '` + string(SigningStopped) + `')
 	FROM workspaces w LEFT JOIN heads h ON h.workspace = w.id WHERE w.version > 0`
 
-func scanHead(now time.Time) func(sqldb.Row) (SignedHead, error) {
-	return func(row sqldb.Row) (h SignedHead, err error) {
-		err = row.Scan(&h.Workspace, &h.Rows, &h.Size, &h.Origin, &h.Text, &h.Key, &h.announcedSize, asTime{&h.announcedAt}, &h.Stopped)
+func scanHead(now time.Time) func(sqldb.Row, *SignedHead) error {
+	return func(row sqldb.Row, h *SignedHead) error {
+		err := row.Scan(&h.Workspace, &h.Rows, &h.Size, &h.Origin, &h.Text, &h.Key, &h.announcedSize, asTime{&h.announcedAt}, &h.Stopped)
 		h.AnnounceDue = h.announcedSize != h.Size && h.mayAnnounce(now)
-		return h, err
+		return err
 	}
 }
 

@@ -58,9 +58,8 @@ func (s *Store) Ping(ctx context.Context) error {
 
 // Backlog counts what is waiting.
 func (s *Store) Backlog(ctx context.Context) (action.Backlog, error) {
-	backlog, _, err := selectOne(ctx, s.db, func(row sqldb.Row) (b action.Backlog, err error) {
-		err = row.Scan(&b.OpenRequests, asTime{&b.OldestRequest}, &b.Queued, &b.Executing, &b.DeadLetter, &b.UnsignedRows, &b.SigningStopped)
-		return b, err
+	backlog, _, err := selectOne(ctx, s.db, func(row sqldb.Row, b *action.Backlog) error {
+		return row.Scan(&b.OpenRequests, asTime{&b.OldestRequest}, &b.Queued, &b.Executing, &b.DeadLetter, &b.UnsignedRows, &b.SigningStopped)
 	}, `SELECT (SELECT COUNT(*) FROM requests WHERE settled_at = 0), (SELECT MIN(opened_at) FROM requests WHERE settled_at = 0),
 		(SELECT COUNT(*) FROM actions WHERE state = 'queued'), (SELECT COUNT(*) FROM actions WHERE state = 'executing'),
 		(SELECT COUNT(*) FROM actions WHERE dead_letter),

@@ -5,8 +5,6 @@ import (
 	"errors"
 	"time"
 
-	"github.com/go-json-experiment/json"
-
 	"github.com/countersign-gate/countersign/internal/record/sqldb"
 	"github.com/countersign-gate/countersign/internal/record/trail"
 )
@@ -24,12 +22,10 @@ func (p HistoryRow) PayloadBytes() int { return len(p.payload) }
 
 // PayloadOf reads a row's payload: a [Content] or an [Outcome]. It is nil if there is nothing.
 func PayloadOf[T any](p HistoryRow) (*T, error) {
-	var stored payload[*T]
 	if len(p.payload) == 0 {
 		return nil, nil
 	}
-	err := json.Unmarshal(p.payload, &stored)
-	return stored.Data, err
+	return decodePayload[*T](p.payload)
 }
 
 // WalkHistory calls visit for each row up to last, but for attempts, in order. It holds two bursts of rows at a time:

@@ -1,6 +1,9 @@
 package store
 
 import (
+	"context"
+	"fmt"
+	"maps"
 	"math"
 	"slices"
 	"time"
@@ -55,9 +58,8 @@ type Insight struct {
 
 const selectInsights = `SELECT seq, subject, body FROM insights WHERE workspace = ? AND `
 
-func scanInsight(row sqldb.Row) (i Insight, err error) {
-	err = row.Scan(&i.seq, &i.Subject, jsonOf(&i))
-	return i, err
+func scanInsight(row sqldb.Row, i *Insight) error {
+	return row.Scan(&i.seq, &i.Subject, jsonOf(i))
 }
 
 // Insights lists the open insights, newest first.
@@ -75,21 +77,17 @@ func (tx *AgentTx) raise(insight Insight) error {
 		return err
 	}
 	insight.ID, insight.At = NewID(tx.Now), tx.Now
-	body, err := encode(insight)
-	if err != nil {
-		return err
-	}
 	if err := tx.record(trail.Row{Event: "insight.created", Actor: identity.Gateway, Subject: insight.ID, TraceID: insight.TraceID,
 		Details: map[string]string{"kind": string(insight.Kind)}}); err != nil {
 		return err
 	}
 	if err := tx.exec(`INSERT INTO insights (workspace, id, seq, kind, subject, body, trace_id, delegation) VALUES (?, ?, ?, ?, ?, ?, ?, ?)`,
-		tx.Workspace, insight.ID, tx.headSeq, string(insight.Kind), insight.Subject, body, insight.TraceID, insight.Delegation); err != nil {
+		tx.Workspace, insight.ID, tx.point.Seq, string(insight.Kind), insight.Subject, jsonOf(&insight), insight.TraceID, insight.Delegation); err != nil {
 		return err
 	}
 	for _, email := range insight.For {
 		if err := tx.exec(`INSERT INTO insight_people (workspace, email, kind, seq, subject) VALUES (?, ?, ?, ?, ?)`,
-			tx.Workspace, email, string(insight.Kind), tx.headSeq, insight.Subject); err != nil {
+			tx.Workspace, email, string(insight.Kind), tx.point.Seq, insight.Subject); err != nil {
 			return err
 		}
 	}
@@ -119,11 +117,8 @@ func (tx *Tx) ResolveAllBut(kind InsightKind, subjects ...string) error {
 
 // Insight returns one open insight.
 func (r *Reader) Insight(id string) (Insight, error) {
-	insight, found, err := selectOne(r.ctx, r.q, scanInsight, selectInsights+r.only(insightInReach())+`id = ?`, r.Workspace, id)
-	if err == nil && !found {
-		return insight, fault.New(fault.NotFound, "there is no insight with the id %q: it may have been dealt with already", id)
-	}
-	return insight, err
+	missing := fault.New(fault.NotFound, "there is no insight with the id %q: it may have been dealt with already", id)
+	return selectOrFail(r, missing, scanInsight, selectInsights+r.only(insightInReach())+`id = ?`, r.Workspace, id)
 }
 
 // CloseInsight removes an insight in a person's name, and records it as the given event.
@@ -138,4 +133,40 @@ func (tx *Tx) CloseInsight(by identity.Person, event string, insight Insight) er
 		return err
 	}
 	return tx.record(trail.Row{Event: event, Actor: by.Actor(), Subject: insight.ID})
+}
+
+// NoteUnsafe raises the insights for what an upgrade has found unsafe in the file in force.
+func (s *Store) NoteUnsafe(ctx context.Context, id string) error {
+	return s.Write(ctx, id, func(tx *Tx) error {
+		current, err := tx.Policy()
+		if err != nil {
+			return err
+		}
+		return tx.noteUnsafe(current.File)
+	})
+}
+
+// noteUnsafe keeps one insight for each section that holds something unsafe.
+func (tx *Tx) noteUnsafe(file *workspace.File) error {
+	const mostNamed = 5
+	bySection := map[string][]workspace.Unsafe{}
+	for _, u := range file.Unsafe {
+		bySection[u.Section] = append(bySection[u.Section], u)
+	}
+	err := tx.ResolveAllBut(FileUnsafe, slices.Collect(maps.Keys(bySection))...)
+	for _, first := range file.Unsafe {
+		all := bySection[first.Section]
+		if err != nil || all[0] != first {
+			continue
+		}
+		message := fmt.Sprintf("The workspace file's %s section holds what a new file may not, and cannot be changed until that is corrected.", first.Section)
+		for _, u := range all[:min(len(all), mostNamed)] {
+			message += fmt.Sprintf(" Line %d: %s (%s).", u.Line, u.Message, u.Hint)
+		}
+		if len(all) > mostNamed {
+			message += " `countersign check` lists the rest."
+		}
+		err = tx.raise(Insight{Kind: FileUnsafe, Subject: first.Section, Message: message})
+	}
+	return err
 }

@@ -128,11 +128,7 @@ func (tx *Tx) LiftAgent(by identity.Person, p Pull, agent string) error {
 	if rest.Agents = slices.DeleteFunc(slices.Clone(p.Agents), func(name string) bool { return name == agent }); len(rest.Agents) == 0 {
 		return tx.LiftPull(by, p)
 	}
-	rule, err := encode(rest.campaign())
-	if err != nil {
-		return err
-	}
-	if err := tx.update(`UPDATE campaigns SET rule = ? WHERE workspace = ? AND name = ?`, rule, tx.Workspace, pullPrefix+p.ID); err != nil {
+	if err := tx.update(`UPDATE campaigns SET rule = ? WHERE workspace = ? AND name = ?`, jsonOf(new(rest.campaign())), tx.Workspace, pullPrefix+p.ID); err != nil {
 		return err
 	}
 	return tx.recordLift(by, p, []string{agent})

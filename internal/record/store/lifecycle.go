@@ -94,7 +94,7 @@ func (tx *AgentTx) recordContent(event, actor string, a *Action) error {
 		return err
 	}
 	err = tx.recordWith(row, encoded)
-	a.contentSeq = tx.headSeq
+	a.contentSeq = tx.point.Seq
 	return err
 }
 
@@ -103,12 +103,8 @@ func (tx *AgentTx) insertAction(actor string, a *Action) error {
 	if err := tx.recordContent("verdict", actor, a); err != nil {
 		return err
 	}
-	a.Seq, a.ProposedAt, a.storedState = tx.headSeq, tx.Now, a.State
+	a.Seq, a.ProposedAt, a.storedState = tx.point.Seq, tx.Now, a.State
 	tx.signalQueued(a)
-	reservation, err := encode(a.Reservation)
-	if err != nil {
-		return err
-	}
 	delete(tx.cache.freeKeys, string(a.keyHash))
 	tx.cache.keep(a)
 	return tx.insertKeepingCache(`INSERT INTO actions (workspace, id, seq, delegation, lookup_for, agent, agent_id, name, proposed_at, intent_hash, key_hash,
@@ -116,7 +112,7 @@ func (tx *AgentTx) insertAction(actor string, a *Action) error {
 		outcome_seq, approved, attempts, uncertain, accept_duplicate, first_try_at, due_at, dead_letter)
 		VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, 0, FALSE, 0, FALSE, FALSE, 0, 0, FALSE)`,
 		tx.Workspace, a.ID, a.Seq, a.Delegation, a.LookupFor, a.Agent, a.AgentID, a.Name, micros(a.ProposedAt), a.intentHash, orNull(a.keyHash),
-		a.Connector, string(a.State), a.Digest, a.contentSeq, reservation, a.TriesLeft)
+		a.Connector, string(a.State), a.Digest, a.contentSeq, jsonOf(&a.Reservation), a.TriesLeft)
 }
 
 func orNull(hash []byte) any {
@@ -186,7 +182,7 @@ func (tx *AgentTx) recordOutcome(a *Action, row trail.Row, outcome *Outcome) err
 		return err
 	}
 	err = tx.recordWith(row, encoded)
-	a.Outcome, a.outcomeSeq = stored, tx.headSeq
+	a.Outcome, a.outcomeSeq = stored, tx.point.Seq
 	return err
 }
 
@@ -198,10 +194,6 @@ func (tx *AgentTx) signalQueued(a *Action) {
 
 // saveAction is the one conditional update behind every change to an action.
 func (tx *AgentTx) saveAction(a *Action) error {
-	reservation, err := encode(a.Reservation)
-	if err != nil {
-		return err
-	}
 	from := a.storedState
 	if err := tx.keepOrder(a, from); err != nil {
 		return err
@@ -212,6 +204,6 @@ func (tx *AgentTx) saveAction(a *Action) error {
 		approved = ?, reservation = ?, attempts = ?, tries_left = ?, uncertain = ?, accept_duplicate = ?, first_try_at = ?,
 		due_at = ?, dead_letter = ? WHERE workspace = ? AND id = ? AND state = ?`,
 		string(a.State), a.Connector, a.Digest, a.contentSeq, a.outcomeSeq,
-		a.Approved, reservation, a.Attempts, a.TriesLeft, a.Uncertain, a.AcceptDuplicate, micros(a.FirstTryAt),
+		a.Approved, jsonOf(&a.Reservation), a.Attempts, a.TriesLeft, a.Uncertain, a.AcceptDuplicate, micros(a.FirstTryAt),
 		micros(a.DueAt), a.DeadLetter, tx.Workspace, a.ID, string(from))
 }

@@ -125,10 +125,9 @@ func fillIn[T any](l *largePayloads, id string, seq int64, s *storedPayload[T]) 
 		size = 0
 	}
 	loaded, err := Prepare(l.reader, size, payloadKey{id, seq}, func(r *Reader) (storedPayload[T], error) {
-		loaded, found, err := selectOne(r.long(), r.q, func(row sqldb.Row) (storedPayload[T], error) {
-			p := storedPayload[T]{into: new(T)}
-			err := row.Scan(&p)
-			return p, err
+		loaded, found, err := selectOne(r.long(), r.q, func(row sqldb.Row, p *storedPayload[T]) error {
+			p.into = new(T)
+			return row.Scan(p)
 		}, `SELECT body FROM payloads WHERE workspace = ? AND seq = ?`, r.Workspace, seq)
 		if err == nil && !found {
 			err = errNoPayload

@@ -15,14 +15,18 @@ import (
 
 // Mask returns the mask for the parameters that were sensitive when the action was judged, or that are in file.
 func (a *Action) Mask(file *workspace.File) action.Mask {
-	names := a.Content.Sensitive
-	if file != nil && file.Actions[a.Name] != nil {
-		names = slices.Concat(names, file.Actions[a.Name].Sensitive)
-	}
 	if a.IsLookup() && !a.Content.inheritedAll(file) {
 		return action.MaskAll(a.Content.versions()...)
 	}
-	return action.NewMask(names, a.Content.versions()...)
+	return action.NewMask(withSensitiveIn(file, a.Name, a.Content.Sensitive), a.Content.versions()...)
+}
+
+// withSensitiveIn adds to names those that file, which may be nil, marks sensitive in an action.
+func withSensitiveIn(file *workspace.File, actionName string, names []string) []string {
+	if file == nil || file.Actions[actionName] == nil {
+		return names
+	}
+	return slices.Concat(names, file.Actions[actionName].Sensitive)
 }
 
 // LookupSummary starts a lookup's summary, which ends with the name of the action that it serves.
@@ -31,12 +35,8 @@ const LookupSummary = "Look up a record for "
 // inheritedAll reports whether a lookup was told of all that was sensitive in the action that it serves, or is in file.
 func (c Content) inheritedAll(file *workspace.File) bool {
 	served, isLookup := strings.CutPrefix(c.Facts.Summary, LookupSummary)
-	names := c.Sensitive
-	if file != nil && file.Actions[served] != nil {
-		names = slices.Concat(names, file.Actions[served].Sensitive)
-	}
 	told, inherited := slices.Sorted(slices.Values(c.Sensitive)), sync.OnceValue(func() map[string]jsontext.Value { return action.Members(c.Inherited) })
-	return !isLookup || !slices.ContainsFunc(names, func(name string) bool {
+	return !isLookup || !slices.ContainsFunc(withSensitiveIn(file, served, c.Sensitive), func(name string) bool {
 		_, wasTold := slices.BinarySearch(told, name)
 		return !wasTold || !c.MasksPaths && action.IsPath(name) && inherited()[name] == nil
 	})
@@ -63,7 +63,7 @@ const maxUnmarkedBytes = 1 << 10
 // HideAlso makes the content's mask cover all that another version's does. What was sensitive stays so, even if the
 // action has left the file or an edit has replaced the value.
 func (c *Content) HideAlso(other Content) {
-	c.Sensitive = slices.Compact(slices.Sorted(slices.Values(slices.Concat(c.Sensitive, other.Sensitive))))
+	c.Sensitive = sortedSet(slices.Concat(c.Sensitive, other.Sensitive))
 	reaches, own := action.SensitiveTest(c.Sensitive), sync.OnceValue(func() map[string]jsontext.Value { return action.Members(c.Parameters) })
 	for _, version := range other.versions() {
 		if version == nil || bytes.Equal(version, c.Parameters) {

@@ -33,11 +33,11 @@ func (w Work) reaches(limit Work) bool {
 // StepIsFull reports whether the change has done as much as one transaction should. A loop over rows asks it after
 // each, and leaves the rest to another change.
 func (tx *AgentTx) StepIsFull() bool {
-	return tx.sql.change.plus(Work{Bytes: tx.large.bytes}).reaches(stepWork)
+	return tx.meter.change.plus(Work{Bytes: tx.large.bytes}).reaches(stepWork)
 }
 
 // HasWrittenEnough is [AgentTx.StepIsFull] for a loop over actions that have all been read already.
-func (tx *AgentTx) HasWrittenEnough() bool { return tx.sql.change.reaches(stepWork) }
+func (tx *AgentTx) HasWrittenEnough() bool { return tx.meter.change.reaches(stepWork) }
 
 // meter is a transaction that counts its work, and fails a change that passes its budget.
 type meter struct {
@@ -76,15 +76,27 @@ func (m *meter) count(work Work) error {
 	return m.over
 }
 
+// beforeWrite encodes the arguments that come from [jsonOf], in place, and counts the write.
+func (m *meter) beforeWrite(args []any) (err error) {
+	for i, arg := range args {
+		if value, isJSON := arg.(interface{ encoded() (string, error) }); isJSON {
+			if args[i], err = value.encoded(); err != nil {
+				return err
+			}
+		}
+	}
+	return m.count(Work{1, 1, sizeOf(args...)})
+}
+
 func (m *meter) Exec(ctx context.Context, sql string, args []any, mustChange bool) error {
-	if err := m.count(Work{1, 1, sizeOf(args...)}); err != nil {
+	if err := m.beforeWrite(args); err != nil {
 		return err
 	}
 	return m.Tx.Exec(ctx, sql, args, mustChange)
 }
 
 func (m *meter) Insert(ctx context.Context, sql string, args []any) error {
-	if err := m.count(Work{1, 1, sizeOf(args...)}); err != nil {
+	if err := m.beforeWrite(args); err != nil {
 		return err
 	}
 	return m.Tx.Insert(ctx, sql, args)

@@ -37,9 +37,8 @@ func nameShadowFailures(ctx context.Context, tx *sql.Tx) error {
 		id      string
 		version int
 	}
-	workspaces, err := queryAll(ctx, tx, func(row sqldb.Row) (c current, err error) {
-		err = row.Scan(&c.id, &c.version)
-		return c, err
+	workspaces, err := queryAll(ctx, tx, func(row sqldb.Row, c *current) error {
+		return row.Scan(&c.id, &c.version)
 	}, `SELECT id, version FROM workspaces`)
 	for i := 0; i < len(workspaces) && err == nil; i++ {
 		err = nameShadowFailuresIn(ctx, tx, workspaces[i].id, workspaces[i].version)
@@ -87,16 +86,16 @@ func nameShadowFailuresIn(ctx context.Context, tx *sql.Tx, space string, version
 	return nil
 }
 
-func scanUnnamedFailure(row sqldb.Row) (f unnamedFailure, err error) {
+func scanUnnamedFailure(row sqldb.Row, f *unnamedFailure) error {
 	var stored payload[Content]
-	err = row.Scan(&f.seq, asTime{&f.at}, &f.id, jsonOf(&stored))
+	err := row.Scan(&f.seq, asTime{&f.at}, &f.id, jsonOf(&stored))
 	f.version = stored.Data.Version
 	for _, m := range stored.Data.Verdict.Matched {
 		if m.Shadow && f.rule == "" {
 			f.rule = failedRuleInDetail(m)
 		}
 	}
-	return f, err
+	return err
 }
 
 // rulesUnchangedSince gives each rule of the newest version its fingerprint, and the version since which it has stood
@@ -118,15 +117,15 @@ func rulesUnchangedSince(ctx context.Context, tx *sql.Tx, space string, newest, 
 }
 
 // queryAll is selectAll for a migration, which has only database/sql.
-func queryAll[T any](ctx context.Context, tx *sql.Tx, scan func(sqldb.Row) (T, error), query string, args ...any) (all []T, err error) {
+func queryAll[T any](ctx context.Context, tx *sql.Tx, scan func(sqldb.Row, *T) error, query string, args ...any) (all []T, err error) {
 	rows, err := tx.QueryContext(ctx, query, args...)
 	if err != nil {
 		return nil, err
 	}
 	defer func() { _ = rows.Close() }()
 	for rows.Next() {
-		item, err := scan(rows)
-		if err != nil {
+		var item T
+		if err := scan(rows, &item); err != nil {
 			return nil, err
 		}
 		all = append(all, item)

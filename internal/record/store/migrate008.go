@@ -4,7 +4,6 @@ import (
 	"context"
 	"database/sql"
 	"regexp"
-	"strings"
 
 	"github.com/countersign-gate/countersign/internal/base/action"
 	"github.com/countersign-gate/countersign/internal/record/sqldb"
@@ -31,14 +30,14 @@ var unprovenStatus = regexp.MustCompile(`\bHTTP (30[0-69]|3[1-9]\d|408|499|503)\
 
 // markUncertainFailures marks the dead-letter actions that may have had an effect after all, so that a retry needs a person to accept a duplicate.
 func markUncertainFailures(ctx context.Context, tx *sql.Tx) error {
-	ids, err := queryAll(ctx, tx, func(row sqldb.Row) (id string, err error) {
+	ids, err := queryAll(ctx, tx, func(row sqldb.Row, id *string) error {
 		var outcome payload[Outcome]
-		err = row.Scan(&id, jsonOf(&outcome))
+		err := row.Scan(id, jsonOf(&outcome))
 		failure, toolError := outcome.Data.Error, string(action.Members(outcome.Data.Result)["isError"]) == "true"
 		if failure == nil || !toolError && !unprovenStatus.MatchString(failure.Message) {
-			id = ""
+			*id = ""
 		}
-		return id, err
+		return err
 	}, `SELECT a.id, p.body FROM actions a JOIN payloads p ON p.workspace = a.workspace AND p.seq = a.outcome_seq
 		WHERE a.dead_letter AND a.state = 'failed'`)
 	for i := 0; i < len(ids) && err == nil; i++ {
@@ -56,15 +55,10 @@ func indexAction(ctx context.Context, tx *sql.Tx, id string) error {
 		Scan(&r.Workspace, &r.cache.header.hashKey, &a.Seq, &a.Name, &a.State, jsonOf(&content)); err != nil {
 		return err
 	}
-	// A migration runs on the driver's own placeholders.
-	insert := func(statement string, args ...any) error {
-		_, err := tx.ExecContext(ctx, strings.Replace(statement, "?, ?, ?, ?", "$1, $2, $3, $4", 1), args...)
-		return err
-	}
 	for _, t := range indexed(traitsOf(a.Content)) {
 		hash, err := r.traitHash(a, t)
 		if err == nil {
-			err = insert(insertTrait, hash, a.Seq, r.Workspace, id)
+			_, err = tx.ExecContext(ctx, `INSERT INTO traits (trait, seq, workspace, id) VALUES ($1, $2, $3, $4)`, hash, a.Seq, r.Workspace, id)
 		}
 		if err != nil {
 			return err
@@ -76,7 +70,8 @@ func indexAction(ctx context.Context, tx *sql.Tx, id string) error {
 	for _, record := range a.Content.Facts.Changes {
 		hash, err := r.changingHash(record)
 		if err == nil {
-			err = insert(insertChanging, id, hash, r.Workspace, a.Seq)
+			_, err = tx.ExecContext(ctx, `INSERT INTO changing (id, record, workspace, seq) VALUES ($1, $2, $3, $4) ON CONFLICT DO NOTHING`,
+				id, hash, r.Workspace, a.Seq)
 		}
 		if err != nil {
 			return err

@@ -3,7 +3,6 @@ package store
 import (
 	"context"
 	"database/sql"
-	"strings"
 
 	"github.com/countersign-gate/countersign/internal/base/action"
 	"github.com/countersign-gate/countersign/internal/base/identity"
@@ -26,9 +25,8 @@ func convertApproversAndVersions(ctx context.Context, tx *sql.Tx) error {
 		hashKey           []byte
 		version           int
 	}
-	spaces, err := queryAll(ctx, tx, func(row sqldb.Row) (s space, err error) {
-		err = row.Scan(&s.id, &s.appliedDigest, &s.hashKey, &s.version)
-		return s, err
+	spaces, err := queryAll(ctx, tx, func(row sqldb.Row, s *space) error {
+		return row.Scan(&s.id, &s.appliedDigest, &s.hashKey, &s.version)
 	}, `SELECT id, applied_digest, hash_key, version FROM workspaces WHERE version > 0`)
 	for _, s := range spaces {
 		if err == nil {
@@ -76,7 +74,7 @@ func indexChanges(ctx context.Context, tx *sql.Tx, r *Reader, newest int) error 
 		rows, err := r.changeRows(version, before, file)
 		for _, row := range rows {
 			if err == nil {
-				_, err = tx.ExecContext(ctx, strings.Replace(insertChange, "?, ?, ?, ?, ?", "$1, $2, $3, $4, $5", 1), row...)
+				_, err = tx.ExecContext(ctx, `INSERT INTO file_changes (workspace, version, entry, part, was) VALUES ($1, $2, $3, $4, $5)`, row...)
 			}
 		}
 		if before = file; err != nil {
@@ -94,11 +92,11 @@ func nameApprovers(ctx context.Context, tx *sql.Tx) error {
 		routing   action.Routing
 		content   Content
 	}
-	requests, err := queryAll(ctx, tx, func(row sqldb.Row) (r request, err error) {
+	requests, err := queryAll(ctx, tx, func(row sqldb.Row, r *request) error {
 		var content payload[Content]
-		err = row.Scan(&r.space, &r.id, jsonOf(&r.routing), jsonOf(&content))
+		err := row.Scan(&r.space, &r.id, jsonOf(&r.routing), jsonOf(&content))
 		r.content = Content{Version: content.Data.Version, Verdict: content.Data.Verdict}
-		return r, err
+		return err
 	}, `SELECT a.workspace, a.id, r.routing, p.body FROM requests r JOIN actions a ON a.id = r.id
 		JOIN payloads p ON p.workspace = a.workspace AND p.seq = a.content_seq
 		WHERE a.state IN ('held', 'queued', 'executing') OR a.dead_letter ORDER BY a.workspace, a.content_seq`)

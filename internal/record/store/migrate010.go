@@ -23,20 +23,19 @@ type earlierRequest struct {
 	facts *action.Facts
 }
 
-func scanEarlierRequest(row sqldb.Row) (r earlierRequest, err error) {
+func scanEarlierRequest(row sqldb.Row, r *earlierRequest) error {
 	var content payload[struct {
 		Facts *action.Facts `json:"facts"`
 	}]
-	err = row.Scan(&r.workspace, &r.id, &r.delegation, &r.delegator, asTime{&r.at}, jsonOf(&r.routing), jsonOf(&r.answers), jsonOf(&content))
+	err := row.Scan(&r.workspace, &r.id, &r.delegation, &r.delegator, asTime{&r.at}, jsonOf(&r.routing), jsonOf(&r.answers), jsonOf(&content))
 	r.facts = content.Data.Facts
-	return r, err
+	return err
 }
 
 // fillAsked enters the requests that were stored before schema 10 in the table asked.
 func fillAsked(ctx context.Context, tx *sql.Tx) error {
-	people, err := queryAll(ctx, tx, func(row sqldb.Row) (p identity.Account, err error) {
-		err = row.Scan(&p.Workspace, &p.ID, &p.Email, &p.Role)
-		return p, err
+	people, err := queryAll(ctx, tx, func(row sqldb.Row, p *identity.Account) error {
+		return row.Scan(&p.Workspace, &p.ID, &p.Email, &p.Role)
 	}, `SELECT workspace, id, email, role FROM people WHERE password <> ''`)
 	if err != nil {
 		return err

@@ -31,9 +31,8 @@ func hideWebhookURLs(ctx context.Context, tx *sql.Tx) error {
 }
 
 func hideWebhooksIn(ctx context.Context, tx *sql.Tx, table string) error {
-	rows, err := queryAll(ctx, tx, func(row sqldb.Row) (r [2]string, err error) {
-		err = row.Scan(&r[0], &r[1])
-		return r, err
+	rows, err := queryAll(ctx, tx, func(row sqldb.Row, r *[2]string) error {
+		return row.Scan(&r[0], &r[1])
 	}, `SELECT id, body FROM `+table+` WHERE body LIKE '%"message":"The webhook at %'`)
 	for i := 0; i < len(rows) && err == nil; i++ {
 		body := webhookInMessage.ReplaceAllStringFunc(rows[i][1], func(match string) string {

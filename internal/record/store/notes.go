@@ -1,8 +1,6 @@
 package store
 
 import (
-	"github.com/go-json-experiment/json"
-
 	"github.com/countersign-gate/countersign/internal/base/action"
 	"github.com/countersign-gate/countersign/internal/base/identity"
 )
@@ -36,11 +34,11 @@ func (r *Reader) bareNotes(a *Action) (notes []action.Note, err error) {
 		if event.Step == "" || e.Payload == "" {
 			continue
 		}
-		var outcome payload[Outcome]
-		if err := json.Unmarshal([]byte(e.Payload), &outcome); err != nil {
+		outcome, err := decodePayload[Outcome](e.Payload)
+		if err != nil {
 			return nil, err
 		}
-		if text := outcome.Data.Note; text != "" {
+		if text := outcome.Note; text != "" {
 			notes = append(notes, action.Note{By: event.By, At: event.At, Step: event.Step, Text: text})
 		}
 	}

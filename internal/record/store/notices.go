@@ -115,7 +115,7 @@ func (tx *AgentTx) notifyPeople(people []string, message NoticeBody) error {
 }
 
 func (tx *AgentTx) queueNotice(channel string, message NoticeBody) error {
-	message.At, message.Data.Workspace, message.Data.Seq = tx.Now, tx.Workspace, tx.headSeq
+	message.At, message.Data.Workspace, message.Data.Seq = tx.Now, tx.Workspace, tx.point.Seq
 	body, err := encode(message)
 	if err != nil {
 		return err
@@ -123,15 +123,14 @@ func (tx *AgentTx) queueNotice(channel string, message NoticeBody) error {
 	tx.signal(NoticeQueued, channel)
 	tx.charge(trail.Row{Agent: message.Data.Agent}, len(body))
 	return tx.insertValues(`INSERT INTO notices (workspace, id, seq, channel, attempts, due_at, body) VALUES (?, ?, ?, ?, 0, 0, ?)`,
-		tx.Workspace, NewID(tx.Now), tx.headSeq, channel, body)
+		tx.Workspace, NewID(tx.Now), tx.point.Seq, channel, body)
 }
 
 // DueChannels lists the queues of the outbox that have a notice to send. It steps from channel to channel, so a backlog costs it nothing.
 func (s *Store) DueChannels(ctx context.Context) ([]Queue, error) {
-	return selectAll(ctx, s.db, func(row sqldb.Row) (Queue, error) {
-		queue := Queue{Notices: true}
-		err := row.Scan(&queue.Workspace, &queue.Name)
-		return queue, err
+	return selectAll(ctx, s.db, func(row sqldb.Row, queue *Queue) error {
+		queue.Notices = true
+		return row.Scan(&queue.Workspace, &queue.Name)
 	}, `WITH RECURSIVE c (workspace, channel) AS (
 			SELECT w.id, (SELECT MIN(n.channel) FROM notices n WHERE n.workspace = w.id) FROM workspaces w
 			UNION ALL SELECT c.workspace, (SELECT MIN(n.channel) FROM notices n WHERE n.workspace = c.workspace AND n.channel > c.channel)
@@ -141,11 +140,11 @@ func (s *Store) DueChannels(ctx context.Context) ([]Queue, error) {
 
 // ClaimNotices takes up to limit due notices for the length of a lease, after which they are sent again.
 func (tx *Tx) ClaimNotices(channel string, limit int, lease time.Duration) ([]Notice, error) {
-	notices, err := selectAll(tx.ctx, tx.q, func(row sqldb.Row) (n Notice, err error) {
+	notices, err := selectAll(tx.ctx, tx.q, func(row sqldb.Row, n *Notice) error {
 		var body string
-		err = row.Scan(&n.ID, &n.Attempts, &body)
+		err := row.Scan(&n.ID, &n.Attempts, &body)
 		n.Unreadable = jsonOf(&n.NoticeBody).Scan(body) != nil
-		return n, err
+		return err
 	}, `SELECT id, attempts + 1, body FROM notices WHERE workspace = ? AND channel = ? AND due_at <= ? ORDER BY due_at, seq LIMIT ?`,
 		tx.Workspace, channel, micros(tx.Now), limit)
 	if err != nil {

@@ -2,9 +2,12 @@ package store
 
 import (
 	"context"
+	"strconv"
 	"time"
 
+	"github.com/countersign-gate/countersign/internal/base/identity"
 	"github.com/countersign-gate/countersign/internal/record/sqldb"
+	"github.com/countersign-gate/countersign/internal/record/trail"
 )
 
 // Login is a person with their password. Only a [Store] and a [Tx] give one, so the agents' side cannot read it.
@@ -21,9 +24,8 @@ const (
 	endPasswords = `UPDATE people SET password = '', password_at = 0 WHERE workspace = ?`
 )
 
-func scanLogin(row sqldb.Row) (l Login, err error) {
-	err = row.Scan(append(l.columns(), &l.Password, asTime{&l.PasswordAt})...)
-	return l, err
+func scanLogin(row sqldb.Row, l *Login) error {
+	return row.Scan(append(l.columns(), &l.Password, asTime{&l.PasswordAt})...)
 }
 
 // Logins finds a person's accounts in every workspace. Each has its own password, so that an invitation to one can
@@ -58,4 +60,21 @@ func (tx *Tx) SaveLogin(actor, event string, l Login) error {
 		return err
 	}
 	return tx.update(`UPDATE people SET password = ?, password_at = ? WHERE workspace = ? AND id = ?`, l.Password, micros(l.PasswordAt), tx.Workspace, l.ID)
+}
+
+// SignInFailure is one way of failing to sign in to one account.
+type SignInFailure struct {
+	Workspace string
+	// Email is empty unless the workspace has a person with that address.
+	Email string
+	Cause string
+}
+
+// RecordSignInFailures writes one row for count failures, the first of which was at since. It queues with the agents'
+// changes, so that nobody without a credential gets ahead of the kill switch.
+func (s *Store) RecordSignInFailures(ctx context.Context, failure SignInFailure, count int, since time.Time) error {
+	return s.ForAgents().Write(ctx, failure.Workspace, func(tx *AgentTx) error {
+		return tx.record(trail.Row{Event: "person.sign_in_failed", Actor: identity.Gateway, Subject: failure.Email,
+			Details: map[string]string{"cause": failure.Cause, "count": strconv.Itoa(count), "since": trail.Time(since)}})
+	})
 }

@@ -35,6 +35,13 @@ func encodePayload[T any](data T, size int) (string, error) {
 	return strings.ToValidUTF8(text.String(), "\ufffd"), err
 }
 
+// decodePayload returns the data in a payload's text.
+func decodePayload[T any, Text string | []byte](text Text) (T, error) {
+	var stored payload[T]
+	err := json.Unmarshal([]byte(text), &stored)
+	return stored.Data, err
+}
+
 // hashedText is a payload as it is stored, with its digest.
 type hashedText struct{ text, digest string }
 
@@ -67,7 +74,7 @@ func (tx *AgentTx) recordWith(row trail.Row, p encodedPayload) error {
 		return err
 	}
 	tx.charge(row, len(p.body.text)+len(p.masked.text))
-	return tx.insertKeepingCache(`INSERT INTO payloads (workspace, seq, body, masked) VALUES (?, ?, ?, ?)`, tx.Workspace, tx.headSeq, p.body.text, p.masked.text)
+	return tx.insertKeepingCache(`INSERT INTO payloads (workspace, seq, body, masked) VALUES (?, ?, ?, ?)`, tx.Workspace, tx.point.Seq, p.body.text, p.masked.text)
 }
 
 // contentEnd is the last members of a [Content]: those that depend on the state under the lock.

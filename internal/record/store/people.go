@@ -25,9 +25,8 @@ func (p *PersonRecord) columns() []any {
 	return []any{&p.Workspace, &p.ID, &p.Email, &p.Role, &p.Operator, &p.Joined}
 }
 
-func scanPerson(row sqldb.Row) (p PersonRecord, err error) {
-	err = row.Scan(p.columns()...)
-	return p, err
+func scanPerson(row sqldb.Row, p *PersonRecord) error {
+	return row.Scan(p.columns()...)
 }
 
 // People lists the workspace's people by address.
@@ -39,12 +38,9 @@ func (r *Reader) People() ([]PersonRecord, error) {
 
 // Person returns the person with that id or address.
 func (r *Reader) Person(idOrEmail string) (PersonRecord, error) {
-	person, found, err := selectOne(r.ctx, r.q, scanPerson, selectPeople+`workspace = ? AND (id = ? OR email = ?)`,
+	missing := fault.New(fault.NotFound, "this workspace has no person %q", idOrEmail)
+	return selectOrFail(r, missing, scanPerson, selectPeople+`workspace = ? AND (id = ? OR email = ?)`,
 		r.Workspace, idOrEmail, idOrEmail)
-	if err == nil && !found {
-		return person, fault.New(fault.NotFound, "this workspace has no person %q", idOrEmail)
-	}
-	return person, err
 }
 
 // SavePerson adds or changes a person, and records it as the given event.
@@ -97,10 +93,7 @@ func (tx *Tx) checkCaller(caller identity.Caller) error {
 	if credential == "" {
 		return nil
 	}
-	_, found, err := selectOne(tx.ctx, tx.q, scanValue[string], `SELECT id FROM credentials WHERE workspace = ? AND owner = ? AND id = ?`,
+	_, err = selectOrFail(&tx.Reader, errDeadCredential, scanValue[string], `SELECT id FROM credentials WHERE workspace = ? AND owner = ? AND id = ?`,
 		tx.Workspace, by.ID, credential)
-	if err == nil && !found {
-		return errDeadCredential
-	}
 	return err
 }

@@ -3,13 +3,12 @@ package store
 import (
 	"iter"
 	"slices"
-	"strings"
 )
 
 // prefetchSize is how many values one prefetching query names. It is fixed, so that the query is compiled once.
 const prefetchSize = 32
 
-var inPrefetched = " IN (?" + strings.Repeat(", ?", prefetchSize-1) + ")"
+var inPrefetched = " IN " + marks(prefetchSize)
 
 // Want says what a change will cost and read, so that it gets a fair share and a batch can read for all its changes at once.
 type Want struct {

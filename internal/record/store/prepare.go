@@ -9,7 +9,6 @@ import (
 
 	"golang.org/x/sync/semaphore"
 
-	"github.com/countersign-gate/countersign/internal/base/capacity"
 	"github.com/countersign-gate/countersign/internal/base/fault"
 	"github.com/countersign-gate/countersign/internal/record/sqldb"
 )
@@ -25,10 +24,6 @@ const (
 
 // errUnprepared ends a run that lacks something large. It is a refusal, so that it aborts no batch unless it has written.
 var errUnprepared = fault.New(fault.Unavailable, "what this needs keeps changing: try again").After(time.Second)
-
-func newHeavySlots() *semaphore.Weighted {
-	return semaphore.NewWeighted(min(capacity.HalfTheCores(), 4))
-}
 
 // preparation holds the large work of one change, which is done before the change takes the lock.
 type preparation struct {
@@ -99,7 +94,7 @@ func (p *preparation) do(wanted preparedWork) (_ any, err error) {
 // run runs a change with what has been prepared for it.
 func (p *preparation) run(tx *Tx, apply func(*Tx) error) error {
 	q := tx.q
-	p.lacking, tx.preparation, tx.large = nil, p, largePayloads{Querier: q, reader: &tx.Reader, since: tx.headSeq}
+	p.lacking, tx.preparation, tx.large = nil, p, largePayloads{Querier: q, reader: &tx.Reader, since: tx.point.Seq}
 	tx.q = &tx.large
 	defer func() { tx.q, tx.preparation = q, nil }()
 	if err := apply(tx); p.lacking == nil {
@@ -146,7 +141,7 @@ func (s *Store) prepareChange(ctx context.Context, workspace string, c *change) 
 	}
 	if tx, err := s.newTx(ctx, workspace, dropped, lastCommit{}); err == nil {
 		// The meter ends a change that waits to read what it has written.
-		tx.sql.start()
+		tx.meter.start()
 		_ = p.run(tx, c.apply)
 	}
 	return nil

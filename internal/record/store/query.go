@@ -15,7 +15,7 @@ import (
 )
 
 // selectAll reads every row of a query with scan.
-func selectAll[T any](ctx context.Context, q sqldb.Querier, scan func(sqldb.Row) (T, error), sql string, args ...any) ([]T, error) {
+func selectAll[T any](ctx context.Context, q sqldb.Querier, scan func(sqldb.Row, *T) error, sql string, args ...any) ([]T, error) {
 	for _, arg := range args {
 		// No stored text is like this, and PostgreSQL would fail rather than find nothing.
 		if text, ok := arg.(string); ok && (strings.ContainsRune(text, 0) || !utf8.ValidString(text)) {
@@ -24,15 +24,14 @@ func selectAll[T any](ctx context.Context, q sqldb.Querier, scan func(sqldb.Row)
 	}
 	var items []T
 	err := q.Query(ctx, sql, args, func(row sqldb.Row) error {
-		item, err := scan(row)
-		items = append(items, item)
-		return err
+		items = append(items, *new(T))
+		return scan(row, &items[len(items)-1])
 	})
 	return items, err
 }
 
 // selectOne reads a query's first row, if it has one.
-func selectOne[T any](ctx context.Context, q sqldb.Querier, scan func(sqldb.Row) (T, error), sql string, args ...any) (item T, found bool, err error) {
+func selectOne[T any](ctx context.Context, q sqldb.Querier, scan func(sqldb.Row, *T) error, sql string, args ...any) (item T, found bool, err error) {
 	items, err := selectAll(ctx, q, scan, sql, args...)
 	if err != nil || len(items) == 0 {
 		return item, false, err
@@ -40,8 +39,17 @@ func selectOne[T any](ctx context.Context, q sqldb.Querier, scan func(sqldb.Row)
 	return items[0], true, nil
 }
 
+// selectOrFail is [selectOne] for a row that must be there. It returns missing if there is none.
+func selectOrFail[T any](r *Reader, missing error, scan func(sqldb.Row, *T) error, sql string, args ...any) (T, error) {
+	item, found, err := selectOne(r.ctx, r.q, scan, sql, args...)
+	if err == nil && !found {
+		return item, missing
+	}
+	return item, err
+}
+
 // selectPage runs a query whose last two arguments are the cursor's position, or start for none, and the limit.
-func selectPage[T any](r *Reader, page paging.Query, start int64, scan func(sqldb.Row) (T, error), position func(T) int64,
+func selectPage[T any](r *Reader, page paging.Query, start int64, scan func(sqldb.Row, *T) error, position func(T) int64,
 	sql string, args ...any,
 ) (paging.List[T], error) {
 	from, err := page.Position(start)
@@ -53,10 +61,10 @@ func selectPage[T any](r *Reader, page paging.Query, start int64, scan func(sqld
 }
 
 // scanValue reads a row of one column.
-func scanValue[T any](row sqldb.Row) (value T, err error) {
-	err = row.Scan(&value)
-	return value, err
-}
+func scanValue[T any](row sqldb.Row, value *T) error { return row.Scan(value) }
+
+// scanJSON reads a row of one JSON column.
+func scanJSON[T any](row sqldb.Row, value *T) error { return row.Scan(jsonOf(value)) }
 
 // micros gives a time as it is stored.
 func micros(t time.Time) int64 {
@@ -76,7 +84,8 @@ func (s asTime) Scan(src any) error {
 	return nil
 }
 
-// asJSON scans a JSON column. NULL and the empty string leave the target as it is.
+// asJSON scans a JSON column, where NULL and the empty string leave the target as it is. As an argument of a change's
+// write it stands for the encoded value.
 type asJSON[T any] struct{ into *T }
 
 func (s asJSON[T]) Scan(src any) error {
@@ -92,6 +101,8 @@ func (s asJSON[T]) Scan(src any) error {
 		return fmt.Errorf("a JSON column holds a %T", src)
 	}
 }
+
+func (s asJSON[T]) encoded() (string, error) { return encode(s.into) }
 
 func jsonOf[T any](into *T) asJSON[T] { return asJSON[T]{into} }
 

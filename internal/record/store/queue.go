@@ -180,7 +180,7 @@ func (s *Store) CanWrite(ctx context.Context, workspace string) bool {
 
 // Retry releases a dead-letter action again in a person's name. Call Reserve first.
 func (tx *Tx) Retry(by identity.Person, a *Action, acceptDuplicate bool, note string) error {
-	a.Approved, a.TriesLeft, a.AcceptDuplicate, a.DueAt = true, Tries, acceptDuplicate, zeroTime
+	a.Approved, a.TriesLeft, a.AcceptDuplicate, a.DueAt = true, Tries, acceptDuplicate, time.Time{}
 	row := a.row("dead_letter.retried", by.Actor())
 	row.Digest = a.Digest
 	if acceptDuplicate {
@@ -214,4 +214,36 @@ func (tx *Tx) Dismiss(by identity.Person, a *Action, note string) error {
 		return err
 	}
 	return tx.saveAction(a)
+}
+
+// notItsTurn is true of an action a while another that changes one of its records is running, or was proposed earlier
+// and is queued.
+const notItsTurn = `EXISTS (SELECT 1 FROM changing mine JOIN changing other ON other.record = mine.record
+	WHERE mine.id = a.id AND (other.seq < mine.seq OR (SELECT state FROM actions WHERE id = other.id) = 'executing'))`
+
+func released(state action.State) bool { return state == action.Queued || state == action.Executing }
+
+func (r *Reader) changingHash(record action.Record) ([]byte, error) {
+	return r.keyed("changing", record.Connector, record.Kind, record.ID)
+}
+
+// keepOrder puts an action in line for its records when it is released, and takes it out when that ends.
+func (tx *AgentTx) keepOrder(a *Action, from action.State) error {
+	records := a.Content.Facts.Changes
+	if len(records) == 0 || released(from) == released(a.State) {
+		return nil
+	}
+	if released(from) {
+		tx.signalQueued(a)
+		return tx.exec(`DELETE FROM changing WHERE id = ?`, a.ID)
+	}
+	rows := make([][]any, len(records))
+	for i, record := range records {
+		hash, err := tx.changingHash(record)
+		if err != nil {
+			return err
+		}
+		rows[i] = []any{a.ID, hash, tx.Workspace, a.Seq}
+	}
+	return tx.insertRows(`INSERT INTO changing (id, record, workspace, seq) VALUES`, `ON CONFLICT DO NOTHING`, rows)
 }

@@ -12,8 +12,6 @@ import (
 	"github.com/countersign-gate/countersign/internal/config/workspace"
 )
 
-var zeroTime time.Time
-
 // Request is a held action's place in the Inbox.
 type Request struct {
 	OpenedAt  time.Time
@@ -105,38 +103,22 @@ func (tx *AgentTx) saveRequest(a *Action) error {
 		return err
 	}
 	request := a.Request
-	routing, err := encode(request.Routing)
-	if err != nil {
-		return err
-	}
-	answers, err := encode(request.Answers)
-	if err != nil {
-		return err
-	}
 	return tx.insertValues(`INSERT INTO requests (workspace, id, seq, delegation, opened_at, expires_at, due_at, settled_at, routing, routed_version, answers)
 		VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT (id) DO UPDATE SET opened_at = excluded.opened_at,
 		expires_at = excluded.expires_at, due_at = excluded.due_at, settled_at = excluded.settled_at,
 		routing = excluded.routing, routed_version = excluded.routed_version, answers = excluded.answers`,
 		tx.Workspace, a.ID, a.Seq, a.Delegation, micros(request.OpenedAt), micros(request.ExpiresAt), micros(request.dueAt()),
-		micros(request.SettledAt), routing, request.Routing.Version, answers)
+		micros(request.SettledAt), jsonOf(&request.Routing), request.Routing.Version, jsonOf(&request.Answers))
 }
 
 // Withdraw takes a request back for the agent that made it.
 func (tx *AgentTx) Withdraw(by identity.Agent, a *Action) error {
-	return tx.withdraw(by.Actor(), a, "")
-}
-
-func (tx *AgentTx) withdraw(actor string, a *Action, why string) error {
-	var outcome *Outcome
-	if why != "" {
-		outcome = &Outcome{Note: why}
-	}
-	return tx.move(a, action.Withdrawn, a.row("request.withdrawn", actor), outcome)
+	return tx.move(a, action.Withdrawn, a.row("request.withdrawn", by.Actor()), nil)
 }
 
 // Approve records the approval that meets a request's quorum, and releases the action. Call Reserve first.
 func (tx *Tx) Approve(by identity.Person, a *Action, note string) error {
-	a.Approved, a.TriesLeft, a.DueAt = true, Tries, zeroTime
+	a.Approved, a.TriesLeft, a.DueAt = true, Tries, time.Time{}
 	return tx.answer(by, a, action.Approve, action.Queued, note)
 }
 
@@ -206,7 +188,7 @@ func (tx *Tx) Edit(by identity.Person, a *Action, routing action.Routing) error 
 
 func (tx *Tx) replaceContent(event, actor string, a *Action, routing action.Routing) error {
 	// Earlier approvals were of something else, and so is whatever the service remembers under the idempotency key.
-	a.Approved, a.FirstTryAt = false, zeroTime
+	a.Approved, a.FirstTryAt = false, time.Time{}
 	if err := tx.recordContent(event, actor, a); err != nil {
 		return err
 	}

@@ -32,14 +32,9 @@ type Rollback struct {
 	Noticed bool
 }
 
-// writeRestoring is [Store.Write] for the steps of a restore.
-func (s *Store) writeRestoring(ctx context.Context, workspace string, step func(*Tx) error) error {
-	return s.WriteWanting(ctx, workspace, Want{restoring: true}, step)
-}
-
 // continueRestore takes a step unless another node has finished the restore.
 func (s *Store) continueRestore(ctx context.Context, workspace string, step func(*Tx) error) error {
-	return s.writeRestoring(ctx, workspace, whileRestoring(step))
+	return s.WriteWanting(ctx, workspace, Want{restoring: true}, whileRestoring(step))
 }
 
 func whileRestoring(step func(*Tx) error) func(*Tx) error {
@@ -54,18 +49,18 @@ func whileRestoring(step func(*Tx) error) func(*Tx) error {
 // BeginRestore blocks changes to a workspace that has gone back in time, in one commit, unless another node has. It stays blocked,
 // through a crash too, until [Store.FinishRestore].
 func (s *Store) BeginRestore(ctx context.Context, workspace string, rollback Rollback) error {
-	return s.writeRestoring(ctx, workspace, func(tx *Tx) error {
-		if tx.timeline > rollback.From {
+	return s.WriteWanting(ctx, workspace, Want{restoring: true}, func(tx *Tx) error {
+		if tx.point.Timeline > rollback.From {
 			return nil
 		}
 		people, err := tx.People()
 		if err != nil {
 			return err
 		}
-		tx.timeline = max(micros(tx.Now), rollback.From+1, rollback.Latest+1)
+		tx.point.Timeline = max(micros(tx.Now), rollback.From+1, rollback.Latest+1)
 		// Any of these may have been ended, changed, used or sent since.
 		err = errors.Join(
-			tx.update(`UPDATE workspaces SET timeline = ?, restoring = TRUE, unconfirmed = ? WHERE id = ?`, tx.timeline, len(people) > 0, tx.Workspace),
+			tx.update(`UPDATE workspaces SET timeline = ?, restoring = TRUE, unconfirmed = ? WHERE id = ?`, tx.point.Timeline, len(people) > 0, tx.Workspace),
 			tx.exec(endPasswords, tx.Workspace),
 			tx.exec(`DELETE FROM credentials WHERE workspace = ?`, tx.Workspace),
 			tx.exec(`DELETE FROM forms WHERE workspace = ?`, tx.Workspace),

@@ -42,9 +42,8 @@ func (e *RuleErrors) add(id string, at time.Time) {
 
 const selectRuleErrors = `SELECT rule, total, last_at, examples, fingerprint, first_at, quiet_until FROM rule_errors WHERE workspace = ? `
 
-func scanRuleErrors(row sqldb.Row) (e RuleErrors, err error) {
-	err = row.Scan(&e.Rule, &e.Count, asTime{&e.LastAt}, jsonOf(&e.Examples), &e.fingerprint, asTime{&e.firstAt}, asTime{&e.quietUntil})
-	return e, err
+func scanRuleErrors(row sqldb.Row, e *RuleErrors) error {
+	return row.Scan(&e.Rule, &e.Count, asTime{&e.LastAt}, jsonOf(&e.Examples), &e.fingerprint, asTime{&e.firstAt}, asTime{&e.quietUntil})
 }
 
 // RuleErrors lists, by name, the failing rules or campaigns whose names start with prefix.
@@ -96,7 +95,7 @@ func (r *Reader) errorCause(rule string, examples []string) (string, error) {
 }
 
 // NoteRuleErrors counts the failures in a verdict that was given again for a person, which may never be stored.
-func (tx *Tx) NoteRuleErrors(a *Action) error { return tx.noteRuleErrors(a, tx.headSeq+1) }
+func (tx *Tx) NoteRuleErrors(a *Action) error { return tx.noteRuleErrors(a, tx.point.Seq+1) }
 
 // noteRuleErrors counts the failures in an action's verdict. seq is the verdict's place in the trail.
 func (tx *AgentTx) noteRuleErrors(a *Action, seq int64) error {
@@ -122,14 +121,10 @@ func (tx *AgentTx) noteRuleError(a *Action, m action.Match, seq int64) error {
 		return err
 	}
 	e.add(a.ID, tx.Now)
-	examples, err := encode(e.Examples)
-	if err != nil {
-		return err
-	}
 	err = tx.insertValues(`INSERT INTO rule_errors (workspace, rule, fingerprint, ends_at, first_seq, first_at, total, last_at, examples)
 		VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)
 		ON CONFLICT (workspace, rule) DO UPDATE SET total = excluded.total, last_at = excluded.last_at, examples = excluded.examples`,
-		tx.Workspace, m.FailedRule, fingerprint, micros(endsAt), seq, micros(e.firstAt), e.Count, micros(e.LastAt), examples)
+		tx.Workspace, m.FailedRule, fingerprint, micros(endsAt), seq, micros(e.firstAt), e.Count, micros(e.LastAt), jsonOf(&e.Examples))
 	if err != nil || tx.Now.Before(e.quietUntil) {
 		return err
 	}
@@ -145,9 +140,9 @@ func (r *Reader) failingRule(a *Action, rule string) (fingerprint string, endsAt
 	}
 	current, err := r.Policy()
 	if err != nil || current.Version != a.Content.Version {
-		return "", zeroTime, false, err
+		return "", time.Time{}, false, err
 	}
-	return ruleFingerprint(current.File, rule), zeroTime, true, nil
+	return ruleFingerprint(current.File, rule), time.Time{}, true, nil
 }
 
 // ruleFingerprint is "" if the file has no such rule.

@@ -79,10 +79,9 @@ const inAnotherNodesSession = `EXISTS (SELECT 1 FROM mcp_sessions s WHERE s.work
 const selectSessions = `SELECT workspace, connector, delegation, id, node, fingerprint, used_at, last_call, last_call_seq,
 	losses, lost_seq, lost_because, agent_unaware FROM mcp_sessions WHERE `
 
-func scanSession(row sqldb.Row) (s Session, err error) {
-	err = row.Scan(&s.Workspace, &s.Connector, &s.Delegation, &s.ID, &s.Node, &s.Fingerprint, asTime{&s.UsedAt}, &s.LastCall, &s.lastCallSeq,
+func scanSession(row sqldb.Row, s *Session) error {
+	return row.Scan(&s.Workspace, &s.Connector, &s.Delegation, &s.ID, &s.Node, &s.Fingerprint, asTime{&s.UsedAt}, &s.LastCall, &s.lastCallSeq,
 		&s.Losses, &s.lostSeq, &s.LostBecause, &s.AgentUnaware)
-	return s, err
 }
 
 // Session returns a delegation's session with a connector, which has no ID if there is none.
@@ -135,7 +134,7 @@ func (tx *Tx) StartSession(s *Session, fingerprint string) error {
 // UseSession records that a try has ended in a session. remembered says that the server may keep something of it.
 func (tx *Tx) UseSession(s *Session, a *Action, remembered bool) error {
 	if s.UsedAt = tx.Now; remembered {
-		s.LastCall, s.lastCallSeq = a.ID, tx.headSeq
+		s.LastCall, s.lastCallSeq = a.ID, tx.point.Seq
 	}
 	return tx.saveSession(s)
 }
@@ -159,7 +158,7 @@ func (tx *Tx) RecordLoss(s *Session, why SessionEnd) error {
 		Subject: s.Connector, Details: map[string]string{"cause": string(why)}}); err != nil {
 		return err
 	}
-	s.Losses, s.lostSeq, s.LostBecause, s.AgentUnaware = s.Losses+1, tx.headSeq, why, true
+	s.Losses, s.lostSeq, s.LostBecause, s.AgentUnaware = s.Losses+1, tx.point.Seq, why, true
 	return tx.saveSession(s)
 }
 

@@ -54,9 +54,8 @@ func (r *Reader) reportedShadows() string {
 
 // Shadows reports on the shadowed rules that have matched or failed since a time, the one that changes most first.
 func (r *Reader) Shadows(since time.Time) ([]ShadowFinding, error) {
-	findings, err := selectAll(r.ctx, r.q, func(row sqldb.Row) (f ShadowFinding, err error) {
-		err = row.Scan(&f.Rule, &f.Effect, &f.Matched, &f.Changed, &f.Errors, asTime{&f.LastAt})
-		return f, err
+	findings, err := selectAll(r.ctx, r.q, func(row sqldb.Row, f *ShadowFinding) error {
+		return row.Scan(&f.Rule, &f.Effect, &f.Matched, &f.Changed, &f.Errors, asTime{&f.LastAt})
 	}, `SELECT rule, effect, COUNT(*), COUNT(*) FILTER (WHERE changed), COUNT(*) FILTER (WHERE failed), MAX(at) `+r.reportedShadows()+
 		`GROUP BY rule, effect ORDER BY 4 DESC, 1, 2`, r.Workspace, micros(since))
 	for i := 0; i < len(findings) && err == nil; i++ {

@@ -103,7 +103,8 @@ func (r *Reader) pageOfActions(page paging.Query, start int64, sql string, args 
 		if loaded > page.ByteLimit() {
 			return errPageFull
 		}
-		a, err := r.scanAction(row)
+		var a *Action
+		err := r.scanAction(row, &a)
 		if err == nil {
 			list.Items, loaded = append(list.Items, a), loaded+a.Size()
 		}

@@ -15,6 +15,7 @@ import (
 
 	"golang.org/x/sync/semaphore"
 
+	"github.com/countersign-gate/countersign/internal/base/capacity"
 	"github.com/countersign-gate/countersign/internal/base/identity"
 	"github.com/countersign-gate/countersign/internal/record/sqldb"
 	"github.com/countersign-gate/countersign/internal/record/trail"
@@ -91,8 +92,9 @@ func Open(ctx context.Context, location string, options Options) (*Store, error)
 }
 
 func open(ctx context.Context, location string, options Options) (s *Store, err error) {
-	s = &Store{options: options, node: rand.Text(), batchTime: maxBatchTime, heavySlots: newHeavySlots(), writers: map[string]*writer{}}
+	s = &Store{options: options, node: rand.Text(), batchTime: maxBatchTime, writers: map[string]*writer{}}
 	s.waits, s.endWaits = context.WithCancel(context.Background())
+	s.heavySlots = semaphore.NewWeighted(min(capacity.HalfTheCores(), 4))
 	s.db, err = sqldb.Open(ctx, location, sqldb.Options{
 		Alongside: options.Alongside, Conversions: conversions, Receive: s.signals.receive, Missed: s.signals.wakeAll,
 	})
@@ -154,7 +156,7 @@ func (s *Store) writeInRole(ctx context.Context, caller identity.Caller, change 
 		if err := tx.checkCaller(caller); err != nil {
 			return err
 		}
-		tx.page = pageView{seen: person.Seen, until: tx.headSeq}
+		tx.page = pageView{seen: person.Seen, until: tx.point.Seq}
 		defer func() { tx.page = pageView{} }()
 		tx.setViewer(caller.Principal())
 		defer tx.setViewer(identity.Account{})
@@ -185,4 +187,13 @@ func NewID(now time.Time) string {
 	binary.BigEndian.PutUint64(id[:], uint64(now.UnixMilli())<<16)
 	_, _ = rand.Read(id[6:])
 	return hex.EncodeToString(id[:])
+}
+
+// conversions are in the files migrateNNN.go.
+var conversions = sqldb.Conversions{
+	5:  nameShadowFailures,
+	8:  indexActions,
+	9:  convertApproversAndVersions,
+	10: fillAsked,
+	11: hideWebhookURLs,
 }

@@ -44,9 +44,8 @@ type Tally struct {
 	Total     int64
 }
 
-func scanTally(row sqldb.Row) (t Tally, err error) {
-	err = row.Scan(&t.Day, &t.Name, &t.Total)
-	return t, err
+func scanTally(row sqldb.Row, t *Tally) error {
+	return row.Scan(&t.Day, &t.Name, &t.Total)
 }
 
 // Tallies returns the counts from a day on. One count of one day may come in several parts.
@@ -68,11 +67,11 @@ func (r *Reader) ownTallies(fromDay string) ([]Tally, error) {
 		return nil, err
 	}
 	const quarter, answered = `/ 900000000 * 900000000`, ` FROM own WHERE settled_at >= ? AND (approved OR state = 'rejected') GROUP BY 1`
-	return selectAll(r.ctx, r.q, func(row sqldb.Row) (t Tally, err error) {
+	return selectAll(r.ctx, r.q, func(row sqldb.Row, t *Tally) error {
 		var at time.Time
-		err = row.Scan(asTime{&at}, &t.Name, &t.Total)
+		err := row.Scan(asTime{&at}, &t.Name, &t.Total)
 		t.Day = ledger.Day(at.In(current.Location))
-		return t, err
+		return err
 	}, `WITH own AS (SELECT a.workspace, a.seq, a.proposed_at, a.state, a.approved, r.opened_at, r.settled_at
 			FROM actions a LEFT JOIN requests r ON r.id = a.id
 			WHERE a.delegation IN `+ownDelegations+` AND (a.proposed_at >= ? OR r.settled_at >= ?))
@@ -99,11 +98,11 @@ type Workload struct {
 
 // Workload counts what waits for people.
 func (r *Reader) Workload() (Workload, error) {
-	load, _, err := selectOne(r.ctx, r.q, func(row sqldb.Row) (w Workload, err error) {
+	load, _, err := selectOne(r.ctx, r.q, func(row sqldb.Row, w *Workload) error {
 		var requests, tasks int64
-		err = row.Scan(&w.Requests, &requests, &w.Tasks, &tasks, &w.DeadLetter, &w.Insights)
+		err := row.Scan(&w.Requests, &requests, &w.Tasks, &tasks, &w.DeadLetter, &w.Insights)
 		w.Stamp = requests + tasks
-		return w, err
+		return err
 	}, `SELECT * FROM
 		(SELECT COUNT(*), CAST(COALESCE(SUM(seq), 0) AS BIGINT) FROM requests r WHERE `+r.only(actionInReach("r"))+`workspace = ? AND settled_at = 0 AND `+notEnded+`) AS r,
 		(SELECT COUNT(*), CAST(COALESCE(SUM(seq), 0) AS BIGINT) FROM tasks WHERE `+r.only(actionInReach("tasks"))+`workspace = ?) AS t,

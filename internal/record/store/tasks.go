@@ -1,6 +1,7 @@
 package store
 
 import (
+	"cmp"
 	"fmt"
 
 	"github.com/go-json-experiment/json/jsontext"
@@ -47,11 +48,8 @@ func (r *Reader) TaskOpen(id string) (bool, error) {
 
 // CloseTask records that a person has done a to-do.
 func (tx *Tx) CloseTask(by identity.Person, a *Action) error {
-	open, err := tx.TaskOpen(a.ID)
-	if err != nil {
-		return err
-	} else if !open {
-		return fault.New(fault.Settled, "this is not an open to-do: someone may have done it already")
+	if open, err := tx.TaskOpen(a.ID); err != nil || !open {
+		return cmp.Or[error](err, fault.New(fault.Settled, "this is not an open to-do: someone may have done it already"))
 	}
 	if err := tx.update(`DELETE FROM tasks WHERE workspace = ? AND id = ?`, tx.Workspace, a.ID); err != nil {
 		return err

@@ -48,20 +48,18 @@ func (s *Store) Mark(ctx context.Context, workspace string, p Point, calling boo
 	return s.external.Mark(ctx, workspace, p, calling)
 }
 
-func (h *header) point() Point { return Point{h.timeline, h.revision, h.headSeq, h.headHash} }
-
 // Point returns the workspace's current point.
 func (r *Reader) Point() (Point, error) {
 	h, err := r.header()
 	if err != nil {
 		return Point{}, err
 	}
-	return h.point(), nil
+	return h.Point, nil
 }
 
 // PointAfter returns a point that the workspace has reached once what has been written so far is committed.
 func (tx *Tx) PointAfter() Point {
-	return Point{tx.timeline, tx.revision + int64(min(tx.writes, 1)), tx.headSeq, tx.head}
+	return Point{tx.point.Timeline, tx.point.Revision + int64(min(tx.writes, 1)), tx.point.Seq, tx.point.Hash}
 }
 
 // Lineage tells a workspace from one of the same name in another database. Backups have the same.
@@ -114,15 +112,15 @@ func (s *Store) Lost(workspace string, timeline int64) (Point, bool) {
 
 // mustRestore reports whether a workspace is being restored, or lacks what this node has committed or found missing.
 func (s *Store) mustRestore(workspace string, h *header) bool {
-	if last, known := s.committed.Load(workspace); known && h.point().certainlyLacks(last.(Point)) {
+	if last, known := s.committed.Load(workspace); known && h.certainlyLacks(last.(Point)) {
 		s.lost.Store(workspace, last)
 	}
-	_, lost := s.Lost(workspace, h.timeline)
+	_, lost := s.Lost(workspace, h.Timeline)
 	return lost || h.restoring
 }
 
 // markCommit has the external log keep what a person or a token has changed, before they are told that it is done.
-func (tx *Tx) markCommit(reached Point) error {
+func (tx *Tx) markCommit() error {
 	byPerson := func(row trail.Row) bool {
 		return strings.HasPrefix(row.Actor, "person:") || strings.HasPrefix(row.Actor, "token:")
 	}
@@ -130,7 +128,7 @@ func (tx *Tx) markCommit(reached Point) error {
 		return nil
 	}
 	// Any other failure does not undo the commit, and the signer's record follows shortly.
-	if err := tx.store.Mark(tx.ctx, tx.Workspace, reached, false); errors.Is(err, ErrWentBack) {
+	if err := tx.store.Mark(tx.ctx, tx.Workspace, tx.point, false); errors.Is(err, ErrWentBack) {
 		return err
 	}
 	return nil
@@ -146,8 +144,7 @@ type Status struct {
 
 // Statuses returns every workspace's.
 func (s *Store) Statuses(ctx context.Context) ([]Status, error) {
-	return selectAll(ctx, s.db, func(row sqldb.Row) (w Status, err error) {
-		err = row.Scan(&w.Workspace, &w.Timeline, &w.Revision, &w.Seq, &w.Hash, &w.Restoring, &w.Unconfirmed)
-		return w, err
+	return selectAll(ctx, s.db, func(row sqldb.Row, w *Status) error {
+		return row.Scan(&w.Workspace, &w.Timeline, &w.Revision, &w.Seq, &w.Hash, &w.Restoring, &w.Unconfirmed)
 	}, `SELECT id, timeline, revision, head_seq, head_hash, restoring, unconfirmed FROM workspaces WHERE version > 0 ORDER BY id`)
 }

@@ -38,18 +38,14 @@ type TrailFilter struct {
 	NoLookups bool
 }
 
-func scanTrailRow(row sqldb.Row) (t TrailRow, err error) {
-	err = row.Scan(&t.Seq, &t.Hash, &t.Body, &t.TraceID)
-	return t, err
+func scanTrailRow(row sqldb.Row, t *TrailRow) error {
+	return row.Scan(&t.Seq, &t.Hash, &t.Body, &t.TraceID)
 }
 
 // Head returns the place and hash of the last row, as the workspace's own row has them.
 func (r *Reader) Head() (seq int64, hash string, err error) {
-	h, err := r.header()
-	if err != nil {
-		return 0, "", err
-	}
-	return h.headSeq, h.headHash, nil
+	p, err := r.Point()
+	return p.Seq, p.Hash, err
 }
 
 // WalkTrail calls visit for every row in reach from first to last, in order, until it returns false. It reads in short

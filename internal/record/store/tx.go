@@ -11,12 +11,9 @@ import (
 // AgentTx is the part of a transaction that the agents' side may use: it records verdicts and takes requests back.
 type AgentTx struct {
 	Reader
-	sql      *meter
-	writes   int
-	headSeq  int64
-	head     string
-	revision int64
-	timeline int64
+	writes int
+	// point moves on with each row that is recorded.
+	point    Point
 	rows     []trail.Row
 	signals  []Signal
 	finished []*Action
@@ -42,7 +39,7 @@ func (s *Store) begin(ctx context.Context, workspace string, last lastCommit) (*
 	if _, compiled := s.compiledAs(workspace, tx.cache.header); compiled {
 		return tx, nil
 	}
-	tx.sql.Rollback()
+	tx.meter.Rollback()
 	// A change that needs the file reports its failure.
 	_, _ = s.Read(ctx, workspace).Policy()
 	return s.lock(ctx, workspace, last)
@@ -66,14 +63,13 @@ func (s *Store) lock(ctx context.Context, workspace string, last lastCommit) (*T
 
 func (s *Store) newTx(ctx context.Context, workspace string, begun sqldb.Tx, last lastCommit) (*Tx, error) {
 	sql := &meter{Tx: begun}
-	tx := &Tx{AgentTx{Reader: Reader{ctx: ctx, q: sql, meter: sql, store: s, Workspace: workspace}, sql: sql}}
+	tx := &Tx{AgentTx{Reader: Reader{ctx: ctx, q: sql, meter: sql, store: s, Workspace: workspace}}}
 	header, err := tx.readHeader()
 	if err != nil {
 		sql.Rollback()
 		return nil, err
 	}
-	tx.Now, tx.headSeq, tx.head, tx.revision = s.Now(), header.headSeq, header.headHash, header.revision
-	tx.timeline = header.timeline
+	tx.Now, tx.point = s.Now(), header.Point
 	tx.startCache(header, last)
 	return tx, nil
 }
@@ -85,32 +81,31 @@ func (tx *Tx) finish() error {
 		err = tx.noteErasures()
 	}
 	if err == nil && tx.writes > 0 {
-		tx.revision++
+		tx.point.Revision++
 		// Every transaction reads these columns afresh.
 		err = tx.updateKeepingCache(`UPDATE workspaces SET head_seq = ?, head_hash = ?, revision = ? WHERE id = ? AND head_seq = ?`,
-			tx.headSeq, tx.head, tx.revision, tx.Workspace, tx.headSeq-int64(len(tx.rows)))
+			tx.point.Seq, tx.point.Hash, tx.point.Revision, tx.Workspace, tx.point.Seq-int64(len(tx.rows)))
 	}
 	if err != nil {
-		tx.sql.Rollback()
+		tx.meter.Rollback()
 		return sqldb.RolledBack{Cause: err}
 	}
-	if err := tx.sql.Commit(tx.ctx, toMessages(tx.signals)); err != nil {
+	if err := tx.meter.Commit(tx.ctx, toMessages(tx.signals)); err != nil {
 		return err
 	}
-	reached := Point{tx.timeline, tx.revision, tx.headSeq, tx.head}
-	tx.store.committed.Store(tx.Workspace, reached)
+	tx.store.committed.Store(tx.Workspace, tx.point)
 	tx.store.stored.add(tx.charged, tx.Now)
 	tx.store.signals.sendFinished(tx.Workspace, tx.finished)
 	tx.store.signals.send(tx.signals...)
 	if tell := tx.store.options.Committed; tell != nil {
 		tell(tx.rows)
 	}
-	return tx.markCommit(reached)
+	return tx.markCommit()
 }
 
-// record appends a row to the trail. Its place is tx.headSeq afterwards.
+// record appends a row to the trail. Its place is tx.point.Seq afterwards.
 func (tx *AgentTx) record(row trail.Row) error {
-	row.Seq, row.Prev, row.At, row.Workspace = tx.headSeq+1, tx.head, trail.Time(tx.Now), tx.Workspace
+	row.Seq, row.Prev, row.At, row.Workspace = tx.point.Seq+1, tx.point.Hash, trail.Time(tx.Now), tx.Workspace
 	row.Ungoverned = tx.Ungoverned()
 	if err := tx.guardAgainstStalePage(row); err != nil {
 		return err
@@ -126,8 +121,22 @@ func (tx *AgentTx) record(row trail.Row) error {
 	if row.TraceID != "" {
 		tx.cache.lastRows[row.TraceID] = row.Seq
 	}
-	tx.headSeq, tx.head, tx.rows = row.Seq, hex.EncodeToString(hash[:]), append(tx.rows, row)
+	tx.point.Seq, tx.point.Hash, tx.rows = row.Seq, hex.EncodeToString(hash[:]), append(tx.rows, row)
 	return tx.insertKeepingCache(`INSERT INTO trail (workspace, seq, at, event, trace_id, agent, decision, hash, body)
 		VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)`,
 		tx.Workspace, row.Seq, micros(tx.Now), row.Event, row.TraceID, row.Agent, row.Decision, hash[:], string(body))
+}
+
+// link has an action's row name the one before it, so that a receipt cannot leave that out.
+func (tx *AgentTx) link(row *trail.Row) (err error) {
+	if row.TraceID == "" {
+		return nil
+	}
+	row.Follows, err = cached(&tx.Reader, &tx.cache.lastRows, row.TraceID, func() (seq int64, err error) {
+		if row.Event != "verdict" {
+			seq, _, err = selectOne(sqldb.OnlyTable(tx.ctx, "trail"), tx.q, scanValue[int64], `SELECT COALESCE(MAX(seq), 0) FROM trail WHERE trace_id = ?`, row.TraceID)
+		}
+		return seq, err
+	}, "trail")
+	return err
 }

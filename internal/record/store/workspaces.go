@@ -2,12 +2,12 @@ package store
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"crypto/hmac"
 	"crypto/rand"
 	"crypto/sha256"
 	"encoding/binary"
-	"encoding/hex"
 	"math"
 	"slices"
 	"sync"
@@ -23,14 +23,11 @@ import (
 
 // header is a workspace's own row.
 type header struct {
+	Point
 	hashKey       []byte
-	headSeq       int64
-	headHash      string
-	revision      int64
 	version       int
 	fileDigest    string
 	appliedDigest string
-	timeline      int64
 	restoring     bool
 	unconfirmed   bool
 }
@@ -80,16 +77,15 @@ func (r *Reader) header() (h *header, err error) {
 }
 
 func (r *Reader) readHeader() (*header, error) {
-	h, found, err := selectOne(r.ctx, r.q, func(row sqldb.Row) (*header, error) {
-		h := &header{}
-		return h, row.Scan(&h.hashKey, &h.headSeq, &h.headHash, &h.revision, &h.version, &h.fileDigest, &h.appliedDigest,
-			&h.timeline, &h.restoring, &h.unconfirmed)
+	h, found, err := selectOne(r.ctx, r.q, func(row sqldb.Row, h *header) error {
+		return row.Scan(&h.hashKey, &h.Seq, &h.Hash, &h.Revision, &h.version, &h.fileDigest, &h.appliedDigest,
+			&h.Timeline, &h.restoring, &h.unconfirmed)
 	}, `SELECT hash_key, head_seq, head_hash, revision, version, file_digest, applied_digest, timeline, restoring, unconfirmed
 		FROM workspaces WHERE id = ?`, r.Workspace)
-	if err == nil && !found {
-		return nil, fault.New(fault.NotFound, "there is no workspace %q", r.Workspace)
+	if !found {
+		return nil, cmp.Or[error](err, fault.New(fault.NotFound, "there is no workspace %q", r.Workspace))
 	}
-	return h, err
+	return &h, nil
 }
 
 // Policy returns the file in force. It is compiled once for each version, however many ask at once.
@@ -202,12 +198,9 @@ func (r *Reader) Source(version int) ([]byte, error) {
 }
 
 func (r *Reader) storedSource(version int) ([]byte, error) {
-	source, found, err := selectOne(r.ctx, r.q, scanValue[[]byte],
+	missing := fault.New(fault.NotFound, "the workspace file has no version %d", version)
+	return selectOrFail(r, missing, scanValue[[]byte],
 		`SELECT source FROM versions WHERE workspace = ? AND version = ?`, r.Workspace, version)
-	if err == nil && !found {
-		return nil, fault.New(fault.NotFound, "the workspace file has no version %d", version)
-	}
-	return source, err
 }
 
 // NewVersion is a file that has been checked against the one in force, and compared with it.
@@ -274,10 +267,7 @@ func (tx *Tx) StoreVersion(actor string, v *NewVersion) (int, error) {
 	return version, tx.syncAgents(actor, before, file)
 }
 
-func fileDigest(file *workspace.File) string {
-	sum := sha256.Sum256(file.Text())
-	return hex.EncodeToString(sum[:])
-}
+func fileDigest(file *workspace.File) string { return trail.Digest(string(file.Text())) }
 
 // keyed hashes parts with the workspace's key, for the ledger and the index of idempotency keys.
 func (r *Reader) keyed(parts ...string) ([]byte, error) {
@@ -316,9 +306,8 @@ func joinParts(parts []string) []byte {
 
 // Versions lists the versions of the file, newest first.
 func (r *Reader) Versions(page paging.Query) (paging.List[Version], error) {
-	scan := func(row sqldb.Row) (v Version, err error) {
-		err = row.Scan(&v.Number, asTime{&v.At}, &v.Author, &v.Erased)
-		return v, err
+	scan := func(row sqldb.Row, v *Version) error {
+		return row.Scan(&v.Number, asTime{&v.At}, &v.Author, &v.Erased)
 	}
 	return selectPage(r, page, math.MaxInt64, scan, func(v Version) int64 { return int64(v.Number) },
 		`SELECT version, at, author, length(source) = 0 FROM versions WHERE workspace = ? AND version < ? ORDER BY version DESC LIMIT ?`, r.Workspace)

@@ -3,6 +3,7 @@ package store
 import (
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/countersign-gate/countersign/internal/base/fault"
@@ -244,9 +245,9 @@ func (s *Store) commitNext(workspace string, w *writer, people bool, failure err
 		}
 		q.again = nil
 	}
-	for i := len(left.again) - 1; i >= 0; i-- {
-		if len(left.again[i]) > 0 {
-			q.again = append(q.again, left.again[i])
+	for _, part := range slices.Backward(left.again) {
+		if len(part) > 0 {
+			q.again = append(q.again, part)
 		}
 	}
 	switch q {

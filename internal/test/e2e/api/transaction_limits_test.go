@@ -74,7 +74,7 @@ func TestAFileWithManyAgentsIsAppliedInSets(t *testing.T) {
 	agent := w.Owner.NewAgent("agent7", `{}`)
 	w.Owner.Apply(w.Fill(File)).Want(200)
 	agent.Send("", "k", "orders.get", `{"order_id":"1"}`).Want(401)
-	Eventually(t, "all is tidy", func() bool { return len(w.Values(`SELECT id FROM endings`)) == 0 })
+	Eventually(t, "all is cleaned up", func() bool { return len(w.Values(`SELECT id FROM endings`)) == 0 })
 	wantFewStatements(w, "removing them", 1100)
 }
 
