@@ -80,7 +80,7 @@ func startServer() (url, key string, stop func()) {
 	check(err)
 	person, err := s.Site.Accounts.Person(ctx, session.Token)
 	check(err)
-	job, err := s.Site.Delegations.Create(ctx, person, delegation.Order{Agent: "starter", Title: "An example"})
+	job, err := s.Site.Delegations.Create(ctx, person, delegation.NewDelegation{Agent: "starter", Title: "An example"})
 	check(err)
 	return s.URL, job.Key, func() {
 		cancel()

@@ -27,7 +27,7 @@ type Event struct {
 	By string
 	// State is the action's after the row.
 	State action.State
-	// Step is empty unless the row is a person's answer, or their step in the dead message.
+	// Step is empty unless the row is a person's answer, or their step in the dead letter.
 	Step action.Step
 }
 

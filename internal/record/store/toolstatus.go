@@ -129,7 +129,7 @@ func (tx *Tx) HoldChangedTool(a *Action, request *Request) error {
 	return tx.RenewAfterLoss(a, request.Routing)
 }
 
-// DeadLetterChangedTool takes a queued read that may have run to the dead message. Its content and digest must already say why.
+// DeadLetterChangedTool takes a queued read that may have run to the dead letter. Its content and digest must already say why.
 func (tx *Tx) DeadLetterChangedTool(a *Action, reason action.Failure) error {
 	if err := tx.Stop(a, reason); err != nil {
 		return err
