@@ -19,7 +19,7 @@ func (h *handler) callTool(x *exchange, params *sdk.CallToolParamsRaw) (sdk.Resu
 		return nil, invalidParams("name is missing: send the name of a tool")
 	}
 	arguments := x.arguments
-	if x.arguments = nil; len(arguments) == 0 || arguments.Kind() == 'n' {
+	if x.arguments = nil; !isGiven(arguments) {
 		arguments = jsontext.Value(`{}`)
 	}
 	var (

@@ -108,8 +108,8 @@ func (h *handler) serve(w http.ResponseWriter, r *http.Request) error {
 	}
 	capacity.Pin(r.Context(), sdkCopies*len(body))
 	m.nameHeader = r.Header.Get("Mcp-Name")
-	if id := m.cancels(); id != nil {
-		h.exchanges.cancel(agent, id)
+	if m.Method == "notifications/cancelled" && m.common.RequestID != nil {
+		h.exchanges.cancel(agent, m.common.RequestID)
 	}
 	x, end := h.exchanges.begin(r.Context(), agent, m)
 	defer end()

@@ -47,7 +47,7 @@ func parseMessage(body []byte) (m message, invalid *jsonrpc.Error) {
 	if json.Unmarshal(body, &m, jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true)) != nil {
 		return message{}, &jsonrpc.Error{Code: jsonrpc.CodeParseError, Message: "this is not a JSON-RPC message: send one JSON object, not a batch"}
 	}
-	if len(m.Params) > 0 && m.Params.Kind() != 'n' {
+	if isGiven(m.Params) {
 		if _, err := action.Freeze(m.Params); err != nil {
 			return m, invalidParams("params: " + err.Error())
 		}
@@ -83,14 +83,6 @@ func (m message) modern() bool { return m.common.Meta.Version >= firstModern }
 
 func (m message) declaresTasks() bool {
 	return m.modern() && m.common.Meta.Capabilities.Extensions[tasksExtension].Kind() == '{'
-}
-
-// cancels returns the id of the request that the message cancels, or nil.
-func (m message) cancels() jsontext.Value {
-	if m.Method != "notifications/cancelled" {
-		return nil
-	}
-	return m.common.RequestID
 }
 
 func (m message) refuse(w http.ResponseWriter, cause *jsonrpc.Error) {

@@ -35,18 +35,14 @@ type storyPage struct {
 
 func (s *Site) activityPages() {
 	s.AddNav("/activity", "Activity", "trail")
-	story := s.page("story")
 	handlePage(s, "GET /activity", "activity", "Activity", s.activity)
-	s.Handle("GET /activity/{id}", func(v *Visit) error {
+	handleItem(s, "GET /activity/{id}", "story", func(p storyPage) string { return p.Card.Summary }, func(v *Visit) (storyPage, error) {
 		card, err := s.Inbox.Action(v.Context(), v.Person, v.id())
 		if err != nil {
-			return err
+			return storyPage{}, err
 		}
 		entries, err := s.entries(v, store.TrailFilter{TraceID: card.TraceID}, paging.Query{Limit: paging.MaxLimit})
-		if err != nil {
-			return err
-		}
-		return v.Render(story, card.Summary, storyPage{card, entries.Items})
+		return storyPage{card, entries.Items}, err
 	})
 }
 

@@ -8,7 +8,6 @@ import (
 	"github.com/countersign-gate/countersign/internal/approve/inbox"
 	"github.com/countersign-gate/countersign/internal/base/action"
 	"github.com/countersign-gate/countersign/internal/base/fault"
-	"github.com/countersign-gate/countersign/internal/base/paging"
 	"github.com/countersign-gate/countersign/internal/config/workspace"
 	"github.com/countersign-gate/countersign/internal/manage/admin"
 	"github.com/countersign-gate/countersign/internal/record/store"
@@ -52,15 +51,8 @@ func (p agentPage) Destinations() (list []string) {
 
 func (s *Site) agentPages() {
 	s.AddNav("/agents", "Agents", "agent")
-	one := s.page("agent")
 	handleList(s, "GET /agents", "agents", "Agents", s.Admin.Agents)
-	s.Handle("GET /agents/{id}", func(v *Visit) error {
-		data, err := s.agent(v)
-		if err != nil {
-			return err
-		}
-		return v.Render(one, data.Name, data)
-	})
+	handleItem(s, "GET /agents/{id}", "agent", func(p agentPage) string { return p.Name }, s.agent)
 	s.Handle("POST /agents/{id}/end-first-run", func(v *Visit) error {
 		_, err := s.Admin.EndFirstRun(v.Context(), v.Person, v.id())
 		return v.finish(err, "The first run is signed off.")
@@ -102,8 +94,7 @@ func (s *Site) agent(v *Visit) (page agentPage, err error) {
 			page.Rules = append(page.Rules, line)
 		}
 	}
-	var latest paging.List[inbox.Card]
-	latest, err = s.Inbox.LatestOf(v.Context(), v.Person, page.Name, 12)
+	latest, err := s.Inbox.LatestOf(v.Context(), v.Person, page.Name, 12)
 	page.Latest = latest.Items
 	return page, err
 }

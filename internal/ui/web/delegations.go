@@ -41,26 +41,19 @@ func (f *frame) Delegable() []string {
 
 func (s *Site) delegationPages() {
 	s.AddNav("/delegations", "Delegations", "job")
-	create, one := s.page("delegate"), s.page("delegation")
 	handleList(s, "GET /delegations", "delegations", "Delegations", s.Delegations.List)
-	s.Handle("GET /delegations/new", func(v *Visit) error {
-		if err := v.Person.May(identity.Delegate); err != nil {
-			return err
-		}
-		return v.Render(create, "New delegation", settings{"agent": v.Query("agent")})
+	handlePage(s, "GET /delegations/new", "delegate", "New delegation", func(v *Visit) (settings, error) {
+		return settings{"agent": v.Query("agent")}, v.Person.May(identity.Delegate)
 	})
-	s.Handle("GET /delegations/{id}", func(v *Visit) error {
+	handleItem(s, "GET /delegations/{id}", "delegation", func(p delegationPage) string { return p.Title }, func(v *Visit) (delegationPage, error) {
 		d, err := s.Delegations.Get(v.Context(), v.Person, v.id())
 		if err != nil {
-			return err
+			return delegationPage{}, err
 		}
 		timeline, err := s.Inbox.Timeline(v.Context(), v.Person, d.ID, v.page(rowsOnPage))
-		if err != nil {
-			return err
-		}
 		role := v.Person.Role
 		mine := role.AtLeast(identity.Admin) || role.AtLeast(identity.Member) && d.DelegatorID == v.Person.ID && !d.DelegatorRemoved
-		return v.Render(one, d.Title, delegationPage{d, settingsOf(d), timeline, mine})
+		return delegationPage{d, settingsOf(d), timeline, mine}, err
 	})
 	s.Handle("POST /delegations/{id}", (*Visit).saveSettings)
 	for verb, state := range map[string]store.DelegationState{"pause": store.Paused, "resume": store.Running, "done": store.Done, "revoke": store.Revoked} {

@@ -2,7 +2,9 @@ package web
 
 import (
 	"crypto/rand"
+	"fmt"
 	"html/template"
+	"io"
 	"net/url"
 	"strings"
 	"time"
@@ -139,4 +141,27 @@ func (f *frame) ShowPull(p store.Pull) framed[store.Pull] { return framed[store.
 // ShowErrors is for the template "rule-errors".
 func (f *frame) ShowErrors(e *store.RuleErrors) framed[*store.RuleErrors] {
 	return framed[*store.RuleErrors]{f, e}
+}
+
+// liveHeader marks the requests with which a page's script keeps it up to date.
+const liveHeader = "Countersign-Live"
+
+// stamp changes with every row of the trail that the person can see, and with the minute for what time alone changes.
+func stamp(origin forms.Origin, now time.Time) string {
+	return fmt.Sprint(origin.Seen, " ", now.Unix()/60)
+}
+
+// Stamp changes when the live parts of a page should be fetched again.
+func (f *frame) Stamp() string { return stamp(f.Origin, f.now) }
+
+func (s *Site) livePages() {
+	s.Handle("GET /live", func(v *Visit) error {
+		v.Writer.Header().Set("Content-Type", "text/plain; charset=utf-8")
+		_, _ = io.WriteString(v.Writer, stamp(v.origin, s.Now()))
+		return nil
+	})
+	s.Handle("GET /live/layout", func(v *Visit) error {
+		v.at = localPath(v.Query("of"))
+		return v.sendView(&view{})
+	})
 }

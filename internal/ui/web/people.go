@@ -146,14 +146,10 @@ func (s *Site) rolePages() {
 
 // accountPages are a person's own.
 func (s *Site) accountPages() {
-	page := s.page("account")
-	s.Handle("GET /account", func(v *Visit) error {
+	handlePage(s, "GET /account", "account", "Your account", func(v *Visit) (peoplePage, error) {
 		data, err := v.people()
-		if err != nil {
-			return err
-		}
 		data.Tokens = slices.DeleteFunc(data.Tokens, func(token account.Token) bool { return token.Maker != v.Person.ID })
-		return v.Render(page, "Your account", data)
+		return data, err
 	})
 	s.Handle("POST /account/password", func(v *Visit) error {
 		change := account.PasswordChange{Current: v.Form("current_password"), New: v.Form("new_password")}

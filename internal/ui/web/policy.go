@@ -76,15 +76,9 @@ func (s *Site) policyPages() {
 }
 
 func (s *Site) historyPages() {
-	one := s.page("version")
 	handleList(s, "GET /policy/history", "history", "History of the policy", s.Admin.Versions)
-	s.Handle("GET /policy/history/{id}", func(v *Visit) error {
-		data, err := s.version(v, v.id())
-		if err != nil {
-			return err
-		}
-		return v.Render(one, fmt.Sprint("Version ", data.Number), data)
-	})
+	title := func(p versionPage) string { return fmt.Sprint("Version ", p.Number) }
+	handleItem(s, "GET /policy/history/{id}", "version", title, func(v *Visit) (versionPage, error) { return s.version(v, v.id()) })
 	s.Handle("POST /policy/history/{id}/erase", func(v *Visit) error {
 		n, err := strconv.ParseInt(v.id(), 10, 32)
 		if err != nil {

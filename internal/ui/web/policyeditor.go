@@ -42,16 +42,13 @@ func (p editorPage) Digest() string {
 
 func (s *Site) editorPages() {
 	page := s.page("policy")
-	s.Handle("GET /policy", func(v *Visit) error {
+	handlePage(s, "GET /policy", "policy", "Policy", func(v *Visit) (editorPage, error) {
 		current, err := s.Admin.File(v.Context(), v.Person)
 		if err != nil {
-			return err
+			return editorPage{}, err
 		}
 		failing, err := s.Admin.RuleErrors(v.Context(), v.Person)
-		if err != nil {
-			return err
-		}
-		return v.Render(page, "Policy", editorPage{Source: sourceOf(current.Text()), Version: current.Version, Warnings: current.Warnings, Failing: failing})
+		return editorPage{Source: sourceOf(current.Text()), Version: current.Version, Warnings: current.Warnings, Failing: failing}, err
 	})
 	// Whatever goes wrong, the reply is the editor with the typed text in it.
 	s.Handle("POST /policy", func(v *Visit) error {

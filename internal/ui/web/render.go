@@ -46,13 +46,18 @@ func (v *Visit) Render(page *Page, title string, data any) error {
 
 // handlePage adds a page with a fixed title, which shows what load returns.
 func handlePage[T any](s *Site, pattern, name, title string, load func(*Visit) (T, error)) {
+	handleItem(s, pattern, name, func(T) string { return title }, load)
+}
+
+// handleItem is handlePage for a page that takes its title from what it shows.
+func handleItem[T any](s *Site, pattern, name string, title func(T) string, load func(*Visit) (T, error)) {
 	page := s.page(name)
 	s.Handle(pattern, func(v *Visit) error {
 		data, err := load(v)
 		if err != nil {
 			return err
 		}
-		return v.Render(page, title, data)
+		return v.Render(page, title(data), data)
 	})
 }
 
