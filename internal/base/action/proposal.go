@@ -126,8 +126,8 @@ func outOfRange(number string) bool {
 }
 
 func fieldError(err error) error {
-	var semantic *json.SemanticError
-	if !errors.As(err, &semantic) {
+	semantic, is := errors.AsType[*json.SemanticError](err)
+	if !is {
 		return fmt.Errorf("not valid JSON: %s", clip(err.Error()))
 	}
 	field := clip(semantic.JSONPointer.LastToken())

@@ -54,3 +54,31 @@ const (
 	// CodeToolError is an MCP tool's own error on anything but a read. The tool may have had an effect first.
 	CodeToolError = "tool_error"
 )
+
+// State is an action's place in its life cycle.
+type State string
+
+// The states of an action's life.
+const (
+	Denied    State = "denied"
+	Held      State = "held"
+	Rejected  State = "rejected"
+	Expired   State = "expired"
+	Withdrawn State = "withdrawn"
+	Queued    State = "queued"
+	Executing State = "executing"
+	Succeeded State = "succeeded"
+	Failed    State = "failed"
+	Unknown   State = "unknown"
+)
+
+// Final reports whether the action stays as it is unless a person steps in.
+func (s State) Final() bool { return s != Held && s != Queued && s != Executing }
+
+// Backlog is how much is waiting, in all workspaces.
+type Backlog struct {
+	OpenRequests, Queued, Executing, DeadLetter int
+	// UnsignedRows are beyond their signed heads, and SigningStopped counts the workspaces whose heads no longer follow.
+	UnsignedRows, SigningStopped int
+	OldestRequest                time.Time
+}

@@ -28,7 +28,12 @@ func New(ctx context.Context, log *slog.Logger, lookupEnv func(string) (string, 
 
 // Close sends the traces that are left.
 func (t *Telemetry) Close() {
-	if err := t.tracer.close(); err != nil {
+	if t.tracer == nil {
+		return
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), 3*time.Second)
+	defer cancel()
+	if err := t.tracer.provider.Shutdown(ctx); err != nil {
 		t.log.Warn("cannot send the last traces", "error", err)
 	}
 }

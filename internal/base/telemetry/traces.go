@@ -67,15 +67,6 @@ func (t *tracer) span(traceID, name string, started time.Time, failed bool, attr
 	span.End()
 }
 
-func (t *tracer) close() error {
-	if t == nil {
-		return nil
-	}
-	ctx, cancel := context.WithTimeout(context.Background(), 3*time.Second)
-	defer cancel()
-	return t.provider.Shutdown(ctx)
-}
-
 func rootOf(id trace.TraceID) trace.SpanID { return trace.SpanID(id[8:]) }
 
 // ids hands the SDK the ids of a root span. It is also their key in the context.

@@ -137,10 +137,8 @@ func (d Decider) Reopen(ctx context.Context, workspace string, a *store.Action, 
 
 // Judge gives the verdict on the state that r sees, and writes it into a with the digest of what would be sent.
 func (c *Case) Judge(r *store.Reader, d store.Delegation, a *store.Action) error {
-	if current, err := r.Policy(); err != nil {
+	if err := CheckInForce(r, c.Policy); err != nil {
 		return err
-	} else if !current.Same(c.Policy) {
-		return errStale
 	}
 	state, err := c.loadState(r, d)
 	if err != nil {

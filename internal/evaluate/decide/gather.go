@@ -143,10 +143,7 @@ func (d Decider) deniedWithoutLookup(ctx context.Context, c *Case, view *store.R
 
 // useLookup prepares the case again with its lookup's result. nil says that there was none to be had.
 func (c *Case) useLookup(result jsontext.Value) error {
-	if !c.prepared.NeedsLookup() {
-		return nil
-	}
-	c.content.LookedUp, c.content.Lookup, c.content.Record = LookupCall(c.prepared), result, c.Policy.Record(c.prepared.Action.Lookup, result)
+	c.content.LookedUp, c.content.Lookup, c.content.Record = lookupCall(c.prepared), result, c.Policy.Record(c.prepared.Action.Lookup, result)
 	if result != nil {
 		return c.prepareFully(result)
 	}
@@ -156,14 +153,14 @@ func (c *Case) useLookup(result jsontext.Value) error {
 // PrepareStored prepares a proposal with the lookup that is stored in content, if that is the one that it needs.
 func PrepareStored(file *workspace.File, agent string, p action.Proposal, content *store.Content) (_ *policy.Prepared, lookupMissing bool) {
 	prepared := policy.Prepare(file, file.Agents[agent], p, nil)
-	if prepared.NeedsLookup() && content.LookedUp == LookupCall(prepared) {
+	if prepared.NeedsLookup() && content.LookedUp == lookupCall(prepared) {
 		return policy.Prepare(file, file.Agents[agent], p, content.Lookup), false
 	}
 	return prepared, prepared.NeedsLookup()
 }
 
-// LookupCall names the read that a proposal needs, so that a recorded result can be matched to it.
-func LookupCall(p *policy.Prepared) string {
+// lookupCall names the read that a proposal needs, so that a recorded result can be matched to it.
+func lookupCall(p *policy.Prepared) string {
 	return p.Action.Lookup.Action + " " + string(p.LookupParameters)
 }
 
@@ -171,7 +168,7 @@ func LookupCall(p *policy.Prepared) string {
 func (d Decider) lookUp(ctx context.Context, c *Case, delegation string) (jsontext.Value, error) {
 	lookup, file := c.prepared.Action.Lookup, c.Policy.File
 	// An action whose outcome is unknown may itself have changed the record, so its retry is judged by the record as it was.
-	if a := c.earlier; a != nil && a.Uncertain && c.content.ConnectorChange == nil && a.Content.LookedUp == LookupCall(c.prepared) {
+	if a := c.earlier; a != nil && a.Uncertain && c.content.ConnectorChange == nil && a.Content.LookedUp == lookupCall(c.prepared) {
 		return a.Content.Lookup, nil
 	}
 	spec, parameters := file.Action(lookup.Action), c.prepared.LookupParameters

@@ -22,8 +22,5 @@ func CouldRepeat(current store.Policy, a *store.Action, at time.Time) bool {
 // RestsOnRemovedDelegator reports whether a queued action was released on the authority of a delegator who has since been
 // removed: by a permit under their delegation, or by their own approval. What others approved still runs.
 func RestsOnRemovedDelegator(d store.Delegation, a *store.Action) bool {
-	if !d.DelegatorRemoved {
-		return false
-	}
-	return !a.Approved || a.Request != nil && a.Request.ApprovedBy(d.DelegatorEmail)
+	return d.DelegatorRemoved && (!a.Approved || a.Request != nil && a.Request.ApprovedBy(d.DelegatorEmail))
 }

@@ -91,10 +91,10 @@ func (c *Client) Ask(ctx context.Context, engine workspace.Engine, input Input) 
 	} else if err != nil || !slices.Contains(action.Decisions(), reply.Result.Decision) {
 		return failed(action.EngineError, "gave a result that is not {decision, reason} with permit, hold or deny")
 	}
-	answer := action.ExternalVerdict{Decision: reply.Result.Decision, Rule: "external." + cmp.Or(reply.Result.Reason, "unnamed")}
+	answer := action.ExternalVerdict{Decision: reply.Result.Decision, Rule: "external.unnamed"}
 	answer.Detail = fmt.Sprintf("The external engine says %s: %.200s.", answer.Decision, cmp.Or(reply.Result.Reason, "no reason given"))
-	if reply.Result.Reason != "" && !ruleName.MatchString(reply.Result.Reason) {
-		answer.Rule = "external.unnamed"
+	if ruleName.MatchString(reply.Result.Reason) {
+		answer.Rule = "external." + reply.Result.Reason
 	}
 	return answer
 }

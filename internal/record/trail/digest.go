@@ -112,8 +112,6 @@ func joinHashes(hashes []partHash) string {
 	return hex.EncodeToString(sum[:])
 }
 
-var errOtherDigest = errors.New("its digest is not that of what its payload shows")
-
 // CheckDigest works the row's digest out again from a payload that the row covers. An outcome, and the first
 // release's content, have nothing to check.
 func (r Row) CheckDigest(payload string) error {
@@ -144,7 +142,7 @@ func (r Row) CheckDigest(payload string) error {
 	if data.Nonce != "" && parts.Digest(data.Nonce) == r.Digest || data.Nonce == "" && data.matches(r.Digest, parts) {
 		return nil
 	}
-	return errOtherDigest
+	return errors.New("its digest is not that of what its payload shows")
 }
 
 func (d Disclosure) matches(digest string, shown Parts) bool {

@@ -91,13 +91,12 @@ func (s *History) begin(row Row) error {
 
 func (s *History) transition(row Row) error {
 	from, changes := transitions[row.Event]
-	if changes && slices.Contains(strings.Fields(from[s.State]), row.State) || !changes && (row.State == "" || row.State == s.State) {
-		if changes {
-			s.State = row.State
-		}
-		return nil
+	if slices.Contains(strings.Fields(from[s.State]), row.State) {
+		s.State = row.State
+	} else if changes || row.State != "" && row.State != s.State {
+		return fmt.Errorf("went from %q to %q in row %d, with no row that allows it", s.State, row.State, row.Seq)
 	}
-	return fmt.Errorf("went from %q to %q in row %d, with no row that allows it", s.State, row.State, row.Seq)
+	return nil
 }
 
 func (s *History) answer(row Row) error {

@@ -5,6 +5,7 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"fmt"
+	"strings"
 	"time"
 	"unicode/utf8"
 
@@ -92,10 +93,8 @@ func (r Row) Seal() (body []byte, hash [32]byte, err error) {
 
 func asciiKeys(details map[string]string) bool {
 	for key := range details {
-		for i := range len(key) {
-			if key[i] >= utf8.RuneSelf {
-				return false
-			}
+		if strings.ContainsFunc(key, func(r rune) bool { return r >= utf8.RuneSelf }) {
+			return false
 		}
 	}
 	return true

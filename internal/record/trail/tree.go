@@ -1,7 +1,6 @@
 package trail
 
 import (
-	"encoding/base64"
 	"errors"
 	"fmt"
 	"strconv"
@@ -45,7 +44,7 @@ type Head struct {
 
 // Text returns the three lines that are signed.
 func (h Head) Text() string {
-	return fmt.Sprintf("%s\n%d\n%s\n", h.Origin, h.Size, base64.StdEncoding.EncodeToString(h.Root[:]))
+	return fmt.Sprintf("%s\n%d\n%s\n", h.Origin, h.Size, h.Root)
 }
 
 // ErrNotSigned says that a head was not signed by the key, or has been changed since.

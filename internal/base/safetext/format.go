@@ -2,9 +2,19 @@ package safetext
 
 import (
 	"bytes"
+	"regexp"
+	"strings"
 
 	"github.com/go-json-experiment/json/jsontext"
 )
+
+// Clip cuts text that is longer than limit bytes, between characters, and marks the cut.
+func Clip(text string, limit int) string {
+	if len(text) <= limit {
+		return text
+	}
+	return strings.ToValidUTF8(text[:limit], "") + "…"
+}
 
 // Indent writes JSON over several lines, unless that would add more than about 256 KiB of line breaks and spaces. A deep
 // value would be mostly spaces, and a browser takes many seconds to lay out a long one.
@@ -18,4 +28,17 @@ func Indent(value jsontext.Value) string {
 		}
 	}
 	return string(value)
+}
+
+var plainWord = regexp.MustCompile(`^[\w@%+:,./-]+$`)
+
+// Shell writes a command line that a POSIX shell reads back as these words.
+func Shell(words ...string) string {
+	quoted := make([]string, len(words))
+	for i, word := range words {
+		if quoted[i] = word; !plainWord.MatchString(word) {
+			quoted[i] = "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
+		}
+	}
+	return strings.Join(quoted, " ")
 }
