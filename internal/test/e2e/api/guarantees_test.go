@@ -140,7 +140,7 @@ func TestPromise3OnlyAPersonAnswersAndOnlyOnce(t *testing.T) {
 	Equal(t, "refunds", len(w.Shop.Calls("/refunds")), 1)
 }
 
-func TestPromise4DoubtIsADeny(t *testing.T) {
+func TestPromise4AnyErrorIsADeny(t *testing.T) {
 	t.Parallel()
 	w := Start(t, Edit(t, File, "rules:", "rules:\n  - {name: broken, actions: [ledger.post], if: params.missing > 1, then: hold}"))
 	agent := w.Owner.Delegate("trusted")

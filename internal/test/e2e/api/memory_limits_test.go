@@ -44,7 +44,7 @@ func sendRaw(w *World, token, line string, length int, body string) net.Conn {
 
 func textOf(bytes int) string { return `{"text":"` + strings.Repeat("x", bytes) + `"}` }
 
-func TestAnAgentWithoutRoomIsRefusedAtEveryDoorAndNobodyElseIs(t *testing.T) {
+func TestAnAgentOutOfMemoryIsRefusedAtEveryEndpointAndNobodyElseIs(t *testing.T) {
 	t.Parallel()
 	w := startWithLimits(t, capacity.Limits{MaxWait: 50 * time.Millisecond})
 	agent, other := w.Owner.Delegate("trusted"), w.Owner.Delegate("buyer")

@@ -558,7 +558,7 @@ func TestARestoreBesideARunningOriginalTakesNothingFromIt(t *testing.T) {
 	w.Owner.Get("/v1/trail/head").Want(200)
 }
 
-func TestARestoreDoubtsAllThatWasUnfinished(t *testing.T) {
+func TestARestoreMarksAllThatWasUnfinishedUnknown(t *testing.T) {
 	OnBoth(t, func(t *testing.T, location string) {
 		w := NewOn(t, location).Start(File)
 		agent := w.Owner.Delegate("trusted")

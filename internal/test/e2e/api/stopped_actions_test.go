@@ -91,7 +91,7 @@ func TestOnlyWhatAPersonReleasedIsReportedAsStopped(t *testing.T) {
 	Contains(t, w.Shop.Calls(slackPost)[0].Body, "Stopped after approval", "kill switch", retried)
 }
 
-func TestAStoppedActionInDoubtIsReportedUntilItIsDealtWith(t *testing.T) {
+func TestAStoppedActionThatMayHaveRunIsReportedUntilItIsDealtWith(t *testing.T) {
 	t.Parallel()
 	w := Start(t, File)
 	agent := w.Owner.Delegate("trusted")

@@ -37,7 +37,7 @@ func TestACallIsPermittedOrDenied(t *testing.T) {
 	})
 }
 
-func TestBothDoorsLeaveTheSameRows(t *testing.T) {
+func TestHTTPAndMCPLeaveTheSameRows(t *testing.T) {
 	t.Parallel()
 	for _, shadow := range []bool{false, true} {
 		file := Edit(t, File, "  support:\n", fmt.Sprintf("  support:\n    shadow: %t\n", shadow))
