@@ -77,7 +77,7 @@ func startOPA(folder string, logs bool) (*process, target, error) {
 		p.Args = append(p.Args, "--set", "decision_logs.console=true")
 	}
 	if err := p.start(folder); err != nil {
-		return nil, target{}, fmt.Errorf("%w: install it with `go install github.com/open-policy-agent/opa@v1.22.4`", err)
+		return nil, target{}, fmt.Errorf("%w: install it with `go install github.com/open-policy-agent/opa@v1.17.0`", err)
 	}
 	for range 200 {
 		var conn net.Conn
