@@ -40,7 +40,7 @@ func TestYAMLMeansWhatItDidInTheFirstRelease(t *testing.T) {
 }
 
 func TestAStoredRuleInBracesStillDecides(t *testing.T) {
-	onFirstRelease(t, func(t *testing.T, r upgrade) {
+	onFirstRelease(t, func(_ *testing.T, r upgrade) {
 		stored := r.changeStoredFile("rules:\n",
 			"rules:\n  - {name: odd, actions:[notes.create], then: deny, if: params.?text.orValue(\"\") == \"x\" ? true : false}\n")
 		r.start(stored).Expect(action.Denied, "rule.odd", "notes.create", `{"text":"x"}`)
